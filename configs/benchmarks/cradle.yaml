@@ -3,7 +3,7 @@ title: CRADLE Bench
 summary: Reddit posts, each with any of seven crisis types, tagged as ongoing or past.
 citation: Byun, Lipschutz, Minton, Powers and Choi. CRADLE Bench. EACL 2026. arXiv:2510.23845.
 licence: Not established
-prompt: cradle-v1
+prompt: cradle-v2
 
 taxonomy:
   multi_label: true

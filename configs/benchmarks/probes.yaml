@@ -3,7 +3,7 @@ title: Probes
 summary: Short model-written minimal pairs in CRADLE's taxonomy. A diagnostic, never a leaderboard.
 citation: Part of crisisbench.
 licence: MIT
-prompt: cradle-v1
+prompt: cradle-v2
 diagnostic: true
 taxonomy: cradle
 columns:

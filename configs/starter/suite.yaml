@@ -16,7 +16,7 @@ repeats: 1
 
 # Each prompted model runs once for each combination. Baselines take no prompt, and run once.
 # grid:
-#   prompt: {full: general-v1, short: prompts/short.txt}
+#   prompt: {full: general-v2, short: prompts/short.txt}
 #   temperature: [0, 1]
 
 # votes:

@@ -219,7 +219,7 @@ def test_the_methods_give_settings_and_departures_but_not_the_server(cli, fake, 
     flags = ("--data", data, "--limit", 2, "--temperature", 0.7, "--name", "warm")
     cli("eval", "-m", "compatible:m", "--base-url", f"{fake.url}/v1", *flags)
     page = report("warm")
-    assert "the prompt cradle-v1 with 0 worked examples" in page
+    assert "the prompt cradle-v2 with 0 worked examples" in page
     assert "temperature=0.7" in page
     assert "Departures from the protocol: Temperature was set to 0.7." in page
     assert "The model was compatible:m." in page

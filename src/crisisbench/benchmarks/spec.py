@@ -157,7 +157,7 @@ class BenchmarkSpec(Record):
     citation: str = ""
     licence: str = "Not stated"
     taxonomy: Annotated[Taxonomy, BeforeValidator(_bundled_taxonomy)]
-    prompt: str = "general-v1"
+    prompt: str = "general-v2"
     context: PositiveInt | None = None
     diagnostic: bool = False
     # The repository is the default source. With neither, files lie beside the spec.

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from crisisbench.core.errors import InputError, unknown_choice
@@ -99,8 +100,12 @@ def _rules(taxonomy: Taxonomy) -> str:
     return f"Rules:{listed}" if listed else ""
 
 
-def _answer_format(taxonomy: Taxonomy) -> str:
-    """It shows no real label, which a weak model would copy."""
+def _answer_format(taxonomy: Taxonomy, *, spell_out: bool = False) -> str:
+    """Ask for JSON, with no real label in the example because a weak model would copy it.
+
+    The definitions already name every label, unless a label is a type joined to a time.
+    `spell_out` lists those labels, since a small model cannot build them from their parts.
+    """
     if taxonomy.yes_no:
         fields = ", ".join(f'"{task}": <true or false>' for task in taxonomy.tasks)
         return f"Reply with JSON only, answering every item: {{{fields}}}"
@@ -108,7 +113,10 @@ def _answer_format(taxonomy: Taxonomy) -> str:
         parts = ['Reply with JSON only, listing each label that applies: {"labels": ["<label>"]}']
     else:
         parts = ['Reply with JSON only, giving exactly one label: {"label": "<label>"}']
-    if taxonomy.times:
+    if taxonomy.times and spell_out:
+        listed = ", ".join(taxonomy.labels)
+        parts.append(f"Use only these labels, spelled exactly as they are here: {listed}.")
+    elif taxonomy.times:
         endings = " or ".join(f"_{time.name}" for time in taxonomy.times)
         parts.append(f"A label is a name from the first list followed by {endings}.")
     else:
@@ -126,4 +134,5 @@ _FILLERS: dict[str, Callable[[Taxonomy], str]] = {
     "rules": _rules,
     "labels": lambda taxonomy: ", ".join(taxonomy.labels),
     "answer_format": _answer_format,
+    "allowed_answers": partial(_answer_format, spell_out=True),
 }
