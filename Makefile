@@ -45,6 +45,7 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_win32_cache
 	$(BIN)/lint-imports
 
 tables: .venv/installed

@@ -1,6 +1,7 @@
 """How many requests may be in flight, and when the next may go. Time is always passed in."""
 
 import math
+import sys
 
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.rate_limit import RateFinder, Ticket
@@ -19,10 +20,10 @@ _TURNAROUND_SECONDS = 0.002
 
 
 def _default_max_concurrency() -> int:
-    try:
-        import resource
-    except ImportError:
+    if sys.platform == "win32":
         return _DEFAULT_MAX_CONCURRENCY
+    import resource
+
     # Each request holds a socket, and macOS allows a process 256 open files.
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return min(_DEFAULT_MAX_CONCURRENCY, files // 2) if files > 1 else _DEFAULT_MAX_CONCURRENCY

@@ -11,10 +11,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
           cache: pip
@@ -27,7 +27,7 @@ jobs:
       - run: crisisbench suite suite.yaml --results results --check
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq texlive-latex-recommended
       - run: pdflatex -halt-on-error paper && pdflatex -halt-on-error paper
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: paper
           path: paper.pdf
