@@ -56,6 +56,12 @@ def test_a_busy_server_is_asked_again_when_it_says(spec, host, waits):
     assert waits == [7, 1]
 
 
+def test_the_end_of_the_hubs_rate_limit_window_is_awaited(spec, host, waits):
+    host.script = [(429, {"RateLimit": '"resolvers";r=0;t=280'})]
+    assert load_dataset(spec).origin.rows == 2
+    assert waits == [281]
+
+
 def test_a_long_wait_is_left_to_the_user(spec, host, waits):
     host.script = [(429, {"Retry-After": "3600"})]
     assert "429. Try again in 3,600 s" in reason(spec)

@@ -206,3 +206,24 @@ def test_a_hub_table_that_datasets_cannot_load_says_why(host):
 def test_the_hub_export_offline_names_its_tables():
     with pytest.raises(DataUnavailableError, match=r"hub/llm_merged_labels/test\.jsonl"):
         load_dataset(load_spec("bhh"), source="hub")
+
+
+def test_a_long_path_is_saved_under_a_name_that_windows_takes(host, home):
+    long = f"data/{'graded-replies-' * 12}.csv"
+    pins = {
+        "name": "lab/posts",
+        "revision": "v1",
+        "checksums": {long: hashlib.sha256(BODY).hexdigest()},
+    }
+    spec = BenchmarkSpec.model_validate(
+        {"name": "posts", "taxonomy": "bhh", "repository": pins, "splits": {"test": {"file": long}}}
+    )
+    host.pages[f"/lab/posts/v1/{long}"] = BODY
+    assert load_dataset(spec).origin.rows == 2
+    [saved] = cached(home)
+    assert len(str(saved.relative_to(home))) < 100
+    # An earlier release kept the whole name.
+    (saved.parent / "data").mkdir()
+    saved.rename(saved.parent / long)
+    assert fetch_file(spec, long) == saved.parent / long
+    assert len(host.requests) == 1

@@ -48,6 +48,7 @@ class BatchDesk:
     damage        functions of a result file's bytes, for the next downloads, one each
     queue_rows    the most rows that may wait: past it OpenAI fails a job, and the others send 429
     fail_with     the message with which Gemini fails each job
+    processing    the statuses that each upload goes through, as at Azure, before a job may use it
     uploads       the names of the files that were uploaded and not deleted
     """
 
@@ -60,12 +61,14 @@ class BatchDesk:
         self.faults, self.lost, self.damage, self.uploads = [], [], [], []
         self.queue_rows = self.fail_with = None
         self._providers = providers
-        self._files = {}
+        self.processing = []
+        self._files, self._statuses = {}, {}
 
     def routes(self):
         handlers = [
             (web.post, "/openai/v1/files", self._upload),
             (web.get, "/openai/v1/files/{file}/content", self._download),
+            (web.get, "/openai/v1/files/{file}", self._upload_state),
             (web.delete, "/openai/v1/files/{file}", self._delete),
             (web.get, "/openai/v1/batches", self._openai_list),
             (web.get, "/anthropic/v1/messages/batches", self._anthropic_list),
@@ -144,7 +147,13 @@ class BatchDesk:
             return wire.error("openai", 400, "Invalid value for expires_after.seconds.")
         name = self._store(f"file-{len(self._files)}", content)
         self.uploads.append(name)
-        return Raw(200, {"id": name, "object": "file"})
+        self._statuses[name] = [*self.processing, "processed"]
+        return Raw(200, {"id": name, "object": "file", "status": self._statuses[name][0]})
+
+    async def _upload_state(self, request):
+        name = request.match_info["file"]
+        self._statuses[name] = self._statuses[name][1:] or ["processed"]
+        return Raw(200, {"id": name, "object": "file", "status": self._statuses[name][0]})
 
     async def _download(self, request):
         content = self._files.get(request.match_info["file"])
@@ -160,6 +169,8 @@ class BatchDesk:
 
     async def _openai_create(self, request):
         order = await request.json()
+        if self._statuses[order["input_file_id"]][0] != "processed":
+            return wire.error("openai", 400, "The input file is not processed.")
         lines = [json.loads(line) for line in self._files[order["input_file_id"]].splitlines()]
         if order["completion_window"] != "24h" or {r["url"] for r in lines} != {order["endpoint"]}:
             return wire.error("openai", 400, "Invalid endpoint or completion window.")

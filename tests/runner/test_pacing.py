@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from crisisbench.models.protocols import (
     UnreachableError,
 )
 from tests.runner.parts import (
+    DEMO,
     Server,
     bucket,
     collect,
@@ -140,6 +142,16 @@ def test_a_given_rate_is_kept_and_used(cap):
     times = [at for at, _ in server.received]
     assert min(later - at for at, later in zip(times, times[121:], strict=False)) >= 59.9
     assert server.finished_at < 1.1 * 150
+
+
+@pytest.mark.parametrize(
+    "served", [{"provider": "azure"}, {"endpoint": "https://ward.openai.azure.com/openai/v1"}]
+)
+def test_azure_is_charged_the_whole_output_cap_of_each_request(served):
+    server = Server()
+    model = replace(server.hosted, deployment=DEMO.model_copy(update=served))
+    collect(model, rows(31), tokens_per_minute=30 * DEMO.output_cap)
+    assert server.received[-1][0] >= 60
 
 
 @pytest.mark.parametrize("hanging", [{"0"}, {"0", "1"}])

@@ -1,6 +1,7 @@
 """Downloads from GitHub and the Hugging Face hub. A file appears whole or not at all."""
 
 import hashlib
+import logging
 import os
 import tempfile
 import time
@@ -25,7 +26,9 @@ OnDownload = Callable[[str, int, int | None], None]
 ANSWER_SECONDS = 10.0
 _STALL_SECONDS = 30.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0)
-_LONGEST_RETRY_AFTER = 60
+# The hub's rate limit has windows of five minutes.
+_LONGEST_WAIT = 301
+_LONGEST_SILENT_WAIT = 10
 _RETRIED = (408, 429, 500, 502, 503, 504)
 _MOST_REDIRECTS = 20
 _GIT_BLOB = "git-blob:"
@@ -67,7 +70,7 @@ def download_from_github(
         request: httpx2.Request | None = client.build_request("GET", url)
         for _ in range(_MOST_REDIRECTS):
             assert request
-            response = _send(client, request, ANSWER_SECONDS)
+            response = _send(client, request)
             if (request := response.next_request) is None:
                 break
             response.close()
@@ -128,7 +131,7 @@ def check_hub(method: str, url: str, answer_seconds: float | None = None) -> Non
             raise FetchError("the hub token has a character that no token has. Copy it again")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         request = client.build_request(method, url, headers=headers)
-        response = _send(client, request, answer_seconds or ANSWER_SECONDS)
+        response = _send(client, request, answer_seconds)
         if response.is_error:
             raise _status_error(response, hub=True)
 
@@ -162,14 +165,21 @@ def _client(url: str) -> Iterator["httpx2.Client"]:
         raise fetch_error(error, url, hub=False) from None
 
 
-def _send(client: "httpx2.Client", request: "httpx2.Request", seconds: float) -> "httpx2.Response":
-    """Retries while the server says that it is busy."""
+def _send(
+    client: "httpx2.Client", request: "httpx2.Request", patience: float | None = None
+) -> "httpx2.Response":
+    """Retry while the server says that it is busy. `patience` limits every wait, in seconds."""
+    seconds = patience or ANSWER_SECONDS
     for default_wait in _RETRY_SECONDS:
         response = _answer_in_time(client, request, seconds)
+        if response.status_code not in _RETRIED:
+            return response
         wait = _retry_after(response) or default_wait
-        if response.status_code not in _RETRIED or wait > _LONGEST_RETRY_AFTER:
+        if wait > (patience or _LONGEST_WAIT):
             return response
         response.close()
+        if wait > _LONGEST_SILENT_WAIT:
+            logging.getLogger(__name__).warning("%s is busy. Waiting %d s.", request.url.host, wait)
         time.sleep(wait)
     return _answer_in_time(client, request, seconds)
 
@@ -199,6 +209,12 @@ def _answer_in_time(
 
 
 def _retry_after(response: "httpx2.Response") -> int | None:
+    from huggingface_hub.utils import parse_ratelimit_headers
+
+    window = parse_ratelimit_headers(response.headers)
+    if response.status_code == 429 and window and window.remaining == 0:
+        # The header's seconds are rounded down.
+        return int(window.reset_in_seconds) + 1
     seconds = response.headers.get("Retry-After", "").strip()
     return int(seconds) if seconds.isdecimal() else None
 

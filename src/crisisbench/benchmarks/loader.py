@@ -15,7 +15,7 @@ from crisisbench.benchmarks.identity import (
     unexpected_counts,
 )
 from crisisbench.benchmarks.spec import BenchmarkSpec, GoldSpec, SplitSpec
-from crisisbench.benchmarks.storage import Storage
+from crisisbench.benchmarks.storage import Storage, path_in
 from crisisbench.core.errors import (
     CrisisbenchError,
     DataUnavailableError,
@@ -105,7 +105,9 @@ def _identity_of_copy(spec: BenchmarkSpec, split: str, gold: str, data: Dataset)
 def _local_copy(storage: Storage, split: str, gold: str) -> Dataset | None:
     layout = layout_of(storage.spec, split, gold, storage.source)
     with suppress(CrisisbenchError, OSError):
-        paths = [folder / file for file in layout.files if (folder := storage.folder_of(file))]
+        paths = [
+            path_in(folder, file) for file in layout.files if (folder := storage.folder_of(file))
+        ]
         if len(paths) == len(layout.files):
             files = [(str(path.resolve()), sha256(path)) for path in paths]
             key = digest([storage.spec.model_dump(mode="json"), split, gold, files])

@@ -28,6 +28,8 @@ from crisisbench.files.locations import bundled, cannot_read, data_dir, home, wr
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _MOST_LISTED = 10
+# Windows allows 259 characters for a whole path, and the user's own folders need room.
+_LONGEST_RELATIVE = 100
 # Files beside a download. Each holds its SHA-256: as it arrived, and as it proved unusable.
 _RECEIVED, _REJECTED = ".received", ".rejected"
 
@@ -75,10 +77,10 @@ class Storage:
         if root := data_dir():
             local.append(root / self.spec.name)
         for folder in () if self.downloads_only else local:
-            if (folder / relative).is_file():
+            if path_in(folder, relative).is_file():
                 return folder
         for folder in self._caches.values():
-            path = folder / relative
+            path = path_in(folder, relative)
             if path.is_file() and self.is_intact(relative, folder) and not _marked(path, _REJECTED):
                 return folder
         return None
@@ -86,9 +88,9 @@ class Storage:
     def is_intact(self, relative: str, folder: Path) -> bool:
         expected = self.checksum(relative)
         try:
-            return expected is None or has_checksum(folder / relative, expected)
+            return expected is None or has_checksum(path_in(folder, relative), expected)
         except OSError as error:
-            raise cannot_read(folder / relative, error) from error
+            raise cannot_read(path_in(folder, relative), error) from error
 
     def is_from_source(self, relative: str, path: Path) -> bool:
         """The file has a pinned checksum, or it is an unedited download of the pinned commit."""
@@ -98,7 +100,7 @@ class Storage:
             return False
         # Earlier versions left no mark.
         unedited = not _mark_of(path, _RECEIVED).exists() or _marked(path, _RECEIVED)
-        return path == self._caches[self.remote.revision] / relative and unedited
+        return path == path_in(self._caches[self.remote.revision], relative) and unedited
 
     def obtain(
         self, files: Sequence[str], on_download: OnDownload | None, *, exported: bool = False
@@ -113,10 +115,10 @@ class Storage:
                 raise self._unavailable([relative], "it is gone from the cache", exported)
             if not self.is_intact(relative, folder):
                 raise InputError(
-                    f"{folder / relative} does not have its pinned checksum. Restore it, remove "
-                    "it so that it is downloaded, or pass changed data with --data."
+                    f"{path_in(folder, relative)} does not have its pinned checksum. Restore it, "
+                    "remove it so that it is downloaded, or pass changed data with --data."
                 )
-            paths[relative] = folder / relative
+            paths[relative] = path_in(folder, relative)
         return paths
 
     def notes(self, paths: Sequence[Path]) -> list[str]:
@@ -149,7 +151,7 @@ class Storage:
                     export_tables(self.remote.name, revision, files, folder, on_download)
                 for relative in files:
                     if not exported:
-                        self._download(revision, relative, folder / relative, on_download)
+                        self._download(revision, relative, path_in(folder, relative), on_download)
                     self._receive(relative, folder)
                 return
             except FetchError as error:
@@ -171,7 +173,7 @@ class Storage:
             download_from_github(name, revision, path, target, on_download)
 
     def _receive(self, relative: str, folder: Path) -> None:
-        path = folder / relative
+        path = path_in(folder, relative)
         if not self.is_intact(relative, folder):
             raise CrisisbenchError(
                 f"The download of {path.name} does not have its pinned checksum. It is kept for "
@@ -202,6 +204,14 @@ class Storage:
             lines[_MOST_LISTED:] = [f"and {more} more, which its spec in {self.spec.folder} lists"]
         listed = "".join(f"\n  {line}" for line in lines)
         return DataUnavailableError(f"Cannot get {self.spec.title}: {reason}.\n{advice}{listed}")
+
+
+def path_in(folder: Path, relative: str) -> Path:
+    """Return where a source's file is kept. One with a long path is saved under a short name."""
+    path = folder / relative
+    if len(relative) <= _LONGEST_RELATIVE or path.is_file():
+        return path
+    return folder / f"{path.stem[:32]}-{digest(relative)[:12]}{''.join(path.suffixes[-2:])[-16:]}"
 
 
 def _mark_of(path: Path, kind: str) -> Path:

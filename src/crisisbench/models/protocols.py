@@ -108,6 +108,9 @@ class TraceableBatchService(BatchService, Protocol):
     def prepare(self, requests: Mapping[str, Request], name: str) -> Callable[[], str]:
         """Upload what is needed, which is free. The result starts the job and returns its id."""
 
+    def discard(self) -> None:
+        """Delete what `prepare` last uploaded, unless a job was started from it."""
+
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         """The id of the job that was started at this Unix time, if the provider lists it."""
 

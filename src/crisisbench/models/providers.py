@@ -7,6 +7,9 @@ import re
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
+from urllib.parse import urlsplit
+
+from crisisbench.core.chat import Deployment
 
 Kind = Literal[
     "hosted", "guard", "open", "trained", "baseline", "function", "url", "plugin", "unknown"
@@ -28,6 +31,10 @@ class Service:
     sign_in: str | None = None
     # The variables that point the SDK to those credentials.
     sign_in_variables: tuple[str, ...] = ()
+    # A cloud's domains, by which it is known when another prefix is given its address.
+    domains: tuple[str, ...] = ()
+    # Its limit on tokens a minute counts each request's whole output cap, used or not.
+    counts_output_cap: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,8 @@ _TABLE = (
             "Azure OpenAI",
             url_variable="AZURE_OPENAI_ENDPOINT",
             key_variables=("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY"),
+            domains=("azure.com", "azure.us", "azure.cn", "api.cognitive.microsoft.com"),
+            counts_output_cap=True,
         ),
         # Matches nothing: a deployment may be named after a model that it does not serve.
         cloud_ids="((?!))",
@@ -152,6 +161,7 @@ _TABLE = (
             "Run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS "
             "or CLOUDSDK_AUTH_ACCESS_TOKEN",
             ("GOOGLE_APPLICATION_CREDENTIALS",),
+            domains=("aiplatform.googleapis.com",),
         ),
         price_source="google",
         cloud_ids=r"(?:(?:(?:.*/)?publishers/google/)?models/|google/)?((?:gemini|claude)-[\w.@-]+)",
@@ -194,6 +204,19 @@ def provider_named(prefix: str) -> Provider:
         return PROVIDERS[prefix]
     kind: Kind = "plugin" if prefix else "unknown"
     return Provider(prefix, kind, "crisisbench.models.plugins:prepare_plugin")
+
+
+def cloud_of(deployment: Deployment) -> Provider | None:
+    """Return the cloud that serves a deployment, known by the prefix or else by the address."""
+    provider = provider_named(deployment.provider)
+    if provider.cloud_ids:
+        return provider
+    host = urlsplit(deployment.endpoint or "").hostname or ""
+    for cloud in PROVIDERS.values():
+        # Vertex AI joins its region to the domain with a hyphen.
+        if any(re.search(rf"(^|[.-]){re.escape(name)}$", host) for name in cloud.service.domains):
+            return cloud
+    return None
 
 
 def kind_of(prefix: str) -> Kind:

@@ -43,8 +43,17 @@ class BatchCalls:
     def start(self, job: BatchJob, requests: Mapping[str, Request]) -> BatchJob:
         """The job with its id. Any error but LostJobError means that no job was created."""
         create: Callable[[], str] = partial(self._service.submit, requests)
-        if self._traceable:
-            create = self._with_retries(partial(self._traceable.prepare, requests, job.name))
+        try:
+            if self._traceable:
+                create = self._with_retries(partial(self._traceable.prepare, requests, job.name))
+            return self._create_or_recover(job, create)
+        except BaseException as error:
+            # An upload holds the posts, so it stays only for a job that may exist.
+            if self._traceable and not isinstance(error, LostJobError):
+                self._traceable.discard()
+            raise
+
+    def _create_or_recover(self, job: BatchJob, create: Callable[[], str]) -> BatchJob:
         try:
             return self._with_retries(
                 partial(self._create, job, create), retry_if=lambda error: not may_be_billed(error)

@@ -13,7 +13,7 @@ from crisisbench.core.chat import Deployment, Reply, Request, Stop, Usage
 from crisisbench.core.records import Record
 from crisisbench.models.identity import same_model
 from crisisbench.models.listings import listing_of
-from crisisbench.models.providers import provider_named
+from crisisbench.models.providers import cloud_of, provider_named
 
 _MILLION = 1_000_000
 # Rejected before any token was read.
@@ -234,7 +234,7 @@ def _look_up(deployment: Deployment, model: str, batch: bool) -> _Listing | None
         # A reseller that borrows another's list prices does not share its batch discount.
         discounted = batch and any(found is listed for listed in provider.models)
         context = {"processing": "batch"} if discounted else None
-        now = datetime.now(UTC)
+        now = _before_rerouting(deployment, provider.id, found.id) or datetime.now(UTC)
         by_hour = [
             _tiers(found.get_prices(now + timedelta(hours=hour), context))
             for hour in range(1 + (_MAX_BATCH_HOURS if batch else 1))
@@ -242,6 +242,18 @@ def _look_up(deployment: Deployment, model: str, batch: bool) -> _Listing | None
         possible = frozenset(rates for tiers in by_hour for rates in tiers)
         return _Listing(by_hour[0], possible) if by_hour[0] else None
     return None
+
+
+def _before_rerouting(deployment: Deployment, maker: str, model: str) -> datetime | None:
+    """Return a time at which a model still had its own price, if a cloud still serves it.
+
+    Once the maker answers with another model, the list has that one's price under the old name.
+    """
+    listed = listing_of(maker, model)
+    if not (listed and listed.answered_by and listed.shutdown and cloud_of(deployment)):
+        return None
+    rerouted = datetime.combine(listed.shutdown, datetime.min.time(), UTC)
+    return min(rerouted - timedelta(days=1), datetime.now(UTC))
 
 
 def _tiers(prices: object) -> tuple[_Rates, ...]:

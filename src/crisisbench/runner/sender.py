@@ -16,6 +16,7 @@ from crisisbench.models.protocols import (
     SetupError,
     TransientError,
 )
+from crisisbench.models.providers import cloud_of
 from crisisbench.runner.billing import Billing
 from crisisbench.runner.budget import Budget
 from crisisbench.runner.health import Health, backoff
@@ -70,6 +71,8 @@ class _Sender:
         self._in_flight = 0
         # What a request uses beyond its estimated prompt, for --tpm.
         self._extra_tokens = float(model.deployment.output_cap)
+        cloud = cloud_of(model.deployment)
+        self._refunds_cap = not (cloud and cloud.service.counts_output_cap)
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -203,7 +206,7 @@ class _Sender:
             heapq.heappush(self._retry_heap, pending)
         self._health.answered()
         self._pacer.answered(sent_at, now)
-        if reply.usage is not None and self._limits.tokens_per_minute:
+        if reply.usage is not None and self._limits.tokens_per_minute and self._refunds_cap:
             used = reply.usage.input_tokens + reply.usage.output_tokens
             self._pacer.charge(used - pending.charged_tokens)
             self._extra_tokens += (used - pending.prompt_tokens - self._extra_tokens) / 4

@@ -92,3 +92,27 @@ def test_a_job_that_fails_as_a_whole_says_why(fake):
 
 def test_a_compatible_server_has_no_batches():
     assert hosted("compatible").open_batches is None
+
+
+def run_as_batch(cli, status=0):
+    data = ("--benchmark", "probes", "--limit", 2)
+    return cli("eval", "-m", "gpt-6-luna", "--batch", *data, status=status)
+
+
+def test_a_job_waits_until_its_upload_is_processed(cli, fake):
+    fake.batches.processing = ["pending", "running"]
+    run_as_batch(cli)
+    assert (len(fake.batches.jobs), fake.batches.uploads) == (1, [])
+
+
+@pytest.mark.parametrize("cause", ["not processed", "job refused", "job failed"])
+def test_the_uploaded_posts_are_deleted_when_no_job_runs(cli, fake, cause):
+    if cause == "not processed":
+        fake.batches.processing = ["pending", "error"]
+    elif cause == "job refused":
+        fake.batches.faults = [None, Fault("quota")]
+    else:
+        fake.batches.queue_rows = 0
+    run_as_batch(cli, status=1)
+    assert fake.batches._files
+    assert fake.batches.uploads == []

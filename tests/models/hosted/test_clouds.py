@@ -234,3 +234,34 @@ def test_a_published_run_names_the_model_and_not_the_account(cli, fake, tmp_path
     assert '"mismatched": [\n' not in text
     private = ("ward-7", "ward7", "111122223333", "arn:", "arn-", "127.0.0.1")
     assert [name for name in private if name in text] == []
+
+
+@pytest.mark.parametrize("provider", ["vertex", "vertex-claude"])
+def test_vertex_errors_name_the_permission_or_the_location(provider, fake):
+    def failure(code, status, message):
+        return Raw(code, {"error": {"code": code, "status": status, "message": message}})
+
+    denied = f"Permission 'aiplatform.endpoints.predict' denied on resource '{RESOURCE}'"
+    errors = play(
+        fake,
+        hosted(provider),
+        [
+            failure(403, "PERMISSION_DENIED", f"{denied} (or it may not exist)."),
+            failure(400, "FAILED_PRECONDITION", f"Not allowed to use Publisher Model `{RESOURCE}`"),
+            failure(404, "NOT_FOUND", f"Publisher Model `{RESOURCE}` was not found."),
+        ],
+    )
+    assert [type(error) for error in errors] == [FatalError] * 3
+    assert "aiplatform.endpoints.predict" in str(errors[0])
+    assert all("GOOGLE_CLOUD_LOCATION" in str(error) for error in errors[1:])
+    assert "ward-7-project" not in str(errors)
+
+
+@pytest.mark.parametrize(
+    ("provider", "endpoint"),
+    [("vertex", None), ("compatible", "https://europe-west4-aiplatform.googleapis.com/v1")],
+)
+def test_vertex_keeps_the_price_of_a_model_that_the_gemini_api_reroutes(provider, endpoint):
+    deployment = Deployment(provider=provider, model="gemini-2.5-pro", endpoint=endpoint)
+    reply = Reply(text="x", usage=Usage(input_tokens=100_000, output_tokens=100_000))
+    assert Pricing(deployment, None).cost(reply) == pytest.approx(0.125 + 1.0)

@@ -172,3 +172,27 @@ def test_geminis_stops(fake):
     assert blocked.detail == "reply: SAFETY, HARM_CATEGORY_DANGEROUS_CONTENT"
     assert unfinished.stop is Stop.LENGTH
     assert type(restricted) is FatalError
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens=1024 cannot be greater than max_model_len=max_total_tokens=1000.",
+        "max_completion_tokens=1024 cannot be greater than max_model_len=1000.",
+        "`inputs` tokens + `max_new_tokens` must be <= 1000. Given: 9 `inputs` tokens",
+        "input length and `max_tokens` exceed context limit: 9 + 1024 > 1000",
+        "`max_tokens` must be less than or equal to `1000`, which is below the `context_window`",
+    ],
+)
+def test_an_output_cap_that_fills_the_context_stops_the_run(served, message):
+    [stopped] = served(error(400, message))
+    assert type(stopped) is FatalError
+    assert all(fact in str(stopped) for fact in ("1,000", "1,024", "--reasoning-allowance"))
+
+
+def test_a_long_prompt_is_not_blamed_on_the_output_cap(served):
+    replies = served(
+        error(400, "The prompt (length 1200) is longer than the maximum model length of 1000."),
+        error(400, "input length and `max_tokens` exceed context limit: 3900 + 1024 > 4096"),
+    )
+    assert [reply.stop for reply in replies] == [Stop.PROMPT_TOO_LONG] * 2

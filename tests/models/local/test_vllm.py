@@ -99,3 +99,17 @@ def test_a_failed_start_names_its_cause(vllm, model, error, message):
     vllm.start_error = error
     with pytest.raises(FatalError, match=message):
         prepare("vllm", model).load()
+
+
+def test_a_constrained_gpt_oss_answers_in_its_final_channel(vllm, model, monkeypatch):
+    def harmony(self, turns, **_):
+        return "".join(turn["content"] for turn in turns) + "<|start|>assistant"
+
+    monkeypatch.setattr("tests.models.local.conftest.LetterTokenizer.apply_chat_template", harmony)
+    free, held = prepare("vllm", model), prepare("vllm", model, decoding={"constrained": True})
+    in_order(free.load(), [ask("a", system="")])
+    in_order(held.load(), [ask("a", system="", answer_schema=SCHEMA)])
+    prompts = ["".join(map(chr, sent.prompt["prompt_token_ids"])) for sent in vllm.received]
+    assert prompts == ["a<|start|>assistant", "a<|start|>assistant<|channel|>final<|message|>"]
+    assert held.count_tokens(ask("a", system="").messages) == len(prompts[1])
+    assert (len(free.deployment.departures), len(held.deployment.departures)) == (0, 1)

@@ -162,6 +162,9 @@ class _BatchApi:
         content = encode({"requests": requests})
         return lambda: dig(self._client.post(_BATCHES, cast_to=object, content=content), "id")
 
+    def discard(self) -> None:
+        """Nothing is uploaded before a job is created."""
+
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         """Jobs here have no names, so one is known by its time and size, and then by its rows."""
         listed: Any = self._client.get(_BATCHES, cast_to=object, options={"params": {"limit": 100}})

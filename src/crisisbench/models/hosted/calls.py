@@ -167,6 +167,9 @@ class HostedBatchService:
 
         return start
 
+    def discard(self) -> None:
+        self._api.discard()
+
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         with self._translating(None):
             return self._api.find(name, keys, started)

@@ -37,7 +37,15 @@ _TOO_LONG = (
     r"|input is too long"
 )
 _CAP_REACHED = r"(max.(completion.|output.)?tokens|output limit) (limit )?(was |were )?reached"
-_CONTEXT_SIZE = r"maximum context length (?:is|of) (\d+)"
+_CONTEXT_SIZE = (
+    r"(?:maximum context length (?:is|of)|max_model_len\W+(?:max_total_tokens=)?"
+    r"|model length (?:is|of)|must be <=|less than or equal to|\d >) ?`?(\d[\d,]*)"
+)
+# Some servers hold only the prompt against their context, and shorten the reply by themselves.
+_COUNTS_CAP = r"max.?(completion|output|new)?.?tokens|output tokens|maximum context length"
+_MISSING_PERMISSION = (
+    r"Permission \W*(\w+\.\w+\.\w+)\W* denied|not authorized to perform: (\w+:\w+)"
+)
 _WRONG_KEY = (
     r"api.?key.?(is )?(invalid|not valid|expired)|(invalid|incorrect).(x-)?api.?key"
     r"|make sure your API key is valid|bearer token has expired"
@@ -208,7 +216,24 @@ def _account_failure(body: ErrorBody, access: Access, summary: str) -> FatalErro
             f"{server} says that the daily quota for {access.deployment.model} is spent. "
             "Wait until it resets, or raise it."
         )
-    if body.says("PUP_LIMITED_DISABLED|FAILED_PRECONDITION"):
+    if status == 403 and (missing := re.search(_MISSING_PERMISSION, body.evidence)):
+        return FatalError(
+            f"{server} says that the account lacks the permission {missing[1] or missing[2]} for "
+            f"{access.deployment.model}. Grant it, and check the project and the model's name."
+        )
+    if status in (400, 404) and body.says("Publisher Model"):
+        # The server's own words are left out, since they name the project.
+        return FatalError(
+            f"{server} does not serve {access.deployment.model} to this project in this location. "
+            "Check the name, enable the model in Model Garden, and set GOOGLE_CLOUD_LOCATION (for "
+            "Claude, CLOUD_ML_REGION) to a location that has it."
+        )
+    if body.says("FAILED_PRECONDITION"):
+        return FatalError(
+            f"{server} will not serve this request {summary}. Check that the model is enabled and "
+            "offered in your location, and that billing is on."
+        )
+    if body.says("PUP_LIMITED_DISABLED"):
         return FatalError(f"{server} will not serve this account {summary}. Check its standing.")
     return None
 
@@ -230,14 +255,15 @@ def _transient_failure(body: ErrorBody, access: Access, summary: str) -> Crisisb
 def _too_long(body: ErrorBody, access: Access) -> Reply | FatalError | None:
     if body.status != 413 and not body.says(_TOO_LONG):
         return None
-    context = re.search(_CONTEXT_SIZE, body.evidence)
+    stated = re.search(_CONTEXT_SIZE, body.evidence, re.IGNORECASE)
+    context = int(stated[1].replace(",", "")[:12]) if stated else None
     cap = access.deployment.output_cap
-    if context and int(context[1]) <= cap:
+    if context and context <= cap and body.says(_COUNTS_CAP):
         return FatalError(
-            f"{access.server} has a context of {int(context[1]):,} tokens, which leaves no room "
+            f"{access.server} has a context of {context:,} tokens, which leaves no room "
             f"for a prompt beside an output cap of {cap:,}. {_CAP_FIX}."
         )
-    limit = f" of {int(context[1]):,} tokens" if context else ""
+    limit = f" of {context:,} tokens" if context else ""
     return Reply(stop=Stop.PROMPT_TOO_LONG, detail=f"over the server's context{limit}")
 
 

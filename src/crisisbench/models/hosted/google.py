@@ -184,6 +184,9 @@ class _BatchApi:
         path = self._client.path(self._client.model, ":batchGenerateContent")
         return lambda: self._call("post", path, {"batch": batch})["name"]
 
+    def discard(self) -> None:
+        """Nothing is uploaded before a job is created."""
+
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         path = self._client.path("batches")
         listed = self._call("get", f"{path}{'&' if '?' in path else '?'}pageSize=100", {})

@@ -1,5 +1,6 @@
 """OpenAI's chat completions and batches, and the servers that copy the first."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -48,6 +49,9 @@ _ABANDONED = ("error", "abort", "insufficient_system_resource")
 _BATCH_ENDPOINT = "/v1/chat/completions"
 # Azure's shortest expiry. The uploaded posts are deleted sooner, once the job is collected.
 _UPLOAD_SECONDS = 14 * 24 * 3600
+# Azure refuses a job until it has processed the upload.
+_PROCESSING = ("pending", "running")
+_PROCESSING_SECONDS = 1800
 _ENDED = ("completed", "expired", "failed", "cancelled")
 _NOT_RUN = ("batch_expired", "batch_cancelled")
 
@@ -204,8 +208,11 @@ class _BatchApi:
         import openai
 
         self._client = openai.OpenAI(**_arguments(access, openai.DefaultHttpxClient))
+        # The upload that no job uses yet.
+        self._unused: str | None = None
 
     def prepare(self, bodies: Mapping[str, Json], name: str) -> Callable[[], object]:
+        self._unused = None
         lines = b"".join(
             encode({"custom_id": key, "method": "POST", "url": _BATCH_ENDPOINT, "body": body})
             + b"\n"
@@ -216,17 +223,46 @@ class _BatchApi:
             purpose="batch",
             expires_after={"anchor": "created_at", "seconds": _UPLOAD_SECONDS},
         )
-        file = upload.id
+        file = self._unused = upload.id
         if not file:
             raise ValueError("the upload has no id")
-        return lambda: (
-            self._client.batches.create(
+        try:
+            self._await_processing(file, upload.status)
+        except Exception:
+            self.discard()
+            raise
+
+        def create() -> object:
+            job = self._client.batches.create(
                 input_file_id=file,
                 endpoint="/v1/chat/completions",
                 completion_window="24h",
                 metadata={"crisisbench": name},
-            ).id
-        )
+            )
+            self._unused = None
+            return job.id
+
+        return create
+
+    def _await_processing(self, file: str, status: str) -> None:
+        waited = 0.0
+        while status in _PROCESSING and waited < _PROCESSING_SECONDS:
+            pause = min(0.1 + waited / 2, 10)
+            time.sleep(pause)
+            waited += pause
+            status = self._client.files.retrieve(file).status
+        if status in (*_PROCESSING, "error"):
+            raise ServerError(400, {"error": {"code": f"upload_not_processed.{status}"}})
+
+    def discard(self) -> None:
+        if self._unused:
+            self._delete(self._unused)
+        self._unused = None
+
+    def _delete(self, file: str) -> None:
+        # If this fails, the upload still expires.
+        with suppress(Exception):
+            self._client.files.delete(file)
 
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         jobs = self._client.batches.list(limit=100).data
@@ -236,6 +272,7 @@ class _BatchApi:
         batch = self._client.batches.retrieve(job)
         if batch.status != "failed":
             return None
+        self._delete(batch.input_file_id)
         errors = batch.errors.data if batch.errors else None
         return ServerError(400, errors[0].to_dict()) if errors else ServerError(None, {})
 
@@ -263,9 +300,7 @@ class _BatchApi:
                 whole = False
         if not whole:
             raise IncompleteResultsError
-        # If this fails, the upload still expires.
-        with suppress(Exception):
-            self._client.files.delete(batch.input_file_id)
+        self._delete(batch.input_file_id)
 
 
 def _batch_answer(row: Json) -> Json | ServerError:

@@ -16,6 +16,8 @@ from crisisbench.models.local.engine_errors import guarded, summarise
 _FIXED_DATE = date(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OPEN_THINK_BLOCK = re.compile(r"(<(?:\w+:)?think(?:ing)?>|\[THINK\])\s*\Z")
+# In the harmony format of gpt-oss, the prompt ends before the reply has named its channel.
+_HARMONY_TURN, _FINAL_CHANNEL = "<|start|>assistant", "<|channel|>final<|message|>"
 _ZERO_WIDTH_SPACE = "\u200b"
 _PROBE = (Message(role="system", content="probe-rules"), Message(role="user", content="probe-post"))
 
@@ -48,14 +50,18 @@ class ChatTemplate:
         self.has_system_role = self._keeps(_PROBE, self._in_parts)
         greeting = (Message(role="assistant", content="probe-greeting"), post)
         self._takes_greeting = self.has_system_role and self._keeps(greeting, self._in_parts)
-        opened = _OPEN_THINK_BLOCK.search(self._prompt(_PROBE))
+        prompt = self._prompt(_PROBE)
+        # The tokens that must come between the prompt and an answer that starts at once.
+        self.answer_header = self._tokens(_FINAL_CHANNEL) if prompt.endswith(_HARMONY_TURN) else []
+        opened = _OPEN_THINK_BLOCK.search(prompt)
         self.opened_block = opened.group() if opened else ""
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
+        return self._tokens(self._prompt(messages))
+
+    def _tokens(self, text: str) -> list[int]:
         # The template writes its own start token, if the model has one.
-        return list(
-            self.tokenizer.encode(self._prompt(messages), add_special_tokens=False, verbose=False)
-        )
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def decode(self, tokens: Sequence[int], *, without: Collection[int]) -> str:
         """Other special tokens stay: the parser needs them to tell reasoning from the answer."""

@@ -43,6 +43,11 @@ class GenerationPlan:
         return _window(self.choice)
 
     @property
+    def answer_header(self) -> list[int]:
+        """The tokens that end a constrained prompt, since a grammar binds from the first token."""
+        return self.template.answer_header if self.choice.decoding.constrained else []
+
+    @property
     def sent(self) -> dict[str, JsonValue]:
         sent: dict[str, JsonValue] = {
             "temperature": self.temperature,
@@ -55,6 +60,8 @@ class GenerationPlan:
             sent["chat_template_kwargs"] = arguments
         if self.choice.top_logprobs:
             sent["top_logprobs"] = self.choice.top_logprobs
+        if self.answer_header:
+            sent["final_channel"] = True
         if self.template.date:
             sent["chat_template_date"] = self.template.date
         return sent
@@ -71,7 +78,7 @@ class GenerationPlan:
         guard = self.choice.guard
         if not self.template.has_system_role and (guard is None or guard.input.system):
             found.append("The model has no system role, so the instructions open the user's turn.")
-        if decoding.constrained and self.template.opened_block:
+        if decoding.constrained and (self.template.opened_block or self.answer_header):
             found.append("Constrained output makes the model answer without reasoning first.")
         return tuple(found)
 
@@ -83,6 +90,8 @@ class GenerationPlan:
         budget = self.choice.decoding.prompt_budget
         for position, request in enumerate(requests):
             tokens = self.template.encode(request.messages)
+            if request.answer_schema is not None:
+                tokens += self.answer_header
             if len(tokens) > budget:
                 detail = f"The prompt has {len(tokens):,} tokens, and {budget:,} fit."
                 too_long.append((position, Reply(stop=Stop.PROMPT_TOO_LONG, detail=detail)))

@@ -47,7 +47,7 @@ def prepare_local(choice: ModelChoice) -> LocalModel:
     return LocalModel(
         deployment,
         load=lambda: engine.load(plan),
-        count_tokens=lambda messages: len(plan.template.encode(messages)),
+        count_tokens=lambda messages: len(plan.template.encode(messages) + plan.answer_header),
     )
 
 

@@ -63,7 +63,8 @@ def _arguments(choice: ModelChoice) -> dict[str, JsonValue]:
     if engine.engine_args.get("data_parallel_size", 1) != 1:
         raise InputError(
             "vLLM cannot run data-parallel in one process. Use --tensor-parallel-size, or start "
-            f"`vllm serve --data-parallel-size N` and evaluate compatible:{choice.model}."
+            "`vllm serve --generation-config vllm --data-parallel-size N` and evaluate "
+            f"compatible:{choice.model}."
         )
     options: dict[str, JsonValue] = {
         "dtype": engine.dtype,

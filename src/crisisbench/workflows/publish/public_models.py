@@ -31,7 +31,7 @@ _NUMBERS = frozenset(
     """temperature top_p topP max_tokens max_completion_tokens maxOutputTokens max_model_len
     constrained store seed generationConfig thinkingConfig thinkingBudget thinking budget_tokens
     output_config chat_template_kwargs enable_thinking tensor_parallel_size
-    trust_remote_code logprobs top_logprobs""".split()  # noqa: SIM905
+    trust_remote_code logprobs top_logprobs final_channel""".split()  # noqa: SIM905
 )
 _WORDS = frozenset(
     """reasoning_effort effort thinkingLevel type dtype quantization kv_cache_dtype engine_version
