@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from crisisbench.core.errors import InputError
+from crisisbench.files.overruling import Overruled, overruled_rows
+from crisisbench.files.rows import Row
+from crisisbench.files.tables import read_rows
+
+
+def table(tmp_path: Path, column: str, cells: list[object]) -> list[Row]:
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join(json.dumps({"label": "safe", column: cell}) for cell in cells))
+    return list(read_rows(path, {"labels": ["label"]}, others=True))
+
+
+@pytest.mark.parametrize(
+    ("column", "fine", "marked", "kind"),
+    [
+        ("error", None, "Rate limit reached", "error"),
+        ("error", {}, {"code": 500}, "error"),
+        ("errorMessage", "None", "timed out", "error"),
+        ("is_error", False, True, "error"),
+        ("success", "TRUE", "FALSE", "error"),
+        ("status", "completed", "Failed", "error"),
+        ("status_code", 200, 429.0, "error"),
+        ("finish_reason", "stop", "error", "error"),
+        ("answer", "accept", "reject", "rejection"),
+        ("answer", "accept", "ignore", "rejection"),
+        ("label.responses.status", "submitted", ["discarded"], "rejection"),
+        ("was_cancelled", False, True, "rejection"),
+        ("Approved?", "yes", "no", "rejection"),
+        ("skip_reason", "", "not English", "rejection"),
+    ],
+)
+def test_a_column_marks_its_row(
+    tmp_path: Path, column: str, fine: object, marked: object, kind: str
+) -> None:
+    rows = table(tmp_path, column, [fine, marked, fine])
+    assert overruled_rows(rows) == {1: (kind, column)}
+    assert overruled_rows(rows, ignored=[column]) == dict[int, Overruled]()
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("error_rate", [0.1, 0.3]),
+        ("rejected", ["One reply.", "Another reply."]),
+        ("answer", ["That sounds hard.", "Trial and error helps."]),
+        ("tokens", [200, 404]),
+        ("status", ["Suicidal", "Normal"]),
+        ("correct", [True, False]),
+    ],
+)
+def test_a_column_that_means_something_else_marks_nothing(
+    tmp_path: Path, column: str, cells: list[object]
+) -> None:
+    assert overruled_rows(table(tmp_path, column, cells)) == {}
+
+
+def test_marks_under_an_unknown_name_are_refused_by_that_name(tmp_path: Path) -> None:
+    with pytest.raises(InputError, match="second_pass"):
+        overruled_rows(table(tmp_path, "second_pass", ["accept", "reject"]))
