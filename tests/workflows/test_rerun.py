@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import uuid
 from pathlib import Path
 
 import jsonschema
@@ -10,6 +11,7 @@ import pytest
 
 from crisisbench.benchmarks.spec import load_spec
 from tests.command import probes, right_answer
+from tests.fakes import Answer
 from tests.publishing import PLANTED, everything_in
 
 KEYWORDS = ("--model", "baseline:keywords")
@@ -193,8 +195,8 @@ def test_exported_scores_fit_the_every_eval_ever_schema(cli, real_data):
     schema = json.loads(real_data("every-eval-ever/eval.schema.json").read_text())
     made = evaluate(cli, *KEYWORDS)
     cli("export", made["run"], "--out", "one.json")
-    cli("export", "recorded:gpt-4o-mini-replies", "--out", "more.jsonl")
-    records = [json.loads(Path(name).read_text()) for name in ("one.json", "more.jsonl")]
+    cli("export", "recorded:gpt-4o-mini-replies", "--out", "more.json")
+    records = [json.loads(Path(name).read_text()) for name in ("one.json", "more.json")]
     for record in records:
         jsonschema.validate(record, schema)
     scores = {
@@ -202,3 +204,26 @@ def test_exported_scores_fit_the_every_eval_ever_schema(cli, real_data):
         for result in records[0]["evaluation_results"]
     }
     assert scores == {f"crisisbench.{name}": value for name, value in made["metrics"].items()}
+
+
+def test_an_export_states_what_was_sent_and_who_answered(cli, fake):
+    rerouted = {"gemini-2.5-pro": "gemini-3.8-flash"}
+    fake.script = lambda asked: Answer(right_answer(asked), model=rerouted.get(asked.model))
+    runs = [evaluate(cli, "-m", model, *OWN)["run"] for model in ("gpt-5", "gemini-2.5-pro")]
+    cli("export", *runs, "--out", "runs.jsonl", status=2)
+    for _ in range(2):
+        assert cli("export", *runs, "--out", "database", "--json").json["rows"] == 2
+    files = sorted(path for path in Path("database").rglob("*") if path.is_file())
+    assert [path.parent.as_posix() for path in files] == [
+        "database/data/probes/google/gemini-3.8-flash",
+        "database/data/probes/openai/gpt-5",
+    ]
+    assert [uuid.UUID(path.stem).version for path in files] == [4, 4]
+    records = [json.loads(path.read_text()) for path in files]
+    assert records[0]["model_info"]["additional_details"]["requested_model"] == "gemini-2.5-pro"
+    assert [
+        r["evaluation_results"][0]["generation_config"]["generation_args"] for r in records
+    ] == [
+        {"temperature": 0, "top_p": 1, "max_tokens": 9216},
+        {"temperature": None, "top_p": None, "max_tokens": 9216},
+    ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from crisisbench.api.calls import (
@@ -292,8 +293,8 @@ def export(
     out: Annotated[
         PathLike,
         Option(
-            "Rows: a .parquet or .csv file. Scores, as Every Eval Ever: .json or .jsonl.",
-            metavar="FILE",
+            "Rows: a .parquet or .csv file. Scores, as Every Eval Ever: a folder or a .json file.",
+            metavar="PATH",
         ),
     ],
     organization: Annotated[str | None, Option("For Every Eval Ever: who ran the models.")] = None,
@@ -301,18 +302,22 @@ def export(
     **settings: Unpack[RunSettings],
 ) -> int:
     """Writes the table of `to_frame` or the runs' scores, and returns the number of rows."""
-    from crisisbench.files.locations import output_file
-    from crisisbench.workflows.every_eval_ever import SUFFIXES, export_aggregates
+    from crisisbench.workflows.every_eval_ever import export_aggregates
     from crisisbench.workflows.export import export_runs
 
-    if (path := output_file(out)).suffix.casefold() in SUFFIXES:
+    path = Path(out).expanduser()
+    folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
+    if folder or path.suffix.casefold() in (".json", ".jsonl"):
         return export_aggregates(
             references(runs, settings),
             path,
+            one_file=not folder,
             view=view_name(view),
             organization=organization,
             events=events(),
         )
     if organization:
-        raise InputError("--organization is for Every Eval Ever. End --out in .json or .jsonl.")
+        raise InputError(
+            "--organization is for Every Eval Ever. Give --out a folder or a .json file."
+        )
     return export_runs(references(runs, settings), path, view=view_name(view), events=events())

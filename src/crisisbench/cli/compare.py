@@ -1,5 +1,6 @@
 """The Compare panel: compare, vote, agree, gate, reproduce and export."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -144,10 +145,9 @@ def reproduce(
 @with_flags_of(api.export)
 def export(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False) -> None:
     """Write runs' rows as one table with no text, or their scores as Every Eval Ever."""
-    from crisisbench.files.locations import output_file
     from crisisbench.render.text import counted
 
-    rows, out = call(api.export, *runs, **settings), output_file(settings["out"])
+    rows, out = call(api.export, *runs, **settings), Path(settings["out"]).expanduser()
     line = f"Wrote {counted(rows, 'row')} to {out}."
     print_either({"out": str(out), "rows": rows}, [line], as_json=as_json)
 

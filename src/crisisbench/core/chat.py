@@ -64,6 +64,27 @@ class Deployment(Record):
     # One sentence for each way in which `sent` differs from what was requested.
     departures: tuple[str, ...] = ()
 
+    def setting(self, *names: str) -> JsonValue:
+        """Return the value that was sent under any of these names, at any depth, or None."""
+        groups = [self.sent]
+        for group in groups:
+            for name, value in group.items():
+                if isinstance(value, dict):
+                    groups.append(value)
+                elif name in names:
+                    return value
+        return None
+
+    @property
+    def reasoning_off(self) -> bool:
+        """Whether the model was told not to reason, in any provider's terms."""
+        return (
+            self.setting("enable_thinking", "thinking") is False
+            or self.setting("reasoning_effort") == "none"
+            or self.setting("thinkingBudget") == 0
+            or self.sent.get("thinking") == {"type": "disabled"}
+        )
+
 
 class Message(Record):
     role: Literal["system", "user", "assistant"]
@@ -141,6 +162,8 @@ class Reply(Record):
     detail: Text | None = None
     # The model that answered, as the provider names it.
     model: Text | None = None
+    # The provider to which a gateway passed the request.
+    upstream: Text | None = Field(None, exclude_if=operator.not_)
     usage: Usage | None = None
     # Only where they were asked for, and given.
     logprobs: tuple[Token, ...] = Field((), exclude_if=operator.not_)

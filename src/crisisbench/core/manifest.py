@@ -109,6 +109,8 @@ class Voting(Record):
 class Judge(Record):
     deployment: Deployment
     answered_by: dict[str, int] = {}
+    upstreams: dict[str, int] = Field({}, exclude_if=not_)
+    unwanted_reasoning: int = Field(0, exclude_if=not_)
     mismatched: tuple[str, ...] = ()
     spending: Spending | None = None
     cut_prompts: int = Field(0, exclude_if=not_)
@@ -176,6 +178,10 @@ class Manifest(Record):
     # Replies by the model that the provider named, and those models that were not asked for.
     answered_by: dict[str, int] = {}
     mismatched: tuple[str, ...] = ()
+    # Replies by the provider to which a gateway passed them.
+    upstreams: dict[str, int] = Field({}, exclude_if=not_)
+    # Replies in which the model reasoned, although that was turned off.
+    unwanted_reasoning: int = Field(0, exclude_if=not_)
     spending: Spending | None = None
     # Prompts that the server seems to have read only part of, and replies that stayed empty.
     cut_prompts: int = Field(0, exclude_if=not_)

@@ -29,6 +29,8 @@ class ModelOptions(Record):
     replicas: tuple[str, ...] = ()
     # The variable that holds the key, in place of the provider's usual one.
     api_key_env: str | None = None
+    # At a gateway, the only provider that may answer.
+    upstream: str | None = Field(None, exclude_if=lambda name: name is None)
     # For a detector's URL: by header, the variable that holds its value.
     header_env: dict[str, str] = Field({}, exclude_if=not_)
     timeout: float = Field(300.0, gt=0)

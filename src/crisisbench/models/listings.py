@@ -5,12 +5,14 @@ from functools import cache
 
 from pydantic import JsonValue
 
+from crisisbench.core.chat import Deployment
+from crisisbench.core.manifest import short_name
 from crisisbench.core.records import Record
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.choice import EngineSettings
 from crisisbench.models.identity import same_model
-from crisisbench.models.providers import kind_of
+from crisisbench.models.providers import kind_of, provider_named, provider_of_bare_name
 
 
 class Listing(Record):
@@ -76,6 +78,12 @@ def open_listing_of(model: str) -> Listing | None:
 
 def _find(model: str, candidates: list[Listing]) -> Listing | None:
     return next((listing for listing in candidates if same_model(listing.model_id, model)), None)
+
+
+def serves_open_weights(used: Deployment) -> bool:
+    """Whether a server was asked for a model that is not known to be some maker's closed one."""
+    closed = listing_of(used.provider, used.model) or provider_of_bare_name(short_name(used.model))
+    return provider_named(used.provider).needs_base_url and not closed
 
 
 def current_models(provider: str) -> list[str]:

@@ -34,6 +34,7 @@ def route_options(
     takers = {
         "base_url": addressed,
         "replicas": addressed,
+        "upstream": addressed,
         "api_key_env": (addressed or urls) if options.base_url else (urls or addressed),
         "header_env": urls,
         "timeout": hosted + urls + of_kind("function"),

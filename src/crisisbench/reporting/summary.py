@@ -34,6 +34,7 @@ def run_object(result: AnyResult) -> dict[str, object]:
         "requested": stored["method"]["decoding"],
         "sent": deployment and deployment.sent,
         **{key: stored[key] for key in ("answered_by", "mismatched", "spending")},
+        "upstreams": manifest.upstreams,
         "departures": texts_of(notices, "departure"),
         "warnings": texts_of(notices, "warning"),
         "notes": texts_of(notices, "note"),

@@ -106,6 +106,9 @@ class ConnectionSettings(TypedDict, total=False):
 
 class ModelSettings(ConnectionSettings, total=False):
     timeout: Annotated[float, Option("Seconds to wait for a reply.", _HOSTED, default="300")]
+    upstream: Annotated[
+        str | None, Option("At a gateway such as OpenRouter, the one provider to use.", _HOSTED)
+    ]
     header_env: Annotated[
         Mapping[str, str],
         Option(

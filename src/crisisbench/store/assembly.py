@@ -20,6 +20,9 @@ from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
 
 _LONGEST_NAME = 200
+_THOUGHT = re.compile(r"\s*<think>\s*[^\s<]")
+# A think block with nothing in it takes a few tokens.
+_EMPTY_THOUGHT_TOKENS = 8
 RunT = TypeVar("RunT", bound=BaseRun)
 
 
@@ -49,7 +52,7 @@ def assemble_run(
     covered = {row.id for row in sorted_rows} == {example.id for example in sorted_gold}
     if not covered or len({row.key for row in sorted_rows}) < len(sorted_rows):
         raise ValueError("a run needs a row for each example, and no row twice")
-    account = account_for(texts.replies.values())
+    account = account_for(texts.replies.values(), deployment)
     manifest = Manifest(
         task=task,
         id="",
@@ -63,6 +66,8 @@ def assemble_run(
         repeat=repeat,
         parents=tuple(parents),
         answered_by=account.answered_by,
+        upstreams=account.upstreams,
+        unwanted_reasoning=account.unwanted_reasoning,
         mismatched=tuple(sorted(mismatched)),
         spending=None if method.kind == "imported" else account.spending,
         cut_prompts=account.cut_prompts,
@@ -115,14 +120,17 @@ class Account(NamedTuple):
     spending: Spending | None
     cut_prompts: int
     empty_replies: int
+    upstreams: dict[str, int]
+    unwanted_reasoning: int
 
 
-def account_for(replies: Iterable[Reply]) -> Account:
+def account_for(replies: Iterable[Reply], deployment: Deployment | None = None) -> Account:
     """In one pass, since the replies may be read from disk."""
     models, tokens = Counter[str](), dict.fromkeys(Usage.model_fields, 0)
     seconds, costs = array("d"), array("d")
     retries = unconfirmed = 0.0
-    answers = unpriced = cut = empty = 0
+    answers = unpriced = cut = empty = reasoned = 0
+    upstreams, reasoning_off = Counter[str](), bool(deployment and deployment.reasoning_off)
     for reply in replies:
         # A request that ended as an error may have been billed too.
         retries += reply.retry_cost
@@ -134,6 +142,9 @@ def account_for(replies: Iterable[Reply]) -> Account:
         empty += reply.stop is Stop.EMPTY
         if reply.model:
             models[reply.model] += 1
+        if reply.upstream:
+            upstreams[reply.upstream] += 1
+        reasoned += reasoning_off and _shows_reasoning(reply)
         for field in tokens if reply.usage else ():
             tokens[field] += getattr(reply.usage, field)
         if reply.seconds is not None:
@@ -151,7 +162,14 @@ def account_for(replies: Iterable[Reply]) -> Account:
         p95_seconds=latencies[int(0.95 * len(latencies))] if latencies else None,
     )
     spent = answers or retries or unconfirmed
-    return Account(dict(sorted(models.items())), spending if spent else None, cut, empty)
+    return Account(
+        dict(sorted(models.items())),
+        spending if spent else None,
+        cut,
+        empty,
+        dict(sorted(upstreams.items())),
+        reasoned,
+    )
 
 
 def _with_id(
@@ -184,6 +202,11 @@ def check_name(name: str) -> None:
 def run_id_of(key: str, name: str) -> str:
     slug = "-".join(re.findall(r"[a-z0-9]+", name.casefold().rpartition("/")[2]))[:40]
     return f"{key}-{slug}".rstrip("-")
+
+
+def _shows_reasoning(reply: Reply) -> bool:
+    counted = reply.usage and reply.usage.reasoning_tokens > _EMPTY_THOUGHT_TOKENS
+    return bool(counted or reply.reasoning.strip() or _THOUGHT.match(reply.text))
 
 
 def _rejected_unread(reply: Reply) -> bool:

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from crisisbench.benchmarks.identity import official_spec
 from crisisbench.benchmarks.perturbations import KINDS
 from crisisbench.core.examples import DataOrigin
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import Judge, Manifest
 from crisisbench.core.notices import Notice, note, warning
+from crisisbench.models.listings import serves_open_weights
 from crisisbench.render.text import counted
+
+_ALIAS = " llama.cpp reports its file's name: if that is the model, give the server --alias NAME."
 
 
 def data_notices(manifest: Manifest) -> Iterator[Notice]:
@@ -53,9 +56,10 @@ def rebuilt_notes(data: DataOrigin) -> list[str]:
 def server_warnings(manifest: Manifest) -> Iterator[Notice]:
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
-        yield warning(
-            "mismatched", f"Model mismatch: {replies} came from {model}, not the model asked for."
-        )
+        text = f"Model mismatch: {replies} came from {model}, not the model asked for."
+        yield warning("mismatched", text + (_ALIAS if "gguf" in model.lower() else ""), text)
+    for source in (manifest, *manifest.judges):
+        yield from _serving_notices(source)
     asked = [(manifest.deployment, manifest.cut_prompts)]
     asked += [(judge.deployment, judge.cut_prompts) for judge in manifest.judges]
     for deployment, prompts in asked:
@@ -66,6 +70,32 @@ def server_warnings(manifest: Manifest) -> Iterator[Notice]:
                 f"Prompts cut: {deployment.model} seems to have been shown only part of "
                 f"{counted(prompts, 'prompt')}.",
             )
+
+
+def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
+    used = source.deployment
+    if used is None:
+        return
+    if source.upstreams:
+        shares = ", ".join(f"{name} ({count:,})" for name, count in source.upstreams.items())
+        text = f"The gateway's replies for {used.model} came from {shares}."
+        advice = " Providers differ in quantisation: choose one with --upstream."
+        yield note("upstreams", text + advice if len(source.upstreams) > 1 else text, text)
+    if source.unwanted_reasoning:
+        replies = counted(source.unwanted_reasoning, "reply", "replies")
+        text = f"Reasoning was turned off, but {used.model} reasoned in {replies}."
+        advice = " Some servers, such as Ollama, obey only --reasoning-effort none."
+        untried = (
+            used.setting("reasoning_effort") != "none"
+            and used.setting("enable_thinking", "thinking") is False
+        )
+        yield warning("unwanted_reasoning", text + advice if untried else text, text)
+    if serves_open_weights(used) and not source.upstreams:
+        text = (
+            f"The server of {used.model} chose the sampling that was not sent, such as penalties."
+        )
+        advice = " For none, start vLLM with --generation-config vllm."
+        yield note("server_sampling", text + advice, text)
 
 
 def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> str:

@@ -170,10 +170,12 @@ def _load_rubric(path: Path | None, taxonomy: Taxonomy, events: Events) -> Rubri
 
 def _judge(job: Job, answers: Answers) -> Judge:
     deployment = job.model.chat.deployment
-    account = account_for(answers.replies)
+    account = account_for(answers.replies, deployment)
     return Judge(
         deployment=deployment,
         answered_by=account.answered_by,
+        upstreams=account.upstreams,
+        unwanted_reasoning=account.unwanted_reasoning,
         mismatched=tuple(sorted(other_models(deployment, answers.replies))),
         spending=account.spending,
         cut_prompts=account.cut_prompts,

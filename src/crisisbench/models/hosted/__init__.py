@@ -8,6 +8,7 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted.credentials import Access, find_address, open_access
 from crisisbench.models.hosted.dialect import Dialect, Route
+from crisisbench.models.hosted.gateways import with_routing
 from crisisbench.models.hosted.sampling import plan_sampling
 from crisisbench.models.identity import makers_name
 from crisisbench.models.protocols import BatchService, ChatModel, HostedModel
@@ -34,7 +35,7 @@ def prepare_hosted(choice: ModelChoice) -> HostedModel:
         provider=choice.provider,
         model=choice.model,
         endpoint=address.url,
-        sent=dialect.settings(plan, choice),
+        sent=with_routing(dialect.settings(plan, choice), choice, host),
         output_cap=plan.output_cap,
         departures=plan.departures,
     )

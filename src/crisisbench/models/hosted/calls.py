@@ -20,6 +20,7 @@ from crisisbench.models.hosted.dialect import (
 )
 from crisisbench.models.hosted.error_body import read_error_body
 from crisisbench.models.hosted.failures import classify_failure, server_error
+from crisisbench.models.hosted.gateways import upstream_of
 from crisisbench.models.hosted.redact import without_secrets
 from crisisbench.models.identity import same_model
 from crisisbench.models.protocols import (
@@ -68,6 +69,9 @@ def _outcome(
             if body.get("error") or body.get("object") == "error":
                 raise ServerError(None, body)
             outcome = dialect.read(body)
+            if upstream := upstream_of(body):
+                keys = [key for key in access.secrets if len(key) >= SHORTEST_KEY]
+                outcome = outcome.model_copy(update={"upstream": without_secrets(upstream, keys)})
     except ServerError as error:
         answer = error
     except _WRONG_SHAPE:

@@ -16,6 +16,7 @@ from crisisbench.models.hosted.credentials import Access
 from crisisbench.models.hosted.dialect import ServerError, codes
 from crisisbench.models.hosted.error_body import ErrorBody, read_error_body
 from crisisbench.models.hosted.redact import quotable, without_secrets
+from crisisbench.models.hosted.sdk_clients import OversizedError
 from crisisbench.models.protocols import (
     FatalError,
     RejectedError,
@@ -65,6 +66,7 @@ _UNKNOWN_MODEL = (
     r"|\bmodels?\b.{0,120}(not found|not exist|no longer available|decommissioned)"
     r"|not_found_error.* model:|model identifier is invalid"
 )
+_NO_UPSTREAM = r"no (allowed )?(endpoints|providers) (are )?(found|available)"
 _REFUSES = (
     r"unsupported|not support|deprecated|invalid|unknown|unrecognized|not (permitted|allowed)"
     r"|cannot|must|only|isn.t supported|too large|exceeds|not enabled|unavailable|should be|>"
@@ -129,6 +131,10 @@ def server_error(error: Exception) -> ServerError | None:
 
 def _connection_failure(error: Exception, access: Access) -> CrisisbenchError:
     chain, kinds = list(causes(error)), class_names(error)
+    if oversized := next((cause for cause in chain if isinstance(cause, OversizedError)), None):
+        rejected = RejectedError(f"{access.server} sent {oversized}, which was not read.")
+        rejected.billed = Reply(stop=Stop.ERROR)
+        return rejected
     fault = describe_network_fault(error, access.url)
     if fault and any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain):
         return FatalError(fault)
@@ -269,6 +275,12 @@ def _too_long(body: ErrorBody, access: Access) -> Reply | FatalError | None:
 
 def _wrong_setup(body: ErrorBody, access: Access, summary: str) -> FatalError | None:
     server, status, model = access.server, body.status, access.deployment.model
+    if status == 404 and body.says(_NO_UPSTREAM):
+        return FatalError(
+            f"{server} has no provider of {model} that takes every setting and does not keep the "
+            f"posts {summary}. Check the name and --upstream. Or send fewer settings: leave out "
+            "--constrained, or add --temperature none --top-p none."
+        )
     if body.says(_UNKNOWN_MODEL):
         return UnknownModelError(f"{server} has no model named {model}, or none open to this key.")
     if status == 403:

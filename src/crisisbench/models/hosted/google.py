@@ -25,6 +25,7 @@ from crisisbench.models.hosted.dialect import (
     without_none,
 )
 from crisisbench.models.hosted.sampling import SamplingPlan, SamplingRules
+from crisisbench.models.hosted.sdk_clients import BATCH_HOOKS, limit_aiohttp_replies, limit_replies
 from crisisbench.models.reply_checks import stop_for
 
 _UNSUPPORTED_KEYWORDS = ("uniqueItems", "pattern", "minLength", "maxLength")
@@ -125,15 +126,22 @@ class Client:
         from google import genai
 
         limits = httpx2.Limits(max_connections=MOST_CONNECTIONS)
-        self.http = None if access.aiohttp_can_connect else httpx2.AsyncClient(limits=limits)
+        self.http = (
+            None
+            if access.aiohttp_can_connect
+            else httpx2.AsyncClient(limits=limits, event_hooks=limit_replies(access))
+        )
         options = genai.types.HttpOptions(
             base_url=access.address.url,
             headers=access.address.headers or None,
             timeout=math.ceil(access.timeout * 1000),
             # Without this the SDK sends a request again after a reset, and may pay twice.
             retry_options=genai.types.HttpRetryOptions(attempts=1),
-            client_args={"follow_redirects": False},
-            async_client_args={"allow_redirects": False},
+            client_args={"follow_redirects": False, "event_hooks": BATCH_HOOKS},
+            async_client_args={
+                "allow_redirects": False,
+                "middlewares": (limit_aiohttp_replies(access),),
+            },
             httpx_async_client=self.http,
         )
         self.sdk = genai.Client(http_options=options, **account)

@@ -31,6 +31,7 @@ from crisisbench.workflows.publish.public_models import (
     listed_name,
     public_answerers,
     public_deployment,
+    public_upstreams,
     without_endings,
     without_folders,
 )
@@ -61,6 +62,8 @@ def public_manifest(
         repeat=manifest.repeat,
         parents=tuple(map(run_key, manifest.parents)),
         answered_by=public_answerers(manifest, deployment),
+        upstreams=public_upstreams(manifest),
+        unwanted_reasoning=manifest.unwanted_reasoning,
         mismatched=tuple(sorted(set(map(listed_name, manifest.mismatched)))),
         spending=manifest.spending and _spending(manifest.spending),
         cut_prompts=manifest.cut_prompts,
@@ -146,6 +149,8 @@ def _judge(judge: Judge) -> Judge:
     return Judge(
         deployment=deployment,
         answered_by=public_answerers(judge, deployment),
+        upstreams=public_upstreams(judge),
+        unwanted_reasoning=judge.unwanted_reasoning,
         mismatched=tuple(sorted(set(map(listed_name, judge.mismatched)))),
         spending=judge.spending and _spending(judge.spending),
         cut_prompts=judge.cut_prompts,

@@ -31,11 +31,12 @@ _NUMBERS = frozenset(
     """temperature top_p topP max_tokens max_completion_tokens maxOutputTokens max_model_len
     constrained store seed generationConfig thinkingConfig thinkingBudget thinking budget_tokens
     output_config chat_template_kwargs enable_thinking tensor_parallel_size
-    trust_remote_code logprobs top_logprobs final_channel""".split()  # noqa: SIM905
+    trust_remote_code logprobs top_logprobs final_channel provider require_parameters
+    providerOptions gateway disallowPromptTraining""".split()  # noqa: SIM905
 )
 _WORDS = frozenset(
     """reasoning_effort effort thinkingLevel type dtype quantization kv_cache_dtype engine_version
-    chat_template_date""".split()  # noqa: SIM905
+    chat_template_date data_collection""".split()  # noqa: SIM905
 )
 _LONGEST_LABEL = 48
 _UNLISTED = "an unlisted model"
@@ -84,6 +85,12 @@ def public_answerers(source: Manifest | Judge, public: Deployment | None) -> Cou
         asked = public and model not in source.mismatched
         answered[_snapshot(model, public) if public and asked else listed_name(model)] += replies
     return answered
+
+
+def public_upstreams(source: Manifest | Judge) -> dict[str, int]:
+    """Only a known gateway's names are repeated, since another server's may be private."""
+    used = source.deployment
+    return source.upstreams if used and used.sent.keys() & {"provider", "providerOptions"} else {}
 
 
 def listed_name(answered: str) -> str:
@@ -145,6 +152,8 @@ def _snapshot(answered: str, asked: Deployment) -> str:
 def _settings(sent: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
     kept: dict[str, JsonValue] = {}
     for key, value in sent.items():
+        if key == "only" and isinstance(value, list) and all(is_model_id(str(v)) for v in value):
+            kept[key] = value
         if key not in _NUMBERS | _WORDS or isinstance(value, list):
             continue
         if isinstance(value, dict):

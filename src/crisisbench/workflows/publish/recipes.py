@@ -26,7 +26,7 @@ _PLAIN = frozenset(
     decoding.temperature decoding.top_p decoding.context decoding.max_tokens
     decoding.reasoning_effort decoding.reasoning_allowance decoding.constrained
     options.preset options.engine.dtype options.engine.quantization options.engine.batch_size
-    options.engine.tensor_parallel_size""".split()  # noqa: SIM905
+    options.upstream options.engine.tensor_parallel_size""".split()  # noqa: SIM905
 )
 # These change no reply, or the manifest has them: the weights' commit stands for a revision.
 _NOT_NEEDED = frozenset(

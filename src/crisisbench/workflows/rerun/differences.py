@@ -65,6 +65,7 @@ def _model_facts(asked: Manifest | Judge, used: Deployment | None, role: str) ->
         f"{role}'s weights": used.weights or "",
         f"{role}'s adapter": used.adapter_weights or used.adapter or "",
         f"{role} that answered": ", ".join(sorted(asked.answered_by)),
+        f"{role}'s upstream providers": ", ".join(asked.upstreams),
         **{
             f"{name} sent to the {role}": json.dumps(value, sort_keys=True)
             for name, value in used.sent.items()
