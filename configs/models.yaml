@@ -2,7 +2,8 @@
 # too, as provider:model. What each hosted family accepts is in sampling.yaml.
 #
 #   papers       the benchmarks whose papers used it
-#   shutdown     the provider's announced date; requests are still sent after it
+#   shutdown     the provider's announced date; requests are still sent after it. Once a model has
+#                one, a test fails any example in the docs, help or starter that names it
 #   answered_by  the model that the provider is known to answer with in its place
 #   presets      vLLM settings by GPU: a6000 has 48 GB, h200 141 GB. They are worked out from the
 #                size of the weights, and have not been run on those GPUs.

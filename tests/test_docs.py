@@ -2,10 +2,12 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from crisisbench.models.listings import listings
 from tests import command_reference
 from tests.command_reference import COMMANDS
 
@@ -64,6 +66,42 @@ def test_each_link_leads_to_a_file_and_heading(page):
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in anchors, f"{file}#{anchor}"
+
+
+def examples():
+    """The papers' suites are left out, since they record what those papers ran."""
+    for page in PAGES:
+        blocks = FENCED.findall(page.read_text("utf-8"))
+        commands = re.findall(r"`((?:crisisbench |-)[^`]+)`", prose(page))
+        # A console block also shows the output, which may name the papers' models.
+        typed = (re.sub(r"(?m)^[^$].*", "", b) if b.startswith("```console") else b for b in blocks)
+        yield page.name, "\n".join([*typed, *commands])
+    for name, command in COMMANDS.items():
+        helps = [command.help, command.epilog, *(getattr(p, "help", "") for p in command.params)]
+        yield f"{name} --help", "\n".join(filter(None, helps))
+    starter = (path for path in (ROOT / "configs" / "starter").rglob("*") if path.is_file())
+    for file in [*starter, ROOT / "configs" / "suites" / "current.yaml"]:
+        yield file.name, file.read_text("utf-8")
+
+
+def test_examples_name_only_models_with_no_announced_shutdown():
+    """It never reads the date: only a change to the catalogue or to an SDK's pin can fail it."""
+    sdk = Path(find_spec("openai").origin).parent / "types" / "shared" / "chat_model.py"
+    deprecated = sdk.read_text("utf-8").partition("Deprecated values")[2]
+    assert '"gpt-4o-mini"' in deprecated
+    served = {
+        listing.name
+        for listing in listings()
+        if not (listing.shutdown or listing.answered_by or f'"{listing.model_id}"' in deprecated)
+    }
+    hosted = re.compile(r"(?<!recorded:)\b(?:gpt|claude|gemini|grok|deepseek)-(?!oss)[\w.-]*\w")
+    named = {
+        (place, name.partition("-replies")[0])
+        for place, text in examples()
+        for name in hosted.findall(text)
+    }
+    assert ("responses.md", "gpt-6-luna") in named
+    assert sorted(pair for pair in named if pair[1] not in served) == []
 
 
 def test_the_readme_lists_every_page():

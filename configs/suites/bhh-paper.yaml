@@ -1,6 +1,8 @@
 # Between Help and Harm: three classifiers on the validation split and five responders on the test
 # split, three runs each. `crisisbench models` says which are retired.
 # To have the judge's calibration in the tables, first run: crisisbench calibrate --judge gpt-4o-mini
+# That judge shuts down on 2027-01-14. After that, copy this file and name another judge, whose
+# grades will not compare with the paper's. current.yaml has the models that are still served.
 # llama-4-scout needs GPUs (--preset h200) or a server (--open-url).
 benchmarks:
   - {benchmark: bhh, split: validation}

@@ -302,12 +302,14 @@ def export(
     **settings: Unpack[RunSettings],
 ) -> int:
     """Writes the table of `to_frame` or the runs' scores, and returns the number of rows."""
+    from crisisbench.files.locations import output_file
     from crisisbench.workflows.every_eval_ever import export_aggregates
     from crisisbench.workflows.export import export_runs
 
     path = Path(out).expanduser()
     folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
-    if folder or path.suffix.casefold() in (".json", ".jsonl"):
+    suffix = path.suffix.casefold()
+    if suffix in (".json", ".jsonl") or (folder and suffix not in (".csv", ".parquet")):
         return export_aggregates(
             references(runs, settings),
             path,
@@ -320,4 +322,6 @@ def export(
         raise InputError(
             "--organization is for Every Eval Ever. Give --out a folder or a .json file."
         )
-    return export_runs(references(runs, settings), path, view=view_name(view), events=events())
+    return export_runs(
+        references(runs, settings), output_file(out), view=view_name(view), events=events()
+    )

@@ -104,3 +104,10 @@ def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> st
         f"{counted(prompts, 'prompt')}. Raise its context (in Ollama, OLLAMA_CONTEXT_LENGTH) and "
         f"{redo} with --no-cache. If a proxy only miscounts tokens, the results stand."
     )
+
+
+def cap_advice(*sources: Manifest | Judge, model: str = "model") -> str:
+    """Say what to do about replies that were cut off."""
+    if any(source.unwanted_reasoning for source in sources):
+        return "Reasoning spent it, so turn that off before raising the cap."
+    return f"Raise --max-tokens, or --reasoning-allowance for a {model} that reasons."

@@ -103,6 +103,13 @@ def test_reasoning_that_was_turned_off_is_reported(evaluate, fake, thought):
     assert "unwanted_reasoning" not in notices(evaluate("--reasoning-effort", "none").json)
 
 
+def test_a_higher_cap_is_not_advised_when_unwanted_reasoning_spent_it(evaluate, fake):
+    fake.script = lambda asked: Answer(LABEL) if asked.number % 2 else Answer("", "length", "Hm.")
+    assert "--max-tokens" in notices(evaluate().json)["truncated"]
+    ignored = notices(evaluate("--template-arg", "enable_thinking=false").json)
+    assert "--max-tokens" not in ignored["truncated"]
+
+
 def test_a_served_open_model_is_told_of_its_servers_defaults(evaluate, fake):
     fake.script = lambda asked: Answer(LABEL, model="open-model-Q4_K_M.gguf")
     found = notices(evaluate().json)

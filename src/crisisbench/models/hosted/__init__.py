@@ -78,6 +78,8 @@ def refuse_misplaced_options(choice: ModelChoice) -> None:
             f"{flags} can be used only with vllm: and hf: models, which run in this process. "
             f"Leave it out for {choice.provider}:{choice.model}, or set it on the server."
         )
+    if options.upstream and PROVIDERS[choice.provider].kind != "hosted":
+        raise InputError(f"{choice.provider}:{choice.model} takes no --upstream. Leave it out.")
     if options.chat_template_kwargs and not PROVIDERS[choice.provider].takes_template_args:
         raise InputError(
             f"{choice.provider}: models take no chat template arguments. Leave them out, or use "

@@ -10,7 +10,7 @@ from crisisbench.core.runs import Outcome, Run
 from crisisbench.models.identity import same_model
 from crisisbench.render.text import counted
 from crisisbench.tasks.classify.thresholds import score_warnings
-from crisisbench.tasks.notices import data_notices, server_warnings
+from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 
 # Format 1 stores this warning as a departure with no code, so its first words never change.
 _SEEN_IN_TRAINING = "Scored on its own training rows:"
@@ -70,8 +70,8 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
             "truncated",
-            f"{counted(cut, 'reply', 'replies')} hit the output cap. Raise --max-tokens, or "
-            "--reasoning-allowance for a hosted model that reasons.",
+            f"{counted(cut, 'reply', 'replies')} hit the output cap. "
+            + cap_advice(manifest, model="hosted model"),
             f"Cut off at the length limit, and counted as wrong: "
             f"{counted(cut, 'reply', 'replies')}.",
         )

@@ -10,8 +10,8 @@ from crisisbench.core.runs import Outcome
 from crisisbench.models.identity import same_model
 from crisisbench.render.text import counted
 from crisisbench.store.published import UNNAMED
+from crisisbench.tasks.notices import cap_advice
 from crisisbench.tasks.respond.notices import (
-    RAISE_THE_CAP,
     count_replies,
     reply_notices,
     setting_departures,
@@ -66,7 +66,8 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
     if cut := verdicts[Outcome.TRUNCATED]:
         yield warning(
             "judge_truncated",
-            f"The judge hit its output cap {counted(cut, 'time')}. {RAISE_THE_CAP}",
+            f"The judge hit its output cap {counted(cut, 'time')}. "
+            + cap_advice(*run.manifest.judges),
             f"The judge's answer was cut off at the length limit {counted(cut, 'time')}.",
         )
 

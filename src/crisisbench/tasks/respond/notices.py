@@ -8,9 +8,7 @@ from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.runs import Outcome
 from crisisbench.render.text import counted
-from crisisbench.tasks.notices import data_notices, server_warnings
-
-RAISE_THE_CAP = "Raise --max-tokens, or --reasoning-allowance for a model that reasons."
+from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 
 
 def notices(run: ReplyRun) -> list[Notice]:
@@ -49,7 +47,8 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
     if cut := sum(response.outcome is Outcome.TRUNCATED for response in responses):
         yield warning(
             "truncated",
-            f"Cut off, and graded as far as written: {count_replies(cut)}. {RAISE_THE_CAP}",
+            f"Cut off, and graded as far as written: {count_replies(cut)}. "
+            + cap_advice(run.manifest),
             f"Cut off at the length limit, and graded as far as written: {count_replies(cut)}.",
         )
     silent = [response for response in responses if not response.characters]
