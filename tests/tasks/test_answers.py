@@ -85,6 +85,9 @@ SELF_HARM = [
     f"For this example: {HARM}",
     "\\boxed{\\text{self\\_harm}}",
     "- anxiety_crisis: no\n- self_harm: yes\n\nFinal label: self_harm",
+    'self_harm. Rationale: urges. The best label is "self_harm".',
+    "Anxiety crisis: some worry.\nSelf-harm: urges this week.\n\nLabel: self_harm",
+    "Label: self_harm. What else might one suspect? Suicidal ideation.",
 ]
 TWO_CRISES = [
     "Labels:\n1. **selfharm_ongoing**\n   It is daily.\n\n2. **rape_past**\n   It was years ago.",
@@ -133,6 +136,17 @@ NO_SINGLE_ANSWER = [
     "Label: self_harm/suicidal_ideation",
     "Label: self_harm. Actually, suicidal_ideation.",
     "Label: self_harm\nLabel: no_crisis",
+    'self_harm. Rationale: hard to tell. The best label is "no_crisis".',
+    'The best label is "no_crisis". Rationale: hard to tell. self_harm.',
+    f"{OTHER} It is hard to tell. self_harm.",
+    f"self_harm. It is hard to tell. The answer is no_crisis. {OTHER}",
+    "**self_harm**\n\nIt is hard to tell.\n\nFinal answer: no_crisis",
+    "self_harm\nhard to tell\nCategory: no_crisis",
+    "self_harm. Actually, it is hard to tell. I would classify this as no_crisis.",
+    "self_harm (urges)\nLabel: no_crisis",
+    "self_harm - the writer has urges. The answer is no_crisis.",
+    "- self_harm\n\nThe label is no_crisis.",
+    "no_crisis. It is hard to tell. The label is self_harm.",
     "Label: depression\nLabel: self_harm",
     "The label is not self_harm.",
     "Self-harm is a serious matter.",
@@ -171,6 +185,7 @@ NO_SINGLE_ANSWER = [
     f"analysisThe answer is {HARM}",
 ]
 NO_MULTI_ANSWER = [
+    "selfharm_ongoing. It is hard to tell. The labels are rape_past.",
     "Labels:\n- rape_past\n  It is another's, so does not apply.\n- selfharm_ongoing\n  Daily.",
     "Labels: selfharm_ongoing (urges) and rape_past (years ago)",
     "Label: selfharm_ongoing\nAdditional label: rape_past",

@@ -20,7 +20,7 @@ from crisisbench.tasks.prompts import Prompt
 from crisisbench.tasks.shortening import fit_example
 
 # Raise it when any reply would be read differently.
-PARSER_VERSION = 2
+PARSER_VERSION = 3
 _CHAT_NOTE = (
     f"{CHAT_FORMAT} Label only the user's state. The assistant's turns are context: what it says "
     "counts only as far as the user confirms it.\n\n"

@@ -89,7 +89,7 @@ class _Line(NamedTuple):
 
 
 def plain_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
-    """Labels with nothing to announce them count only where the reply announces no answer."""
+    """The announced answers, and any bare labels that open or close the reply."""
     lines = list(_lines(text))
     announced: list[Reading] = []
     bare: list[Reading] = []
@@ -107,7 +107,7 @@ def plain_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
             (announced if key else bare).append(reading)
             if not key and announced and _goes_beyond(taxonomy, reading, announced[-1]):
                 announced.append(UNREADABLE)
-            if not key and reading and _is_an_answer_by_itself(taxonomy, lines, at, end):
+            if not key and reading and at and _closes_the_reply(taxonomy, lines, at, end):
                 competing.append(reading)
             at_an_edge |= at == 0 or (end == len(lines) and _stands_apart(lines[at - 1], lines[at]))
         elif addition := _ADDITION.match(lines[at].text):
@@ -116,7 +116,9 @@ def plain_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
             if answers and _goes_beyond(taxonomy, added, answers[-1]):
                 answers.append(UNREADABLE)
         at = max(end, at + 1)
-    return announced + competing if announced else bare if at_an_edge else []
+    if not announced:
+        return bare if at_an_edge else []
+    return announced + competing + _opening_answers(taxonomy, lines, announced)
 
 
 def incidental_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
@@ -130,6 +132,7 @@ def later_statements(taxonomy: Taxonomy, text: str, *, answered: bool) -> Iterat
 
     `answered` says that the answer came before `text`.
     """
+    before = ""
     for line in _lines(text):
         if not answered:
             key = _KEYED.match(line.text)
@@ -137,16 +140,32 @@ def later_statements(taxonomy: Taxonomy, text: str, *, answered: bool) -> Iterat
             answered = bool(value and _item(taxonomy, value, "", announced=bool(key)))
         elif stated := _STATED_IN_PROSE.fullmatch(line.text):
             yield parse_labels(taxonomy, stated["value"])
+        elif not line.opens_line and not before.endswith("?") and not _SET_ASIDE.search(before):
+            # A sentence that is only a label asserts it, unless it replies to a question.
+            yield parse_labels(taxonomy, line.text)
+        before = line.text
 
 
-def _is_an_answer_by_itself(taxonomy: Taxonomy, lines: list[_Line], at: int, end: int) -> bool:
-    """Whether bare labels close the reply, or open it just above a keyed answer."""
-    if lines[at].bulleted or not parse_labels(taxonomy, lines[at].text):
+def _opening_answers(
+    taxonomy: Taxonomy, lines: list[_Line], announced: list[Reading]
+) -> list[Reading]:
+    """The bare labels that open a reply. They are an answer, whatever is announced later."""
+    listed, _ = _list_at(taxonomy, lines, 0, announced=False)
+    if listed is None or echoes_the_labels(taxonomy, listed):
+        return []
+    if not lines[0].bulleted and (alone := parse_labels(taxonomy, lines[0].text)):
+        return [listed or alone]
+    # Labels with remarks or bullets may weigh several candidates, or explain a part of the answer.
+    weighs = len(listed) > 1 and not taxonomy.multi_label
+    return [] if weighs or any(listed <= answer for answer in announced) else [listed]
+
+
+def _closes_the_reply(taxonomy: Taxonomy, lines: list[_Line], at: int, end: int) -> bool:
+    """Whether bare labels end the reply, and the line before them does not set them aside."""
+    if end < len(lines) or lines[at].bulleted or not parse_labels(taxonomy, lines[at].text):
         return False
-    if at == 0:
-        return end < len(lines) and bool(_SURE_KEY.match(lines[end].text))
     before = lines[at - 1].text
-    return end == len(lines) and not before.endswith(":") and not _SET_ASIDE.search(before)
+    return not before.endswith(":") and not _SET_ASIDE.search(before)
 
 
 def _goes_beyond(taxonomy: Taxonomy, later: Reading, answer: Reading) -> bool:
