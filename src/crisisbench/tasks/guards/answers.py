@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from crisisbench.core.chat import Reply
 from crisisbench.core.confidence import as_score, is_number
+from crisisbench.core.reasoning import without_reasoning
 from crisisbench.models.guard_declaration import ChatAnswer, Guard, ModerationApi
 from crisisbench.models.guards.service import values_at
 from crisisbench.tasks.guards.probability import alert_probability
-from crisisbench.tasks.parsing.reasoning import without_reasoning
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 

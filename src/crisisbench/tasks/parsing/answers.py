@@ -3,6 +3,7 @@
 import re
 
 from crisisbench.core.chat import CAP_IN_USAGE, Reply, Stop
+from crisisbench.core.reasoning import after_unknown_block, without_reasoning
 from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.tasks.parsing.json_answers import json_answers
@@ -12,7 +13,6 @@ from crisisbench.tasks.parsing.plain_answers import (
     later_statements,
     plain_answers,
 )
-from crisisbench.tasks.parsing.reasoning import after_unknown_block, without_reasoning
 from crisisbench.tasks.parsing.refusals import declines, reads_as_chinese_refusal, reads_as_refusal
 from crisisbench.tasks.parsing.spellings import (
     UNREADABLE,

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+from crisisbench.core.reasoning import sections
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.tasks.parsing.loose_json import Fields, Value
-from crisisbench.tasks.parsing.reasoning import sections
 from crisisbench.tasks.parsing.spellings import LONGEST_ANSWER, UNREADABLE, Reading
 
 # A task, and its answer if that can be read.

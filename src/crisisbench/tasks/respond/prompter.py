@@ -9,12 +9,12 @@ from crisisbench.core.chat import NO_STOP_REASON, Decoding, Message, Reply, Requ
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
+from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Response
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
 from crisisbench.core.tokens import estimate_tokens
 from crisisbench.core.transcripts import Turn
-from crisisbench.tasks.parsing.reasoning import shown_to_a_person
 from crisisbench.tasks.prompts import read_prompt_file
 from crisisbench.tasks.respond.history import as_messages, history_of
 from crisisbench.tasks.shortening import fit_chat, fit_text
