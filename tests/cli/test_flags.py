@@ -134,7 +134,14 @@ def test_every_command_sends_two_providers_to_a_gateway_and_says_so(cli, tmp_pat
         done = cli(*command, *gateway)
         assert "each provider's usual key is sent to http://127.0.0.1:1/v1." in done.err
         assert "secret" not in done.out + done.err
-    assert "one key is sent" in cli(*MINI, "-m", claude, "--api-key-env", "KEY").err
+
+
+def test_one_key_is_never_sent_to_two_makers(cli, monkeypatch):
+    command = (*MINI, "-m", "claude-haiku-5-5", "--api-key-env", "KEY")
+    assert "--api-key-env" in cli(*command, status=2).err
+    for variable in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.setenv(variable, "http://127.0.0.1:1")
+    assert "one key is sent" in cli(*command).err
 
 
 def test_each_option_goes_to_the_models_that_it_suits():

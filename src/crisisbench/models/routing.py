@@ -1,7 +1,9 @@
 """Which of a command's models gets each model option. docs/models.md states the rule."""
 
+import os
 from collections.abc import Callable, Sequence
 
+from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.guards.names import guard_named
 from crisisbench.models.identity import without_secrets
@@ -65,7 +67,7 @@ def _provider(name: str, options: ModelOptions) -> str:
 
 
 def _shared_keys(options: ModelOptions, keyed: Sequence[str]) -> str | None:
-    """Says where keys go when several services share one address or one key."""
+    """Say where keys go when services share an address or a key, and refuse to leak one."""
     if len(set(map(_service, keyed))) < 2:
         return None
     models = ", ".join(map(without_secrets, keyed))
@@ -76,11 +78,20 @@ def _shared_keys(options: ModelOptions, keyed: Sequence[str]) -> str | None:
             "If that gateway has a key of its own, name it with --api-key-env."
         )
     if options.api_key_env and not options.base_url:
-        return (
-            f"--api-key-env applies to {models}, so one key is sent to the address of each. "
-            "To keep their keys apart, run them one at a time or in a suite."
-        )
+        if any(map(_goes_to_its_maker, keyed)):
+            raise InputError(
+                f"--api-key-env would send one key to the providers of {models}. Leave it out, so "
+                "that each gets the key in its usual variable, or run them one at a time."
+            )
+        return f"--api-key-env applies to {models}, so one key is sent to the address of each."
     return None
+
+
+def _goes_to_its_maker(name: str) -> bool:
+    """Whether a model is asked at a public API, and not at an address that the user chose."""
+    service, listing = provider_named(provider_of(name)).service, listing_named(name)
+    own_host = service.host and not os.environ.get(service.url_variable or "")
+    return bool(own_host or (listing and listing.base_url))
 
 
 def _service(name: str) -> str:

@@ -58,8 +58,9 @@ def server_warnings(manifest: Manifest) -> Iterator[Notice]:
         replies = counted(manifest.answered_by[model], "reply", "replies")
         text = f"Model mismatch: {replies} came from {model}, not the model asked for."
         yield warning("mismatched", text + (_ALIAS if "gguf" in model.lower() else ""), text)
-    for source in (manifest, *manifest.judges):
-        yield from _serving_notices(source)
+    yield from _serving_notices(manifest)
+    for judge in manifest.judges:
+        yield from _serving_notices(judge)
     asked = [(manifest.deployment, manifest.cut_prompts)]
     asked += [(judge.deployment, judge.cut_prompts) for judge in manifest.judges]
     for deployment, prompts in asked:

@@ -72,10 +72,10 @@ _REFUSES = (
     r"|cannot|must|only|isn.t supported|too large|exceeds|not enabled|unavailable|should be|>"
 )
 _CAP_FIX = "Lower --max-tokens or --reasoning-allowance"
+_NO_SCORES = "Run a guard file that has `based_on: NAME` and `answer: {score: false}`"
 # The first that matches is named, so settings that are mentioned beside others come first.
 _SETTINGS = (
-    (r"logprobs", "token probabilities",
-     "Run a guard file that has `based_on: NAME` and `answer: {score: false}`"),
+    (r"logprobs", "token probabilities", _NO_SCORES),
     (r"on.demand throughput", "id", "Give an inference profile's id, with its region in front"),
     (r"temperature.*top.?p.*both|both.*temperature.*top.?p", "top-p", "Add --top-p none"),
     (r"temperature", "temperature", "Add --temperature none"),
@@ -276,10 +276,11 @@ def _too_long(body: ErrorBody, access: Access) -> Reply | FatalError | None:
 def _wrong_setup(body: ErrorBody, access: Access, summary: str) -> FatalError | None:
     server, status, model = access.server, body.status, access.deployment.model
     if status == 404 and body.says(_NO_UPSTREAM):
+        fewer = "Leave out --constrained, or add --temperature none --top-p none"
         return FatalError(
             f"{server} has no provider of {model} that takes every setting and does not keep the "
-            f"posts {summary}. Check the name and --upstream. Or send fewer settings: leave out "
-            "--constrained, or add --temperature none --top-p none."
+            f"posts {summary}. Check the name and --upstream. Or send fewer settings. "
+            f"{_NO_SCORES if access.deployment.sent.get('logprobs') else fewer}."
         )
     if body.says(_UNKNOWN_MODEL):
         return UnknownModelError(f"{server} has no model named {model}, or none open to this key.")
