@@ -27,6 +27,8 @@ class VoterCard(Record):
     shortened: int
     # Other models that answered in its place, and how often.
     stand_ins: dict[str, int]
+    # Replies by the provider to which a gateway passed them.
+    upstreams: dict[str, int] = Field({}, exclude_if=not_)
     departures: tuple[str, ...]
     cut_prompts: int = Field(0, exclude_if=not_)
 

@@ -85,6 +85,16 @@ def test_a_run_through_a_gateway_records_who_answered(evaluate, cli, fake, monke
     assert routing == [PRIVATE] * 4 + [PRIVATE | {"only": ["deepinfra"]}] * 4
 
 
+def test_a_labelling_records_the_upstream_providers_of_each_voter(cli, fake, tmp_path):
+    choice = {"message": {"content": LABEL}, "finish_reason": "stop"}
+    fake.script = lambda asked: Raw(200, {"choices": [choice], "provider": "Novita"})
+    (tmp_path / "posts.csv").write_text("id,text\n1,A fine day\n2,A long walk\n")
+    served = ("-m", "compatible:a", "-m", "compatible:b", "--base-url", fake.base_url("compatible"))
+    cli("label", tmp_path / "posts.csv", *served, "--out", tmp_path / "out")
+    voters = json.loads((tmp_path / "out" / "card.json").read_text())["voters"]
+    assert [voter["upstreams"] for voter in voters] == [{"Novita": 2}] * 2
+
+
 def test_a_gateway_with_no_fitting_provider_stops_the_run(fake):
     refusal = Raw(404, {"error": {"message": "No endpoints found matching your data policy"}})
     [error] = play(fake, hosted("compatible", fake=fake), [refusal])

@@ -51,6 +51,8 @@ class ModelVote(NamedTuple):
     prompt_cut: bool = False
     # The server's reply was empty, so the next run asks again.
     empty: bool = False
+    # The provider to which a gateway passed the request.
+    upstream: str | None = None
 
 
 # One voter's, lined up with a chunk's posts.

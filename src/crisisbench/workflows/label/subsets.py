@@ -216,6 +216,7 @@ def _voter_card(voter: Voter, votes: Counter[ModelVote]) -> VoterCard:
         outcomes=outcomes,
         shortened=sum(times for vote, times in votes.items() if vote.shortened),
         stand_ins=dict(stand_ins),
+        upstreams=Counter(vote.upstream for vote in votes.elements() if vote.upstream),
         cut_prompts=sum(times for vote, times in votes.items() if vote.prompt_cut),
         departures=voter.deployment.departures,
     )

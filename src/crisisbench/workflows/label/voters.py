@@ -80,6 +80,7 @@ class Voter:
             stand_in=min(other_models(self.deployment, [reply]), default=None),
             prompt_cut=reply.prompt_cut,
             empty=reply.stop is Stop.EMPTY,
+            upstream=reply.upstream,
         )
 
 
