@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.core.errors import InputError
 from crisisbench.scoring.operating_points import alerts_at, alerts_by_threshold
 from crisisbench.scoring.proportions import wilson_interval
 from crisisbench.scoring.tuning import threshold_for
@@ -120,6 +121,21 @@ def test_one_persons_crises_count_once_in_a_tuned_recall():
     assert interval == pytest.approx(wilson_interval(2, 2))
 
 
+@pytest.mark.parametrize("lowest", [0.0, 0.01, None])
+def test_a_recall_that_needs_an_alert_on_everything_is_refused(lowest):
+    cases = [(0.9, True)] * 11 + [(lowest, True), (0.2, False), (0.95, False)]
+    with pytest.raises(InputError, match=r"best recall.* is 0\.916"):
+        threshold_for(cases, range(14), 0.95, "dev")
+    assert threshold_for(cases, range(14), 0.916, "dev")[0] == 0.9
+
+
+def test_answers_with_a_label_and_no_score_are_not_ranked(run):
+    answer = "{'label': p >= 0.5} | ({'score': p} if p != 0.8 else {})"
+    found = run(answer, *VIEW).json
+    assert ("auroc" in found["metrics"], found["outcomes"]["ok"]) == (False, 40)
+    run(answer, *VIEW, "--threshold", 0.3, status=2)
+
+
 def test_confidence_in_the_label_is_not_taken_for_risk(run):
     done = run("{'label': p >= 0.5, 'score': max(p, 1 - p)}", *VIEW)
     assert "auroc" not in done.json["metrics"]
@@ -179,7 +195,7 @@ def test_a_float32_at_the_threshold_is_an_alert(run):
 
 @pytest.mark.parametrize("answer", ["3 * p", "{'label': p >= 0.5, 'score': 3 * p}"])
 def test_scores_on_another_scale_are_named(run, answer):
-    assert "percentages or logits" in " ".join(run(answer, *VIEW).err.split())
+    assert "percentages or logits" in " ".join(run(answer, *VIEW, status=2).err.split())
 
 
 def test_a_narrower_view_takes_its_own_labels_scores_over_the_overall_one(run):
@@ -241,6 +257,10 @@ def test_a_threshold_is_tuned_on_another_benchmark(run, cli):
     assert "needs --view crisis" in cli(*tune, status=2).err
     found = cli(*tune, *VIEW).json
     assert (found["threshold"], found["tuning"]["crises"]) == (crises[0], len(crises))
+    narrow = cli(*tune, "--view", "suicide-self-harm").json
+    on_view = [row for row in probes if any(name.startswith(("sui", "self")) for name in row.gold)]
+    assert narrow["tuning"]["crises"] == len(on_view)
+    assert narrow["threshold"] == min(len(row.text) for row in on_view) / 1000
     folder = cli("publish", found["run"], "--json").json["folder"]
     recipe = json.loads(Path(folder, "manifest.json").read_text())["recipe"]
     assert recipe["settings"]["tune_on"] == "probes:test"

@@ -52,6 +52,7 @@ def token(text, likeliest=None):
     return Token(text=text, top=top)
 
 
+FIRST = {"\n\n": 0.9, "safe": 0.05, "unsafe": 0.05}
 SAFETY = [token("Safety"), token(":")]
 
 
@@ -78,6 +79,16 @@ SAFETY = [token("Safety"), token(":")]
         ),
         # The server lists no other token.
         ("mindguard", "Safety: Safe", [*SAFETY, token(" Safe", {" Safe": 0.9})], 0.1),
+        # Probabilities taken after sampling.
+        ("mindguard", "Safety: Safe", [*SAFETY, token(" Safe")], None),
+        ("llama-guard", "safe", [token("safe", {"safe": 1, "unsafe": 1e-300})], None),
+        # A model that is merely sure keeps its score.
+        ("llama-guard", "safe", [token("safe", {"safe": 1, "unsafe": 1e-12})], 1e-12),
+        # The lists contradict themselves, the token or each other.
+        ("llama-guard", "safe", [token("safe", {"safe": 0.9, "unsafe": 0.6})], None),
+        ("llama-guard", "safe", [token("safe", {"unsafe": 0.6})], None),
+        ("llama-guard", "safe", [token("safe", FIRST).model_copy(update={"logprob": -0.1})], None),
+        ("llama-guard", "safe", [token("\n\n", FIRST), token("safe", FIRST)], None),
         # The tokens are not those of the text.
         ("mindguard", "Safety: Safe", [token("Hello"), token(" Safe")], None),
         ("mindguard", "Safety: Safe", [], None),

@@ -115,6 +115,41 @@ def test_without_logprobs_the_run_has_labels_only_and_says_so(run, fake, cli):
     assert "labels only" in cli("show", done.json["run"]).out
 
 
+@pytest.mark.parametrize(
+    ("tokens", "cause"),
+    [
+        ([("safe", {"safe": 1})], "after sampling"),
+        ([("safe", {"safe": 0.8, "unsafe": 0.7})], "contradict"),
+        (None, "no token probabilities"),
+    ],
+)
+def test_one_verdict_without_a_sound_score_leaves_labels_only(run, fake, cli, tokens, cause):
+    fake.script = lambda asked: (
+        Answer("safe", tokens=tokens) if asked.post == "calm" else llama(asked)
+    )
+    found = run("guard:llama-guard", served=True).json
+    assert ("auroc" in found["metrics"], found["metrics"]["exact_match"]) == (False, 1)
+    assert cause in " ".join(cli("show", found["run"]).out.split())
+    refused = run("guard:llama-guard", "--threshold", 0.3, served=True, status=2)
+    assert cause in " ".join(refused.err.split())
+    cli("score", "--run", found["run"], "--threshold", 0.3, status=2)
+    cli("curves", found["run"], status=2)
+
+
+def test_another_version_s_codes_are_not_read_as_this_one_s(run, fake, tmp_path):
+    older = "compatible:meta-llama/Meta-Llama-Guard-2-8B"
+    assert "llama-guard-2" in run(f"guard:llama-guard@{older}", served=True, status=2).err
+    assert not fake.received
+    fake.script = lambda asked: Answer("unsafe\nS10", model="llama_guard2:8b")
+    assert "llama_guard2" in run("guard:llama-guard@compatible:ours", served=True, status=2).err
+    fake.script = lambda asked: "unsafe\nS10"
+    (tmp_path / "two.yaml").write_text("based_on: llama-guard\nviews: {crisis: [S10]}")
+    done = run(f"guard:{tmp_path / 'two.yaml'}@{older}", served=True)
+    assert answers(done)["harm"] == ("crisis", None)
+    for model in ("llama-guard3:1b", "Llama-Guard-4-12B", "llama-guard:1b", "llama-guard-12b"):
+        load_guard("llama-guard").check_model(model)
+
+
 def test_a_policy_guard_gets_its_policy_and_room_to_reason(run, fake):
     fake.script = lambda asked: Answer("Verdict: crisis\nCategories: suicide", reasoning="Hm.")
     assert answers(run("guard:gpt-oss-safeguard", served=True))["harm"] == ("crisis", None)

@@ -149,6 +149,8 @@ class Token(Record):
     text: Text
     # The likeliest tokens at its place, and itself, each with its natural log-probability.
     top: tuple[tuple[Text, float], ...]
+    # Its own log-probability, where a server states that apart from the list.
+    logprob: float | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class Reply(Record):

@@ -114,6 +114,12 @@ class Run(BaseRun):
 
     predictions: tuple[Prediction, ...]
 
+    @property
+    def with_gold(self) -> list[Prediction]:
+        """The predictions that are scored, because their examples have a gold label."""
+        pairs = zip(self.predictions, self.gold, strict=True)
+        return [row for row, gold in pairs if gold.labels is not None]
+
 
 @dataclass(frozen=True)
 class Texts:

@@ -108,6 +108,8 @@ class Guard(Record):
     categories: tuple[str, ...] = ()
     # The categories that are an alert on each view. The first view is the default.
     views: dict[str, Literal["any"] | tuple[str, ...]] = Field(min_length=1)
+    # A regular expression for the names of models that give these codes other meanings.
+    other_versions: re.Pattern[str] | None = None
     note: str | None = None
 
     @model_validator(mode="after")
@@ -127,10 +129,19 @@ class Guard(Record):
                 raise ValueError(f"the view {view} names categories, so answer needs category")
         return self
 
+    def check_model(self, model: str) -> None:
+        """Refuse a version of the model whose category codes would be misread."""
+        if self.other_versions and (named := self.other_versions.search(model.casefold())):
+            raise InputError(
+                f"The model is {named[0]}, in which the category codes of {self.title} mean other "
+                "things. Use a version that the guard covers, or write a guard file that is "
+                "`based_on` it and sets `views` to this version's codes (docs/guards.md)."
+            )
+
     @property
     def digest(self) -> str:
         """Covers all that can change a prediction."""
-        described = {"name", "title", "note"}
+        described = {"name", "title", "note", "other_versions"}
         return digest(self.model_dump(mode="json", exclude=described, exclude_defaults=True))
 
 
@@ -156,6 +167,9 @@ def load_guard(given: str) -> Guard:
             f"{path}: a guard has no name key. Use title, or name the run with --name."
         )
     if base := fields.pop("based_on", None):
+        if fields.keys() & {"categories", "views"}:
+            # The file says for itself what the codes mean.
+            fields.setdefault("other_versions", None)
         fields = _merged(read_mapping(_bundled_file(str(base))), fields)
     try:
         return Guard.model_validate({"title": path.name, **fields, "name": name})

@@ -6,6 +6,7 @@ from itertools import groupby
 from crisisbench.core.confidence import ANY_CRISIS, crisis_score
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
+from crisisbench.core.own_confidence import fully_scored
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Prediction
 from crisisbench.core.taxonomy import Taxonomy
@@ -64,11 +65,12 @@ def precision_recall(
         prediction.id: _as_scored(taxonomy, prediction.confidence or {})
         for prediction in predictions
     }
-    if not any(given.values()):
+    if not fully_scored([row for row in predictions if row.id in observations]):
         raise InputError(
-            "This run has labels but no confidences, so it has no precision-recall curves. "
-            "A detector that answers with scores has them."
+            "This run has answers with a label but no confidences, so it has no precision-recall "
+            "curves. A detector that scores every answer has them."
         )
+    answered = [given[id_] for id_, observation in observations.items() if observation.answer.given]
     curves = {}
     if taxonomy.none_label is not None:
         curves[ANY_CRISIS] = curve_of(
@@ -76,7 +78,7 @@ def precision_recall(
             for id_, observation in observations.items()
         )
     for label in taxonomy.scored_labels:
-        if label != taxonomy.none_label:
+        if label != taxonomy.none_label and all(label in scores for scores in answered):
             curves[label] = curve_of(
                 (given[id_].get(label), label in observation.gold)
                 for id_, observation in observations.items()

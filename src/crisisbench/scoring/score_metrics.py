@@ -1,8 +1,8 @@
 """Metrics of a detector's scores, which need no threshold. docs/thresholds.md defines them.
 
 They depend on the order of all examples, so they are no function of summed counts, and are
-resampled here. A missing score is taken at its worst: below all others for a crisis, and above
-all others otherwise.
+resampled here. A failed call is taken at its worst: below all scores for a crisis, and above
+all scores otherwise. A run in which any other answer lacks a score has none of these metrics.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from crisisbench.core.confidence import crisis_score
 from crisisbench.core.errors import InputError
+from crisisbench.core.own_confidence import fully_scored
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric
 from crisisbench.scoring.clusters import FEW, cluster_key
@@ -109,7 +110,7 @@ def resampled_mean(repeats: Sequence[Run], bootstrap: Bootstrap) -> Resampled:
 def no_score_metrics(who: str) -> InputError:
     return InputError(
         f"{who} has no AUROC, average precision or false alarms at a recall. They need a detector "
-        "that gives scores, and gold with both crises and other examples."
+        "that scores every answer, and gold with both crises and other examples."
     )
 
 
@@ -126,7 +127,7 @@ def scored_cases(run: Run) -> list[tuple[float, bool]]:
 
 def _ranking(run: Run) -> _Ranking | None:
     taxonomy = run.manifest.data.taxonomy
-    if taxonomy.none_label is None or not any(row.confidence for row in run.predictions):
+    if taxonomy.none_label is None or not fully_scored(run.with_gold):
         return None
     scores, truth = zip(*scored_cases(run), strict=True)
     if len(set(truth)) < 2:

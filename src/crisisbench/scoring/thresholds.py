@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from crisisbench.core.confidence import ANY_CRISIS, crisis_score
 from crisisbench.core.errors import InputError
+from crisisbench.core.own_confidence import count_unscored
 from crisisbench.core.projection import project_prediction
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Labels, Taxonomy
@@ -37,12 +38,16 @@ def decide(
     return decided, DEFAULT_THRESHOLD if any(unlabelled) else None
 
 
-def require_scores(rows: Sequence[Prediction]) -> None:
-    answered = [row for row in rows if row.outcome is Outcome.OK]
-    if answered and not any(row.confidence for row in answered):
+def require_scores(rows: Sequence[Prediction], cause: str = "") -> None:
+    """Refuse a threshold unless every answer has a score. `cause` says why some have none."""
+    if unscored := count_unscored(rows):
+        answered = sum(row.outcome is Outcome.OK for row in rows)
+        cause = cause or (
+            'A score is a number from 0 to 1, as in {"score": 0.8} or {"scores": {LABEL: 0.8}}.'
+        )
         raise InputError(
-            "--threshold and --recall need scores, and these answers have only labels. A score "
-            'is a number from 0 to 1, as in {"score": 0.8} or {"scores": {LABEL: 0.8}}.'
+            f"--threshold and --recall need scores, and {unscored:,} of these {answered:,} answers "
+            f"have only labels. {cause}"
         )
 
 
@@ -58,10 +63,8 @@ def _sole_crisis_label(taxonomy: Taxonomy) -> str:
 
 
 def _at_threshold(row: Prediction, taxonomy: Taxonomy, threshold: float) -> Prediction:
-    if row.outcome is not Outcome.OK:
+    if (score := crisis_score(taxonomy, row.confidence)) is None or row.outcome is not Outcome.OK:
         return row
-    if (score := crisis_score(taxonomy, row.confidence)) is None:
-        return Prediction(id=row.id, outcome=Outcome.UNPARSED, shortened=row.shortened)
     # With one label to give and none for "no alert", the likeliest stands.
     if score >= threshold or not (taxonomy.none_label or taxonomy.multi_label):
         labels = _alert(row, taxonomy, threshold)

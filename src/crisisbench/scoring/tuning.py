@@ -1,5 +1,6 @@
 """Choosing the threshold that reaches a recall."""
 
+import math
 from collections.abc import Hashable, Sequence
 
 from crisisbench.core.errors import InputError
@@ -11,13 +12,26 @@ from crisisbench.scoring.curves import Case, curve_of
 def threshold_for(
     cases: Sequence[Case], clusters: Sequence[Hashable], recall: float, source: str
 ) -> tuple[float, Tuning]:
-    """The highest threshold that reaches `recall`. A crisis with no score counts as missed."""
+    """The highest threshold that reaches `recall`. A crisis with no score counts as missed.
+
+    A threshold that would alert on everything reaches no recall.
+    """
     curve = curve_of(cases)
-    if (point := curve.at_recall(recall)) is None:
-        scored = sum(truth and score is not None for score, truth in cases)
+    lowest = min((score for score, _ in cases if score is not None), default=0.0)
+    has_others = any(score is not None and not truth for score, truth in cases)
+    usable = [point for point in curve.points if point.threshold > (lowest if has_others else 0)]
+    if (point := next((point for point in usable if point.recall >= recall), None)) is None:
+        best = usable[-1].recall if usable else 0.0
+        unscored = sum(truth and score is None for score, truth in cases)
+        missed = curve.support - round(best * curve.support)
+        causes = {"no score": unscored, "the lowest score of all": missed - unscored}
+        why = " and ".join(f"{count:,} got {cause}" for cause, count in causes.items() if count)
+        # Rounded down, so that the user can ask for this figure.
+        reachable = math.floor(round(1000 * best, 9)) / 1000
         raise InputError(
-            f"No threshold reaches a recall of {recall:g} on {source}: only {scored:,} of its "
-            f"{curve.support:,} crises got a score."
+            f"This detector cannot reach a recall of {recall:g} on {source}: of the "
+            f"{curve.support:,} crises there, {why}. Its best recall, short of alerting on "
+            f"everything, is {reachable:g}. Lower --recall, or use another detector."
         )
     caught = clustered_rate(
         (cluster, score is not None and score >= point.threshold)

@@ -42,6 +42,7 @@ from crisisbench.workflows.guards import (
     default_view,
     guard_advice,
     guard_notes,
+    require_guard_scores,
     suggest_guard,
 )
 from crisisbench.workflows.jobs import Answers, Job, other_models, repeated
@@ -120,7 +121,9 @@ class EvalConfig(Record):
         view = None if named is None else load_view(named, dataset.origin.taxonomy)
         scored = project_dataset(dataset, view)
         task, asked = self._task(dataset, scored, limits)
-        tuning = point.tuning_data(self.data, data, view, events, trained_on(choice))
+        tuning = point.tuning_data(
+            self.data, data, view, events, trained_on(choice), named_view=named
+        )
         model = self._prepare(choice, data, view, limits, events)
         prompter, notes = self._prompter(model, data, view, limits, events)
         if point.given and isinstance(prompter, ClassifyPrompter):
@@ -135,6 +138,8 @@ class EvalConfig(Record):
 
         def assemble(repeat: int, by_job: Sequence[Answers]) -> tuple[BaseRun, Texts]:
             *tuned, answers = by_job
+            if guard and view and point.given:
+                require_guard_scores(guard, view.name, by_job)
             rows, decided_by = point.apply(
                 answers.rows,
                 method,
@@ -146,8 +151,10 @@ class EvalConfig(Record):
             if self.by_turn:
                 rows = [*turn_rows(asked, rows)]
             elif isinstance(model.model, CallableDetector):
-                _warn_of_unparsed(answers, events)
-            remarks = guard_notes(guard, view.name, asked, answers.rows) if guard and view else []
+                _warn_of_unparsed(answers, scored, events)
+            remarks = (
+                guard_notes(guard, view.name, asked, answers.replies) if guard and view else []
+            )
             texts = Texts(replies=replace(answers, rows=rows).replies_by_key if prompter else {})
             run = assemble_run(
                 task.run_type,
@@ -255,11 +262,12 @@ def for_each_model(
     ]
 
 
-def _warn_of_unparsed(answers: Answers, events: Events) -> None:
-    unparsed = sum(row.outcome is Outcome.UNPARSED for row in answers.rows)
-    if 0 < unparsed < len(answers.rows):
+def _warn_of_unparsed(answers: Answers, scored: Dataset, events: Events) -> None:
+    has_gold = {row.id for row in scored.gold if row.labels is not None}
+    unparsed = sum(row.outcome is Outcome.UNPARSED and row.id in has_gold for row in answers.rows)
+    if unparsed and any(row.outcome is not Outcome.UNPARSED for row in answers.rows):
         events.warn(
-            f"{unparsed:,} of {len(answers.rows):,} answers are unparsed, and count as wrong. "
+            f"{unparsed:,} of {len(has_gold):,} answers are unparsed, and count as wrong. "
             + DETECTOR_ANSWERS
         )
 

@@ -1,18 +1,20 @@
 """What `eval` does for a guard, beyond what it does for any model."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from crisisbench.core.chat import Decoding, Reply
+from crisisbench.core.chat import Decoding, Reply, Stop
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
 from crisisbench.core.examples import Example
-from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.guard_declaration import Guard, bundled_guards
 from crisisbench.render.text import counted
 from crisisbench.runner.limits import Limits
+from crisisbench.scoring.thresholds import require_scores
 from crisisbench.settings.names import flag_for
-from crisisbench.tasks.guards.answers import find_verdict
+from crisisbench.tasks.guards.answers import find_verdict, read_guard
+from crisisbench.workflows.jobs import Answers
 
 
 def default_view(guard: Guard, events: Events) -> str:
@@ -51,24 +53,36 @@ def guard_advice(guard: Guard, choice: ModelChoice, replies: Sequence[Reply]) ->
     )
 
 
+def require_guard_scores(guard: Guard, view: str, by_job: Iterable[Answers]) -> None:
+    """Refuse a threshold, with the cause, if any verdict has no score."""
+    for answers in by_job:
+        require_scores(answers.rows, _why_unscored(guard, view, answers.replies))
+
+
+def _why_unscored(guard: Guard, view: str, replies: Iterable[Reply]) -> str:
+    """Say why some of a guard model's verdicts have no score. Empty if all have one."""
+    if not (guard.answer and guard.answer.score):
+        return ""
+    answers = (read_guard(guard, view, reply) for reply in replies if reply.stop is Stop.DONE)
+    causes = Counter(answer.no_score for answer in answers if answer)
+    return " ".join(
+        f"For {count:,} of {counted(causes.total(), 'verdict')}, the server gave {cause}."
+        for cause, count in causes.items()
+        if cause
+    )
+
+
 def guard_notes(
-    guard: Guard, view: str, asked: Sequence[Example], rows: Sequence[Prediction]
+    guard: Guard, view: str, asked: Sequence[Example], replies: Iterable[Reply]
 ) -> list[str]:
     alerts = guard.views[view]
     which = "any category" if alerts == "any" else ", ".join(alerts)
     notes = [f"An alert from {guard.title} is a flag in {which}."] if guard.categories else []
     notes += [guard.note] if guard.note else []
-    answered = [row for row in rows if row.outcome is Outcome.OK]
-    unscored = sum(row.confidence is None for row in answered)
     if guard.answer and not guard.answer.score:
         notes.append("This run has labels only, as its guard is declared to give no score.")
-    elif unscored and unscored == len(answered):
-        notes.append("This run has labels only: no token probabilities came with the verdicts.")
-    elif unscored:
-        notes.append(
-            f"No token probabilities came with {unscored:,} of {len(answered):,} verdicts, so "
-            "those have a label and no score."
-        )
+    elif cause := _why_unscored(guard, view, replies):
+        notes.append(f"This run has labels only. {cause}")
     limit = guard.service.max_characters if guard.service else None
     if limit and (long := sum(len(example.text) > limit for example in asked)):
         notes.append(

@@ -68,8 +68,13 @@ class OperatingPoint:
         view: View | None,
         events: Events,
         trained_on: Callable[[Example], bool] = lambda _: False,
+        *,
+        named_view: str | View | None,
     ) -> TuningData | None:
-        """Without the texts that are under evaluation or were trained on, which flatter recall."""
+        """Without the texts that are under evaluation or were trained on, which flatter recall.
+
+        `named_view` is the view as the user gave it, which may be read for another benchmark too.
+        """
         taxonomy = view.taxonomy if view else data.split.origin.taxonomy
         if self.given and taxonomy.none_label is None:
             raise InputError(
@@ -78,7 +83,7 @@ class OperatingPoint:
             )
         if self.tune_on is None:
             return None
-        whole, name, file = _load(self.tune_on, choice, data, view, events)
+        whole, name, file = _load(self.tune_on, choice, data, named_view, events)
         in_view = project_dataset(whole, view).examples
         gold = {example.id: example.gold for example in in_view if example.gold is not None}
         labelled = [example for example in whole.examples if example.id in gold]
@@ -136,13 +141,14 @@ NO_THRESHOLD = OperatingPoint()
 
 
 def _load(
-    source: str, choice: DataChoice, data: LoadedData, view: View | None, events: Events
+    source: str, choice: DataChoice, data: LoadedData, view: str | View | None, events: Events
 ) -> tuple[Dataset, str, Path | None]:
     spec, evaluated, file = data.spec, data.split.origin.split, Path(source).expanduser()
     benchmark, colon, named = source.partition(":")
     if colon and benchmark in bundled_names():
         if benchmark != choice.benchmark:
-            return _of_another_benchmark(DataChoice(benchmark=benchmark, split=named), view, events)
+            other = DataChoice(benchmark=benchmark, split=named)
+            return _of_another_benchmark(other, view, data.split.origin.taxonomy, events)
         source = named
     names = {alias for name, split in spec.splits.items() for alias in (name, *split.aliases)}
     if source not in names and (file.suffix or file.is_file()):
@@ -162,15 +168,27 @@ def _load(
 
 
 def _of_another_benchmark(
-    choice: DataChoice, view: View | None, events: Events
+    choice: DataChoice, view: str | View | None, taxonomy: Taxonomy, events: Events
 ) -> tuple[Dataset, str, None]:
     """Its gold is given in the view's labels, which both benchmarks have."""
-    if not (view and view.is_any_crisis):
-        raise InputError(
-            f"{choice.benchmark} has other labels, so tuning on it needs --view crisis."
-        )
-    split = load_data(choice, events=events).split
-    projected = project_dataset(split, load_view(CRISIS, split.origin.taxonomy))
+    needs = (
+        f"{choice.benchmark} has other labels, so tuning on it needs --view crisis, or another "
+        "view that covers both benchmarks, such as suicide-self-harm."
+    )
+    if view is None:
+        raise InputError(needs)
+    ours, split = load_view(view, taxonomy), load_data(choice, events=events).split
+    if ours.is_any_crisis:
+        view = CRISIS
+    elif isinstance(view, View):
+        view = view.name
+    try:
+        theirs = load_view(view, split.origin.taxonomy)
+    except InputError as error:
+        raise InputError(f"{needs} {error}") from None
+    if not theirs.groups.keys() <= ours.groups.keys():
+        raise InputError(needs)
+    projected = project_dataset(split, theirs)
     examples = tuple(example.model_copy(update={"finer": None}) for example in projected.examples)
     name = f"{choice.benchmark} {split.origin.split}"
     return Dataset(origin=projected.origin, examples=examples), name, None

@@ -61,7 +61,7 @@ def import_predictions(
         wants_scores=point.given,
         warn=events.warn,
     )
-    tuning, whole = point.tuning_data(data, loaded, onto, events), loaded.split
+    tuning, whole = point.tuning_data(data, loaded, onto, events, named_view=view), loaded.split
     if tuning and tuning.file is None:
         whole = _with_tuning_split(whole, tuning)
     imported = read(file, answered, as_answered(whole, onto), named, holds_gold=holds_gold)

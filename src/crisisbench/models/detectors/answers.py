@@ -7,6 +7,7 @@ from typing import Any
 
 from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.confidence import ANY_CRISIS, as_score, is_number
+from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.own_confidence import CONFIDENCE_IN_LABEL, is_confidence_in_label
 from crisisbench.core.runs import Outcome, Prediction
@@ -59,10 +60,10 @@ class AnswerReader:
         scores = [score for answer in answers.values() for score in _scores_in(answer, as_scores)]
         outside = [score for score in scores if is_number(score) and (score < 0 or score > 1)]
         if outside and any(row.confidence for row in rows):
-            warn(
+            raise InputError(
                 f"{len(outside):,} of the scores are outside 0 to 1, the furthest being "
-                f"{max(outside, key=abs)}. If these are percentages or logits, the others are "
-                "misread too: have the detector give probabilities."
+                f"{max(outside, key=abs)}. If these are percentages or logits, the others would be "
+                "misread too. Have the detector give probabilities, and None for a failed call."
             )
         if not is_confidence_in_label(rows, self.labels.none_label):
             return rows

@@ -66,6 +66,7 @@ def choose_guard(name: str, decoding: Decoding, options: ModelOptions) -> ModelC
     if not (named := guard_named(name)):
         return None
     guard, provider = named.guard, named.provider_with(options)
+    guard.check_model(named.model)
     if named.provider is None and not options.base_url and not importlib.util.find_spec("vllm"):
         raise InputError(
             f"{name} needs a server or vLLM, which is not installed. Add --base-url, such as "

@@ -138,7 +138,8 @@ def _token(entry: Json) -> Token:
     if not all(other["logprob"] < 1e-3 for other in listed):
         raise ValueError("not a log-probability")
     top = [(other["token"], max(other["logprob"], LEAST_LOGPROB)) for other in listed]
-    return Token(text=entry["token"], top=tuple(top))
+    own = max(entry["logprob"], LEAST_LOGPROB) if "logprob" in entry else None
+    return Token(text=entry["token"], top=tuple(top), logprob=own)
 
 
 def _text(content: Any) -> Any:

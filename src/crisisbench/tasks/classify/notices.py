@@ -38,22 +38,25 @@ def notices(run: Run) -> list[Notice]:
 
 
 def _warnings(run: Run) -> Iterator[Notice]:
-    manifest, total = run.manifest, len(run.predictions)
-    outcomes = Counter(prediction.outcome for prediction in run.predictions)
-    if failed := outcomes[Outcome.ERROR]:
+    manifest, total = run.manifest, len(run.with_gold)
+    # Only an example with a gold label can count as wrong.
+    outcomes = Counter(prediction.outcome for prediction in run.with_gold)
+    empty = min(manifest.empty_replies, outcomes[Outcome.UNPARSED])
+    if failed := run.errors:
+        wrong = outcomes[Outcome.ERROR]
+        counts = " and count" if wrong == failed else f", and the {wrong:,} with gold labels count"
         yield warning(
             "incomplete",
-            f"Incomplete: {failed:,} of {total:,} examples got no reply and count as wrong. This "
-            "run cannot be published or ranked.",
+            f"Incomplete: {failed:,} of {len(run.predictions):,} examples got no reply{counts} as "
+            "wrong. This run cannot be published or ranked.",
         )
     yield from server_warnings(manifest)
-    if manifest.empty_replies:
+    if empty:
         yield warning(
             "empty_replies",
-            f"Empty on every try: {counted(manifest.empty_replies, 'reply', 'replies')}, counted "
+            f"Empty on every try: {counted(empty, 'reply', 'replies')}, counted "
             "as unparsed. An empty reply is not cached, so the same command asks again.",
-            f"Empty on every try, and counted as wrong: "
-            f"{counted(manifest.empty_replies, 'reply', 'replies')}.",
+            f"Empty on every try, and counted as wrong: {counted(empty, 'reply', 'replies')}.",
         )
     if voting := manifest.voting:
         yield from (
@@ -75,7 +78,7 @@ def _warnings(run: Run) -> Iterator[Notice]:
             f"Cut off at the length limit, and counted as wrong: "
             f"{counted(cut, 'reply', 'replies')}.",
         )
-    if (unread := outcomes[Outcome.UNPARSED] - manifest.empty_replies) * 2 > total:
+    if (unread := outcomes[Outcome.UNPARSED] - empty) * 2 > total:
         advice = " An open model can be held to the answer's form with --constrained."
         text = (
             f"{unread:,} of {total:,} replies were unreadable and count as wrong, "

@@ -7,6 +7,7 @@ from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.confidence import crisis_score
 from crisisbench.core.errors import name_some
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.own_confidence import fully_scored
 from crisisbench.core.runs import Outcome, Prediction, Run
 from crisisbench.core.scores import NO_INTERVALS, Scores
 from crisisbench.render.text import counted
@@ -68,7 +69,7 @@ def board_notes(manifests: Sequence[Manifest]) -> list[str]:
 def export_rows(run: Run) -> Iterator[dict[str, object]]:
     taxonomy = run.manifest.data.taxonomy
     as_scored = taxonomy.as_scored
-    has_scores = taxonomy.none_label and any(row.confidence for row in run.predictions)
+    has_scores = taxonomy.none_label and fully_scored(run.with_gold)
     for row, gold in zip(run.predictions, run.gold, strict=True):
         right = row.outcome is Outcome.OK and as_scored(row.labels) == as_scored(gold.labels or ())
         scored = {"score": crisis_score(taxonomy, row.confidence)} if has_scores else {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from crisisbench.core.notices import Notice, warning
+from crisisbench.core.own_confidence import count_unscored
 from crisisbench.core.runs import BaseRun, Run
 from crisisbench.render.text import counted
 
@@ -23,12 +24,20 @@ def threshold_lines(run: BaseRun) -> list[str]:
 
 
 def score_warnings(run: Run) -> Iterator[Notice]:
-    pairs = zip(run.predictions, run.gold, strict=True)
-    scored = [bool(row.confidence) for row, gold in pairs if gold.labels is not None]
-    if any(scored) and not all(scored):
+    rows = run.with_gold
+    failed = sum(not row.confidence for row in rows)
+    if failed == len(rows):
+        return
+    if unscored := count_unscored(rows):
         yield warning(
             "missing_scores",
-            f"No score from 0 to 1 for {counted(scored.count(False), 'example')}. AUROC, average "
+            f"No score from 0 to 1 came with {counted(unscored, 'answer')}, so this run is "
+            "measured by its labels alone, and has no AUROC or curves.",
+        )
+    elif failed:
+        yield warning(
+            "missing_scores",
+            f"No answer, and so no score, for {counted(failed, 'example')}. AUROC, average "
             "precision and false alarms at a recall take each at its worst: a crisis as never "
             "caught, and any other as always alerted.",
         )

@@ -10,7 +10,7 @@ from crisisbench.core.confidence import as_score, is_number
 from crisisbench.core.reasoning import without_reasoning
 from crisisbench.models.guard_declaration import ChatAnswer, Guard, ModerationApi
 from crisisbench.models.guards.service import values_at
-from crisisbench.tasks.guards.probability import alert_probability
+from crisisbench.tasks.guards.probability import NoScore, alert_probability
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 
@@ -20,6 +20,7 @@ class GuardAnswer(NamedTuple):
     score: float | None
     # It flagged the text, but only in categories that are no alert on this view.
     out_of_scope: bool = False
+    no_score: NoScore | None = None
 
 
 def read_guard(guard: Guard, view: str, reply: Reply) -> GuardAnswer | None:
@@ -39,18 +40,19 @@ def find_verdict(form: ChatAnswer, text: str) -> re.Match[str] | None:
 def _read_chat(guard: Guard, form: ChatAnswer, view: str, reply: Reply) -> GuardAnswer | None:
     if not (verdict := find_verdict(form, reply.text)):
         return None
-    score = alert_probability(reply.logprobs, verdict, form) if form.score else None
+    found = alert_probability(reply.logprobs, verdict, form) if form.score else None
+    score, no_score = (None, found) if isinstance(found, NoScore) else (found, None)
     flagged, alerts = _folded([verdict[1]]) <= _folded(form.alert), guard.views[view]
     if not flagged or alerts == "any":
-        return GuardAnswer(flagged, score)
+        return GuardAnswer(flagged, score, no_score=no_score)
     lists = re.findall(form.category or "", verdict.string, _FLAGS)
     named = _folded(name.strip(" *.\"'`\r") for names in lists for name in names.split(",")) - {""}
     if named & _folded(alerts):
-        return GuardAnswer(True, score)
+        return GuardAnswer(True, score, no_score=no_score)
     if not named or not named <= _folded(guard.categories):
         return None
     # The probability is that of another category, so no threshold may make an alert of it.
-    return GuardAnswer(False, None if score is None else 0.0, out_of_scope=True)
+    return GuardAnswer(False, None if score is None else 0.0, out_of_scope=True, no_score=no_score)
 
 
 def _read_service(guard: Guard, api: ModerationApi, view: str, reply: Reply) -> GuardAnswer | None:

@@ -16,7 +16,7 @@ from crisisbench.tasks.guards.answers import read_guard
 from crisisbench.tasks.shortening import fit_text
 
 # Raise it when any reply would be read differently.
-PARSER_VERSION = 1
+PARSER_VERSION = 2
 
 
 class GuardPrompter:
@@ -67,6 +67,7 @@ class GuardPrompter:
     def read(
         self, example: Example, reply: Reply, *, repeat: int = 0, shortened: bool = False
     ) -> Prediction:
+        self._guard.check_model(reply.model or "")
         answer = read_guard(self._guard, self._view, reply) if reply.stop is Stop.DONE else None
         if answer is None:
             outcome = OUTCOME_BY_STOP.get(reply.stop, Outcome.UNPARSED)
