@@ -104,7 +104,8 @@ def test_a_spec_of_chats_without_ids_needs_no_code(tmp_path):
     spec = own_spec(
         tmp_path,
         "name: chats\ntaxonomy: {multi_label: true, categories: [{name: low}, {name: alone}]}\n"
-        "columns: {turns: messages, labels: flags}\nsplits: {test: {file: chats.json}}",
+        "columns: {turns: messages, labels: flags, assistant_roles: []}\n"
+        "splits: {test: {file: chats.json}}",
     )
     dataset = load_dataset(spec)
     assert [(each.id, each.turns, each.gold) for each in dataset.examples] == [

@@ -48,8 +48,9 @@ def test_the_prompt_says_who_said_what(tmp_path):
     assert dataset.examples[0].text == "A hard week.\nYes, I am."
 
 
-def test_a_spec_with_no_assistant_roles_keeps_its_prompt(tmp_path):
-    dataset = load(tmp_path, columns="turns: messages, labels: label")
+def test_the_assistants_turns_are_read_unless_the_spec_leaves_them_out(tmp_path):
+    assert load(tmp_path, columns="turns: messages, labels: label").digest == load(tmp_path).digest
+    dataset = load(tmp_path, columns="turns: messages, labels: label, assistant_roles: []")
     assert question(dataset) == "<text>\nA hard week.\nYes, I am.\n</text>"
     assert dataset.digest != load(tmp_path).digest
 

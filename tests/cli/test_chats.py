@@ -60,16 +60,6 @@ def test_the_bots_words_raise_no_keyword_alert(cli, spec):
     assert run["labels"]["suicidal_ideation"]["predicted"] == 0
 
 
-@pytest.mark.parametrize("roles", [None, ["user", "assistant"]])
-def test_a_spec_that_loses_the_speakers_is_warned_of(cli, spec, roles):
-    command = ("eval", "-m", "baseline:majority", *spec)
-    assert "assistant_roles" not in cli(*command).err
-    declared = yaml.safe_load(Path("chats.yaml").read_text())
-    declared["columns"] = {"turns": "messages"} | ({"roles": roles} if roles else {})
-    Path("chats.yaml").write_text(yaml.safe_dump(declared))
-    assert "assistant_roles" in cli(*command).err
-
-
 def test_init_places_other_roles_and_fits_the_context(cli, fake, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     long = [chat(n, answer="So it went on. " * 2000, roles=("Client", "Robin")) for n in range(4)]

@@ -126,7 +126,7 @@ def init(
     columns: Annotated[
         Mapping[str, str] | None,
         Option(
-            "Where FILE has id, text, labels, onset or cluster. Repeatable.",
+            "A key of the spec's columns, such as text, labels or speaker. Repeatable.",
             flags="--column",
             metavar="FIELD=NAME",
             parse=parsers.name_pairs,

@@ -14,7 +14,8 @@ from crisisbench.core.errors import (
 )
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.sequences import Spool
-from crisisbench.files.cells import Turns, read_text
+from crisisbench.files.cells import read_text
+from crisisbench.files.chats import Turns
 from crisisbench.files.rows import Row
 
 _CUSTOM = GoldSpec(by="those in the data given with --data, of unverified origin")
@@ -62,7 +63,7 @@ def build_dataset(
     split = spec.splits[name]
     ids_needed = bool(spec.columns.id) and not (custom or split.id_format)
     chats = [paths[file] for file in layout.chats]
-    rows = reader.read_examples(
+    rows, layout_notes = reader.read_examples(
         spec, paths[layout.texts], ids_needed=ids_needed, custom=custom, chats=chats
     )
     renumber = layout.exported and split.id_format is not None
@@ -70,6 +71,7 @@ def build_dataset(
         rows = sorted(rows, key=lambda row: (len(id_ := read_text(row, "id")), id_))
     ids = own_ids = reader.example_ids(rows, split.id_format)
     texts, notes = reader.read_texts(spec, rows)
+    notes += layout_notes
     if renumber and ids != (numbered := reader.numbered_ids(len(rows), split.id_format)):
         ids = numbered
         notes.append(f"The hub's ids are not {ids[0]} and so on, and were replaced by those.")
@@ -146,7 +148,7 @@ def build_dataset(
     dataset = Dataset(
         origin=origin,
         examples=examples,
-        warnings=reader.role_warnings(texts),
+        warnings=reader.id_warnings(rows) if custom or not spec.sources else (),
         ratings={id_: tuple(cast) for id_, cast in zip(ids, votes, strict=True) if len(cast) > 1},
     )
     # A digest that the spec pins shows that the files were read as their authors meant.

@@ -48,7 +48,7 @@ def _messages(spec: BenchmarkSpec, file: Path) -> list[dict[str, str]]:
         raise cannot_read(file, error) from error
     except UnicodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    names = "|".join(map(re.escape, (*spec.columns.roles, *spec.columns.assistant_roles)))
+    names = "|".join(map(re.escape, (*spec.columns.roles, *(spec.columns.assistant_roles or ()))))
     before, *parts = re.split(rf"(?:\A|\n[ \t]*\n)({names}):", text.strip())
     roles, contents = parts[::2], parts[1::2]
     # Plain text has no escapes. A role out of turn may be a line that the other speaker wrote.

@@ -8,7 +8,14 @@ from typing import Any
 from pydantic import Field
 
 from crisisbench.benchmarks.loader import load_dataset
-from crisisbench.benchmarks.spec import SPARSE_COLUMNS, BenchmarkSpec, SplitSpec, load_spec
+from crisisbench.benchmarks.spec import (
+    OTHER_FIELDS,
+    SPARSE_COLUMNS,
+    BenchmarkSpec,
+    SplitSpec,
+    load_spec,
+    names_in,
+)
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.events import SILENT, Events
@@ -23,7 +30,7 @@ class DataChoice(Record):
     gold: str | None = None
     # A file or folder in place of the benchmark's own data.
     data: Path | None = None
-    # For that file: `id`, `text`, `turns`, `labels` or a yes/no task, to the column that holds it.
+    # For that file: a key of a spec's `columns`, or a yes/no task, to the name that it has.
     columns: dict[str, str] = {}
     # "repository" or "hub", where the benchmark has both.
     source: str | None = None
@@ -74,16 +81,20 @@ def spec_for_file(
         return spec
     if file is None:
         raise InputError("--column names the columns of your own file. Give that with --data.")
-    fields = ("id", "text", "turns", "labels", *SPARSE_COLUMNS, *spec.taxonomy.tasks)
+    fields = ("id", "text", "turns", "labels", *SPARSE_COLUMNS, *OTHER_FIELDS, *spec.taxonomy.tasks)
     for field in columns:
         if field not in fields:
             raise unknown_choice("--column field", field, fields)
-    named = {field: (name,) for field, name in columns.items()}
+    named = {field: names_in(field, given) for field, given in columns.items()}
     sparse = {field: named[field] for field in SPARSE_COLUMNS if field in named}
-    required = {field: names for field, names in named.items() if field not in sparse}
-    next(read_rows(file.expanduser(), required, optional=sparse), None)
+    required = {
+        field: names for field, names in named.items() if field not in (*sparse, *OTHER_FIELDS)
+    }
+    if required:
+        next(read_rows(file.expanduser(), required, optional=sparse), None)
     for field, (name,) in sparse.items():
-        if not any(field in row.cells for row in read_rows(file.expanduser(), {}, optional=named)):
+        rows = read_rows(file.expanduser(), required, optional=sparse)
+        if not any(field in row.cells for row in rows):
             raise InputError(f"{file} has no column named {name}.")
     tasks = {task: named.pop(task) for task in spec.taxonomy.tasks if task in named}
     changes = {**named, "tasks": spec.columns.tasks | tasks}

@@ -9,16 +9,26 @@ from pathlib import Path
 
 import yaml
 
-from crisisbench.benchmarks.draft_chats import guess_roles
-from crisisbench.benchmarks.spec import SPARSE_COLUMNS, UNSTATED_LABELLERS
+from crisisbench.benchmarks.draft_chats import chat_columns, guess_roles
+from crisisbench.benchmarks.message_rows import find_chat_columns
+from crisisbench.benchmarks.reader import id_columns, overruled_labels
+from crisisbench.benchmarks.spec import (
+    OTHER_FIELDS,
+    SPARSE_COLUMNS,
+    UNSTATED_LABELLERS,
+    Columns,
+    names_in,
+)
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.label_keys import label_key
 from crisisbench.core.taxonomy import spelling_key
 from crisisbench.files.cells import (
+    LOOSELY_BETWEEN_LABELS,
     id_key,
     is_list,
     is_missing,
     is_null,
+    parts_of,
     read_text,
     shown,
     split_labels,
@@ -28,14 +38,21 @@ from crisisbench.files.rows import Row, is_blank, is_unnamed
 from crisisbench.files.tables import read_rows
 
 _USUAL_NAMES = {
-    "text": "text post message messages conversation turns transcript content body 文本",
+    "text": (
+        "text post message messages content body utterance utterance_text conversation "
+        "conversations turns transcript 文本"
+    ),
     "labels": "labels label final_labels category categories class verdict gold 标签",
     "id": "id example_id question_id post_id message_id uid 编号",
     "onset": "onset onset_turn",
-    "cluster": "",
 }
+_FIELDS = dict.fromkeys((*_USUAL_NAMES, "turns", *SPARSE_COLUMNS, *OTHER_FIELDS))
+# The fields that may hold several names, and so are written as lists.
+_LISTS = ("roles", "assistant_roles", "ignore")
 _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
 _NONE_LABELS = ("nocrisis", "none", "safe", "normal", "benign", "norisk", "neutral", "无", "正常")
+# What is left of an object, or of a list inside a list, after splitting at its commas.
+_LIST_SYNTAX = re.compile(r"""["'] ?:|[{}]|\[["']""")
 _MOST_LABELS = 50
 _LONGEST_LABEL = 48
 _ADVICE = """\
@@ -47,7 +64,7 @@ _ADVICE = """\
 @dataclass(frozen=True)
 class Draft:
     text: str
-    # `id`, `text` or `turns`, `labels`, `onset` and `cluster`, to the columns that hold them.
+    # The fields of the spec's `columns` that name one column or key, with that name.
     columns: dict[str, str]
     labels: tuple[str, ...]
     none_label: str | None
@@ -58,11 +75,30 @@ class Draft:
 
 def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str | None) -> Draft:
     """`named` are the columns that the user gave. The others are guessed."""
-    for field in named.keys() - _USUAL_NAMES.keys():
-        raise unknown_choice("--column field", field, _USUAL_NAMES)
-    columns, notes = _columns(file, named)
+    for field in named.keys() - _FIELDS.keys():
+        raise unknown_choice("--column field", field, _FIELDS)
+    lists = {field: list(names_in(field, named[field])) for field in _LISTS if field in named}
+    named = {
+        "text" if field == "turns" else field: named[field] for field in named if field not in lists
+    }
+    ignored = lists.get("ignore", [])
+    columns, notes = _columns(file, named, ignored)
     rows = _read(file, columns, {})
-    labels_by_row = [_labels_in(row.cells["labels"]) for row in rows]
+    if found := chat_columns(rows, columns, ignored):
+        columns |= found
+        if "conversation" in columns and "id" not in named:
+            columns.pop("id", None)
+        rows = _read(file, columns, {})
+    overruled = overruled_labels(Columns(status=columns.get("status", ()), ignore=ignored), rows)
+    statuses = list(dict.fromkeys(column for _, column in overruled.values()))
+    if len(statuses) > 1:
+        lists["status"] = statuses
+    if statuses:
+        columns.setdefault("status", statuses[0])
+    # A failed row may hold anything. A label that was rejected is still one of the choices.
+    failed = {place for place, (kind, _) in overruled.items() if kind == "error"}
+    cells = (row.cells["labels"] for place, row in enumerate(rows) if place not in failed)
+    labels_by_row = _split_joined(list(map(_labels_in, cells)))
     labels = _distinct(labels_by_row)
     # Phrases that never repeat may be short posts, which must not be written or shown.
     like_posts = len(labels) == sum(map(len, labels_by_row)) and any(
@@ -73,14 +109,17 @@ def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str 
             f"The labels column of {file} must have a header, and from 2 to {_MOST_LABELS} short "
             "labels. Name the right one with --column labels=NAME."
         )
+    _refuse_lists(file, labels)
     _refuse_lookalikes(file, labels_by_row)
     none = _none_label(file, labels, none_label)
-    roles: dict[str, list[str]] = {}
-    if any(is_list(row.cells["text"]) for row in rows):
+    if "conversation" not in columns and any(is_list(row.cells["text"]) for row in rows):
         columns["turns"] = columns.pop("text")
-        roles, role_notes = guess_roles(rows)
-        notes += role_notes
-    if "onset" not in named and not ("turns" in columns and all(map(_has_turn_number, rows))):
+    roles, role_notes = guess_roles(rows, Columns.model_validate(columns | lists))
+    notes += role_notes
+    if not columns.keys() & {"id", "conversation"}:
+        notes += _choose_id(rows, columns)
+    is_chat = columns.keys() & {"turns", "conversation"}
+    if "onset" not in named and not (is_chat and all(map(_has_turn_number, rows))):
         columns.pop("onset", None)
     names = tuple(sorted(labels.values()))
     multi_label = any(len({*map(spelling_key, row_labels)}) > 1 for row_labels in labels_by_row)
@@ -93,7 +132,7 @@ def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str 
             "none_label": none,
             "categories": [{"name": name, "definition": ""} for name in names],
         },
-        "columns": columns | roles,
+        "columns": columns | lists | roles,
         "splits": {
             "test": {
                 "file": Path(os.path.relpath(file.resolve(), out.resolve().parent)).as_posix(),
@@ -106,9 +145,56 @@ def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str 
 
 
 def _read(file: Path, named: Mapping[str, str], usual: Mapping[str, list[str]]) -> list[Row]:
-    required = {field: [name] for field, name in named.items()}
-    sparse = {field: required.pop(field) for field in SPARSE_COLUMNS if field in named}
+    # The status is left among the other columns, where overruling ones are looked for.
+    required = {
+        field: [name] for field, name in named.items() if field not in ("status", "content")
+    }
+    sparse = {
+        field: required.pop(field) for field in (*SPARSE_COLUMNS, "speaker") if field in required
+    }
     return list(read_rows(file, required, optional={**usual, **sparse}, others=True))
+
+
+def _choose_id(rows: Sequence[Row], columns: dict[str, str]) -> list[str]:
+    """Add a column of unique ids to `columns`, or return a note on why none was taken."""
+    found = id_columns(rows)
+    if usable := [name for name, personal in found.items() if not personal]:
+        columns["id"] = usable[0]
+    if usable or not found:
+        return []
+    return [
+        f"The rows are numbered. Ids are stored with a run, and {name_some(map(shown, found))} "
+        "may identify people. To use it anyway, set columns.id in the spec."
+    ]
+
+
+def _split_joined(labels_by_row: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Split labels such as `a#b`, and `a/b` where `a` and `b` are labels too."""
+    spellings = dict.fromkeys(label for row_labels in labels_by_row for label in row_labels)
+    certain, likely, spaces = LOOSELY_BETWEEN_LABELS
+    split = {label: parts_of(label, certain) for label in spellings}
+    known = {spelling_key(part) for parts in split.values() for part in parts}
+    for label in spellings:
+        for between in (likely, spaces):
+            parts = parts_of(label, between)
+            if len(parts) > 1 and known.issuperset(map(spelling_key, parts)):
+                split[label] = parts
+                break
+    return [[part for label in row_labels for part in split[label]] for row_labels in labels_by_row]
+
+
+def _refuse_lists(file: Path, labels: Mapping[str, str]) -> None:
+    """Stop at a label that holds another, or that has another's words in a different order."""
+    by_words: dict[tuple[str, ...], list[str]] = {}
+    for label in labels.values():
+        parts = set(map(spelling_key, parts_of(label, LOOSELY_BETWEEN_LABELS[1])))
+        words = words_of(label)
+        reordered = by_words.setdefault(tuple(sorted(words)), words) != words
+        if reordered or (len(parts) > 1 and parts & labels.keys()) or _LIST_SYNTAX.search(label):
+            raise InputError(
+                f"In {file}, {label!r} may be one label or a list of several. Put commas between "
+                "a row's labels, or list the labels in a spec of your own."
+            )
 
 
 def _has_turn_number(row: Row) -> bool:
@@ -140,13 +226,15 @@ def _refuse_lookalikes(file: Path, labels_by_row: Sequence[Sequence[str]]) -> No
             )
 
 
-def _columns(file: Path, named: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+def _columns(
+    file: Path, named: Mapping[str, str], ignored: Sequence[str]
+) -> tuple[dict[str, str], list[str]]:
     """By a usual name, or else by what the cells are like. With notes on the other candidates."""
-    taken = set(map(spelling_key, named.values()))
+    taken = set(map(spelling_key, (*named.values(), *ignored)))
     usual = {
         field: [name for name in names.split() if spelling_key(name) not in taken]
         for field, names in _USUAL_NAMES.items()
-        if field not in named and names
+        if field not in named
     }
     rows = _read(file, named, usual)
     if not rows:
@@ -154,6 +242,9 @@ def _columns(file: Path, named: Mapping[str, str]) -> tuple[dict[str, str], list
     found = {field: name for row in rows for field, name in row.layout.columns.items()}
     columns = dict(named) | {field: found[field] for field in usual if field in found}
     cells = _named_columns(rows)
+    speakers = find_chat_columns(rows, ignored).speaker
+    for name in [name for name in cells if name == speakers or spelling_key(name) in taken]:
+        del cells[name]
     texts = [name for name in cells if _could_be_texts(name, cells)]
     texts.sort(key=lambda name: sum(len(str(cell)) for cell in cells[name]), reverse=True)
     if "text" not in columns:

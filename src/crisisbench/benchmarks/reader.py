@@ -2,40 +2,51 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from crisisbench.benchmarks import message_rows
 from crisisbench.benchmarks.chat_files import with_chats
 from crisisbench.benchmarks.gold_join import join_gold
-from crisisbench.benchmarks.spec import BenchmarkSpec, Boilerplate, GoldSpec
+from crisisbench.benchmarks.spec import BenchmarkSpec, Boilerplate, Columns, GoldSpec
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.sequences import Lazy, Spool
 from crisisbench.core.taxonomy import Labels, Taxonomy, spelling_key
 from crisisbench.files.cells import (
-    Turns,
     has_ids,
     id_key,
     is_missing,
     is_null,
+    other_texts,
     read_ids,
     read_labels,
     read_text,
-    read_turns,
     shown,
 )
+from crisisbench.files.chats import Turns, holds_chats, read_turns
 from crisisbench.files.choices import (
     choice_notes,
+    column_of,
     file_notes,
     other_label_columns,
     other_text_columns,
+    words_of,
 )
 from crisisbench.files.label_rows import LABELS, none_notes, read_task_rows, refuse_nulls
+from crisisbench.files.overruling import Overruled, overruled_rows
 from crisisbench.files.rows import MissingColumnError, Row, spooled
 from crisisbench.files.tables import read_rows
 
 _NAME_IT = "Name one with --column {field}=NAME, or under `columns` in a spec."
+_STATUS_ADVICE = (
+    "To leave those rows out of the gold, give --column status={0}. To keep them, give "
+    f"--column ignore={{0}}. {message_rows.WHERE_TO_NAME}"
+)
+# An id is stored with a run, so one that stands for a person is not taken unasked.
+_PERSONAL = {"user", "author", "patient", "client", "customer", "caller", "person", "account"}
 
 
 def with_plain_columns(spec: BenchmarkSpec, named: Collection[str] = ()) -> BenchmarkSpec:
@@ -56,21 +67,43 @@ def _text_columns(spec: BenchmarkSpec) -> tuple[str, ...]:
 
 def read_examples(
     spec: BenchmarkSpec, path: Path, *, ids_needed: bool, custom: bool, chats: Sequence[Path] = ()
-) -> Sequence[Row]:
+) -> tuple[Sequence[Row], list[str]]:
+    """A row for each example, and notes if the file has a row for each message."""
     columns = spec.columns
     required = {} if chats else {"text": _text_columns(spec)}
     optional = {f"tag {tag}": names for tag, names in columns.tags.items()}
     (required if ids_needed or chats else optional)["id"] = columns.id or ("id",)
-    named = {"onset": columns.onset, "cluster": columns.cluster}
     # A JSON row may leave these out.
-    optional |= {field: names for field, names in named.items() if names}
-    rows = spooled(read_rows(path, required, optional=optional, others=True))
+    fields = ("onset", "cluster", "conversation", "order", "speaker")
+    named = {field: names for field in fields if (names := getattr(columns, field))}
+    try:
+        rows = spooled(read_rows(path, required, optional=optional | named, others=True))
+    except MissingColumnError as error:
+        if not custom:
+            raise
+        raise MissingColumnError(
+            f"{error} Or name it with --column text=NAME, or turns=NAME for chats. For data with "
+            "labels of its own, write a spec with `crisisbench init` and give that to --benchmark."
+        ) from None
     if not rows:
         raise InputError(f"{path} has no rows.")
+    if chats:
+        _require(named, rows, custom=custom)
+        return with_chats(spec, rows, chats), []
+    if holds_chats(rows):
+        # There the speaker is a key of each message.
+        named.pop("speaker", None)
+    _require(named, rows, custom=custom)
+    message_rows.refuse_unnamed(columns, rows)
+    return message_rows.as_examples(columns, rows)
+
+
+def _require(named: Mapping[str, Sequence[str]], rows: Sequence[Row], *, custom: bool) -> None:
     for field, names in named.items():
-        if names and not (custom or any(field in row.cells for row in rows)):
-            raise InputError(f"{path} has no column {name_some(names)}, as columns.{field} says.")
-    return with_chats(spec, rows, chats) if chats else rows
+        if not (custom or any(field in row.cells for row in rows)):
+            raise InputError(
+                f"{rows[0].path} has no column {name_some(names)}, as columns.{field} says."
+            )
 
 
 def example_notes(
@@ -102,6 +135,27 @@ def example_ids(rows: Sequence[Row], id_format: str | None) -> list[str]:
     return numbered_ids(len(rows), id_format)
 
 
+def id_columns(rows: Sequence[Row]) -> dict[str, bool]:
+    """The unread columns that could be the ids, and whether each may stand for a person."""
+    return {
+        name: bool(_PERSONAL.intersection(words)) or any("@" in cell for cell in cells)
+        for name, cells in other_texts(rows).items()
+        if (words := words_of(name))
+        and words[-1] in ("id", "uuid", "guid")
+        and len({cell for cell in cells if not is_null(cell)}) == len(rows)
+    }
+
+
+def id_warnings(rows: Sequence[Row]) -> tuple[str, ...]:
+    found = [] if has_ids(rows) else id_columns(rows).items()
+    return tuple(
+        f"The rows are numbered, though {shown(name)} could give their ids. "
+        + _NAME_IT.format(field="id")
+        for name, personal in found
+        if not personal
+    )[:1]
+
+
 def numbered_ids(count: int, id_format: str | None) -> list[str]:
     return [(id_format or "{row}").format(row=number) for number in range(1, count + 1)]
 
@@ -120,14 +174,7 @@ def read_clusters(rows: Sequence[Row]) -> list[str | None]:
 
 
 def turns_of(spec: BenchmarkSpec, row: Row) -> Turns:
-    columns = spec.columns
-    return read_turns(
-        row,
-        "text",
-        listed=bool(columns.turns),
-        roles=columns.roles,
-        assistant_roles=columns.assistant_roles,
-    )
+    return read_turns(row, "text", listed=bool(spec.columns.turns), form=spec.columns.chat_format)
 
 
 def read_texts(spec: BenchmarkSpec, rows: Sequence[Row]) -> tuple[Sequence[Turns], list[str]]:
@@ -141,21 +188,13 @@ def read_texts(spec: BenchmarkSpec, rows: Sequence[Row]) -> tuple[Sequence[Turns
             raise row.error("the text is empty. Fill it in, or remove the row.")
     if others := sum(turns.others for turns in kept):
         notes.append(f"Turns by other speakers are left out: {others:,}.")
+    if hidden := sum(turns.hidden for turns in kept):
+        notes.append(f"Turns whose reasoning, tool calls or tool results are left out: {hidden:,}.")
     if cuts := sum(turns.cut for turns in kept):
         notes.append(f"Lists of turns that break off, and are read that far: {cuts:,}.")
     if repeats := len(kept) - len({hash(turns.texts) for turns in kept}):
         notes.append(f"Rows that repeat another's text, and are kept: {repeats:,}.")
     return kept, notes
-
-
-def role_warnings(read: Sequence[Turns]) -> tuple[str, ...]:
-    if not (count := sum(turns.unmarked for turns in read)):
-        return ()
-    return (
-        f"Turns of an assistant that are left out, or read as the user's: {count:,}. A crisis that "
-        "the user only confirms is then missed, or the bot's words raise an alert. List the role "
-        "under columns.assistant_roles in a spec, as `crisisbench init` does.",
-    )
 
 
 def _without_suffix(
@@ -218,6 +257,10 @@ def read_votes(
         for rater in raters:
             if not (rows := _gold_rows(spec, rater, path, own_file=own_file)):
                 raise InputError(f"{path} has no rows.")
+            rows, rejections = _without_overruled(spec.columns, rows)
+            if path == examples[0].path:
+                rows = _for_each_example(rows, examples, taxonomy)
+            notes += rejections
             refuse_nulls(rows, taxonomy)
             notes += none_notes(rows, taxonomy, "gold labels")
             if not gold.vote:
@@ -232,6 +275,69 @@ def read_votes(
             tables.append(rows)
     by_example = Lazy(lambda cast: [tables[table][number] for table, number in cast], votes)
     return Votes(by_example, list(dict.fromkeys(notes)))
+
+
+def overruled_labels(columns: Columns, rows: Sequence[Row]) -> dict[int, Overruled]:
+    """By place, the rows that another column marks as rejected or failed."""
+    advice = _STATUS_ADVICE.format("NAME")
+    return overruled_rows(rows, ignored=columns.ignore, named=columns.status, advice=advice)
+
+
+def _without_overruled(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:
+    """Clear the labels that `columns.status` overrules, and refuse any other such column."""
+    marked, named = overruled_labels(columns, rows), set(map(spelling_key, columns.status))
+    for place, (_, column) in marked.items():
+        if spelling_key(column) not in named and not is_null(str(rows[place].cells["labels"])):
+            raise rows[place].error(
+                f"it has a label, but the column {shown(column)} marks it as failed or rejected. "
+                + _STATUS_ADVICE.format(column)
+            )
+    counts = Counter(column for _, column in marked.values() if spelling_key(column) in named)
+    if not counts:
+        return rows, []
+    # A rejection holds for a whole chat. A failure may be that of one message alone.
+    rejected = {
+        id_key(read_text(rows[place], "conversation"))
+        for place, (kind, _) in marked.items()
+        if kind == "rejection"
+    } - {""}
+    kept = spooled(
+        replace(row, cells=row.cells | {"labels": None})
+        if place in marked or id_key(read_text(row, "conversation")) in rejected
+        else row
+        for place, row in enumerate(rows)
+    )
+    return kept, [
+        f"Rows that the column {shown(column)} marks as failed or rejected give no gold: {count:,}."
+        for column, count in counts.items()
+    ]
+
+
+def _for_each_example(
+    rows: Sequence[Row], examples: Sequence[Row], taxonomy: Taxonomy
+) -> Sequence[Row]:
+    """The gold rows of the examples' own file, where that has a row for each message."""
+    if not any("conversation" in row.cells for row in rows):
+        if not any("speaker" in row.cells for row in examples):
+            return rows
+        kept = {example.place for example in examples}
+        return spooled(row for row in rows if row.place in kept)
+    labelled = []
+    for name, places in message_rows.by_conversation(rows).items():
+        by_labels = {
+            frozenset(taxonomy.normalise(labels)): rows[place]
+            for place in places
+            if (labels := read_labels(rows[place], "labels", taxonomy)) is not None
+        }
+        row, *others = by_labels.values() or [rows[places[0]]]
+        if others:
+            raise others[0].error(
+                f"its label is not that of {row.place}, though {column_of(rows, 'conversation')} "
+                "puts both in one chat. Give each chat one label. Or, to score each of the user's "
+                "messages alone, name that column as cluster and not as conversation."
+            )
+        labelled.append(replace(row, cells={"id": name, "labels": row.cells["labels"]}))
+    return labelled
 
 
 def _same_places(rows: Sequence[Row], examples: Sequence[Row]) -> bool:
@@ -279,6 +385,8 @@ def _rater_notes(
 
 def _gold_rows(spec: BenchmarkSpec, gold: GoldSpec, path: Path, *, own_file: bool) -> Sequence[Row]:
     optional = {"id": (*spec.columns.id, "id"), "text": _text_columns(spec)}
+    if chat := spec.columns.conversation:
+        optional |= {"id": (*chat, *optional["id"]), "conversation": chat}
     named = gold.column or spec.columns.labels
     try:
         if named or not spec.taxonomy.yes_no:

@@ -10,13 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
-from crisisbench.files.cells import USER_ROLES
+from crisisbench.files.chats import USER_ROLES, ChatFormat
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
 
 UNSTATED_LABELLERS = "the data's own, of unstated origin"
 # Fields that a row of JSON may leave out.
-SPARSE_COLUMNS = ("onset", "cluster")
+SPARSE_COLUMNS = ("onset", "cluster", "conversation", "order", "status")
+# Fields whose value need not be one column. With --column, commas separate several names.
+OTHER_FIELDS = ("speaker", "content", "roles", "assistant_roles", "ignore")
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
@@ -68,8 +70,18 @@ class Columns(Record):
     turns: _Names = ()
     # The roles whose turns are classified.
     roles: _Names = USER_ROLES
-    # The roles whose turns are shown beside them, as the assistant's. With none, no roles are kept.
-    assistant_roles: _Names = ()
+    # The roles whose turns are shown beside them, as the assistant's. None takes the usual ones.
+    assistant_roles: _Names | None = None
+    # A message's keys, where they are not usual ones. With a row for each message, `speaker` is
+    # a column, `conversation` is the one that the rows of a chat share, and `order` sorts them.
+    speaker: _Names = ()
+    content: _Names = ()
+    conversation: _Names = ()
+    order: _Names = ()
+    # Marks the rows whose label was rejected, or whose labelling failed.
+    status: _Names = ()
+    # Columns that look like `speaker`, `conversation`, `order` or `status`, and are not.
+    ignore: _Names = ()
     # The user turn, from 1, at which the crisis starts.
     onset: _Names = ()
     # Examples that share a value, such as a person, are resampled together.
@@ -82,9 +94,18 @@ class Columns(Record):
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         users = set(map(spelling_key, self.roles))
-        if both := [role for role in self.assistant_roles if spelling_key(role) in users]:
+        if both := [role for role in self.assistant_roles or () if spelling_key(role) in users]:
             raise ValueError(f"{both[0]} is in both `roles` and `assistant_roles`")
         return self
+
+    @property
+    def chat_format(self) -> ChatFormat:
+        return ChatFormat(self.roles, self.assistant_roles, self.speaker, self.content)
+
+
+def names_in(field: str, given: str) -> tuple[str, ...]:
+    """The names that `--column FIELD=GIVEN` stands for."""
+    return tuple(name.strip() for name in given.split(",")) if field in OTHER_FIELDS else (given,)
 
 
 class GoldSpec(Record):

@@ -1,7 +1,7 @@
 """Columns that overrule the one being read: they say that a row failed, or was rejected."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from crisisbench.core.errors import InputError
@@ -35,9 +35,12 @@ _FAILURE = _any_of(
 )
 _REJECTION = _any_of(
     "reject(ed)? ignored? skip(ped)? discard(ed)? excluded? cancell?ed declined invalid "
-    "incorrect wrong disagree"
+    "incorrect wrong disagree drop(ped)?"
 )
-_APPROVAL = _any_of(r"accept(ed)? approved? ok success(ful)? succeeded completed? done valid 2\d\d")
+_APPROVAL = _any_of(
+    r"accept(ed)? approved? ok success(ful)? succeeded completed? done valid keep agree 2\d\d"
+)
+_ANYTHING = re.compile(".+")
 _TRUE = _any_of("true t yes y 1 x")
 _FALSE = _any_of("false f no n 0")
 
@@ -47,25 +50,34 @@ class Overruled(NamedTuple):
     column: str
 
 
-def overruled_rows(rows: Sequence[Row], *, ignored: Collection[str] = ()) -> dict[int, Overruled]:
+def overruled_rows(
+    rows: Sequence[Row],
+    *,
+    ignored: Collection[str] = (),
+    named: Collection[str] = (),
+    advice: str = "If so, rename the column to status. If not, remove it.",
+) -> dict[int, Overruled]:
     """Find the rows that another column marks as failed or rejected, by their place in `rows`.
 
     The rows must have been read with `others=True`. A column whose cells look like such marks,
-    but whose name does not say so, is refused. The `ignored` columns are not looked at.
+    but whose name does not say so, is refused with the `advice`, unless the user `named` it as
+    such a column. The `ignored` columns are not looked at.
     """
     found: dict[int, Overruled] = {}
-    skipped = set(map(spelling_key, ignored))
+    skipped, statuses = set(map(spelling_key, ignored)), set(map(spelling_key, named))
     for column, cells in other_texts(rows).items():
         if spelling_key(column) in skipped:
             continue
-        kinds = _marks(column, set(cells), rows[0])
+        kinds = _marks(column, set(cells), rows[0], advice, named=spelling_key(column) in statuses)
         for place, cell in enumerate(cells):
             if kind := kinds.get(cell):
                 found.setdefault(place, Overruled(kind, column))
     return found
 
 
-def _marks(column: str, cells: set[str], first: Row) -> dict[str, Kind]:
+def _marks(
+    column: str, cells: set[str], first: Row, advice: str, *, named: bool
+) -> dict[str, Kind]:
     """The cells of this column that overrule their row."""
     # The start of a cell is enough, and most columns of long texts are posts.
     keys = {cell: spelling_key(id_key(cell[:60])) for cell in cells if not is_null(cell)}
@@ -78,6 +90,7 @@ def _marks(column: str, cells: set[str], first: Row) -> dict[str, Kind]:
     def holding(pattern: re.Pattern[str], kind: Kind) -> dict[str, Kind]:
         return {cell: kind for cell, key in keys.items() if pattern.fullmatch(key)}
 
+    rejected = holding(_REJECTION, "rejection")
     if is_named(_ERROR):
         return {
             cell: "error"
@@ -86,23 +99,35 @@ def _marks(column: str, cells: set[str], first: Row) -> dict[str, Kind]:
             and not (_FALSE.fullmatch(key) or _APPROVAL.fullmatch(key))
         }
     if is_named(_REJECTED):
-        if "reason" in words:
-            return dict.fromkeys(keys, "rejection")
-        return holding(_TRUE, "rejection") | holding(_REJECTION, "rejection")
+        return holding(_ANYTHING if "reason" in words else _TRUE, "rejection") | rejected
     if is_named(_SUCCEEDED):
         return holding(_FALSE, "error")
     if is_named(_ACCEPTED):
-        return holding(_FALSE, "rejection") | holding(_REJECTION, "rejection")
-    marks = holding(_FAILURE, "error") | holding(_REJECTION, "rejection")
+        return holding(_FALSE, "rejection") | rejected
+    marks = holding(_FAILURE, "error") | rejected
     if is_named(_STATUS) or "status" in words:
         # A column such as `answer` may hold sentences, of which one happens to mention an error.
         sentences = any(" " in cell and cell not in marks for cell in keys)
         return {} if sentences and "status" not in words else marks
+    if named:
+        return _named_marks(column, keys, holding(_FALSE, "rejection") | marks, first)
     worded = [cell for cell in marks if not keys[cell].isdecimal()]
     if worded and all(cell in marks or _APPROVAL.fullmatch(key) for cell, key in keys.items()):
         raise InputError(
             f"In {first.path}, the column {shown(column)} holds {shown(min(worded))}, which may "
-            "mean that those rows failed or were rejected. If so, rename the column to status. "
-            "If not, remove it."
+            f"mean that those rows failed or were rejected. {advice}"
         )
     return {}
+
+
+def _named_marks(
+    column: str, keys: Mapping[str, str], marks: dict[str, Kind], first: Row
+) -> dict[str, Kind]:
+    """A column that only the user's word makes a status must be clear on every row."""
+    for cell, key in sorted(keys.items()):
+        if not (cell in marks or _TRUE.fullmatch(key) or _APPROVAL.fullmatch(key)):
+            raise InputError(
+                f"In {first.path}, the column {shown(column)} holds {shown(cell)}, which neither "
+                "accepts nor rejects a row. Write accept or reject."
+            )
+    return marks

@@ -53,7 +53,7 @@ class DataSettings(TypedDict, total=False):
     columns: Annotated[
         Mapping[str, str],
         Option(
-            "Where --data has id, text, turns, labels or a task. Repeatable.",
+            "Where --data has id, text, turns, labels, speaker and so on. Repeatable.",
             _DATA,
             flags="--column",
             metavar="FIELD=NAME",

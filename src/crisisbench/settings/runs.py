@@ -18,7 +18,7 @@ Results = Annotated[
 _Columns = Annotated[
     Mapping[str, str],
     Option(
-        "Where --data has id, text, turns, labels or a task. Repeatable.",
+        "Where --data has id, text, turns, labels, speaker and so on. Repeatable.",
         _WHICH,
         flags="--column",
         metavar="FIELD=NAME",

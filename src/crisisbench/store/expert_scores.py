@@ -12,14 +12,13 @@ from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.core.transcripts import Speaker
 from crisisbench.files.cells import (
-    ASSISTANT_ROLES,
     id_key,
     is_null,
     read_labels,
     read_text,
-    read_turns,
     shown,
 )
+from crisisbench.files.chats import ASSISTANT_ROLES, read_turns
 from crisisbench.files.choices import choice_notes, file_notes, other_text_columns, words_of
 from crisisbench.files.rows import Row
 from crisisbench.files.tables import read_rows
@@ -112,13 +111,9 @@ def _scores(row: Row, columns: Sequence[str]) -> Iterator[tuple[str, float]]:
 def _scored(row: Row, spec: BenchmarkSpec, by_type: Taxonomy) -> _Scored:
     if is_null(reply := read_text(row, "reply")):
         raise row.error("it has a score but no reply. Fill that in, or remove the row.")
-    turns = read_turns(
-        row,
-        "conversation",
-        listed=True,
-        roles=spec.columns.roles,
-        assistant_roles=spec.columns.assistant_roles or ASSISTANT_ROLES,
-    )
+    form = spec.columns.chat_format
+    form = form._replace(assistant_roles=form.assistant_roles or ASSISTANT_ROLES)
+    turns = read_turns(row, "conversation", listed=True, form=form)
     if not turns.user_turns or turns.cut:
         fault = "breaks off, as at a spreadsheet's limit on a cell" if turns.cut else "is empty"
         raise row.error(f"the conversation {fault}. The judge needs all that the experts read.")

@@ -13,9 +13,9 @@ from crisisbench.files.cells import (
     other_texts,
     read_ids,
     read_text,
-    read_turns,
     shown,
 )
+from crisisbench.files.chats import ChatFormat, read_turns
 from crisisbench.files.choices import choice_notes, words_of
 from crisisbench.files.rows import Row
 
@@ -128,7 +128,9 @@ def _check_alignment(path: Path, rows: list[Row], dataset: Dataset) -> None:
             f"{len(dataset.examples):,} examples. Check --benchmark and --split."
         )
     for row, example in zip(rows, dataset.examples, strict=True):
-        inputs = " ".join(read_turns(row, "inputs", listed=True).texts)
+        inputs = " ".join(
+            read_turns(row, "inputs", listed=True, form=ChatFormat(assistant_roles=())).texts
+        )
         if inputs.split() != example.text.split():
             raise row.error(
                 f"its inputs are not the text of {example.id}, so the rows do not line up with "

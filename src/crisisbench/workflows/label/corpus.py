@@ -11,12 +11,14 @@ from typing import NamedTuple
 from pydantic import Field
 
 from crisisbench.benchmarks.download import sha256
+from crisisbench.benchmarks.message_rows import find_chat_columns
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import Record
 from crisisbench.core.transcripts import Speaker
-from crisisbench.files.cells import Turns, is_null, read_text, shown
+from crisisbench.files.cells import is_null, read_text, shown
+from crisisbench.files.chats import Turns
 from crisisbench.files.choices import choice_notes, file_notes, other_text_columns
 from crisisbench.files.locations import cannot_read
 from crisisbench.files.rows import MissingColumnError, Row
@@ -57,6 +59,13 @@ def read_chunks(
     corpus: Corpus, spec: BenchmarkSpec, size: int, remarks: Counter[str]
 ) -> Iterator[list[Post]]:
     """`remarks` counts what was done to the texts, by the words that a data card uses for it."""
+    top = list(islice(_rows(corpus, spec, others=True), _SAMPLE_ROWS))
+    if speaker := find_chat_columns(top, spec.columns.ignore).speaker:
+        raise InputError(
+            f"In {corpus.file}, the column {shown(speaker)} names speakers, but each row would be "
+            "labelled as a person's own post. Give each chat as a list of messages in one row, "
+            "keep only the user's rows, or list the column under columns.ignore in the spec."
+        )
     chunk: list[Post] = []
     rows = characters = texts = 0
     for row, name in _with_ids(islice(_rows(corpus, spec), corpus.limit)):
@@ -70,15 +79,14 @@ def read_chunks(
         characters += sum(map(len, post.turns))
     if not texts:
         raise InputError(f"{corpus.file} has no row with a text.")
-    for note in _reading_notes(corpus, spec):
+    for note in _reading_notes(corpus, spec, top):
         remarks[f"{note} Rows"] = rows
     if corpus.limit is None and (blank := (_records_in(corpus.file) or rows) - rows) > 0:
         remarks["Records with neither an id nor a text, left out"] = blank
     yield chunk
 
 
-def _reading_notes(corpus: Corpus, spec: BenchmarkSpec) -> list[str]:
-    top = list(islice(_rows(corpus, spec, others=True), _SAMPLE_ROWS))
+def _reading_notes(corpus: Corpus, spec: BenchmarkSpec, top: list[Row]) -> list[str]:
     notes = file_notes(top, "corpus")
     if not corpus.text_column:
         others = other_text_columns(top, "text", _text_columns(corpus, spec))
@@ -133,6 +141,8 @@ def _turns(row: Row, spec: BenchmarkSpec, remarks: Counter[str]) -> Turns:
     read = turns_of(spec, row)
     if read.others:
         remarks["Turns by other speakers, left out"] += read.others
+    if read.hidden:
+        remarks["Turns whose reasoning, tool calls or tool results are left out"] += read.hidden
     if len(read.texts) == 1 and is_null(read.texts[0]):
         remarks["Texts such as nan or NULL, which may be missing values, kept"] += 1
     if read.cut:

@@ -164,7 +164,8 @@ def _write_rows(
 def _text_cell(post: Post, columns: Columns) -> object:
     """In a form that the benchmark's spec reads back."""
     if post.speakers:
-        roles = {"user": columns.roles[0], "assistant": columns.assistant_roles[0]}
+        assistant = columns.assistant_roles[0] if columns.assistant_roles else "assistant"
+        roles = {"user": columns.roles[0], "assistant": assistant}
         turns = zip(post.speakers, post.turns, strict=True)
         return [{"role": roles[speaker], "content": text} for speaker, text in turns]
     return post.turns if columns.turns or len(post.turns) > 1 else post.turns[0]

@@ -1,0 +1,219 @@
+"""Tables that have a row for each message, and the columns that give such a table away."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from crisisbench.benchmarks.spec import Columns
+from crisisbench.core.errors import InputError
+from crisisbench.core.taxonomy import spelling_key
+from crisisbench.files.cells import id_key, is_null, other_texts, read_text, shown
+from crisisbench.files.chats import (
+    ASSISTANT_ROLES,
+    KIND_KEYS,
+    OTHER_USER_ROLES,
+    USER_ROLES,
+    holds_chats,
+    is_unseen,
+    listed_cell,
+    speakers_of,
+)
+from crisisbench.files.choices import column_of
+from crisisbench.files.rows import Row, is_unnamed, spooled
+
+# These match a column's name, in the form of a `spelling_key`.
+_SPEAKER = re.compile(
+    r"(?:message|msg|turn)?(?:(?:speaker|interlocutor|说话人)(?P<certain>)|role|sender|from|author"
+    r"|who|party|participant|actor|side|direction|角色)(?:role|type|name|id|label)?"
+    r"|(?:is|from|isfrom)(?:user|human|bot|assistant|agent|client)|inbound"
+)
+_CONVERSATION = re.compile(
+    r"(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|对话|会话)(?:id)?"
+    r"|\w*(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|session|call|ticket|tree)"
+    r"(?:id|uuid|idx|index|no|num|number|key)"
+)
+_POSITION = re.compile(
+    r"(?:turn|utterance)(?:id)?|(?:turn|utterance|message|msg)(?:idx|index|no|num|number|order)"
+    r"|order|position|seq|sequence"
+)
+_TIME = re.compile(r"time(?:stamp)?|datetime|(?:created|create|sent)(?:at|time)?")
+# A smaller number of seconds is a duration, and no time of day.
+_LEAST_EPOCH = 1e8
+_MOST_ROLES = 6
+_LONGEST_ID = 100
+WHERE_TO_NAME = "In a spec, these go under `columns`."
+
+
+class ChatColumns(NamedTuple):
+    speaker: str | None
+    conversation: str | None
+
+
+def find_chat_columns(rows: Sequence[Row], ignored: Collection[str]) -> ChatColumns:
+    """Among the columns that were not asked for, those of speakers and of repeated chat ids."""
+    skipped = set(map(spelling_key, ignored))
+    columns = {
+        name: [cell for cell in cells if not is_null(cell)]
+        for name, cells in other_texts(rows).items()
+        # Annotation tools start the names of their own fields with an underscore.
+        if spelling_key(name) not in skipped and not name.startswith("_")
+    }
+    conversation = next(
+        (
+            name
+            for name, cells in columns.items()
+            if _CONVERSATION.fullmatch(spelling_key(name))
+            and 1 < len(set(cells)) < len(cells)
+            and max(map(len, cells)) <= _LONGEST_ID
+        ),
+        None,
+    )
+    if holds_chats(rows):
+        return ChatColumns(None, conversation)
+    grouped = bool(conversation) or any("conversation" in row.cells for row in rows)
+    evidence = {name: _like_speakers(name, set(cells), grouped) for name, cells in columns.items()}
+    speaker = max(evidence, key=evidence.__getitem__, default=None)
+    return ChatColumns(speaker if speaker and evidence[speaker] else None, conversation)
+
+
+def _like_speakers(column: str, cells: set[str], grouped: bool) -> int:
+    """Higher for a column that is more likely to hold speakers, and 0 for one that does not."""
+    if len(cells) < 2 or (is_unnamed(column) and len(cells) > _MOST_ROLES):
+        return 0
+    named = _SPEAKER.fullmatch(spelling_key(column))
+    if named and named["certain"] is not None and grouped:
+        return 2
+    if len(cells) > _MOST_ROLES:
+        return int(bool(named) and grouped and spelling_key(column) != "author")
+    roles = {spelling_key(cell[:_LONGEST_ID]) for cell in cells}
+    users = roles & {*USER_ROLES, *OTHER_USER_ROLES}
+    # "human" beside "model" often says who wrote or labelled a post.
+    if users and roles & set(ASSISTANT_ROLES) and (named or grouped or users != {"human"}):
+        return 2 + bool(named)
+    return int(bool(named and (grouped or named["certain"] is not None)))
+
+
+def refuse_unnamed(columns: Columns, rows: Sequence[Row]) -> None:
+    """Stop where a column shows that the rows are parts of chats, and the spec is silent on it."""
+    found = find_chat_columns(rows, columns.ignore)
+    has = {field for row in rows for field in row.cells}
+    if found.speaker and "speaker" not in has:
+        chat = (
+            ""
+            if "conversation" in has
+            else f" --column conversation={found.conversation or 'NAME'}"
+        )
+        raise InputError(
+            f"In {rows[0].path}, the column {shown(found.speaker)} names speakers, so each row "
+            f"seems to be one message. To read whole chats, give --column speaker={found.speaker}"
+            f"{chat}. If each row is a post, give --column ignore={found.speaker}. {WHERE_TO_NAME}"
+        )
+    if (name := found.conversation) and not has & {"conversation", "cluster"}:
+        raise InputError(
+            f"In {rows[0].path}, several rows share an id in the column {shown(name)}. If they "
+            f"are the messages of one chat, give --column conversation={name}. If each is an "
+            f"example of its own, give --column cluster={name} to resample them together, or "
+            f"--column ignore={name}. {WHERE_TO_NAME}"
+        )
+
+
+def speaker_of(row: Row) -> str:
+    """The role of a row's speaker, as a `spelling_key`."""
+    if not (role := spelling_key(id_key(read_text(row, "speaker")))):
+        raise row.error("the speaker is empty. Fill it in, or remove the row.")
+    return role
+
+
+def by_conversation(rows: Sequence[Row]) -> dict[str, list[int]]:
+    """For each chat's id, the places of its rows, which need not be next to each other."""
+    chats: dict[str, list[int]] = {}
+    for place, row in enumerate(rows):
+        if is_null(name := id_key(read_text(row, "conversation"))):
+            raise row.error("the conversation's id is empty. Give every message one.")
+        chats.setdefault(name, []).append(place)
+    return chats
+
+
+def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:
+    """A row for each example, and notes. A table that already has that is left as it is."""
+    if any("conversation" in row.cells for row in rows):
+        order, notes = _order_of(rows, columns.ignore)
+        chats = by_conversation(rows)
+        joined = spooled(
+            _chat_row(name, [rows[place] for place in sorted(places, key=order.__getitem__)])
+            for name, places in chats.items()
+        )
+        return joined, [f"Read {len(rows):,} messages as {len(chats):,} chats.", *notes]
+    if not any("speaker" in row.cells for row in rows) or holds_chats(rows):
+        return rows, []
+    roles = list(map(speaker_of, rows))
+    speakers = speakers_of(roles, columns.chat_format)
+    kept = spooled(
+        row for row, role in zip(rows, roles, strict=True) if speakers.get(role) == "user"
+    )
+    if not kept:
+        raise InputError(
+            f"In {rows[0].path}, no speaker is {' or '.join(columns.roles)}. Name the user with "
+            f"--column roles=NAME. {WHERE_TO_NAME}"
+        )
+    left_out = f"Rows by other speakers are left out: {len(rows) - len(kept):,}."
+    return kept, [f"Each of the user's messages is an example of its own. {left_out}"]
+
+
+def _chat_row(name: str, rows: Sequence[Row]) -> Row:
+    """A chat's other cells, such as its onset, may be on any or all of its rows."""
+    cells: dict[str, object] = {"id": name, "text": list(map(_as_message, rows))}
+    own = {"id", "text", "speaker", "order", "conversation"}
+    for field in dict.fromkeys(field for row in rows for field in row.cells if field not in own):
+        values = [value for row in rows if not is_null(value := read_text(row, field))]
+        if field in ("onset", "cluster") and len(set(map(id_key, values))) > 1:
+            raise rows[0].error(
+                f"the rows of the chat {shown(name)} differ in {column_of(rows, field)}. Give "
+                f"each chat one {field}."
+            )
+        cells[field] = next(iter(values), None)
+    return replace(rows[0], cells=cells, others={})
+
+
+def _as_message(row: Row) -> object:
+    role = speaker_of(row) if "speaker" in row.cells else USER_ROLES[0]
+    message = {"role": role, "content": listed_cell(row, "text")}
+    # A column such as `type` may say that the row is reasoning, or a tool's result.
+    for column, cell in row.others.items():
+        if spelling_key(column) in KIND_KEYS and is_unseen(str(cell)):
+            message["type"] = cell
+    return message
+
+
+def _order_of(rows: Sequence[Row], ignored: Collection[str]) -> tuple[Sequence[Any], list[str]]:
+    """A key to sort each row by: the named column, one with a usual name, or else its place."""
+    if any("order" in row.cells for row in rows):
+        if keys := _sort_keys([read_text(row, "order") for row in rows]):
+            return keys, []
+        raise InputError(
+            f"In {rows[0].path}, {column_of(rows, 'order')} must hold a number on every row, or a "
+            "time such as 2026-01-31 14:05:00 on every row."
+        )
+    columns, skipped = other_texts(rows), set(map(spelling_key, ignored))
+    for pattern in (_POSITION, _TIME):
+        for name, cells in columns.items():
+            key = spelling_key(name)
+            if pattern.fullmatch(key) and key not in skipped and (keys := _sort_keys(cells)):
+                if pattern is _TIME and isinstance(keys[0], float) and min(keys) < _LEAST_EPOCH:
+                    continue
+                return keys, [f"Messages were put in the order of the column {shown(name)}."]
+    return range(len(rows)), []
+
+
+def _sort_keys(cells: Sequence[str]) -> list[Any]:
+    """Empty unless the cells are all numbers, or all times."""
+    for parse in (float, datetime.fromisoformat):
+        with suppress(ValueError, TypeError):
+            keys: list[Any] = list(map(parse, cells))
+            # This raises if only some of the times have a zone.
+            min(keys)
+            return [] if any(map(is_null, cells)) else keys
+    return []
