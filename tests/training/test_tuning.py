@@ -79,6 +79,26 @@ def test_the_loss_of_a_real_model_falls_and_its_adapter_answers(cli, weather, tm
     assert f"@{record['prompt_digest'][:8]}/" in run["signature"]
 
 
+def test_an_adapter_keeps_its_prompt(cli, chat, weather, tmp_path):
+    own = tmp_path / "short.txt"
+    own.write_text("Label it: {post}")
+    training = ("train", "--base", chat, "--steps", 1, "--batch-size", 1, "--limit", 20, "--json")
+    training += ("--train-split", "train", "--out", tmp_path / "out", *weather)
+    tuned = cli(*training, "--prompt", own).json
+    own.unlink()
+    few = ("--limit", 1, "--max-tokens", 2, "--dry-run")
+    assert "Label it:" in cli("eval", "-m", f"trained:{tmp_path / 'out'}", *weather, *few).out
+    assert tuned["prompt"] == "custom-short"
+
+
+def test_training_with_an_earlier_default_prompt_is_not_refused(chat, tmp_path):
+    given = {"base": str(chat), "benchmark": "probes", "train_split": "test", "steps": 1}
+    given |= {"batch_size": 1, "limit": 10}
+    train(plan_training(None, given | {"prompt": "cradle-v1"}), tmp_path / "out")
+    again = train(plan_training(None, given), tmp_path / "out")
+    assert (again.reused, again.record.prompt) == (True, "cradle-v1")
+
+
 @pytest.mark.parametrize("base", ["chat", "encoder"])
 def test_resumed_training_ends_with_the_same_weights(request, base, weather, tmp_path):
     given = {"base": str(request.getfixturevalue(base)), "benchmark": str(weather[1])}

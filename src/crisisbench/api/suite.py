@@ -59,8 +59,8 @@ def suite(
     # Many runs share a warning, which is given once.
     listener = replace(events(), warn=cache(events().warn))
     loaded = load_suite(str(file), limit=settings.get("limit"), published=root is not None)
-    study = lay_out(loaded, listener, published=root is not None)
     folder = SuiteFolder(root if check else writable_results(root)) if root else None
+    study = lay_out(loaded, listener, folder)
     if check and folder:
         return SuiteResult(folder=root, check=check_suite(study, folder, listener, strict=strict))
     options = records.build(ModelOptions, settings)

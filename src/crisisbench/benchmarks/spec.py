@@ -254,8 +254,21 @@ def load_spec(name_or_path: str) -> BenchmarkSpec:
     read = _read_bundled if path in paths.values() else read_yaml
     spec, folder = read(path, BenchmarkSpec, as_text=True), path.resolve().parent
     beside = folder / spec.prompt
-    prompt = str(beside) if beside.suffix and beside.is_file() else spec.prompt
-    return spec.model_copy(update={"folder": folder, "prompt": prompt})
+    prompt = {"prompt": str(beside)} if beside.suffix and beside.is_file() else {}
+    return spec.model_copy(update={"folder": folder, **prompt})
+
+
+def default_prompts(spec: BenchmarkSpec) -> list[str]:
+    """Return the spec's prompt, then those that earlier releases used in its place.
+
+    A prompt that the user's own spec names was the same in every release.
+    """
+    own_spec = spec.folder != bundled("configs", "benchmarks").resolve()
+    chosen = own_spec and "prompt" in spec.model_fields_set
+    family, _, version = spec.prompt.rpartition("-v")
+    if chosen or not version.isdigit():
+        return [spec.prompt]
+    return [f"{family}-v{number}" for number in range(int(version), 0, -1)]
 
 
 def bundled_names() -> list[str]:

@@ -47,6 +47,10 @@ def load_prompt(name_or_path: str) -> Prompt:
     return prompt.model_copy(update={"name": f"custom-{name}"})
 
 
+def is_bundled_prompt(name: str | None) -> bool:
+    return name in bundled_yaml("prompts")
+
+
 def read_prompt_file(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

@@ -60,7 +60,13 @@ class RowBuilder:
         pooled = self.declared.repeats == "pooled"
         repeats: dict[Hashable, list[PublishedRun[Any]]] = {}
         for run in sorted(runs, key=_publication_order):
-            key = run.manifest.model_key if pooled else run.manifest.id
+            key: Hashable = run.manifest.id
+            if pooled:
+                # A repeat that was added after an upgrade joins those that an older parser read.
+                method = run.manifest.method.model_copy(update={"parser": None})
+                key = run.manifest.model_copy(update={"method": method}).model_key
+                if any(_reread(run.manifest, other.manifest) for other in repeats.get(key, ())):
+                    key = run.manifest.model_key
             repeats.setdefault(key, []).append(run)
         firsts = [group[0].manifest for group in repeats.values()]
         names = [first.model_name if pooled else first.name for first in firsts]
@@ -206,6 +212,10 @@ def settings_of(manifest: Manifest) -> dict[str, str]:
         },
         "judge": f"graded by {manifest.grading.jury}" if manifest.grading else "",
     }
+
+
+def _reread(run: Manifest, other: Manifest) -> bool:
+    return run.name == other.name and run.method.parser != other.method.parser
 
 
 def _mark(manifest: Manifest) -> str:

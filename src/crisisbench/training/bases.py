@@ -18,7 +18,7 @@ from crisisbench.models.providers import kind_of, provider_of_bare_name
 from crisisbench.models.registry import choose_model
 from crisisbench.models.trained.record import TrainingMethod
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
-from crisisbench.tasks.prompts import load_prompt
+from crisisbench.tasks.prompts import Prompt, load_prompt
 from crisisbench.training.encoder import fit_encoder
 from crisisbench.training.job import FitResult, TrainingJob
 from crisisbench.training.lora import fit_lora
@@ -39,6 +39,7 @@ class TrainableModel:
     fit: Callable[[TrainingJob], FitResult]
     # How a chat model is asked.
     asked: Method | None = None
+    prompt: Prompt | None = None
 
 
 def prepare_base(
@@ -120,9 +121,10 @@ def _chat_base(
         chat_template_kwargs=settings.chat_template_kwargs or {},
     )
     plan = make_plan(choose_model(f"hf:{checkpoint.name}", decoding, options))
+    prompt = load_prompt(settings.prompt or spec.prompt)
     task = ClassifyPrompter(
         taxonomy,
-        load_prompt(settings.prompt or spec.prompt),
+        prompt,
         decoding,
         lambda messages: len(plan.template.encode(messages)),
     )
@@ -130,4 +132,6 @@ def _chat_base(
         update={"chat_template_kwargs": plan.choice.options.chat_template_kwargs}
     )
     fit = partial(fit_lora, plan=plan, task=task)
-    return TrainableModel("lora", checkpoint.name, checkpoint.identity, settings, fit, task.method)
+    return TrainableModel(
+        "lora", checkpoint.name, checkpoint.identity, settings, fit, task.method, prompt
+    )

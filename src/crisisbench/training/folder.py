@@ -55,6 +55,12 @@ def already_trained(folder: Path, fingerprint: str, *, overwrite: bool) -> Train
     return None
 
 
+def fingerprints(folder: Path) -> set[str]:
+    """Return those of the finished and the unfinished training in the folder."""
+    finished = read_record(folder).fingerprint if is_trained(folder) else None
+    return set(filter(None, [finished, _unfinished(folder)]))
+
+
 def begin(folder: Path, fingerprint: str) -> None:
     """Keeps this training's checkpoints, and any finished model until the new one is ready."""
     try:

@@ -49,7 +49,12 @@ from crisisbench.workflows.jobs import Answers, Job, other_models, repeated
 from crisisbench.workflows.operating_point import OperatingPoint
 from crisisbench.workflows.prepare import PreparedModel, prepare
 from crisisbench.workflows.shots import Shots, draw_shots
-from crisisbench.workflows.training_notes import trained_on, training_notes, with_overlap
+from crisisbench.workflows.training_notes import (
+    default_prompt,
+    trained_on,
+    training_notes,
+    with_overlap,
+)
 from crisisbench.workflows.unreadable import CHAT_ANSWERS, DETECTOR_ANSWERS, nothing_read
 from crisisbench.workflows.unused_settings import prompt_settings
 
@@ -241,7 +246,7 @@ class EvalConfig(Record):
         prompter_with = partial(
             ClassifyPrompter,
             data.selected.origin.taxonomy,
-            load_prompt(self.prompt or data.spec.prompt),
+            load_prompt(self.prompt or default_prompt(model.choice, data.spec)),
             model.choice.decoding,
             model.chat.count_tokens,
             chats=any(example.speakers for example in data.selected.examples),

@@ -5,14 +5,16 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import Field
 
 from crisisbench import __version__
 from crisisbench.benchmarks.loader import data_status, load_dataset
-from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
+from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
@@ -22,12 +24,14 @@ from crisisbench.files.locations import cannot_write
 from crisisbench.files.signatures import file_digest
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
 from crisisbench.models.trained.record import (
+    PROMPT_FILE,
     SEEN_FILE,
     UNFINISHED_FOLDER,
     Thresholds,
     TrainingRecord,
 )
 from crisisbench.scoring.curves import Curve
+from crisisbench.tasks.prompts import is_bundled_prompt
 from crisisbench.training import folder
 from crisisbench.training.bases import TFIDF, TrainableModel, prepare_base
 from crisisbench.training.job import (
@@ -121,12 +125,24 @@ def train(
     dataset = load_dataset(
         spec, split, gold=training.gold, data=training.data, on_download=events.download
     )
-    base = prepare_base(
-        training.base, training.settings, spec, dataset.origin.taxonomy, revision=training.revision
-    )
+
+    def prepare(settings: TrainingSettings) -> TrainableModel:
+        taxonomy = dataset.origin.taxonomy
+        return prepare_base(training.base, settings, spec, taxonomy, revision=training.revision)
+
+    base = prepare(training.settings)
     rows = _choose_rows(training, spec, dataset, events)
     if base.settings.recall_target is not None:
         check_recall_target(rows)
+    begun = set() if overwrite else folder.fingerprints(out)
+    if begun and base.asked and not training.settings.prompt:
+        # Training that an earlier release began keeps that release's default prompt.
+        earlier = (
+            prepare(training.settings.model_copy(update={"prompt": prompt}))
+            for prompt in default_prompts(spec)[1:]
+        )
+        bases = chain([base], earlier)
+        base = next((other for other in bases if _fingerprint(other, rows) in begun), base)
     fingerprint = _fingerprint(base, rows)
     done = folder.already_trained(out, fingerprint, overwrite=overwrite)
     job = TrainingJob(rows, base.settings, out / UNFINISHED_FOLDER, folder.output_of(out), on_step)
@@ -229,6 +245,9 @@ def _record(
         stored = {label: curve.model_dump() for label, curve in curves.items()}
         write_text(job.output / _CURVES_FILE, json.dumps(stored))
     write_text(job.output / SEEN_FILE, "\n".join(rows.hashes) + "\n")
+    if base.prompt and not is_bundled_prompt(base.prompt.name):
+        own = base.prompt.model_dump() | {"name": base.prompt.name.removeprefix("custom-")}
+        write_text(job.output / PROMPT_FILE, yaml.safe_dump(own))
     unused = {"seed", "prompt"}
     if fitted.settings.steps:
         unused.add("epochs")

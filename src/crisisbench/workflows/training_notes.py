@@ -3,13 +3,26 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Deployment
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import Method
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.registry import trained_folder
-from crisisbench.models.trained.record import read_record, seen_by
+from crisisbench.models.trained.record import PROMPT_FILE, read_record, seen_by
 from crisisbench.tasks.classify.notices import seen_in_training
+from crisisbench.tasks.prompts import is_bundled_prompt
+
+
+def default_prompt(choice: ModelChoice, spec: BenchmarkSpec) -> str:
+    """Return the prompt that an adapter was tuned on for these labels, or else the benchmark's."""
+    folder = trained_folder(choice)
+    if folder and (record := read_record(folder)).labels == spec.taxonomy.scored_labels:
+        if PROMPT_FILE in record.files:
+            return str(folder / PROMPT_FILE)
+        if record.prompt and is_bundled_prompt(record.prompt):
+            return record.prompt
+    return spec.prompt
 
 
 def trained_on(choice: ModelChoice) -> Callable[[Example], bool]:

@@ -20,6 +20,8 @@ from crisisbench.files.signatures import file_digest
 TRAINED_FORMAT = 1
 RECORD_FILE = "crisisbench-training.json"
 SEEN_FILE = "seen-texts.txt"
+# The prompt that an adapter was tuned on, if it is the user's own.
+PROMPT_FILE = "prompt.yaml"
 UNFINISHED_FOLDER = "crisisbench-checkpoints"
 
 TrainingMethod = Literal["tfidf", "encoder", "lora"]

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, JsonValue
 
-from crisisbench.benchmarks.spec import load_spec
+from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
@@ -26,7 +27,7 @@ from crisisbench.workflows.label.corpus import Corpus, read_chunks
 from crisisbench.workflows.label.folder import Contents, LabelFolder
 from crisisbench.workflows.label.rounds import Round, run_round
 from crisisbench.workflows.label.subsets import write_subsets
-from crisisbench.workflows.label.voters import Voter, prepare_voter, voter_configs
+from crisisbench.workflows.label.voters import Voter, VoterConfig, prepare_voter, voter_configs
 from crisisbench.workflows.unused_settings import limits_for, prompt_settings
 
 
@@ -149,7 +150,11 @@ def _prepare(
             )
         ),
     }
-    voters = [prepare_voter(config, events, given) for config in configs]
+    folder = LabelFolder(labelling.out.expanduser())
+    voters = [
+        prepare_voter(_with_kept_prompt(config, folder.method_of(position)), events, given)
+        for position, config in enumerate(configs)
+    ]
     for position, voter in enumerate(voters, 1):
         if _identity_without_path(voter) in map(_identity_without_path, voters[: position - 1]):
             raise InputError(f"{voter.config.name} is given twice, and would vote twice.")
@@ -165,6 +170,13 @@ def _prepare(
             "Leave it out, and repeat --base-url to spread over servers."
         )
     return voters, made_from, limits
+
+
+def _with_kept_prompt(config: VoterConfig, method: str) -> VoterConfig:
+    """A folder that began with an earlier release's default prompt goes on with it."""
+    prompt = method.partition("@")[0]
+    kept = config.prompt is None and prompt in default_prompts(config.spec)
+    return replace(config, prompt=prompt) if kept else config
 
 
 def _identity_without_path(voter: Voter) -> dict[str, JsonValue]:

@@ -1,5 +1,6 @@
 """The folder that `label` works in. Each file is written whole, so any stop can be resumed."""
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -72,15 +73,23 @@ class LabelFolder:
     def _work(self) -> Path:
         return self.path / "work"
 
+    def method_of(self, voter: int) -> str:
+        """Return the signature of the method that a voter began the folder with, if any."""
+        stored = self._stored_settings()
+        identity = stored.made_from.get(f"model {voter + 1}") if stored else None
+        return str(identity.get("method", "")) if isinstance(identity, dict) else ""
+
     def check(self, made_from: dict[str, JsonValue]) -> bool:
         """Whether the folder has these settings. Raises if it has labels made with others."""
         stored = self._stored_settings()
-        if stored is None or stored.made_from == made_from:
-            return stored is not None
+        if stored is None:
+            return False
+        was, now = _decisive(stored.made_from), _decisive(made_from)
+        if was == now:
+            return True
         if not any(self._work.glob("votes/*/*.json")) and not any(self.path.glob("*.jsonl")):
             return False
-        names = stored.made_from | made_from
-        changed = [name for name in names if stored.made_from.get(name) != made_from.get(name)]
+        changed = [name for name in was | now if was.get(name) != now.get(name)]
         raise InputError(
             f"{self.path} holds labels made another way. What differs from {_SETTINGS} there: "
             f"{', '.join(changed)}. {_USE_A_NEW_FOLDER} Cached replies are not paid for again."
@@ -181,6 +190,16 @@ class LabelFolder:
             raise foreign from None
         except OSError as error:
             raise cannot_write(self.path, error) from error
+
+
+def _decisive(made_from: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """Leave out the parser's version, so that an upgrade does not discard the votes."""
+    return {
+        name: value | {"method": re.sub(r"/parser\d+", "", str(value["method"]))}
+        if isinstance(value, dict) and "method" in value
+        else value
+        for name, value in made_from.items()
+    }
 
 
 class _Version(Record, extra="ignore"):

@@ -99,7 +99,9 @@ def write_subsets(
             label: _label_count(counts, label, consensus_only)
             for label in spec.taxonomy.scored_labels
         },
-        voters=tuple(map(_voter_card, voters, counts.votes)),
+        voters=tuple(
+            map(_voter_card, voters, counts.votes, map(folder.method_of, range(len(voters))))
+        ),
         calls=Calls(
             made=sum(votes.total() for votes in counts.votes),
             every_model=kinds.total() * len(voters),
@@ -204,7 +206,11 @@ def _label_count(counts: _Counts, label: str, consensus_only: bool) -> LabelCoun
     )
 
 
-def _voter_card(voter: Voter, votes: Counter[ModelVote]) -> VoterCard:
+def _voter_card(voter: Voter, votes: Counter[ModelVote], first_method: str) -> VoterCard:
+    identity = voter.identity
+    if first_method != identity["method"]:
+        # An earlier release's parser read some or all of the votes.
+        identity |= {"first_method": first_method}
     outcomes = {outcome.value: 0 for outcome in Outcome if outcome is not Outcome.ERROR}
     stand_ins: Counter[str] = Counter()
     for vote, times in votes.items():
@@ -213,7 +219,7 @@ def _voter_card(voter: Voter, votes: Counter[ModelVote]) -> VoterCard:
             stand_ins[vote.stand_in] += times
     return VoterCard(
         name=voter.config.name,
-        identity=voter.identity,
+        identity=identity,
         outcomes=outcomes,
         shortened=sum(times for vote, times in votes.items() if vote.shortened),
         stand_ins=dict(stand_ins),

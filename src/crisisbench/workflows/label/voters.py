@@ -24,6 +24,7 @@ from crisisbench.workflows.jobs import Answers, Job, other_models
 from crisisbench.workflows.label.corpus import Post
 from crisisbench.workflows.label.folder import ModelVote, ModelVotes
 from crisisbench.workflows.prepare import PreparedModel, prepare
+from crisisbench.workflows.training_notes import default_prompt
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,6 @@ def prepare_voter(
     prepared = prepare(choice, spec, events, detector=detector, prompt_settings=prompt_settings)
     if isinstance(prepared.model, AnyDetector):
         return Voter(config, prepared, None)
-    prompt = load_prompt(config.prompt or spec.prompt)
+    prompt = load_prompt(config.prompt or default_prompt(choice, spec))
     prompter = ClassifyPrompter(spec.taxonomy, prompt, choice.decoding, prepared.chat.count_tokens)
     return Voter(config, prepared, prompter)

@@ -93,8 +93,6 @@ def _from_manifest(opened: OpenRun) -> Recipe:
     if opened.task.holds_repeats:
         withheld += ["system_prompt"] if custom else []
         settings |= {"repeats": len(rows) // examples} if rows else {}
-    elif method.prompt and not custom:
-        settings["prompt"] = method.prompt
     # A spec of the user's own can bring its prompt.
     elif custom and bundled:
         withheld.append("prompt")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.resolve import locate
@@ -22,6 +22,7 @@ from crisisbench.reporting.reruns import Rerun
 from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.runner.limits import Limits
 from crisisbench.tasks.grade.task import CALIBRATE
+from crisisbench.tasks.prompts import is_bundled_prompt
 from crisisbench.workflows.execute import RunConfig, execute
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.rerun.differences import compare_with
@@ -194,6 +195,14 @@ def _config(step: Step, given: Mapping[str, Any], scratch: Path, session: _Sessi
         return step.config(given, scratch, name=None if manifest.grading else manifest.name)
     name = manifest.model_name if manifest.repeat else manifest.name
     config = step.config(given, scratch, name=name, repeats=manifest.repeat + 1)
+    if (
+        isinstance(config, LastRepeat)
+        and config.prompt is None
+        and is_bundled_prompt(manifest.method.prompt)
+        and load_spec(config.data.benchmark).name == manifest.data.benchmark
+    ):
+        # The benchmark's default prompt may have changed since the run was made.
+        config = config.model_copy(update={"prompt": manifest.method.prompt})
     if isinstance(config, LastRepeat) and config.shots.count and step.source.recipe is None:
         require_same_shots(config, manifest.method, config.plan(session.limits, SILENT)[0])
     return config

@@ -1,7 +1,8 @@
-"""Recognising an entry's run among those that were published by hand."""
+"""What a suite takes over from its results folder: prompts, and runs published by hand."""
 
 from collections.abc import Iterator, Sequence
 
+from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.catalog.published import read_published
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT
@@ -13,8 +14,45 @@ from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.execute import RunPlan
 from crisisbench.workflows.jobs import Answers
 from crisisbench.workflows.publish.allowlist import public_manifest
-from crisisbench.workflows.suite.entries import Entry
+from crisisbench.workflows.suite.entries import Entry, data_name
 from crisisbench.workflows.suite.folder import SuiteFolder
+from crisisbench.workflows.suite.load import name_of, takes_benchmark_prompt
+
+
+def with_kept_prompts(configs: Sequence[EvalConfig], folder: SuiteFolder) -> list[EvalConfig]:
+    """Keep the default prompt that the folder's runs were made with, whatever it is today.
+
+    A model that has no run yet gets the prompt of the others that name none.
+    """
+    by_name = {(run.name, run.data.benchmark): run for run in folder.manifests.values()}
+    specs = {name: load_spec(name) for name in {config.data.benchmark for config in configs}}
+
+    def run_of(config: EvalConfig) -> Manifest | None:
+        locked = folder.manifest(Entry(name_of(config), data_name(config.data)))
+        return locked or by_name.get((name_of(config), specs[config.data.benchmark].name))
+
+    runs = list(map(run_of, configs))
+    named = {
+        run.model_key for config, run in zip(configs, runs, strict=True) if run and config.prompt
+    }
+    # A locked run counts even if the suite has since renamed or dropped its entry.
+    by_hand = {path.name for path in folder.unlocked()} - {run.id for run in runs if run}
+    used = {
+        run.method.prompt
+        for run in folder.manifests.values()
+        if run.id not in by_hand and run.model_key not in named
+    }
+
+    def kept(config: EvalConfig, run: Manifest | None) -> EvalConfig:
+        defaults = default_prompts(specs[config.data.benchmark])
+        if config.prompt or not (run or takes_benchmark_prompt(config)):
+            return config
+        prompt = run.method.prompt if run else None
+        if not run or (prompt and prompt not in defaults and takes_benchmark_prompt(config)):
+            prompt = next((name for name in defaults if name in used), None)
+        return config.model_copy(update={"prompt": prompt}) if prompt in defaults[1:] else config
+
+    return list(map(kept, configs, runs))
 
 
 def published_by_hand(
@@ -50,4 +88,6 @@ def _expected(plan: RunPlan, name: str) -> Manifest | None:
 
 
 def _configuration(run: Manifest) -> tuple[object, ...]:
-    return run.name, run.repeat, run.signature, run.method, run.deployment
+    """A run that an earlier release's parser read is still a run of its configuration."""
+    method = run.method.model_copy(update={"parser": None})
+    return run.name, run.repeat, run.comparable_key, method, run.deployment

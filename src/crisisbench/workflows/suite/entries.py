@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
-from crisisbench.benchmarks.spec import load_spec
+from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import jury_name, repeat_name
@@ -31,6 +31,7 @@ from crisisbench.workflows.respond import RespondConfig, load_conversations
 from crisisbench.workflows.suite.file import SuiteVote
 from crisisbench.workflows.suite.grid import flatten, is_connection
 from crisisbench.workflows.suite.load import name_of
+from crisisbench.workflows.training_notes import default_prompt
 
 # A digest by setting. None where this machine lacks the file or data behind it.
 Digests = dict[str, str | None]
@@ -78,7 +79,7 @@ class Entries:
         spec, data = load_spec(config.data.benchmark), self._load(config.data)
         decoding = config.decoding.with_default_context(spec.context)
         settings = _settings(config.model_copy(update={"decoding": decoding}), "repeats", "price")
-        prompt = load_prompt(config.prompt or spec.prompt).render(spec.taxonomy)
+        prompt = load_prompt(config.prompt or _default_prompt(config, spec)).render(spec.taxonomy)
         settings |= _digests({"model": _model(config.model), "prompt": prompt})
         settings["data"] = data.selected.digest[:12] if data else None
         if named := guard_named(config.model):
@@ -149,6 +150,13 @@ def _model(name: str) -> str:
     """The same for each name of one model, wherever a guard's file lies."""
     name = with_file(name, lambda path: path.name)
     return ":".join(resolve_name(without_secrets(name))[:2]) if provider_of(name) else name
+
+
+def _default_prompt(config: EvalConfig, spec: BenchmarkSpec) -> str:
+    # A run that needs the model reports why it cannot be chosen.
+    with suppress(CrisisbenchError):
+        return default_prompt(config.choices(SILENT)[0], spec)
+    return spec.prompt
 
 
 def _chatbot_file(config: RespondConfig) -> str | None:

@@ -3,13 +3,16 @@
 import json
 import shutil
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationError
 
-from crisisbench.catalog.published import read_published
+from crisisbench.catalog.lookup import readable
+from crisisbench.catalog.published import PublishedRuns, read_published
 from crisisbench.core.errors import InputError
+from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write
@@ -49,7 +52,21 @@ class SuiteFolder:
         """The settings in which the entry now differs from its published run."""
         was, now = self._locked[str(entry)].settings, entry.settings
         known = [name for name in sorted({*was, *now}) if now.get(name, "") is not None]
-        return [name for name in known if was.get(name) != now.get(name)]
+        changed = [name for name in known if was.get(name) != now.get(name)]
+        if "prompt" in changed and (run := self.manifest(entry)) and run.method.kind != "prompted":
+            # The lock has the benchmark's prompt even for a detector, which never sees it.
+            changed.remove("prompt")
+        return changed
+
+    def manifest(self, entry: Entry) -> Manifest | None:
+        """Return that of the entry's published run, or None if it is missing or damaged."""
+        return self.manifests.get(self.run_id(entry) or "")
+
+    @cached_property
+    def manifests(self) -> dict[str, Manifest]:
+        """Those of the readable runs that the folder held when first asked, by id."""
+        runs = readable(published_folders(self.root), PublishedRuns().open)
+        return {run.manifest.id: run.manifest for run in runs}
 
     def current(self, entry: Entry) -> AnyPublished | None:
         run_id = self.run_id(entry)

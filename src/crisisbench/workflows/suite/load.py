@@ -15,6 +15,7 @@ from crisisbench.models.guards.names import with_file
 from crisisbench.models.identity import without_secrets
 from crisisbench.models.providers import kind_of
 from crisisbench.models.registry import provider_of
+from crisisbench.models.trained.record import trained_at
 from crisisbench.tasks.declarations import Declaration
 from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.grade import GradeConfig
@@ -74,6 +75,12 @@ def name_of(config: EvalConfig | RespondConfig) -> str:
     if isinstance(config, EvalConfig):
         return config.run_name
     return without_secrets(config.model) if config.name is None else config.name
+
+
+def takes_benchmark_prompt(config: EvalConfig) -> bool:
+    """A detector takes no prompt, and a trained adapter brings its own."""
+    detector = kind_of(provider_of(config.model)) in (*_DETECTORS, "trained")
+    return not (detector or trained_at(config.options.engine.lora))
 
 
 def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalConfig]:

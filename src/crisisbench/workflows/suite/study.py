@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crisisbench.benchmarks.choice import DataChoice
 from crisisbench.core.errors import InputError
@@ -13,6 +13,7 @@ from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.publish.allowlist import check_public_name
 from crisisbench.workflows.publish.tables import check_declarations
 from crisisbench.workflows.respond import RespondConfig
+from crisisbench.workflows.suite.adopt import with_kept_prompts
 from crisisbench.workflows.suite.entries import (
     Entries,
     Entry,
@@ -21,6 +22,7 @@ from crisisbench.workflows.suite.entries import (
     vote_entry,
 )
 from crisisbench.workflows.suite.file import SuiteVote
+from crisisbench.workflows.suite.folder import SuiteFolder
 from crisisbench.workflows.suite.load import Suite, name_of
 
 
@@ -60,18 +62,20 @@ class Study:
         ]
 
 
-def lay_out(suite: Suite, events: Events, *, published: bool) -> Study:
-    """Only a study that is `published` needs its entries' settings, which takes the data."""
+def lay_out(suite: Suite, events: Events, folder: SuiteFolder | None) -> Study:
+    """Only a study with a results folder needs its entries' settings, which takes the data."""
+    if folder:
+        suite = replace(suite, evaluations=with_kept_prompts(suite.evaluations, folder))
     source = Entries(events)
 
     def repeats(config: EvalConfig) -> list[Entry]:
-        if published:
+        if folder:
             return source.of_evaluation(config)
         on = data_name(config.data)
         return [Entry(repeat_name(name_of(config), n), on) for n in range(config.repeats)]
 
     def graded(replies: RespondConfig, grade: GradeConfig) -> Entry:
-        if published:
+        if folder:
             return source.of_grade(replies, grade)
         return Entry(grade_name(replies, grade), data_name(replies.data))
 
@@ -82,7 +86,7 @@ def lay_out(suite: Suite, events: Events, *, published: bool) -> Study:
         [ballot for vote in suite.votes for ballot in _ballots(vote, evaluations)],
         [(own, [(grade, graded(own, grade)) for grade in suite.grades]) for own in suite.replies],
     )
-    if published:
+    if folder:
         _check_publishable(study)
     return study
 
