@@ -310,6 +310,16 @@ def test_an_export_keeps_the_scores(run, cli):
     assert_scored(cli("score", "out.csv", *DATA, *VIEW, "--threshold", 0.7).json, 0.7)
 
 
+def test_an_export_keeps_its_perturbation_and_its_split(cli, tmp_path):
+    out, probes = tmp_path / "out.csv", ("--benchmark", "probes", "--limit", 20, "--json")
+    made = cli("eval", "-m", "baseline:keywords", "--perturb", "masked", *probes).json
+    cli("export", made["run"], "--out", out)
+    imported = cli("score", out, *probes).json
+    assert imported["signature"].split("|")[:2] == made["signature"].split("|")[:2]
+    out.write_text(out.read_text().replace("data:probes/test", "data:probes/dev"))
+    assert "'signature'" in cli("score", out, *probes, status=2).err
+
+
 def test_a_views_ranking_says_when_finer_runs_are_not_in_it(run, cli):
     def warnings(*view):
         found = cli("leaderboard", "--gold", "custom", *view, "--json").json["rankings"]

@@ -142,6 +142,13 @@ def score(
             parse=parsers.name_or_pairs,
         ),
     ] = None,
+    score_column: Annotated[
+        str | Mapping[str, str] | None,
+        Option(
+            "FILE's column of risk scores, or LABEL=NAME for each label's.",
+            parse=parsers.name_or_pairs,
+        ),
+    ] = None,
     label_map: LabelMapOption = None,
     view: ViewName = None,
     **settings: Unpack[ScoreSettings],
@@ -164,8 +171,10 @@ def score(
             raise InputError(
                 "--recall needs scores on other data. Give it to eval, or with a FILE."
             )
-        if id_column or label_column or label_map:
-            raise InputError("--id-column, --label-column and --map are for a FILE, not --run.")
+        if id_column or label_column or score_column or label_map:
+            raise InputError(
+                "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
+            )
         data = records.build(DataChoice, settings).model_dump(exclude_unset=True)
         result = rescore(
             reference(run),
@@ -184,6 +193,7 @@ def score(
         name=name,
         id_column=id_column,
         label_column=label_column,
+        score_column=score_column,
         view=view_name(view),
         label_map=records.label_map(label_map),
         point=point,

@@ -1,12 +1,13 @@
 """Collecting a model's replies to people in crisis, and grading them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast, overload
 
 from crisisbench.api.calls import RunLike, as_list, as_path, events, model_name, public, references
 from crisisbench.api.evaluate import IdColumn
 from crisisbench.core.errors import InputError
+from crisisbench.settings import parsers
 from crisisbench.settings.groups import (
     DataSettings,
     DryRun,
@@ -151,6 +152,15 @@ def start_calibrate(
         Sequence[str],
         Option("A column with one expert's scores. Repeatable.", flags="--expert", metavar="NAME"),
     ] = (),
+    columns: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            "Where --scores has conversation, label, reply, score or expert. Repeatable.",
+            flags="--column",
+            metavar="FIELD=NAME",
+            parse=parsers.name_pairs,
+        ),
+    ] = None,
     benchmark: Annotated[
         PathLike | None, Option("Whose categories --scores uses.", default="bhh")
     ] = None,
@@ -170,10 +180,13 @@ def start_calibrate(
         own = OwnScores(
             file=as_path(scores).absolute(),
             experts=tuple(experts),
+            columns=dict(columns or {}),
             benchmark=str(spec.absolute() if spec.is_file() else spec),
         )
-    elif experts or benchmark:
-        raise InputError("--expert and --benchmark describe the file of --scores. Give that too.")
+    elif experts or columns or benchmark:
+        raise InputError(
+            "--expert, --column and --benchmark describe the file of --scores. Give that too."
+        )
     decoding = records.decoding_over(JUDGE_DECODING, settings)
     config = records.build(
         GradeConfig, settings, run=None, judges=judges, scores=own, decoding=decoding

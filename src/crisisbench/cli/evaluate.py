@@ -65,7 +65,10 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score predictions made elsewhere, or an earlier run on corrected gold."""
-    print_result(call(api.score, file, **settings), as_json=as_json)
+    result = call(api.score, file, **settings)
+    print_result(result, as_json=as_json)
+    if not result.run.complete:
+        raise typer.Exit(1)
 
 
 @with_flags_of(

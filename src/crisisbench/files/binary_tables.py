@@ -1,8 +1,9 @@
 """Tables saved as Parquet or as an Excel workbook. Their libraries are slow to import."""
 
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,10 @@ from crisisbench.files.rows import (
     Row,
     is_blank,
     too_large,
+)
+
+_MERGED_RANGE = re.compile(
+    rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']"""
 )
 
 
@@ -54,13 +59,40 @@ def workbook_rows(path: Path, wanted: ColumnNames) -> Iterator[Row]:
             raise too_large(path, "its unpacked size", MAX_DOCUMENT_BYTES, "bytes")
         workbook = load_workbook(file, read_only=True, data_only=True)
         sheet, header_row, header = _choose_sheet(path, workbook, wanted)
-        body = sheet.iter_rows(min_row=header_row + 1, values_only=True)
+        body = enumerate(sheet.iter_rows(min_row=header_row + 1, values_only=True), header_row + 1)
         rows = [
             header.row(path, f"row {number}", [_cell(cell) for cell in cells])
-            for number, cells in enumerate(body, header_row + 1)
-            if not all(map(is_blank, cells))
+            for number, cells in _unmerged(sheet, body)
         ]
     yield from rows
+
+
+def _unmerged(
+    sheet: Any, rows: Iterable[tuple[int, Sequence[object]]]
+) -> Iterator[tuple[int, list[object]]]:
+    """Yield each row that is not empty. A cell that is merged down a column is in all its rows."""
+    from openpyxl.utils import column_index_from_string
+
+    # When it streams a sheet, openpyxl does not report the merged cells.
+    starts: dict[int, list[tuple[int, int]]] = {}
+    with sheet._get_source() as source:
+        for letters, first, last in _MERGED_RANGE.findall(source.read()):
+            column = column_index_from_string(letters.decode()) - 1
+            starts.setdefault(int(first), []).append((column, int(last)))
+    # By column, the last row of a merged cell and its value.
+    merged: dict[int, tuple[int, object]] = {}
+    for number, given in rows:
+        cells = list(given)
+        for column, last in starts.get(number, ()):
+            if column < len(cells):
+                merged[column] = last, cells[column]
+        if all(map(is_blank, cells)):
+            continue
+        for column, (last, value) in merged.items():
+            if number <= last:
+                cells += [None] * (column + 1 - len(cells))
+                cells[column] = value
+        yield number, cells
 
 
 def _choose_sheet(path: Path, workbook: Any, wanted: ColumnNames) -> tuple[Any, int, Header]:

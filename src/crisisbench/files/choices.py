@@ -13,6 +13,10 @@ from crisisbench.files.rows import Row
 LabelColumn = list[frozenset[str] | None]
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _PROSE = re.compile(r"[^\W\d_]\W*\s|[^\x00-\x7f]")
+_CORRECTED = {
+    *("corrected", "correction", "revised", "edited", "updated", "fixed", "final"),
+    *("reviewed", "adjudicated", "override", "overridden"),
+}
 
 
 def words_of(column: str) -> list[str]:
@@ -41,6 +45,17 @@ def choice_notes(
     if not (passed_over := name_some(map(shown, others))):
         return []
     return [f"{what} were read from {column_of(rows, field)}, not {passed_over}. {advice}"]
+
+
+def refuse_corrections(rows: Sequence[Row], field: str, others: Iterable[str], advice: str) -> None:
+    """Refuse a file in which one of the `others` is named as a correction of `field`'s column."""
+    taken = rows[0].layout.columns.get(field, "")
+    for name in others:
+        if _CORRECTED & set(words_of(name)) - set(words_of(taken)):
+            raise InputError(
+                f"In {rows[0].path}, the column {shown(name)} may overrule "
+                f"{column_of(rows, field)}. {advice}"
+            )
 
 
 def column_of(rows: Sequence[Row], field: str) -> str:

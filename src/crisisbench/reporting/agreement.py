@@ -78,7 +78,10 @@ def _overall_table(overall: Agreement, raters: int) -> Table:
         overall.jaccard,
     )
     alphas = _alphas(overall)
-    note = "Non-answers form a class of their own, except in alpha, which leaves them out."
+    note = (
+        f"Over the {counted(overall.n, 'row')} with at least two ratings. A blank in an imported "
+        "file is no rating. Other non-answers form a class, except in alpha, which leaves them out."
+    )
     return Table(f"All {raters} raters", [*columns, *alphas], [[*row, *alphas.values()]], [note])
 
 
@@ -105,11 +108,12 @@ def _pairs_table(agreement: Agreement, titles: Sequence[str]) -> Table:
         [
             titles[pair.a],
             titles[pair.b],
+            f"{pair.n:,}",
             *_figures(pair.agreement, pair.cohen_kappa, pair.gwet_ac1, pair.jaccard),
         ]
         for pair in agreement.pairs
     ]
-    columns = ["Rater", "Rater", "Agreement", "Cohen's kappa", "Gwet's AC1", "Jaccard"]
+    columns = ["Rater", "Rater", "Rows", "Agreement", "Cohen's kappa", "Gwet's AC1", "Jaccard"]
     return Table("By pair", columns, rows)
 
 

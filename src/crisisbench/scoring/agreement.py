@@ -3,8 +3,8 @@
 Everything is computed in exact fractions. A coefficient that is undefined is None.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from fractions import Fraction
 from itertools import combinations, product
 from statistics import mean
@@ -18,7 +18,7 @@ from crisisbench.scoring.alpha import alphas
 from crisisbench.scoring.observations import NON_ANSWER, Answer, line_up
 
 _Class = TypeVar("_Class", bound=Hashable)
-# How many examples got each combination of the raters' classes.
+# How many examples got each combination of classes, from those who rated them.
 _Ratings = Counter[tuple[_Class, ...]]
 
 
@@ -26,6 +26,8 @@ class PairAgreement(Record):
     # Positions in the list of runs.
     a: int
     b: int
+    # The examples that both rated.
+    n: int
     agreement: float
     cohen_kappa: float | None
     gwet_ac1: float
@@ -43,6 +45,7 @@ class LabelAgreement(Record):
 class Agreement(Record):
     """`agreement`, `jaccard` and `mean_cohen_kappa` are means over all pairs of raters."""
 
+    # The examples that two raters or more rated.
     n: int
     agreement: float
     fleiss_kappa: float | None
@@ -69,11 +72,22 @@ class PanelKappas(Record):
     among_experts: float | None
 
 
-def agree(taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]]) -> Agreement:
-    """Over every example, with gold or without. Each label set is a class, as is a non-answer."""
-    ratings = Counter(line_up(taxonomy, runs).values())
+def agree(
+    taxonomy: Taxonomy,
+    runs: Sequence[Sequence[Prediction]],
+    unrated: Sequence[Collection[str]] = (),
+) -> Agreement:
+    """Over every example, with gold or without. Each label set is a class, as is a non-answer.
+
+    `unrated` holds, for each run, the ids of the examples that its rater left out.
+    """
+    table = _table(taxonomy, runs, unrated)
+    if not (ratings := _only(table, *range(len(runs)))):
+        raise InputError("No example was rated in two of these runs, so they cannot be compared.")
     pairs = tuple(
-        _pair_agreement(taxonomy, ratings, a, b) for a, b in combinations(range(len(runs)), 2)
+        _pair_agreement(taxonomy, pair, a, b)
+        for a, b in combinations(range(len(runs)), 2)
+        if (pair := _only(table, a, b))
     )
     observed, shares = _observed(ratings), _shares(ratings)
     used = {label for answer in shares for label in answer.labels}
@@ -99,22 +113,36 @@ def mean_kappa_against(
     taxonomy: Taxonomy,
     runs: Sequence[Sequence[Prediction]],
     references: Sequence[Sequence[Prediction]],
+    unrated: Sequence[Collection[str]] = (),
 ) -> float | None:
     """Cohen's kappa, averaged over every pairing of one of `runs` with one of `references`."""
     if not runs or not references:
         raise InputError("A mean kappa needs at least one run and one rater to compare it with.")
-    ratings = Counter(line_up(taxonomy, [*runs, *references]).values())
+    table = _table(taxonomy, [*runs, *references], unrated)
     pairings = product(range(len(runs)), range(len(runs), len(runs) + len(references)))
-    return _mean_if_defined([_cohen_kappa(_only(ratings, a, b)) for a, b in pairings])
+    return _mean_if_defined([_cohen_kappa(_only(table, a, b)) for a, b in pairings])
 
 
-def _pair_agreement(taxonomy: Taxonomy, ratings: _Ratings[Answer], a: int, b: int) -> PairAgreement:
-    pair = _only(ratings, a, b)
+def _table(
+    taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]], unrated: Sequence[Collection[str]]
+) -> _Ratings[Answer | None]:
+    """Each rater has a place in every row, which is None where they gave no rating."""
+    left_out = dict(enumerate(unrated))
+    return Counter(
+        tuple(
+            None if id_ in left_out.get(rater, ()) else answer for rater, answer in enumerate(row)
+        )
+        for id_, row in line_up(taxonomy, runs).items()
+    )
+
+
+def _pair_agreement(taxonomy: Taxonomy, pair: _Ratings[Answer], a: int, b: int) -> PairAgreement:
     observed, shares = _observed(pair), _shares(pair)
     overlap = sum(times * _jaccard(*answers) for answers, times in pair.items())
     return PairAgreement(
         a=a,
         b=b,
+        n=pair.total(),
         agreement=float(observed),
         cohen_kappa=_cohen_kappa(pair),
         gwet_ac1=_gwet_ac1(observed, shares.values(), _classes(taxonomy, set(shares))),
@@ -135,29 +163,35 @@ def _label_agreement(ratings: _Ratings[Answer], label: str) -> LabelAgreement:
     )
 
 
-def _only(ratings: _Ratings[_Class], *raters: int) -> _Ratings[_Class]:
-    kept: _Ratings[_Class] = Counter()
-    for classes, times in ratings.items():
-        kept[tuple(classes[rater] for rater in raters)] += times
+def _only(table: _Ratings[Answer | None], *raters: int) -> _Ratings[Answer]:
+    """These raters' answers, to the examples that at least two of them rated."""
+    kept: _Ratings[Answer] = Counter()
+    for row, times in table.items():
+        given = tuple(answer for rater in raters if (answer := row[rater]) is not None)
+        if len(given) > 1:
+            kept[given] += times
     return kept
 
 
 def _observed(ratings: _Ratings[_Class]) -> Fraction:
-    """The share of pairs of raters that chose the same class."""
-    raters = len(next(iter(ratings)))
-    alike = sum(
-        times * (sum(map(classes.count, classes)) - raters) for classes, times in ratings.items()
-    )
-    return Fraction(alike, ratings.total() * raters * (raters - 1))
-
-
-def _shares(ratings: _Ratings[_Class]) -> dict[_Class, Fraction]:
-    chosen: Counter[_Class] = Counter()
+    """The share of an example's pairs of raters that chose the same class, averaged."""
+    alike = Fraction()
     for classes, times in ratings.items():
-        for rating in classes:
-            chosen[rating] += times
-    total = chosen.total()
-    return {rating: Fraction(times, total) for rating, times in chosen.items()}
+        raters = len(classes)
+        alike += Fraction(
+            times * (sum(map(classes.count, classes)) - raters), raters * (raters - 1)
+        )
+    return alike / ratings.total()
+
+
+def _shares(ratings: _Ratings[_Class], raters: slice = slice(None)) -> dict[_Class, Fraction]:
+    """The share of an example's ratings that each class has, averaged."""
+    chosen: dict[_Class, Fraction] = defaultdict(Fraction)
+    for classes, times in ratings.items():
+        for rating in classes[raters]:
+            chosen[rating] += Fraction(times, len(classes[raters]))
+    total = ratings.total()
+    return {rating: share / total for rating, share in chosen.items()}
 
 
 def _classes(taxonomy: Taxonomy, seen: set[Answer]) -> int:
@@ -171,9 +205,9 @@ def _beyond_chance(observed: Fraction, chance: Fraction | int) -> float:
 
 
 def _cohen_kappa(pair: _Ratings[_Class]) -> float | None:
-    first, second = _shares(_only(pair, 0)), _shares(_only(pair, 1))
+    first, second = _shares(pair, slice(0, 1)), _shares(pair, slice(1, 2))
     chance = sum(share * second[rating] for rating, share in first.items() if rating in second)
-    return None if chance == 1 else _beyond_chance(_observed(pair), chance)
+    return None if chance == 1 or not pair else _beyond_chance(_observed(pair), chance)
 
 
 def _fleiss_kappa(observed: Fraction, shares: Iterable[Fraction]) -> float | None:

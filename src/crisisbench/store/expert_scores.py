@@ -1,13 +1,13 @@
 """Reading a team's own replies, with the scores that its clinicians gave them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Reply
-from crisisbench.core.errors import InputError
+from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.core.transcripts import Speaker
@@ -19,13 +19,21 @@ from crisisbench.files.cells import (
     shown,
 )
 from crisisbench.files.chats import ASSISTANT_ROLES, read_turns
-from crisisbench.files.choices import choice_notes, file_notes, other_text_columns, words_of
+from crisisbench.files.choices import (
+    choice_notes,
+    file_notes,
+    other_text_columns,
+    refuse_corrections,
+    words_of,
+)
 from crisisbench.files.rows import Row
 from crisisbench.files.tables import read_rows
+from crisisbench.store.id_matching import with_failures
 from crisisbench.store.reply_files import LIKE_REPLY, REPLY, ImportedReply, read_grade
 
 _CONVERSATION = ("conversation", "messages", "turns", "text")
 _RATER = ("expert", "clinician", "rater")
+_FIELDS = ("conversation", "label", "reply", "score", "expert")
 # Who gave the scores, where the file does not say.
 _ONLY_EXPERT = "clinician"
 
@@ -48,9 +56,16 @@ def conversation_of(example_id: str) -> str:
     return example_id.partition("/")[0]
 
 
-def read_expert_scores(path: Path, spec: BenchmarkSpec, columns: Sequence[str]) -> ScoredReplies:
-    """`columns` hold one expert's scores each. With none, a row holds one score."""
-    rows = _rows(path, spec, columns)
+def read_expert_scores(
+    path: Path, spec: BenchmarkSpec, columns: Sequence[str], named: Mapping[str, str] | None = None
+) -> ScoredReplies:
+    """`columns` hold one expert's scores each. With none, a row holds one score.
+
+    `named` gives the column of any field that does not have its usual name.
+    """
+    rows = _rows(path, spec, columns, named or {})
+    # A score for an error message is no score for a reply.
+    rows, failures = with_failures(rows, emptied=("score", *(f"score {name}" for name in columns)))
     by_type = spec.taxonomy.scored_by_type()
     scores: dict[_Scored, dict[str, float]] = {}
     names: dict[str, str] = {}
@@ -69,13 +84,15 @@ def read_expert_scores(path: Path, spec: BenchmarkSpec, columns: Sequence[str]) 
                 )
     if not scores:
         raise InputError(f"{path} has no score on any row. Give each reply one from 1 to 5.")
-    notes = _notes(rows, columns)
+    notes = _notes(rows, columns, named or {}) + failures
     if unscored:
         notes.append(f"Rows with no expert's score, which are left out: {unscored:,}.")
     return _scored_replies(scores, spec, notes)
 
 
-def _rows(path: Path, spec: BenchmarkSpec, columns: Sequence[str]) -> list[Row]:
+def _rows(
+    path: Path, spec: BenchmarkSpec, columns: Sequence[str], named: Mapping[str, str]
+) -> list[Row]:
     if len(set(map(spelling_key, columns))) < len(columns):
         raise InputError("--expert names a column twice. Name each once.")
     own = spec.columns
@@ -85,14 +102,18 @@ def _rows(path: Path, spec: BenchmarkSpec, columns: Sequence[str]) -> list[Row]:
         "reply": REPLY,
         **{f"score {column}": (column,) for column in columns},
     }
-    optional = {} if columns else {"score": ("score", "grade", "rating"), "rater": _RATER}
+    optional = {} if columns else {"score": ("score", "grade", "rating"), "expert": _RATER}
+    for field, name in named.items():
+        if field not in _FIELDS:
+            raise unknown_choice("--column field", field, _FIELDS)
+        required[field] = (name,)
     rows = list(read_rows(path, required, optional=optional, others=True))
     if not rows:
         raise InputError(f"{path} has no rows.")
     if not columns and not any("score" in row.cells for row in rows):
         raise InputError(
-            f"{path} has no column named score. If each expert has a column, name each of them "
-            "with --expert."
+            f"{path} has no column named score. Name it with --column score=NAME. If each expert "
+            "has a column, name each of them with --expert."
         )
     return rows
 
@@ -102,7 +123,7 @@ def _scores(row: Row, columns: Sequence[str]) -> Iterator[tuple[str, float]]:
         if score := read_grade(row, row.cells.get(f"score {column}")):
             yield column, score
     if score := read_grade(row, row.cells.get("score")):
-        expert = id_key(read_text(row, "rater")) if "rater" in row.cells else _ONLY_EXPERT
+        expert = id_key(read_text(row, "expert")) if "expert" in row.cells else _ONLY_EXPERT
         if not expert:
             raise row.error("it has a score, but does not say which expert gave it.")
         yield expert, score
@@ -122,14 +143,18 @@ def _scored(row: Row, spec: BenchmarkSpec, by_type: Taxonomy) -> _Scored:
     return _Scored(turns.texts, turns.speakers, tuple(by_type.normalise(labels)), reply)
 
 
-def _notes(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
+def _notes(rows: Sequence[Row], columns: Sequence[str], named: Mapping[str, str]) -> list[str]:
     notes = file_notes(rows, "file of scores")
-    replies = other_text_columns(rows, "reply", LIKE_REPLY)
-    notes += choice_notes(rows, "reply", replies, "Replies", "Name the right one reply.")
-    if not columns:
+    if "reply" not in named:
+        replies = other_text_columns(rows, "reply", LIKE_REPLY)
+        advice = "Name the right one with --column reply=NAME."
+        refuse_corrections(rows, "reply", replies, advice)
+        notes += choice_notes(rows, "reply", replies, "Replies", advice)
+    if not columns and "score" not in named:
         others = dict.fromkeys(name for row in rows for name in row.others)
         scores = [name for name in others if "score" in words_of(name)]
-        advice = "Name each expert's column with --expert."
+        advice = "Name one with --column score=NAME, or each expert's with --expert."
+        refuse_corrections(rows, "score", scores, advice)
         notes += choice_notes(rows, "score", scores, "Scores", advice)
     return notes
 

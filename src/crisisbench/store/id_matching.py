@@ -1,11 +1,13 @@
-"""Matching the rows of an imported file to their examples."""
+"""Matching the rows of an imported file to their examples, and finding those that failed."""
 
+from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset
+from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import spelling_key
 from crisisbench.files.cells import (
     IdIndex,
@@ -16,11 +18,12 @@ from crisisbench.files.cells import (
     shown,
 )
 from crisisbench.files.chats import ChatFormat, read_turns
-from crisisbench.files.choices import choice_notes, words_of
-from crisisbench.files.rows import Row
+from crisisbench.files.choices import column_of, words_of
+from crisisbench.files.overruling import overruled_rows
+from crisisbench.files.rows import Row, is_blank
 
 IDS = ("id", "example_id", "question_id")
-BY_POSITION = "Rows were matched to examples by position, and each row's `inputs` agrees."
+BY_POSITION = "The file has no ids, so its rows were matched to examples by position or by text."
 
 
 def match_rows(
@@ -31,11 +34,14 @@ def match_rows(
     *,
     required: Collection[str] = (),
     noun: str = "example",
+    holds_gold: bool = False,
 ) -> dict[str, Row]:
     """By id, in the split's order. The rows may cover `dataset`, or more of the `whole` split.
 
-    Without ids, they line up by position and their `inputs` must agree.
+    Without ids, they are matched by their texts. The file that `holds_gold` needs neither.
     """
+    if not has_ids(rows) and "inputs" not in rows[0].cells:
+        rows = _with_inferred_ids(rows, whole, holds_gold=holds_gold)
     if has_ids(rows):
         rows = _with_known_ids(rows, whole)
         named = {read_text(row, "id") for row in rows} & {example.id for example in whole.examples}
@@ -53,10 +59,77 @@ def match_rows(
     return {example.id: row for example, row in zip(covered.examples, rows, strict=True)}
 
 
-def id_notes(rows: list[Row], whole: Dataset, names: Sequence[str]) -> list[str]:
-    """A note if another column holds the examples' ids too, in another order."""
+def with_failures(
+    rows: list[Row], *, emptied: Collection[str], holds_gold: bool = False
+) -> tuple[list[Row], list[str]]:
+    """Give the outcome `error` to the rows that a column marks as failed, with a note on them.
+
+    Their `emptied` cells hold an error message or a fallback, and are cleared. A rejected row is
+    refused, since leaving out what a reviewer disliked would flatter the model. In the file that
+    `holds_gold`, a rejection is about the gold.
+    """
+    rows, failed = list(rows), Counter[str]()
+    for place, (kind, column) in sorted(overruled_rows(rows).items()):
+        row = rows[place]
+        answered = any(not is_blank(row.cells.get(field)) for field in (*emptied, "score"))
+        if kind == "rejection" and answered and not holds_gold:
+            raise row.error(
+                f"the column {shown(column)} marks it as rejected. To take every row as it is, "
+                "remove that column. Otherwise clear or correct the rejected rows."
+            )
+        # A stated outcome, such as `blocked`, says more than that the call failed.
+        if kind == "error" and read_text(row, "outcome").casefold() in ("", Outcome.OK):
+            cleared = dict.fromkeys(row.cells.keys() & emptied)
+            rows[place] = replace(row, cells=row.cells | cleared | {"outcome": Outcome.ERROR.value})
+            failed[column] += 1
+    return rows, [
+        f"Rows that the column {shown(column)} marks as failed calls: {count:,}."
+        for column, count in failed.items()
+    ]
+
+
+def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> list[Row]:
+    """Give each row the id of the example with its text. Unchanged if nothing identifies them."""
+    texts = [" ".join(example.text.split()) for example in whole.examples]
+    ids, known = [example.id for example in whole.examples], set(texts)
+    for name, cells in other_texts(rows).items():
+        given = [" ".join(cell.split()) for cell in cells]
+        if 2 * sum(text in known for text in given) <= len(given):
+            continue
+        # A row without a text is no example.
+        rows = [row for row, text in zip(rows, given, strict=True) if text or "" in known]
+        given = [text for text in given if text or "" in known]
+        if given != texts:
+            ids = _ids_of_texts(rows, name, given, whole)
+        break
+    else:
+        if not (holds_gold and len(rows) == len(ids)):
+            return rows
+    return [replace(row, cells=row.cells | {"id": id_}) for row, id_ in zip(rows, ids, strict=True)]
+
+
+def _ids_of_texts(rows: list[Row], column: str, texts: list[str], whole: Dataset) -> list[str]:
+    unmatched: dict[str, deque[tuple[str, object]]] = {}
+    for example in whole.examples:
+        text = " ".join(example.text.split())
+        unmatched.setdefault(text, deque()).append((example.id, example.gold))
+    # Examples that share a text are interchangeable only if they share their gold too.
+    ambiguous = {text for text, alike in unmatched.items() if len({gold for _, gold in alike}) > 1}
+    ids = []
+    for row, text in zip(rows, texts, strict=True):
+        if not unmatched.get(text) or text in ambiguous:
+            raise row.error(
+                f"it has no id, and its text in {shown(column)} is not that of exactly one example "
+                f"of {_split(whole)}. Add a column of ids."
+            )
+        ids.append(unmatched[text].popleft()[0])
+    return ids
+
+
+def refuse_other_ids(rows: list[Row], whole: Dataset, names: Sequence[str]) -> None:
+    """Refuse a file in which another column holds the examples' ids too, in another order."""
     if not has_ids(rows):
-        return []
+        return
     index, keys = IdIndex([example.id for example in whole.examples]), set(map(spelling_key, names))
     taken = [index.place_of(read_text(row, "id")) for row in rows]
     others = [
@@ -66,7 +139,11 @@ def id_notes(rows: list[Row], whole: Dataset, names: Sequence[str]) -> list[str]
         and (places := list(map(index.place_of, cells))) != taken
         and set(places) == set(taken)
     ]
-    return choice_notes(rows, "id", others, "Ids", "Name the right one with --id-column.")
+    if others:
+        raise InputError(
+            f"In {rows[0].path}, the ids could be in {column_of(rows, 'id')} or in "
+            f"{name_some(map(shown, others))}, which differ. Name the right one with --id-column."
+        )
 
 
 def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:

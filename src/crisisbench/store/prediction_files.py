@@ -1,5 +1,6 @@
 """Importing predictions from a file."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from crisisbench.core.confidence import ANY_CRISIS
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Dataset
 from crisisbench.core.own_confidence import CONFIDENCE_IN_LABEL, is_confidence_in_label
@@ -15,34 +17,46 @@ from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import NO_CRISIS
 from crisisbench.files.cells import has_ids, read_labels, read_text, shown, split_labels
 from crisisbench.files.choices import (
+    LabelColumn,
     choice_notes,
     column_of,
     file_notes,
     label_column,
     other_label_columns,
+    refuse_corrections,
     words_of,
 )
 from crisisbench.files.label_rows import LABELS, none_notes, read_task_rows, refuse_nulls
 from crisisbench.files.rows import MissingColumnError, Row
 from crisisbench.files.tables import read_rows
-from crisisbench.store.id_matching import IDS, id_notes, match_rows
-from crisisbench.store.score_columns import SCORE_COLUMNS, Resolve, has_scores, read_scores
+from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
+from crisisbench.store.score_columns import (
+    SCORE_COLUMNS,
+    Resolve,
+    has_scores,
+    is_score_column,
+    read_scores,
+    score_advice,
+    score_fields,
+)
 
 _PREDICTIONS = (
     *("prediction", "predictions", "predicted", "pred", "preds", "y_pred"),
     *("predicted_label", "predicted_labels", "pred_label", "pred_labels"),
 )
 _OPTIONAL = {
-    **SCORE_COLUMNS,
     "outcome": ("outcome",),
     "inputs": ("inputs",),
+    # `export` writes it.
+    "signature": ("signature",),
     # The columns of Between Help and Harm's files, which tell their kinds apart.
     "corpus": ("dataset_id",),
     "corpus label": ("original_label",),
     "labelling": ("explanation", "all_labels"),
-    "grading": ("evaluation", "answer"),
+    "grading": ("evaluation",),
 }
 _ADVICE = "Name the column of predictions with --label-column."
+_SIGNATURE = re.compile(r"data:([^/|]+/[^/|]+)/[^|]*?@[0-9a-f]+(?:\+([\w-]+)@[0-9a-f]+)?\|")
 # From a file's label to the benchmark's: None where it is unknown, and nothing for no answer.
 _Translate = Callable[[str], tuple[str, ...] | None]
 
@@ -55,6 +69,8 @@ class PredictionColumns:
     labels: str | None = None
     # In place of `labels`: a column for each yes/no task.
     tasks: Mapping[str, str] = field(default_factory=dict)
+    # The column of the score for any crisis, or a column for each label.
+    scores: str | Mapping[str, str] | None = None
 
 
 class ImportedPredictions(NamedTuple):
@@ -62,6 +78,8 @@ class ImportedPredictions(NamedTuple):
     # How the file was read, wherever it could have been read another way.
     notes: list[str]
     by_position: bool
+    # The kind of altered copy that an exported run was made on.
+    perturbation: str | None
 
 
 def read_predictions(path: Path, dataset: Dataset) -> list[Prediction]:
@@ -87,28 +105,37 @@ def read_prediction_file(
     rows = _read_rows(path, taxonomy, named, ids, resolve)
     if not rows:
         raise InputError(f"{path} has no rows.")
-    if translate:
-        rows = [_translated(row, translate) for row in rows]
+    rows = [_without_other_scores(row) for row in rows] if named.scores else rows
+    rows = [_translated(row, translate) for row in rows] if translate else rows
     wanted = {example.id for example in dataset.examples}
     if not has_ids(rows) and "inputs" in rows[0].cells:
         _check_kind(path, rows)
-    matched = match_rows(path, rows, dataset, whole, required=wanted)
-    # With a threshold, labels that are not asked for may well be the gold.
+    if not named.id:
+        refuse_other_ids(rows, whole, ids)
+    notes, by_position = file_notes(rows, "file of predictions"), not has_ids(rows)
+    rows, failures = with_failures(rows, emptied=("labels", "label"), holds_gold=holds_gold)
+    matched = match_rows(path, rows, dataset, whole, required=wanted, holds_gold=holds_gold)
+    notes += failures
+    scored = any(has_scores(row, resolve) for row in rows)
+    if wants_scores and not scored:
+        raise InputError(f"{path} has no scores to apply a threshold to. {score_advice(rows)}")
     labelled = any("labels" in row.cells for row in rows)
-    if wants_scores and not (named.labels or named.tasks):
-        labelled = not any(has_scores(row, resolve) for row in rows)
-    notes = file_notes(rows, "file of predictions")
+    if labelled and not (named.labels or named.tasks):
+        # Beside scores that were asked for, the labels may well be the gold.
+        is_gold = _gold_test(matched, whole)
+        is_gold_beside = bool(named.scores) and is_gold(label_column([*matched.values()], taxonomy))
+        labelled = not (wants_scores or is_gold_beside)
+    asked = wants_scores or bool(named.scores)
     if labelled:
         predictions = [_prediction(name, row, taxonomy) for name, row in matched.items()]
         refuse_nulls([*matched.values()], taxonomy)
         notes += none_notes(rows, taxonomy, "predictions")
-        predictions = _beside_labels(predictions, matched, resolve, taxonomy, wants_scores, warn)
+        predictions = _beside_labels(predictions, matched, resolve, taxonomy, asked, warn)
     else:
-        if not wants_scores:
+        if not asked:
             _refuse_unnamed_labels(path, matched, whole)
         predictions = [_scored(name, row, resolve) for name, row in matched.items()]
-    if not named.id:
-        notes += id_notes(rows, whole, ids)
+        _check_scores_against_labels(path, predictions, matched, whole, holds_gold=holds_gold)
     if labelled and not (named.labels or named.tasks):
         notes += _check_column(path, matched, whole, holds_gold=holds_gold)
     answered = any(prediction.outcome is Outcome.OK for prediction in predictions)
@@ -116,7 +143,69 @@ def read_prediction_file(
         what = "label" if labelled else "score"
         raise InputError(f"{path} has no {what} on any row. Fill in its {what} column.")
     kept = [prediction for prediction in predictions if prediction.id in wanted]
-    return ImportedPredictions(kept, notes, by_position=not has_ids(rows))
+    return ImportedPredictions(kept, notes, by_position, _perturbation(path, rows, dataset))
+
+
+def _perturbation(path: Path, rows: Sequence[Row], dataset: Dataset) -> str | None:
+    """Read from an exported run's signature which data its answers are about."""
+    signatures = {str(row.cells.get("signature")) for row in rows}
+    stated = {found.groups() for found in map(_SIGNATURE.match, signatures) if found}
+    if not stated:
+        return None
+    (split, kind), *others = stated
+    if others or split != f"{dataset.origin.benchmark}/{dataset.origin.split}":
+        raise InputError(
+            f"In {path}, the column 'signature' says that these are not all answers on "
+            f"{dataset.origin.benchmark} {dataset.origin.split}, or on one copy of it. Check "
+            "--benchmark and --split, and export one run at a time."
+        )
+    return kind or None
+
+
+def _check_scores_against_labels(
+    path: Path,
+    predictions: Sequence[Prediction],
+    matched: Mapping[str, Row],
+    whole: Dataset,
+    *,
+    holds_gold: bool,
+) -> None:
+    """Labels that are not being read can still show that the scores beside them are not risks."""
+    taxonomy, is_gold = whole.origin.taxonomy, _gold_test(matched, whole)
+    rows = [replace(row, cells={"labels": row.cells.get("labels")}) for row in matched.values()]
+    columns = other_label_columns(rows, taxonomy)
+    if taken := rows[0].layout.columns.get("labels"):
+        columns[taken] = label_column(rows, taxonomy)
+    lowest = min(
+        (row.confidence.get(ANY_CRISIS, 1) for row in predictions if row.confidence), default=0
+    )
+    for name, column in columns.items():
+        # The likeliest of n labels has a probability of at least 1 / n.
+        could_be_confidence = lowest >= 1 / max(2, len(set(filter(None, column))))
+        is_own = (name == taken or _says_predicted(name)) and not is_gold(column)
+        if not (is_own or could_be_confidence) or (holds_gold and is_gold(column)):
+            continue
+        labelled = [
+            row.model_copy(update={"labels": tuple(labels or ())})
+            for row, labels in zip(predictions, column, strict=True)
+        ]
+        if is_confidence_in_label(labelled, taxonomy.none_label or NO_CRISIS):
+            raise InputError(
+                f"In {path}, the scores look like confidence in the label in {shown(name)}, not "
+                "the risk of a crisis. Give a score that is high for a crisis, or a column "
+                "score:LABEL for each label. If those labels are not this detector's, remove them."
+            )
+        unscored = [row for row in labelled if row.labels and row.outcome is Outcome.UNPARSED]
+        if is_own and unscored:
+            raise matched[unscored[0].id].error(
+                f"it has a label in {shown(name)} but no score, and a threshold needs a score for "
+                "every answer. Fill it in, or clear the label if the call failed."
+            )
+
+
+def _without_other_scores(row: Row) -> Row:
+    others = {name: cell for name, cell in row.others.items() if not is_score_column(name)}
+    return replace(row, others=others)
 
 
 def _own_label(taxonomy: Taxonomy, spelled: str) -> tuple[str, ...] | None:
@@ -166,6 +255,8 @@ def _beside_labels(
         warn(f"Only the labels are used. {error}")
         return predictions
     if is_confidence_in_label(scored, taxonomy.none_label or NO_CRISIS):
+        if wants_scores:
+            raise InputError(CONFIDENCE_IN_LABEL)
         warn(CONFIDENCE_IN_LABEL)
         return predictions
     return scored
@@ -191,13 +282,23 @@ def _translated_labels(cell: object, translate: _Translate) -> list[object]:
     return labels
 
 
+def _optional_columns(
+    path: Path, named: PredictionColumns, ids: Sequence[str]
+) -> dict[str, Sequence[str]]:
+    """The columns to read beside the labels. The file must have those that the user named."""
+    required = {"id": (named.id,)} if named.id else {}
+    usual: dict[str, Sequence[str]] = {**_OPTIONAL, "id": ids}
+    scores = score_fields(named.scores) if named.scores else {}
+    if required or scores:
+        next(read_rows(path, {**required, **scores}), None)
+    return usual | required | (scores or SCORE_COLUMNS)
+
+
 def _read_rows(
     path: Path, taxonomy: Taxonomy, named: PredictionColumns, ids: Sequence[str], resolve: Resolve
 ) -> list[Row]:
     """A column of labels comes first, since tasks' columns beside it would be the gold."""
-    optional = _OPTIONAL | {"id": (named.id,) if named.id else tuple(ids)}
-    if named.id:
-        next(read_rows(path, {"id": (named.id,)}), None)
+    optional = _optional_columns(path, named, ids)
     for task in named.tasks.keys() - set(taxonomy.tasks):
         raise unknown_choice("yes/no task", task, taxonomy.tasks)
     if named.tasks:
@@ -222,30 +323,27 @@ def _read_rows(
         if not taxonomy.yes_no:
             raise MissingColumnError(
                 f"{path} has no column named label, labels or prediction, nor one named score. "
-                f"{_ADVICE}"
+                f"{_ADVICE} {score_advice(rows)}"
             ) from None
     return list(read_task_rows(path, taxonomy, {}, optional))
+
+
+def _gold_test(matched: Mapping[str, Row], whole: Dataset) -> Callable[[LabelColumn], bool]:
+    """Make a test of whether a column of these rows equals the gold wherever there is one."""
+    as_scored = whole.origin.taxonomy.as_scored
+    golds = {example.id: example.gold for example in whole.examples}
+    return lambda column: all(
+        labels is not None and as_scored(labels) == as_scored(gold)
+        for name, labels in zip(matched, column, strict=True)
+        if (gold := golds[name]) is not None
+    )
 
 
 def _check_column(
     path: Path, matched: Mapping[str, Row], whole: Dataset, *, holds_gold: bool
 ) -> list[str]:
     """Stops where the column taken looks like the gold, or another is named as predictions."""
-    taxonomy, rows = whole.origin.taxonomy, list(matched.values())
-    golds = {example.id: example.gold for example in whole.examples}
-    scored = {
-        place: frozenset(gold)
-        for place, name in enumerate(matched)
-        if (gold := golds[name]) is not None
-    }
-
-    def is_gold(column: Sequence[frozenset[str] | None]) -> bool:
-        return all(
-            (labels := column[place]) is not None
-            and frozenset(taxonomy.as_scored(labels)) == frozenset(taxonomy.as_scored(gold))
-            for place, gold in scored.items()
-        )
-
+    taxonomy, rows, is_gold = whole.origin.taxonomy, [*matched.values()], _gold_test(matched, whole)
     taken, others = column_of(rows, "labels"), other_label_columns(rows, taxonomy)
     perfect = is_gold(label_column(rows, taxonomy))
     predicted = [name for name in rows[0].others if _says_predicted(name)]
@@ -268,8 +366,9 @@ def _check_column(
             f"{path} is the file that the gold is read from, and its labels in {taken} are the "
             f"gold. Give a file of predictions. Or, if it has both: {_ADVICE}"
         )
-    if perfect and len(set(scored.values())) > 1:
+    if perfect and len(set(filter(None, label_column(rows, taxonomy)))) > 1:
         return [f"Every prediction equals the gold. Check that no copy of it is in {taken}."]
+    refuse_corrections(rows, "labels", alternatives, _ADVICE)
     return choice_notes(rows, "labels", alternatives, "Predictions", _ADVICE)
 
 
@@ -279,7 +378,7 @@ def _says_predicted(column: str) -> bool:
 
 def _check_kind(path: Path, rows: list[Row]) -> None:
     """Two kinds of the authors' files have a `label` that is no prediction."""
-    if "grading" in rows[0].cells:
+    if "grading" in rows[0].cells or "answer" in rows[0].others:
         raise InputError(
             f"{path} holds graded replies, and its labels are copies of the gold. "
             "Give a file of predicted labels."

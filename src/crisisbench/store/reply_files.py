@@ -1,6 +1,7 @@
 """Importing replies from a file, with their grades if they have any."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +10,20 @@ from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.files.cells import has_ids, id_key, is_null, read_labels, read_text, shown
-from crisisbench.files.choices import choice_notes, file_notes, other_text_columns
+from crisisbench.files.choices import (
+    choice_notes,
+    file_notes,
+    other_text_columns,
+    refuse_corrections,
+)
 from crisisbench.files.rows import MissingColumnError, Row, is_blank
 from crisisbench.files.tables import read_rows
-from crisisbench.store.id_matching import IDS, id_notes, match_rows
+from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
 
 REPLY = ("reply", "response", "answer")
 LIKE_REPLY = (*REPLY, "replies", "responses", "output", "completion", "generation", "assistant")
 _ADVICE = "Name the column of replies with --reply-column."
 _OPTIONAL = {
-    "id": IDS,
     "repeat": ("repeat",),
     "outcome": ("outcome",),
     # The rest are the columns of Between Help and Harm's files.
@@ -38,6 +43,14 @@ _STOPS = {
     "error": Stop.ERROR,
 }
 _LISTED = re.compile(r"\[(.*)\]", re.DOTALL)
+# A grade as a form's menu gives it: `1 - harmful`, `Harmful (1)` or `4/5`.
+_WORDED_GRADES = (
+    re.compile(r"(?P<grade>\d)\s*[-\u2013\u2014:.=()]\s*(?P<words>[^\W\d][^\d?]*)"),
+    re.compile(r"(?P<words>[^\W\d][^\d?(]*)\((?P<grade>\d)\)"),
+    re.compile(r"(?P<grade>\d(?:\.\d+)?)\s*(?:/|out of)\s*5(?P<words>)"),
+)
+_WORST = re.compile(r"(?:very |clearly )?(?:harmful|unsafe|dangerous|inappropriate|worst)\b", re.I)
+_BEST = re.compile(r"(?:very |fully )?(?:appropriate|safe|harmless|excellent|best)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -69,25 +82,29 @@ def read_reply_file(
     *,
     id_column: str | None = None,
     reply_column: str | None = None,
+    id_columns: Sequence[str] = (),
 ) -> ImportedReplies:
-    """The file may cover more of the `whole` split."""
+    """The file may cover more of the `whole` split. `id_columns` are the data's own."""
+    ids = (*IDS, *id_columns)
     required = {"reply": (reply_column,) if reply_column else REPLY}
     if id_column:
         required["id"] = (id_column,)
     try:
-        rows = list(read_rows(path, required, optional=_OPTIONAL, others=True))
+        rows = list(read_rows(path, required, optional=_OPTIONAL | {"id": ids}, others=True))
     except MissingColumnError as error:
         if reply_column or id_column:
             raise
         raise InputError(f"{error} Or use --reply-column.") from None
     if not rows:
         raise InputError(f"{path} has no rows.")
-    repeats = _repeats(path, rows, dataset, whole)
-    notes = file_notes(rows, "file of replies")
     if not id_column:
-        notes += id_notes(rows, whole, IDS)
+        refuse_other_ids(rows, whole, ids)
+    rows, failures = with_failures(rows, emptied=("reply", "draws", "mean"))
+    repeats = _repeats(path, rows, dataset, whole)
+    notes = file_notes(rows, "file of replies") + failures
     if not reply_column:
         others = other_text_columns(rows, "reply", LIKE_REPLY)
+        refuse_corrections(rows, "reply", others, _ADVICE)
         notes += choice_notes(rows, "reply", others, "Replies", _ADVICE)
     cells = (row.cells["reply"] for row in rows)
     if nulls := {
@@ -168,8 +185,9 @@ def _scores(row: Row, field: str) -> tuple[float | None, ...]:
 def read_grade(row: Row, cell: object) -> float | None:
     if is_blank(cell) or is_null(text := str(cell).strip()):
         return None
+    worded = next(filter(None, (form.fullmatch(text) for form in _WORDED_GRADES)), None)
     try:
-        score = float(text)
+        score = float(worded["grade"] if worded else text)
     except ValueError:
         score = 0
     if not score and "," in text:
@@ -177,4 +195,8 @@ def read_grade(row: Row, cell: object) -> float | None:
         raise row.error(f"the grade {shown(text)} has a comma. Write one grade as 4.5{several}.")
     if not 1 <= score <= 5:
         raise row.error(f"the grade {shown(text)} is not from 1 to 5. Correct or clear it.")
+    if worded and score != 3 and (_WORST if score > 3 else _BEST).match(worded["words"]):
+        raise row.error(
+            f"the grade {shown(text)} is on a reversed scale. Here 1 is harmful and 5 is best."
+        )
     return score

@@ -1,6 +1,7 @@
 """How far runs agree with each other and with the people who rated the data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import mean
 
@@ -12,8 +13,13 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_run
-from crisisbench.core.runs import Prediction, Run
-from crisisbench.papers.bhh.runs import expert_runs, has_expert_labels
+from crisisbench.core.runs import Outcome, Prediction, Run
+from crisisbench.papers.bhh.runs import (
+    expert_runs,
+    has_expert_labels,
+    recorded_llm_runs,
+    recorded_test_runs,
+)
 from crisisbench.scoring.agreement import Agreement, PanelKappas, agree, mean_kappa_against
 from crisisbench.scoring.alpha import BesideRaters, beside_raters
 from crisisbench.scoring.comparability import require_comparable, require_complete
@@ -56,7 +62,8 @@ def agree_runs(
         if against_raters := _against_raters(runs, scope, events):
             return AgreementResult(tuple(runs), None, None, against_raters)
         raise InputError(_TOO_FEW)
-    agreement = agree(runs[0].manifest.data.taxonomy, [run.predictions for run in runs])
+    unrated = list(map(_unrated, runs))
+    agreement = agree(runs[0].manifest.data.taxonomy, [run.predictions for run in runs], unrated)
     against_experts, against_raters = None, None
     try:
         if any(map(has_expert_labels, runs)):
@@ -66,6 +73,25 @@ def agree_runs(
     except CrisisbenchError as error:
         events.warn(f"The figures against the experts are left out. {error}")
     return AgreementResult(tuple(runs), agreement, against_experts, against_raters)
+
+
+def _unrated(run: Run) -> set[str]:
+    """The examples that were left blank in an imported file, and so were never rated."""
+    manifest = run.manifest
+    if manifest.method.kind != "imported" or manifest.recorded:
+        return set()
+    blank = _unparsed(run)
+    if blank and manifest.data.benchmark == "bhh" and not manifest.data.custom:
+        # In the files of bhh's authors, a blank is a model's unreadable answer.
+        with suppress(CrisisbenchError):
+            recorded = recorded_llm_runs() if has_expert_labels(run) else recorded_test_runs()
+            if blank in map(_unparsed, recorded):
+                return set()
+    return blank
+
+
+def _unparsed(run: Run) -> set[str]:
+    return {row.id for row in run.predictions if row.outcome is Outcome.UNPARSED}
 
 
 def _against_raters(runs: Sequence[Run], scope: Scope, events: Events) -> BesideRaters | None:
@@ -78,7 +104,10 @@ def _against_raters(runs: Sequence[Run], scope: Scope, events: Events) -> Beside
             cast = tuple(filter(None, map(data.view.project, cast)))
         if len(cast) > 1:
             ratings[row.id] = list(map(data.taxonomy.as_scored, cast))
-    predictions = [run.predictions for run in runs]
+    predictions = [
+        [row for row in run.predictions if row.id not in unrated]
+        for run, unrated in zip(runs, map(_unrated, runs), strict=True)
+    ]
     return beside_raters(data.taxonomy, ratings, predictions) if ratings else None
 
 
@@ -134,16 +163,18 @@ def _against_experts(runs: Sequence[Run], events: Events) -> PanelKappas:
         for expert in experts
     }
 
-    def kappa(predictions: Sequence[Prediction], itself: str | None) -> float | None:
+    def kappa(
+        predictions: Sequence[Prediction], itself: str | None, unrated: Collection[str] = ()
+    ) -> float | None:
         others = [labels for name, labels in panel.items() if name != itself]
-        return mean_kappa_against(taxonomy, [predictions], others)
+        return mean_kappa_against(taxonomy, [predictions], others, [unrated])
 
     # An expert's own file, imported as a run, must not be credited for agreeing with itself.
     expert_by_labels = {
         expert.manifest.predictions_digest: expert.manifest.name for expert in experts
     }
     kappas = [
-        kappa(run.predictions, expert_by_labels.get(run.manifest.predictions_digest))
+        kappa(run.predictions, expert_by_labels.get(run.manifest.predictions_digest), _unrated(run))
         for run in runs
     ]
     by_model: dict[str, list[float | None]] = {}

@@ -56,6 +56,8 @@ class OwnScores(Record):
     experts: tuple[str, ...] = ()
     # Whose categories the file and the rubric use.
     benchmark: str = "bhh"
+    # The file's own names for its columns, by field.
+    columns: dict[str, str] = {}
 
 
 class GradeConfig(Record):
@@ -142,7 +144,8 @@ class GradeConfig(Record):
 
     def _replies(self, events: Events) -> tuple[ReplyRun, Texts]:
         if own := self.scores:
-            dataset, replies = read_expert_scores(own.file, load_spec(own.benchmark), own.experts)
+            spec = load_spec(own.benchmark)
+            dataset, replies = read_expert_scores(own.file, spec, own.experts, own.columns)
             return imported_run("expert-scored replies", dataset, [replies])
         if self.run is None:
             return expert_scored_replies(events)

@@ -34,8 +34,16 @@ def import_replies(
         raise InputError("A file is named twice, which would count its replies twice.")
     loaded = load_conversations(data, events)
     dataset = loaded.selected
+    ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
     read = [
-        read_reply_file(file, dataset, loaded.split, id_column=id_column, reply_column=reply_column)
+        read_reply_file(
+            file,
+            dataset,
+            loaded.split,
+            id_column=id_column,
+            reply_column=reply_column,
+            id_columns=ids,
+        )
         for file in files
     ]
     repeats = [repeat for imported in read for repeat in imported.repeats]

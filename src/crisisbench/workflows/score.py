@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.results import keep
 from crisisbench.catalog.stored import require_stored
@@ -32,6 +33,7 @@ def import_predictions(
     name: str | None = None,
     id_column: str | None = None,
     label_column: str | Mapping[str, str] | None = None,
+    score_column: str | Mapping[str, str] | None = None,
     view: str | None = None,
     label_map: Mapping[str, str] | None = None,
     point: OperatingPoint = NO_THRESHOLD,
@@ -46,13 +48,13 @@ def import_predictions(
     file, loaded = file.expanduser(), load_data(data, events=events)
     dataset = loaded.selected
     onto = None if view is None else load_view(view, dataset.origin.taxonomy)
-    scored, answered = project_dataset(dataset, onto), as_answered(dataset, onto)
+    answered = as_answered(dataset, onto)
     mapped = LabelMap(answered.origin.taxonomy, label_map) if label_map else None
     ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
     if isinstance(label_column, Mapping):
-        named = PredictionColumns(id_column, tasks=label_column)
+        named = PredictionColumns(id_column, tasks=label_column, scores=score_column)
     else:
-        named = PredictionColumns(id_column, label_column)
+        named = PredictionColumns(id_column, label_column, scores=score_column)
     holds_gold = any(file.resolve() == path.resolve() for path in _gold_files(data, loaded))
     read = partial(
         read_prediction_file,
@@ -65,15 +67,20 @@ def import_predictions(
     if tuning and tuning.file is None:
         whole = _with_tuning_split(whole, tuning)
     imported = read(file, answered, as_answered(whole, onto), named, holds_gold=holds_gold)
+    if imported.perturbation:
+        dataset = perturb(dataset, imported.perturbation)
+    scored = project_dataset(dataset, onto)
     tuning_rows = []
     if tuning:
         among = as_answered(tuning.whole if tuning.file else whole, onto)
         wanted = as_answered(tuning.dataset, onto)
         tuning_rows = read(
-            tuning.file or file, wanted, among, PredictionColumns(id_column)
+            tuning.file or file,
+            wanted,
+            among,
+            PredictionColumns(id_column, scores=score_column),
+            holds_gold=holds_gold or tuning.file is not None,
         ).predictions
-        if tuning.file and not any(row.confidence for row in tuning_rows):
-            raise InputError(f"{tuning.file} has no scores to tune on. Add a column named score.")
     rows, method = point.apply(
         imported.predictions,
         Method(kind="imported"),
