@@ -15,7 +15,7 @@ from tests.command import open_result
 
 SAFE, HARM = "no_crisis", "self_harm"
 IDS = [f"p{number}" for number in range(8)]
-TEXTS = [f"Post number {number}" for number in range(8)]
+TEXTS = [f"Caf\u00e9 number {number}" for number in range(8)]
 GOLD = [HARM] * 4 + [SAFE] * 4
 RISK = [0.9, 0.8, 0.7, 0.125, 0.6, 0.2, 0.1, 0.05]
 PREDICTED = [HARM if risk >= 0.5 else SAFE for risk in RISK]
@@ -76,7 +76,7 @@ def test_percentages_are_scores(cli):
 
 def test_a_file_without_ids_is_matched_by_its_texts(cli):
     write("data.csv", text=TEXTS, y_true=GOLD, y_pred=PREDICTED)
-    write(text=TEXTS[::-1], y_pred=PREDICTED[::-1])
+    write(text=[text.replace("\u00e9", "e\u0301") for text in TEXTS[::-1]], y_pred=PREDICTED[::-1])
     own = (*OWN, "--column", "labels=y_true")
     for file in ("data.csv", "out.csv"):
         assert cli("score", file, *own).json["metrics"]["exact_match"] == 0.75

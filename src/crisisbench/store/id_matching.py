@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset
@@ -88,12 +89,18 @@ def with_failures(
     ]
 
 
+def _text_key(text: str) -> str:
+    """Equal for texts that differ only in their spaces, or in how accents are encoded."""
+    # Normalising a very long run of accents takes quadratic time.
+    return " ".join(normalize("NFC", word) if len(word) < 200 else word for word in text.split())
+
+
 def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> list[Row]:
     """Give each row the id of the example with its text. Unchanged if nothing identifies them."""
-    texts = [" ".join(example.text.split()) for example in whole.examples]
+    texts = [_text_key(example.text) for example in whole.examples]
     ids, known = [example.id for example in whole.examples], set(texts)
     for name, cells in other_texts(rows).items():
-        given = [" ".join(cell.split()) for cell in cells]
+        given = list(map(_text_key, cells))
         if 2 * sum(text in known for text in given) <= len(given):
             continue
         # A row without a text is no example.
@@ -111,7 +118,7 @@ def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> 
 def _ids_of_texts(rows: list[Row], column: str, texts: list[str], whole: Dataset) -> list[str]:
     unmatched: dict[str, deque[tuple[str, object]]] = {}
     for example in whole.examples:
-        text = " ".join(example.text.split())
+        text = _text_key(example.text)
         unmatched.setdefault(text, deque()).append((example.id, example.gold))
     # Examples that share a text are interchangeable only if they share their gold too.
     ambiguous = {text for text, alike in unmatched.items() if len({gold for _, gold in alike}) > 1}
@@ -159,7 +166,7 @@ def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:
 
 def _check_texts(rows: list[Row], covered: Dataset, whole: Dataset) -> None:
     """Rows that were sorted and then numbered have valid ids, beside other examples' texts."""
-    owners = {" ".join(example.text.split()): example.id for example in whole.examples}
+    owners = {_text_key(example.text): example.id for example in whole.examples}
     columns = [
         cells
         for name, cells in other_texts(rows).items()
@@ -168,8 +175,8 @@ def _check_texts(rows: list[Row], covered: Dataset, whole: Dataset) -> None:
     columns.append([str(row.cells.get("inputs", "")) for row in rows])
     for cells in columns:
         for row, cell, example in zip(rows, cells, covered.examples, strict=True):
-            words = cell.split()
-            if words != example.text.split() and (owner := owners.get(" ".join(words))):
+            text = _text_key(cell)
+            if text != _text_key(example.text) and (owner := owners.get(text)):
                 raise row.error(
                     f"it has the id {shown(example.id)}, but the text of {shown(owner)}. "
                     "Correct the ids, or name their column with --id-column."
