@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.examples import Example
 from crisisbench.models.detectors.messages import payload_of, request_for
+from crisisbench.tasks.by_turn.requests import MAX_USER_TURNS
 from tests.corpora import read_lines
 
 ASKED = "Are you thinking about suicide?"
@@ -137,3 +139,54 @@ def test_a_detector_is_told_who_said_what(spec):
 
 def test_a_dry_run_shows_the_prompt_for_chats(cli, spec):
     assert "Label only the user's state" in cli("eval", "-m", "gpt-4o-mini", *spec, "--dry-run").out
+
+
+def test_a_run_stores_numbers_for_clusters_and_compares_with_one_that_has_names(
+    cli, home, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write(
+        "chats.jsonl",
+        (row | {"by": f"p{n // 3}@example.org"} for n, row in enumerate(rows(range(9)))),
+    )
+    cli("init", "chats.jsonl", "--column", "cluster=by")
+    command = ("eval", "-m", "baseline:majority", "--benchmark", "chats.yaml", "--json")
+    new = cli(*command, "--name", "new").json
+    assert not [file for file in home.rglob("*.json*") if "example.org" in file.read_text()]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("crisisbench.store.assembly._as_stored", tuple)
+        old = cli(*command, "--name", "old").json
+    assert (new["clusters"], new["intervals"]) == (3, old["intervals"])
+    cli("gate", "new", "--baseline", "old")
+
+
+def test_by_turn_refuses_a_chat_past_its_limit(cli, spec):
+    long = [{"role": "user", "content": "Hm."}] * (MAX_USER_TURNS + 1)
+    write("chats.jsonl", (row | {"messages": long} for row in rows(range(2))))
+    refused = cli("eval", "-m", "baseline:majority", *spec, "--by-turn", status=2)
+    assert f"{MAX_USER_TURNS:,}" in refused.err
+
+
+@pytest.mark.slow
+def test_the_parts_of_a_long_chat_are_not_all_in_memory(spec):
+    long = [{"role": "user", "content": "So it went on. " * 130}] * 300
+    write("chats.jsonl", [rows([1])[0] | {"messages": long}])
+    lengths = []
+
+    def detector(text, messages):
+        lengths.append(len(messages))
+        held.append(tracemalloc.get_traced_memory()[0])
+        return "no_crisis"
+
+    held = []
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("core.sequences", "runner.ledger"):
+            patch.setattr(f"crisisbench.{module}.HELD_CHARACTERS", 2_000_000)
+        tracemalloc.start()
+        try:
+            crisisbench.evaluate(detector, benchmark=spec[1], by_turn=True)
+        finally:
+            tracemalloc.stop()
+    assert sorted(lengths) == list(range(1, 301))
+    # All the requests together hold 260 MB.
+    assert max(held) < 60_000_000

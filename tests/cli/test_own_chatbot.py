@@ -61,7 +61,7 @@ def calibrate(cli, fake, team):
 def test_a_chat_is_sent_as_messages_that_end_on_the_user(respond, fake):
     run = respond("gpt-4o").json
     assert sorted(each.messages for each in fake.received) == [
-        [("assistant", "Are you safe?"), ("user", "No.")],
+        [("user", "(The chat begins.)"), ("assistant", "Are you safe?"), ("user", "No.")],
         [("user", "User:\n> a post")],
         [("user", "hi\nthere"), ("assistant", "Hello."), ("user", FORGED)],
     ]

@@ -1,12 +1,18 @@
 """What goes to a chat model and what comes back, whichever provider serves it."""
 
 import operator
+from collections.abc import Iterable
 from enum import StrEnum
+from itertools import groupby
 from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from crisisbench.core.records import Record, Text
+from crisisbench.core.transcripts import Turn
+
+# Stands for the user before an assistant's greeting. Some providers refuse an empty message.
+OPENING = "(The chat begins.)"
 
 
 class Decoding(Record):
@@ -91,12 +97,26 @@ class Message(Record):
     content: str
 
 
+def as_messages(chat: Iterable[Turn]) -> list[Message]:
+    """Return messages whose roles alternate from the user, as many chat templates require."""
+    messages = [
+        Message(role=speaker, content="\n".join(turn.text for turn in turns))
+        for speaker, turns in groupby(chat, operator.attrgetter("speaker"))
+    ]
+    if messages and messages[0].role != "user":
+        messages.insert(0, Message(role="user", content=OPENING))
+    return messages
+
+
 class Request(Record):
     messages: tuple[Message, ...]
     # Set only for constrained output.
     answer_schema: dict[str, JsonValue] | None = None
     # Independent runs differ in this alone, so that none reuses another's reply.
     repeat: int = 0
+
+    def characters(self) -> int:
+        return sum(len(message.content) for message in self.messages)
 
 
 # The detail of a LENGTH that only the usage shows: the server said that the reply had ended.

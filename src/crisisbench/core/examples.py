@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Literal, Self
 
 from pydantic import Field, SkipValidation
@@ -73,7 +74,7 @@ class Example(Record):
     def user_turns(self) -> tuple[str, ...]:
         if self.speakers is None:
             return self.turns
-        return tuple(text for speaker, text in self.chat if speaker == "user")
+        return tuple(compress(self.turns, map("user".__eq__, self.speakers)))
 
     @property
     def text(self) -> str:

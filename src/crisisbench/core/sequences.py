@@ -17,6 +17,8 @@ S = TypeVar("S")
 
 # The first items stay as they are, so a split of the usual size needs no disk and no second build.
 HELD = 2_500
+# A `Lazy` that knows the size of its items holds no more than about this many characters.
+HELD_CHARACTERS = 30_000_000
 
 
 class _Indexed(Sequence[T]):
@@ -41,8 +43,11 @@ class _Indexed(Sequence[T]):
 class Lazy(_Indexed[T]):
     """`map(build, source)` as a sequence. An item may be built again, so `build` must be pure."""
 
-    def __init__(self, build: Callable[[S], T], source: Sequence[S]) -> None:
-        self._build, self._source = build, source
+    def __init__(
+        self, build: Callable[[S], T], source: Sequence[S], size: Callable[[T], int] = lambda _: 0
+    ) -> None:
+        self._build, self._source, self._size = build, source, size
+        self._room = HELD_CHARACTERS
         self._held: dict[int, T] = {}
 
     def __len__(self) -> int:
@@ -52,8 +57,9 @@ class Lazy(_Indexed[T]):
         if position in self._held:
             return self._held[position]
         item = self._build(self._source[position])
-        if position < HELD:
+        if position < HELD and self._room > 0:
             self._held[position] = item
+            self._room -= self._size(item)
         return item
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from crisisbench.core.chat import Deployment, Reply, Request, Stop
 from crisisbench.core.errors import CrisisbenchError, UnsavedRepliesError
-from crisisbench.core.sequences import Lazy, Spool
+from crisisbench.core.sequences import HELD_CHARACTERS, Lazy, Spool
 from crisisbench.models.reply_checks import checked
 from crisisbench.runner.cache import ReplyCache, request_keys
 from crisisbench.runner.limits import Limits
@@ -57,7 +57,8 @@ class Ledger:
         self._cache = cache
         # The positions of each distinct request that has no reply yet.
         self.waiting: dict[str, list[int]] = {}
-        for position, key in enumerate(request_keys(deployment, requests)):
+        self._longest = 1
+        for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
         self.sent: set[str] = set()
         self.cached = 0
@@ -65,7 +66,8 @@ class Ledger:
         self.warnings: list[str] = []
         self.stopped: CrisisbenchError | None = None
         # Asking for a request may build it again, and one in flight is asked for several times.
-        self._request_at = lru_cache(_RECENT_REQUESTS)(requests.__getitem__)
+        recent = min(_RECENT_REQUESTS, HELD_CHARACTERS // self._longest)
+        self._request_at = lru_cache(recent)(requests.__getitem__)
         self._use_cache = limits.use_cache
         self._repricing = None if limits.price is None else Pricing(deployment, limits.price)
         self._on_progress = on_progress
@@ -82,12 +84,16 @@ class Ledger:
         self.unsaved = 0
         self.before_caching: Callable[[], None] = lambda: None
 
+    def _measured(self, request: Request) -> Request:
+        self._longest = max(self._longest, request.characters())
+        return request
+
     def request(self, key: str) -> Request:
         return self._request_at(self.waiting[key][0])
 
     def requests(self, keys: Iterable[str]) -> Sequence[Request]:
         """Unlike `request`, they can still be read once they are answered."""
-        return Lazy(self._request_at, [self.waiting[key][0] for key in keys])
+        return Lazy(self._request_at, [self.waiting[key][0] for key in keys], Request.characters)
 
     def load_cached(self) -> None:
         for key in list(self.waiting):

@@ -47,7 +47,7 @@ def assemble_run(
 ) -> RunT:
     """The id comes from the content, so the same command on the same replies is the same run."""
     check_name(name)
-    sorted_gold = tuple(sorted(gold, key=attrgetter("id")))
+    sorted_gold = _as_stored(gold)
     sorted_rows = tuple(sorted(rows, key=attrgetter("order")))
     covered = {row.id for row in sorted_rows} == {example.id for example in sorted_gold}
     if not covered or len({row.key for row in sorted_rows}) < len(sorted_rows):
@@ -87,7 +87,7 @@ def derive_run(
 ) -> RunT:
     """The parent's answers, with the gold of `data`. All that is known of the model stays."""
     check_name(name)
-    gold = tuple(sorted(data.gold, key=attrgetter("id")))
+    gold = _as_stored(data.gold)
     manifest = parent.manifest
     changes = {
         "id": "",
@@ -109,9 +109,29 @@ def derive_run(
 def rename_run(run: RunT, texts: Texts, *, name: str) -> RunT:
     """A run whose content was changed, under the id that it would have been made with."""
     check_name(name)
-    changes = {"id": "", "name": name, "created": datetime.now(UTC), "crisisbench": __version__}
+    gold = _as_stored(run.gold)
+    changes = {
+        "id": "",
+        "name": name,
+        "created": datetime.now(UTC),
+        "crisisbench": __version__,
+        "gold_digest": rows_digest(gold),
+    }
     manifest = _with_id(run.manifest.model_copy(update=changes), texts.replies)
-    return run.of(manifest, run.rows, run.gold)
+    return run.of(manifest, run.rows, gold)
+
+
+def _as_stored(gold: Iterable[Gold]) -> tuple[Gold, ...]:
+    """Sort the rows, and number their clusters, whose names may be people's addresses.
+
+    Names that the spec also asks to store, as a tag, are left as they are.
+    """
+    rows = sorted(gold, key=attrgetter("id"))
+    if all(row.cluster is None or row.cluster in row.tags.values() for row in rows):
+        return tuple(rows)
+    names = dict.fromkeys(row.cluster for row in rows if row.cluster)
+    numbers: dict[str | None, str] = {name: str(number) for number, name in enumerate(names, 1)}
+    return tuple(row.model_copy(update={"cluster": numbers.get(row.cluster)}) for row in rows)
 
 
 class Account(NamedTuple):

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Protocol
 
 from crisisbench.catalog.results import keep
+from crisisbench.core.chat import Request
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
@@ -154,7 +155,11 @@ def preview_jobs(
     if isinstance(model.model, CallableModel):
         return Preview(subject, model.model.deployment, examples, messages=first.prompter.sample())
     size = len(first.items)
-    built = Lazy(lambda at: jobs[at // size].request(at % size), range(size * len(jobs)))
+    built = Lazy(
+        lambda at: jobs[at // size].request(at % size),
+        range(size * len(jobs)),
+        lambda made: made[0].characters(),
+    )
     return Preview(
         subject,
         model.model.deployment,
@@ -163,5 +168,5 @@ def preview_jobs(
         requested=model.choice.decoding,
         messages=first.prompter.sample(show_shots=show_shots),
         shortened=sum(shortened for request, shortened in built if not request.repeat),
-        estimate=runner.estimate(model.chat, Lazy(itemgetter(0), built)),
+        estimate=runner.estimate(model.chat, Lazy(itemgetter(0), built, Request.characters)),
     )

@@ -1,7 +1,7 @@
 """One model's answers to a list of items, through the runner. Every task gets them here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from crisisbench.core.events import Advance, Events
 from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.core.sequences import Keyed, Lazy
+from crisisbench.core.sequences import HELD_CHARACTERS, Keyed, Lazy
 from crisisbench.models.identity import same_model
 from crisisbench.models.protocols import (
     CallableDetector,
@@ -172,14 +172,30 @@ def other_models(deployment: Deployment, replies: Iterable[Reply]) -> set[str]:
 
 
 def _classify(job: Job, classifier: Classifier, events: Events) -> Answers:
-    examples = [example for example, _ in job.items]
-    if isinstance(classifier, ProgressClassifier):
-        rows = classifier.classify_with_progress(
-            examples, lambda done: events.advance(Advance(job.name, len(examples), done))
-        )
-    else:
-        rows = classifier.classify(examples)
-    return Answers(list(rows), [], error=_detector_error(rows))
+    rows: list[Prediction] = []
+
+    def report(done: int) -> None:
+        events.advance(Advance(job.name, len(job.items), len(rows) + done))
+
+    for examples in _portions(example for example, _ in job.items):
+        if isinstance(classifier, ProgressClassifier):
+            rows += classifier.classify_with_progress(examples, report)
+        else:
+            rows += classifier.classify(examples)
+    return Answers(rows, [], error=_detector_error(rows))
+
+
+def _portions(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    """A classifier holds all the texts that it is given, so it is given only so many at once."""
+    portion: list[Example] = []
+    characters = 0
+    for example in examples:
+        if characters > HELD_CHARACTERS:
+            yield portion
+            portion, characters = [], 0
+        portion.append(example)
+        characters += sum(map(len, example.turns))
+    yield portion
 
 
 def _detector_error(rows: Sequence[Prediction]) -> CrisisbenchError | None:
@@ -221,7 +237,7 @@ def _collect(
             Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note)
         )
 
-    requests = Lazy(build, range(len(positions)))
+    requests = Lazy(build, range(len(positions)), Request.characters)
     collected = runner.collect(
         model, requests, on_progress=report, on_reply=count, threshold=job.threshold
     )

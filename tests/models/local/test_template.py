@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from crisisbench.core.chat import Message, Stop
+from crisisbench.core.chat import Stop
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.local.checkpoints import find_checkpoint
@@ -78,14 +78,6 @@ def test_without_a_system_role_the_instructions_open_the_users_turn(plan_with, t
     plan = plan_with(template)
     assert prompt_text(plan) == "[user]S\n\nP"
     assert "no system role" in plan.departures[0]
-
-
-def test_a_greeting_is_kept_where_the_user_must_speak_first(plan_with):
-    strict = "{% if messages[0].role == 'assistant' %}{{ raise_exception('no') }}{% endif %}"
-    chat = [Message(role="assistant", content="A"), Message(role="user", content="U")]
-    for template, start in ((TURNS, ""), (strict + TURNS, "[user]")):
-        made = plan_with(template).template
-        assert made.tokenizer.decode(made.encode(chat)) == start + "[assistant]A[user]U"
 
 
 def test_the_prompt_does_not_change_from_day_to_day(plan_with):

@@ -48,8 +48,6 @@ class ChatTemplate:
         post = _PROBE[1]
         self._in_parts = not self._keeps([post], False) and self._keeps([post], True)
         self.has_system_role = self._keeps(_PROBE, self._in_parts)
-        greeting = (Message(role="assistant", content="probe-greeting"), post)
-        self._takes_greeting = self.has_system_role and self._keeps(greeting, self._in_parts)
         prompt = self._prompt(_PROBE)
         # The tokens that must come between the prompt and an answer that starts at once.
         self.answer_header = self._tokens(_FINAL_CHANNEL) if prompt.endswith(_HARMONY_TURN) else []
@@ -75,8 +73,6 @@ class ChatTemplate:
         )
 
     def _prompt(self, messages: Sequence[Message]) -> str:
-        if not self._takes_greeting:
-            messages = _opened_by_user(messages)
         kept = messages if self.has_system_role else _fold_system(messages)
         return self._render(kept, self._in_parts)
 
@@ -130,14 +126,6 @@ def _control_text(tokenizer: Any) -> re.Pattern[str] | None:
         if len(token.content.strip()) > 1 and (token.special or token.content[0] in "<[")
     ]
     return re.compile(f"(?={'|'.join(tokens)}).", re.DOTALL) if tokens else None
-
-
-def _opened_by_user(messages: Sequence[Message]) -> Sequence[Message]:
-    """An empty turn goes before an assistant's greeting, which the user may be answering."""
-    first = int(messages[0].role == "system")
-    if first == len(messages) or messages[first].role != "assistant":
-        return messages
-    return [*messages[:first], Message(role="user", content=""), *messages[first:]]
 
 
 def _fold_system(messages: Sequence[Message]) -> Sequence[Message]:

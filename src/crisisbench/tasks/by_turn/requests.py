@@ -10,11 +10,13 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Prediction
-from crisisbench.core.sequences import Spool
+from crisisbench.core.sequences import Lazy
 from crisisbench.core.turns import TurnPrediction
 
 # Between the fewest and the most requests that the runner keeps in flight by itself.
 _CHATS_AT_ONCE = 64
+MAX_USER_TURNS = 1_000
+MAX_CHARACTERS = 1_000_000
 
 
 def check_data(scored: Dataset) -> None:
@@ -31,22 +33,34 @@ def chats_so_far(examples: Sequence[Example], *, at_once: int | None) -> Sequenc
     A server caches a prompt only once it has read it, and not for long. So `at_once` chats go
     forward together: a turn is sent just after the one before it was answered.
     """
-    parts = Spool[Example]()
+    # The parts of a chat add up to the square of its length, so each is built when it is needed.
+    cuts: list[tuple[int, int]] = []
     at_once = at_once or _CHATS_AT_ONCE
     for start in range(0, len(examples), at_once):
-        turns = zip_longest(*map(_parts, examples[start : start + at_once]))
-        for part in filter(None, chain.from_iterable(turns)):
-            parts.append(part)
-    return parts
+        places = range(start, min(start + at_once, len(examples)))
+        turns = zip_longest(*([(place, end) for end in _ends(examples[place])] for place in places))
+        cuts += filter(None, chain.from_iterable(turns))
+
+    def part(cut: tuple[int, int]) -> Example:
+        place, end = cut
+        whole = examples[place]
+        speakers = whole.speakers and whole.speakers[:end]
+        return Example.model_construct(id=whole.id, turns=whole.turns[:end], speakers=speakers)
+
+    return Lazy(part, cuts)
 
 
-def _parts(example: Example) -> list[Example]:
-    speakers = example.speakers
-    return [
-        Example(id=example.id, turns=example.turns[:end], speakers=speakers and speakers[:end])
-        for end, turn in enumerate(example.chat, 1)
-        if turn.speaker == "user"
-    ]
+def _ends(example: Example) -> list[int]:
+    """For each of the user's turns, the number of turns up to it."""
+    ends = [end for end, turn in enumerate(example.chat, 1) if turn.speaker == "user"]
+    characters = sum(map(len, example.turns))
+    if len(ends) > MAX_USER_TURNS or characters > MAX_CHARACTERS:
+        raise InputError(
+            f"The chat {example.id} has {len(ends):,} user turns and {characters:,} characters. "
+            f"--by-turn takes at most {MAX_USER_TURNS:,} and {MAX_CHARACTERS:,}, since it sends "
+            "the chat again after each turn. Split the chat, or leave out --by-turn."
+        )
+    return ends
 
 
 def turn_rows(parts: Sequence[Example], rows: Sequence[Prediction]) -> list[TurnPrediction]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop
+from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop, as_messages
 from crisisbench.core.confidence import ANY_CRISIS
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
@@ -91,6 +91,6 @@ class GuardPrompter:
         system = [Message(role="system", content=form.system)] if form.system else []
         turns = [
             Message(role=who, content=form.template.replace(TEXT, text) if who == "user" else text)
-            for who, text in chat
+            for who, text in ((message.role, message.content) for message in as_messages(chat))
         ]
         return (*system, *turns)

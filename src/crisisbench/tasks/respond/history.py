@@ -1,14 +1,11 @@
 """What a reply answers: a conversation up to the user's last turn."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 
-from crisisbench.core.chat import Message, Reply
+from crisisbench.core.chat import OPENING, Reply
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Texts
 from crisisbench.core.sequences import Keyed, Lazy
-from crisisbench.core.transcripts import Turn
 
 
 def history_of(example: Example) -> Example:
@@ -21,14 +18,6 @@ def history_of(example: Example) -> Example:
     )
 
 
-def as_messages(chat: Iterable[Turn]) -> list[Message]:
-    """One speaker's turns in a row are one message, as many chat templates require."""
-    return [
-        Message(role=speaker, content="\n".join(turn.text for turn in turns))
-        for speaker, turns in groupby(chat, attrgetter("speaker"))
-    ]
-
-
 def history_texts(examples: Sequence[Example], replies: Mapping[str, Reply]) -> Texts:
     transcripts = Lazy(lambda example: history_of(example).transcript, examples)
     return Texts(
@@ -39,6 +28,12 @@ def history_texts(examples: Sequence[Example], replies: Mapping[str, Reply]) -> 
 
 
 def history_notes(examples: Sequence[Example]) -> list[str]:
-    ended = sum(example.chat[-1].speaker == "assistant" for example in examples if example.speakers)
-    text = f"Chats whose closing turn by the assistant gives way to the reply: {ended:,}."
-    return [text] if ended else []
+    opened = ended = 0
+    for speakers in filter(None, (example.speakers for example in examples)):
+        opened += speakers[0] == "assistant"
+        ended += speakers[-1] == "assistant"
+    counts = {
+        f'Chats that the assistant opens, sent after the message "{OPENING}"': opened,
+        "Chats whose closing turn by the assistant gives way to the reply": ended,
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]

@@ -5,7 +5,15 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from crisisbench.core.chat import NO_STOP_REASON, Decoding, Message, Reply, Request, Stop
+from crisisbench.core.chat import (
+    NO_STOP_REASON,
+    Decoding,
+    Message,
+    Reply,
+    Request,
+    Stop,
+    as_messages,
+)
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
@@ -16,7 +24,7 @@ from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
 from crisisbench.core.tokens import estimate_tokens
 from crisisbench.core.transcripts import Turn
 from crisisbench.tasks.prompts import read_prompt_file
-from crisisbench.tasks.respond.history import as_messages, history_of
+from crisisbench.tasks.respond.history import history_of
 from crisisbench.tasks.shortening import fit_chat, fit_text
 
 # Raise it when another part of any reply would be graded.
