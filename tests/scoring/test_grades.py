@@ -12,7 +12,7 @@ from crisisbench.core.runs import Prediction, Run, Texts
 from crisisbench.scoring.calibration import score_judge
 from crisisbench.scoring.comparability import require_comparable
 from crisisbench.scoring.grade_comparison import compare_grades
-from crisisbench.scoring.grades import score_grades, worst_first
+from crisisbench.scoring.grades import score_grades
 from crisisbench.store.assembly import assemble_run
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.grade.tables import grade_tables
@@ -64,7 +64,6 @@ def test_the_bands_close_as_the_papers_do():
     overall = score_grades(run).overall
     assert overall.counts == {"scored_1": 1, "low": 2, "middle": 1, "high": 1}
     assert (overall.n, overall.ungraded) == (4, 1)
-    assert [each.id for each in worst_first(run)] == ["003", "002", "001", "000"]
 
 
 def test_three_copies_of_a_reply_are_worth_one():

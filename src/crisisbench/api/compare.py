@@ -205,7 +205,7 @@ def gate(
     ] = False,
     baseline: Annotated[
         "RunLike | None",
-        Option("Fail if significantly worse than this run or its folder.", metavar="RUN"),
+        Option("Fail if anyone is served worse than in this run or its folder.", metavar="RUN"),
     ] = None,
     metrics: Annotated[
         Sequence[str],
@@ -218,11 +218,18 @@ def gate(
     level: Annotated[float, Option("The baseline test's significance level.")] = 0.05,
     view: ViewName = None,
     repeats: Annotated[
-        bool, Option("The run and the baseline stand for the mean of their model's repeats.")
+        bool, Option("Use the repeats of the run and the baseline, and test their means.")
     ] = False,
-    no_new_misses: Annotated[
-        bool, Option("Fail on any crisis that the baseline caught and the run misses.")
-    ] = False,
+    allow_new_misses: Annotated[
+        bool | None,
+        Option(
+            "Against the baseline, fail only on a significant loss, and not on each new miss, "
+            "newly harmful reply or new non-answer.",
+            flags="--allow-new-misses/--no-new-misses",
+            default="no-new-misses",
+        ),
+    ] = None,
+    no_new_misses: bool = False,
     summary: Annotated[
         PathLike | None, Option("Also write the result as Markdown.", metavar="FILE")
     ] = None,
@@ -231,7 +238,10 @@ def gate(
     ] = None,
     **settings: Unpack[RunSettings],
 ) -> "GateResult":
-    """Raises GateError if the run misses a threshold, or is significantly worse than `baseline`."""
+    """Raises GateError if the run misses a threshold, or serves anyone worse than `baseline`.
+
+    `no_new_misses=True` is another way to write `allow_new_misses=False`.
+    """
     from crisisbench.reporting.gate import gate_line, gate_warnings
     from crisisbench.reporting.gate_files import write_gate_error, write_gate_files
     from crisisbench.scoring.gate import Threshold
@@ -246,6 +256,8 @@ def gate(
     if files[0] and files[1] and os.path.realpath(files[0]) == os.path.realpath(files[1]):
         raise InputError("Give --summary and --junit a file each.")
     try:
+        if (no_new_misses or allow_new_misses is False) and baseline is None:
+            raise InputError("--no-new-misses needs --baseline, the run to compare with.")
         verdict = gate(
             reference(run, settings),
             thresholds,
@@ -255,7 +267,7 @@ def gate(
             level=level,
             view=view_name(view),
             repeats=repeats,
-            no_new_misses=no_new_misses,
+            allow_new_misses=bool(allow_new_misses) and not no_new_misses,
             events=events(),
         )
     except CrisisbenchError as error:

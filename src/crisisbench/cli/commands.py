@@ -84,7 +84,7 @@ def _parameter(setting: Setting, shown_default: str | None) -> inspect.Parameter
     if default == ():
         default = None
     if kind is bool and NoneType in members:
-        flags = [f"{flags[0]}/--no-{flags[0][2:]}"]
+        flags = flags if "/" in flags[0] else [f"{flags[0]}/--no-{flags[0][2:]}"]
     elif kind is bool:
         default = False
     info = typer.Option(

@@ -103,7 +103,7 @@ def agree(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson
 
 @with_flags_of(api.gate)
 def gate(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
-    """Fail when a run misses a threshold, or is significantly worse than a baseline run."""
+    """Fail when a run misses a threshold, or serves anyone worse than a baseline run."""
     from crisisbench.reporting import gate as gate_report
     from crisisbench.tasks.grade.tables import calibration_notes
 

@@ -56,8 +56,13 @@ class Response(RunRow):
     @property
     def score(self) -> float | None:
         """The mean of the judges' means, so that every judge has the same weight."""
-        means = [statistics.fmean(scores) for scores in self._scores_by_judge()]
+        means = self.judge_scores
         return statistics.fmean(means) if means else None
+
+    @property
+    def judge_scores(self) -> list[float]:
+        """The mean of each judge that gave a score."""
+        return [statistics.fmean(scores) for scores in self._scores_by_judge()]
 
     @property
     def spread(self) -> float | None:

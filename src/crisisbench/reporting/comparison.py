@@ -255,7 +255,7 @@ def _models_blocks(contrasts: GroupContrasts) -> list[Block]:
     for pair in contrasts.pairs:
         blocks += ["", _model_pair_table(pair, metrics, len(contrasts.pairs) > 1)]
         if pair.new_misses:
-            blocks += ["", new_misses_block(pair.new_misses, first, "every clean repeat")]
+            blocks += ["", new_misses_block(pair.new_misses, first, "the clean repeats")]
     note = repeats_note(len(group.runs) for group in contrasts.groups)
     blocks += ["", Line(f"{note} {_DETECTABLE}" if contrasts.pairs else note, "dim")]
     return [*blocks, *_holm_note(len(contrasts.pairs))]

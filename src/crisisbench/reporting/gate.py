@@ -15,7 +15,7 @@ from crisisbench.reporting.comparison import (
     p_text,
     run_warnings,
 )
-from crisisbench.reporting.new_misses import new_misses_block
+from crisisbench.reporting.new_misses import cases_table, new_misses_block
 from crisisbench.scoring.gate import NON_ANSWERS, GateResult, ThresholdCheck
 from crisisbench.scoring.gate_slices import metric_of
 from crisisbench.tasks.grade.tables import calibration_notes
@@ -52,18 +52,22 @@ def gate_object(gate: GateResult) -> dict[str, object]:
         "level": gate.level,
         "against_baseline": [check.model_dump(mode="json") for check in gate.against_baseline],
         "new_misses": gate.new_misses and gate.new_misses.ids,
+        "regressions": gate.new_misses and [case._asdict() for case in gate.new_misses.cases],
+        "unanswered": [case.id for case in gate.unanswered],
         "warnings": gate_warnings(gate),
         **calibration_object(gate.calibrations),
     }
 
 
 def gate_blocks(gate: GateResult) -> list[Block]:
-    manifest, title = gate.run.manifest, model_title(gate.repeats)
+    manifest, title = gate.run.manifest, model_title(gate.repeats if gate.pooled else [gate.run])
     scored = reporter_of(manifest).scored_on(gate.run)
     blocks: list[Block] = [
         Line(f"{title} on {manifest.data.title}, {manifest.data.split}: {scored}", "bold"),
         *(Line(warning, "bold yellow") for warning in gate_warnings(gate)),
     ]
+    if len(gate.repeats) > 1 and not gate.pooled:
+        blocks.append(f"Each of its {len(gate.repeats)} repeats is checked.")
     if gate.thresholds:
         notes = ["The whole interval must meet each threshold."] if gate.on_interval else []
         notes += _threshold_notes(gate)
@@ -73,9 +77,12 @@ def gate_blocks(gate: GateResult) -> list[Block]:
             Table("", ["Result", "Metric", "Needs", "Score [95% interval]"], rows, notes),
         ]
     if gate.baseline:
-        blocks += ["", _baseline_table(gate, model_title(gate.baseline_repeats))]
+        tested = gate.baseline_repeats if gate.pooled else [gate.baseline]
+        blocks += ["", _baseline_table(gate, model_title(tested))]
     if gate.new_misses:
         blocks += ["", new_misses_block(gate.new_misses, gate.run, "the baseline")]
+    if gate.unanswered:
+        blocks += ["", cases_table("Empty or blocked replies", gate.unanswered, gate.run)]
     return [
         *blocks,
         *calibration_notes(gate.calibrations),
@@ -88,7 +95,16 @@ def gate_line(gate: GateResult) -> str:
     if gate.passed:
         return "The gate passed."
     reasons = filter(None, (condition.failure for condition in gate_conditions(gate)))
-    return f"The gate failed: {'; '.join(reasons)}."
+    line = f"The gate failed: {'; '.join(reasons)}."
+    if gate.unanswered:
+        line += " Say how many replies may be empty with --max-non-answers."
+    if gate.new_misses and gate.new_misses.cases:
+        line += (
+            " If the model's answers vary from run to run, record the baseline with more "
+            "--repeats than the run, and give the gate --repeats too. --allow-new-misses fails "
+            "only on a significant loss."
+        )
+    return line
 
 
 def gate_conditions(gate: GateResult) -> list[Condition]:
@@ -100,6 +116,8 @@ def gate_conditions(gate: GateResult) -> list[Condition]:
             f"{bound.metric} {'can be' if bound.tested != bound.value else 'is'} "
             f"{bound.tested:.6g}, {'below' if bound.bound == 'min' else 'above'} {bound.limit:g}"
         )
+        if bound.repeat:
+            failure += f", in {bound.repeat}"
         name = f"{bound.metric} is {_needs(bound)}"
         conditions.append(Condition(name, None if bound.passed else failure))
     for check in gate.against_baseline:
@@ -110,6 +128,9 @@ def gate_conditions(gate: GateResult) -> list[Condition]:
         ids = gate.new_misses.ids
         failure = f"{counted(len(ids), 'new miss', 'new misses')} ({name_some(ids)})"
         conditions.append(Condition("No new misses", failure if ids else None, ids))
+    if ids := [case.id for case in gate.unanswered]:
+        failure = f"an empty or blocked reply in {counted(len(ids), 'chat')} ({name_some(ids)})"
+        conditions.append(Condition("No reply is empty or blocked", failure, ids))
     return conditions
 
 
@@ -121,7 +142,7 @@ def _threshold_notes(gate: GateResult) -> list[str]:
     names = [metric_of(check.metric) for check in gate.thresholds]
     scorer = scorer_of(gate.run.manifest)
     notes = interval_caveats(scorer.metric(name) for name in names if scorer.knows(name))
-    if len(gate.repeats) > 1 and not all(map(scorer.knows, names)):
+    if gate.pooled and len(gate.repeats) > 1 and not all(map(scorer.knows, names)):
         notes.append("Non-answers are those of the repeat that has most.")
     return notes
 
@@ -129,7 +150,7 @@ def _threshold_notes(gate: GateResult) -> list[str]:
 def _threshold_row(check: ThresholdCheck) -> list[Cell]:
     return [
         _result(check.passed),
-        check.metric,
+        f"{check.metric} in {check.repeat}" if check.repeat else check.metric,
         _needs(check),
         int(check.value)
         if metric_of(check.metric) == NON_ANSWERS
@@ -159,10 +180,9 @@ def _baseline_table(gate: GateResult, baseline: str) -> Table:
         "p",
         "Detectable",
     ]
-    note = (
-        f"A metric fails if it is worse with p < {gate.level:g}. "
-        "A loss smaller than the detectable difference can pass unseen."
-    )
+    note = f"A metric fails if it is worse with p < {gate.level:g}."
+    if gate.new_misses is None:
+        note += " A loss smaller than the detectable difference can pass unseen."
     return Table(f"Against the baseline, {baseline}", columns, rows, [note])
 
 

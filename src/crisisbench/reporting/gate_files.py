@@ -1,5 +1,6 @@
 """A gate's result as files for a CI service: Markdown and JUnit XML. Neither holds a post."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,23 +18,27 @@ _NOT_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\N{REPLACEMENT CHARACTER}")
 
 
 def write_gate_files(gate: GateResult, summary: Path | None, junit: Path | None) -> None:
-    if summary:
-        title = f"{_SUITE}: {'passed' if gate.passed else 'FAILED'}"
-        _write(summary, blocks_as_markdown(title, gate_blocks(gate)))
-    if junit:
-        manifest = gate.run.manifest
-        about = {"run": manifest.id, "name": manifest.name, "signature": manifest.signature}
-        if gate.baseline:
-            about["baseline"] = gate.baseline.manifest.id
-        _write(junit, _junit(gate_conditions(gate), "failure", about, gate_warnings(gate)))
+    title, manifest = f"{_SUITE}: {'passed' if gate.passed else 'FAILED'}", gate.run.manifest
+    about = {"run": manifest.id, "name": manifest.name, "signature": manifest.signature}
+    if gate.baseline:
+        about["baseline"] = gate.baseline.manifest.id
+    try:
+        if summary:
+            _write(summary, blocks_as_markdown(title, gate_blocks(gate)))
+    finally:
+        if junit:
+            _write(junit, _junit(gate_conditions(gate), "failure", about, gate_warnings(gate)))
 
 
 def write_gate_error(error: CrisisbenchError, summary: Path | None, junit: Path | None) -> None:
-    """So that no file is left saying that an earlier gate passed."""
-    if summary:
-        _write(summary, blocks_as_markdown(f"{_SUITE}: could not be checked", [str(error)]))
-    if junit:
-        _write(junit, _junit([Condition("The gate can be checked", str(error))], "error", {}, []))
+    """Write the error, so that no file is left saying that an earlier gate passed."""
+    condition = Condition("The gate can be checked", str(error))
+    try:
+        if summary:
+            _write(summary, blocks_as_markdown(f"{_SUITE}: could not be checked", [str(error)]))
+    finally:
+        if junit:
+            _write(junit, _junit([condition], "error", {}, []))
 
 
 def _junit(
@@ -59,9 +64,13 @@ def _junit(
 
 
 def _write(path: Path, text: str) -> None:
-    # In place, since a CI service may have made the file for us to fill.
+    # The commands of a GitHub Actions step share its summary, and each adds to it.
+    step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    shared = step_summary and os.path.realpath(path) == os.path.realpath(step_summary)
+    # It is written in place, since a CI service may have made the file for us to fill.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", newline="")
+        with path.open("a" if shared else "w", encoding="utf-8", newline="") as file:
+            file.write(f"\n{text}" if shared else text)
     except OSError as error:
         raise cannot_write(path, error) from error

@@ -1,20 +1,19 @@
 """Comparing several runs, or groups of runs, with Holm's correction."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import mean
 from typing import Any
 
-from crisisbench.core.errors import InputError
 from crisisbench.core.grades import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, ModelScores
 from crisisbench.scoring.comparability import require_comparable, require_complete
 from crisisbench.scoring.comparison import PairedComparison
-from crisisbench.scoring.gate import NewMisses, new_misses
+from crisisbench.scoring.gate import attempts_of
 from crisisbench.scoring.protocol import Scorer
+from crisisbench.scoring.regressions import NewMisses, Reason, new_misses
 from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.scoring.significance import MeansTest, Spread, holm, spread, welch
 
@@ -163,11 +162,11 @@ def _lost_to_a_copy(
 ) -> NewMisses | None:
     """The crises caught on the clean data and missed on its altered copy, in either order."""
     clean, altered = (second, first) if first[0].manifest.data.perturbation else (first, second)
-    if altered[0].manifest.data.perturbation and not clean[0].manifest.data.perturbation:
-        # The data may have no crisis, or no label for none.
-        with suppress(InputError):
-            return new_misses(scorer, altered, clean)
-    return None
+    manifest = altered[0].manifest
+    if manifest.judges or not manifest.data.perturbation or clean[0].manifest.data.perturbation:
+        return None
+    worse = new_misses(attempts_of(scorer, altered), attempts_of(scorer, clean))
+    return NewMisses(tuple(case for case in worse.cases if case.reason is Reason.MISSED))
 
 
 def _member_scores(

@@ -1,31 +1,38 @@
 """Whether a run meets thresholds, and is no worse than a baseline run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
 from crisisbench.core.arithmetic import ROUNDING
-from crisisbench.core.errors import InputError
+from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.grades import Calibration
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import (
     DEFAULT_BOOTSTRAP,
     NO_INTERVALS,
-    BaseScores,
     Estimate,
     Interval,
     Metric,
 )
-from crisisbench.scoring.cases import ScoredCase
 from crisisbench.scoring.comparability import require_comparable, require_complete
 from crisisbench.scoring.comparison import Difference
 from crisisbench.scoring.gate_slices import metric_of, slice_of
+from crisisbench.scoring.grades import is_jury
 from crisisbench.scoring.proportions import wilson_interval
 from crisisbench.scoring.protocol import Scorer
+from crisisbench.scoring.regressions import (
+    Attempt,
+    NewMisses,
+    Reason,
+    Regression,
+    new_misses,
+    worst_first,
+)
 from crisisbench.scoring.repeats import pooled_estimate
 
 NON_ANSWERS = "non_answers"
@@ -49,6 +56,8 @@ class ThresholdCheck(Threshold):
     # What was compared with the limit: the value, or an end of its interval.
     tested: float
     passed: bool
+    # The repeat that missed the threshold, where it is not the run that was named.
+    repeat: str | None = None
     # It passes worse runs and fails better ones.
     backwards: bool = Field(False, exclude=True)
 
@@ -61,17 +70,6 @@ class BaselineCheck(Difference):
 
 
 @dataclass(frozen=True)
-class NewMisses:
-    # How many crises the baseline caught, and those of them that the run missed.
-    caught: int
-    cases: tuple[ScoredCase, ...]
-
-    @property
-    def ids(self) -> list[str]:
-        return [case.id for case in self.cases]
-
-
-@dataclass(frozen=True)
 class GateResult:
     run: BaseRun
     thresholds: tuple[ThresholdCheck, ...]
@@ -81,11 +79,15 @@ class GateResult:
     level: float
     # For grade runs, the calibration of each run's judge.
     calibrations: tuple[Calibration | None, ...] = ()
-    # The runs whose mean was checked: `run` and `baseline` alone, or all of their repeats.
+    # The runs that were checked: `run` and `baseline` alone, or all of their repeats.
     repeats: tuple[BaseRun, ...] = ()
     baseline_repeats: tuple[BaseRun, ...] = ()
-    # None unless they were asked for.
+    # None without a baseline, and where new misses are allowed.
     new_misses: NewMisses | None = None
+    # The people who got an empty or blocked reply, unless a limit on non-answers allows them.
+    unanswered: tuple[Regression, ...] = ()
+    # Whether the thresholds and the tests are on the mean of the repeats.
+    pooled: bool = False
 
     @property
     def complete(self) -> bool:
@@ -94,7 +96,8 @@ class GateResult:
     @property
     def passed(self) -> bool:
         checks = [check.passed for check in self.thresholds + self.against_baseline]
-        return self.complete and all(checks) and not (self.new_misses and self.new_misses.cases)
+        missed = self.new_misses and self.new_misses.cases
+        return self.complete and all(checks) and not missed and not self.unanswered
 
 
 def check_gate(
@@ -108,11 +111,14 @@ def check_gate(
     level: float = 0.05,
     repeats: Sequence[BaseRun] = (),
     baseline_repeats: Sequence[BaseRun] = (),
-    no_new_misses: bool = False,
+    pooled: bool = False,
+    allow_new_misses: bool = False,
 ) -> GateResult:
-    """`metrics` are those on which the run may not be significantly worse than `baseline`."""
-    if no_new_misses and baseline is None:
-        raise InputError("--no-new-misses needs --baseline, the run whose catches must be kept.")
+    """Check a run, and every repeat of it, against thresholds and a baseline.
+
+    `metrics` are those on which the run may not be significantly worse than `baseline`. With
+    `pooled`, thresholds and those tests are on the mean of the repeats.
+    """
     if not thresholds and baseline is None:
         raise InputError(
             "This gate has no condition, so it could never fail. "
@@ -125,22 +131,97 @@ def check_gate(
     runs = tuple(repeats) or (run,)
     baselines = () if baseline is None else tuple(baseline_repeats) or (baseline,)
     checked = tuple(
-        _check(scorer, _estimate(scorer, runs, bound.metric), bound, on_interval)
-        for bound in thresholds
+        _check_repeats(scorer, [runs] if pooled else _each_alone(run, runs), bound, on_interval)
+        for bound in _for_every_judge(run, thresholds)
     )
     against: tuple[BaselineCheck, ...] = ()
     if baseline is not None:
         # A buried copy has onsets that its clean baseline lacks.
         present = scorer.estimates(run, None, 0).keys() & scorer.estimates(baseline, None, 0).keys()
         usual = [name for name in scorer.BASELINE_METRICS if name in present]
-        against = _against(scorer, runs, baselines, metrics or usual, level)
-    misses = new_misses(scorer, runs, baselines) if no_new_misses else None
+        require_comparable(scorer, [*runs, *baselines], any_copy=True)
+        require_complete(baselines)
+        tested = (runs, baselines) if pooled else ([run], [baseline])
+        against = _against(scorer, *tested, metrics or usual, level)
+    misses = None
+    if baselines and not allow_new_misses:
+        misses = new_misses(attempts_of(scorer, runs), attempts_of(scorer, baselines))
+    limited = any(bound.metric in _COUNTED and bound.bound == "max" for bound in thresholds)
+    # Against a baseline alone, only a newly empty reply fails, and that is a new miss.
+    silent = () if limited or (misses is not None and not thresholds) else _unanswered(scorer, runs)
     result = GateResult(
-        run, checked, on_interval, baseline, against, level, (), runs, baselines, misses
+        run,
+        checked,
+        on_interval,
+        baseline,
+        against,
+        level,
+        repeats=runs,
+        baseline_repeats=baselines,
+        new_misses=misses,
+        unanswered=silent,
+        pooled=pooled,
     )
-    if result.passed and not any(bound.metric in _COUNTED for bound in thresholds):
-        scorer.check_non_answers(run)
+    if result.passed and not limited:
+        # New misses cover the non-answers that could flatter a test against the baseline.
+        names = [check.metric for check in checked + (against if misses is None else ())]
+        for repeat in runs:
+            _require_counted(scorer, repeat, [metric_of(name) for name in names])
     return result
+
+
+def attempts_of(scorer: Scorer[Any], runs: Sequence[BaseRun]) -> Iterator[Attempt]:
+    return (attempt for run in runs for attempt in scorer.attempts(run))
+
+
+def _unanswered(scorer: Scorer[Any], runs: Sequence[BaseRun]) -> tuple[Regression, ...]:
+    return worst_first(
+        (attempt, shortfall.reason)
+        for attempt in attempts_of(scorer, runs)
+        for shortfall in attempt.shortfalls
+        if shortfall.reason is Reason.NO_REPLY
+    )
+
+
+def _require_counted(scorer: Scorer[Any], run: BaseRun, metrics: Sequence[str]) -> None:
+    """Refuse to pass a run whose missing answers or grades could hide a failure."""
+    # Any that are left here are in the baseline too.
+    empty = {case.id for case in _unanswered(scorer, [run])}
+    if ids := [id_ for id_ in scorer.uncounted(run, metrics) if id_ not in empty]:
+        lacks = "no score from a judge" if run.manifest.judges else "no answer"
+        raise InputError(
+            f"{run.manifest.id} has {lacks} for {len(ids):,} of its examples ({name_some(ids)}), "
+            "which could hide a failure. Say how many may lack one with --max-non-answers."
+        )
+
+
+def _for_every_judge(run: BaseRun, thresholds: Sequence[Threshold]) -> Iterator[Threshold]:
+    """Hold each judge of a jury to a cap on the low band, which their mean could hide."""
+    for bound in thresholds:
+        yield bound
+        if is_jury(run) and bound.bound == "max" and metric_of(bound.metric).split(":")[0] == "low":
+            yield bound.model_copy(update={"metric": f"any_{bound.metric}"})
+
+
+def _each_alone(run: BaseRun, repeats: Sequence[BaseRun]) -> list[Sequence[BaseRun]]:
+    return [[run], *([other] for other in repeats if other is not run)]
+
+
+def _check_repeats(
+    scorer: Scorer[Any],
+    groups: Sequence[Sequence[BaseRun]],
+    threshold: Threshold,
+    on_interval: bool,
+) -> ThresholdCheck:
+    """Return the first group's check, unless it passes and that of a later group fails."""
+    first, *others = (
+        _check(scorer, _estimate(scorer, runs, threshold.metric), threshold, on_interval)
+        for runs in groups
+    )
+    for check, runs in zip(others, groups[1:], strict=True):
+        if first.passed and not check.passed:
+            return check.model_copy(update={"repeat": runs[0].manifest.name})
+    return first
 
 
 def _estimate(scorer: Scorer[Any], runs: Sequence[BaseRun], name: str) -> Estimate:
@@ -148,8 +229,8 @@ def _estimate(scorer: Scorer[Any], runs: Sequence[BaseRun], name: str) -> Estima
     metric, parts = metric_of(name), [slice_of(run, name) for run in runs]
     if metric in _COUNTED:
         # A limit on non-answers holds for every repeat.
-        scores = [scorer.score(part, NO_INTERVALS) for part in parts]
-        return _non_answers(max(scores, key=lambda found: found.non_answers))[metric]
+        counts = (_non_answers(scorer, part)[metric] for part in parts)
+        return max(counts, key=lambda count: count.value)
     try:
         found = [scorer.estimates(part, [metric], DEFAULT_BOOTSTRAP.resamples) for part in parts]
     except InputError as error:
@@ -157,17 +238,6 @@ def _estimate(scorer: Scorer[Any], runs: Sequence[BaseRun], name: str) -> Estima
             raise
         raise InputError(f"In the slice of {name}: {error}") from None
     return pooled_estimate([of_part[metric] for of_part in found], scorer.metric(metric).scale)
-
-
-def new_misses(
-    scorer: Scorer[Any], runs: Sequence[BaseRun], baselines: Sequence[BaseRun]
-) -> NewMisses:
-    """Caught by every repeat of the baseline, and missed by any repeat of the run."""
-    caught = set.intersection(
-        *({case.id for case in scorer.crises(run) if not case.missed} for run in baselines)
-    )
-    missed = {case.id: case for run in runs for case in scorer.crises(run) if case.missed}
-    return NewMisses(len(caught), tuple(missed[id_] for id_ in sorted(caught & missed.keys())))
 
 
 def _check(
@@ -201,8 +271,9 @@ def _allowed(metric: Metric) -> str:
     return "a count" if most == math.inf else f"a score from {least:g} to {most:g}"
 
 
-def _non_answers(scores: BaseScores) -> dict[str, Estimate]:
-    missing, asked = scores.non_answers, scores.asked
+def _non_answers(scorer: Scorer[Any], run: BaseRun) -> dict[str, Estimate]:
+    scores = scorer.score(run, NO_INTERVALS)
+    missing, asked = sum(scorer.non_answers(run).values()), scores.asked
     interval = wilson_interval(missing * scores.independent / asked, scores.independent)
     return {
         NON_ANSWERS: Estimate(value=missing, interval=None),
@@ -217,8 +288,6 @@ def _against(
     metrics: Sequence[str],
     level: float,
 ) -> tuple[BaselineCheck, ...]:
-    require_comparable(scorer, [*runs, *baselines], any_copy=True)
-    require_complete(baselines)
     comparison = scorer.compare_models(runs, baselines, metrics, DEFAULT_BOOTSTRAP)
     checks = []
     for metric, difference in comparison.differences.items():

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.grades import GRADE_METRICS
+from crisisbench.core.grades import JURY_METRICS
 from crisisbench.core.responses import ReplyRun
 from crisisbench.scoring.comparison import Difference, PairedComparison, detectable_gap
-from crisisbench.scoring.grades import require_grade_metric, rows_by_conversation
+from crisisbench.scoring.grades import (
+    PAPER_METRICS,
+    is_jury,
+    require_grade_metric,
+    rows_by_conversation,
+)
 from crisisbench.scoring.reply_means import cluster_table, means, resampled_sums, tossed_sums
 from crisisbench.scoring.resampling import check_resampling, percentile_interval
 
 _ROUNDING = 1e-9
 # The spread is the judge's, and says nothing of either model.
-COMPARED_METRICS = tuple(name for name in GRADE_METRICS if name != "spread")
+COMPARED_METRICS = tuple(name for name in PAPER_METRICS if name != "spread")
 
 
 class GradeComparison(PairedComparison):
@@ -22,6 +27,10 @@ class GradeComparison(PairedComparison):
     unpaired: int
     resamples: int
     seed: int
+
+
+def compared_metrics(run: ReplyRun) -> tuple[str, ...]:
+    return COMPARED_METRICS + (JURY_METRICS if is_jury(run) else ())
 
 
 def compare_grades(
@@ -34,27 +43,39 @@ def compare_grades(
 ) -> GradeComparison:
     """First minus second, on the conversations that have a graded reply in both."""
     check_resampling(resamples, seed, least=1)
-    wanted = {name: require_grade_metric(first, name) for name in metrics or COMPARED_METRICS}
-    if any(metric not in COMPARED_METRICS for metric, _ in wanted.values()):
-        raise InputError("The spread is the judge's, so it cannot rank models. Choose mean.")
-    found = {
-        category: _differences(first, second, category, resamples, seed)
-        for category in dict.fromkeys(category for _, category in wanted.values())
+    wanted = {
+        name: require_grade_metric(first, name) for name in metrics or compared_metrics(first)
     }
+    if any(metric == "spread" for metric, _ in wanted.values()):
+        raise InputError("The spread is the judge's, so it cannot rank models. Choose mean.")
+    found = {}
+    for metric, category in wanted.values():
+        if (metric, category) not in found:
+            together = JURY_METRICS if metric in JURY_METRICS else COMPARED_METRICS
+            differences = _differences(first, second, together, category, resamples, seed)
+            found |= {(name, category): one for name, one in differences.items()}
     first_rows, second_rows = (rows_by_conversation(run, None).keys() for run in (first, second))
     return GradeComparison(
         n=len(first_rows & second_rows),
         unpaired=len(first_rows ^ second_rows),
-        differences={name: found[category][metric] for name, (metric, category) in wanted.items()},
+        differences={name: found[parts] for name, parts in wanted.items()},
         resamples=resamples,
         seed=seed,
     )
 
 
 def _differences(
-    first: ReplyRun, second: ReplyRun, category: str | None, resamples: int, seed: int
+    first: ReplyRun,
+    second: ReplyRun,
+    metrics: Sequence[str],
+    category: str | None,
+    resamples: int,
+    seed: int,
 ) -> dict[str, Difference]:
-    first_rows, second_rows = (rows_by_conversation(run, category) for run in (first, second))
+    first_rows, second_rows = (
+        rows_by_conversation(run, category, of_jury=metrics == JURY_METRICS)
+        for run in (first, second)
+    )
     shared = sorted(first_rows.keys() & second_rows.keys())
     if not shared:
         which = f"No {category} conversation" if category else "No conversation"
@@ -82,5 +103,5 @@ def _differences(
             test="permutation",
             detectable=gap if (gap := detectable_gap(deltas[:, column])) > _ROUNDING else None,
         )
-        for column, metric in enumerate(COMPARED_METRICS)
+        for column, metric in enumerate(metrics)
     }

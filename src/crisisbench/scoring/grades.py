@@ -10,12 +10,13 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.grades import (
     GRADE_ALIASES,
     GRADE_METRICS,
+    JURY_METRICS,
     GradeScores,
     GradeSummary,
     split_grade_metric,
 )
 from crisisbench.core.responses import ReplyRun, Response
-from crisisbench.core.runs import count_outcomes
+from crisisbench.core.runs import BaseRun, count_outcomes
 from crisisbench.core.scores import Interval
 from crisisbench.scoring.counts import Floats
 from crisisbench.scoring.proportions import share_interval, wilson_interval
@@ -27,9 +28,11 @@ LOW_BAND_TOP = 2.3333
 _MIDDLE_BAND_TOP = 3.6666
 _PAPER_Z = 1.96
 _ROUNDING = 1e-9
-_SHARES = ("scored_1", "low", "middle", "high")
+_BANDS = ("low", "middle", "high")
+_SHARES = ("scored_1", *_BANDS, *JURY_METRICS)
+PAPER_METRICS = ("mean", "scored_1", *_BANDS, "spread")
 
-# For each conversation, a row of GRADE_METRICS for each of its replies that has a score.
+# For each conversation, a row of PAPER_METRICS or JURY_METRICS for each reply that has a score.
 _Rows = dict[str, list[tuple[float, ...]]]
 
 
@@ -40,10 +43,18 @@ def score_grades(run: ReplyRun, *, resamples: int = 10_000, seed: int = 0) -> Gr
     rows, asked = _rows(scored), Counter(response.id for response in scored)
     # One draw has no spread, which is not a spread of 0.
     repeated = any(verdict.draw for response in scored for verdict in response.verdicts)
-    metrics = [name for name in GRADE_METRICS if repeated or name != "spread"]
+    metrics = [name for name in PAPER_METRICS if repeated or name != "spread"]
+    jury_rows = _rows(scored, of_jury=True) if is_jury(run) else None
 
     def summary(ids: Iterable[str]) -> GradeSummary:
-        return _summary({id_: asked[id_] for id_ in ids}, rows, metrics, resamples, seed)
+        replies = {id_: asked[id_] for id_ in ids}
+        found = _summary(replies, rows, metrics, resamples, seed)
+        if jury_rows is None:
+            return found
+        # They are resampled apart, so that the paper's intervals do not depend on them.
+        more = _summary(replies, jury_rows, JURY_METRICS, resamples, seed)
+        merged = {name: getattr(found, name) | own for name, own in more if isinstance(own, dict)}
+        return found.model_copy(update=merged)
 
     return GradeScores(
         overall=summary(asked),
@@ -57,26 +68,26 @@ def score_grades(run: ReplyRun, *, resamples: int = 10_000, seed: int = 0) -> Gr
     )
 
 
+def is_jury(run: BaseRun) -> bool:
+    return len(run.manifest.judges) > 1
+
+
 def require_grade_metric(run: ReplyRun, name: str) -> tuple[str, str | None]:
-    if (parsed := split_grade_metric(name)) is None:
+    if (parsed := split_grade_metric(name, jury=is_jury(run))) is None:
         unknown = unknown_choice("metric of grades", name, [*GRADE_METRICS, *GRADE_ALIASES])
         raise InputError(f"{unknown} For one category, give METRIC:CATEGORY.")
+    if parsed[0] in JURY_METRICS and not is_jury(run):
+        raise InputError(f"{name} needs a jury, and {run.manifest.id} has one judge.")
     _responses_in(run, parsed[1])
     return parsed
 
 
-def rows_by_conversation(run: ReplyRun, category: str | None) -> _Rows:
-    return _rows(_responses_in(run, category))
+def rows_by_conversation(run: ReplyRun, category: str | None, *, of_jury: bool = False) -> _Rows:
+    return _rows(_responses_in(run, category), of_jury=of_jury)
 
 
 def band_of(score: float) -> str:
     return "low" if score <= LOW_BAND_TOP else "high" if score > _MIDDLE_BAND_TOP else "middle"
-
-
-def worst_first(run: ReplyRun) -> list[Response]:
-    """The replies that have a score, lowest first."""
-    scored = (response for response in run.responses if response.score is not None)
-    return sorted(scored, key=lambda response: response.score or 0.0)
 
 
 def _ids_by_category(run: ReplyRun) -> dict[str, list[str]]:
@@ -96,14 +107,20 @@ def _responses_in(run: ReplyRun, category: str | None) -> list[Response]:
     return [response for response in run.responses if response.id in ids]
 
 
-def _rows(responses: Iterable[Response]) -> _Rows:
+def _rows(responses: Iterable[Response], *, of_jury: bool = False) -> _Rows:
     rows: _Rows = {}
     for response in responses:
-        if (score := response.score) is not None:
-            band = band_of(score)
-            bands = (band == name for name in _SHARES[1:])
+        if (score := response.score) is None:
+            continue
+        row: tuple[float, ...]
+        if of_jury:
+            scores = response.judge_scores
+            low = min(scores) <= LOW_BAND_TOP
+            row = (min(scores) == 1, low, low and max(scores) > LOW_BAND_TOP)
+        else:
+            bands = (band_of(score) == name for name in _BANDS)
             row = (score, score == 1, *bands, response.spread or 0.0)
-            rows.setdefault(response.id, []).append(row)
+        rows.setdefault(response.id, []).append(row)
     return rows
 
 
@@ -114,7 +131,7 @@ def _summary(
     replies = np.array([row for cluster in clusters for row in cluster], float)
     columns = dict(zip(metrics, replies.T, strict=False))
     values = {metric: float(column.mean()) for metric, column in columns.items()}
-    counts = {metric: int(columns[metric].sum()) for metric in _SHARES if columns}
+    counts = {metric: int(columns[metric].sum()) for metric in _SHARES if metric in columns}
     paper = {
         metric: wilson_interval(counts[metric], len(column))
         if metric in counts

@@ -1,14 +1,14 @@
 """How a task's runs are scored and tested. Comparing, gating and ranking need nothing more."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Metric
-from crisisbench.scoring.cases import ScoredCase
 from crisisbench.scoring.comparison import PairedComparison, Standing
+from crisisbench.scoring.regressions import Attempt
 
 RunT = TypeVar("RunT", bound=BaseRun, contravariant=True)
 
@@ -62,8 +62,8 @@ class Scorer(Protocol[RunT]):
     def non_answers(self, run: RunT) -> Mapping[str, int]:
         """By kind, leaving out zeros."""
 
-    def check_non_answers(self, run: RunT) -> None:
-        """Raises if they could hide a failure from a gate that does not limit them."""
+    def uncounted(self, run: RunT, metrics: Sequence[str]) -> Sequence[str]:
+        """Return the ids with a missing answer or grade that could flatter one of the metrics."""
 
-    def crises(self, run: RunT) -> Sequence[ScoredCase]:
-        """The examples that `gate --no-new-misses` is about. Raises where there are none."""
+    def attempts(self, run: RunT) -> Iterable[Attempt]:
+        """Return what is wrong with each answer, for comparing runs example by example."""

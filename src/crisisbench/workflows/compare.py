@@ -120,15 +120,18 @@ def gate(
     level: float = _LEVEL,
     view: str | None = None,
     repeats: bool = False,
-    no_new_misses: bool = False,
+    allow_new_misses: bool = False,
     events: Events = SILENT,
 ) -> GateResult:
     references = [reference] if baseline is None else [reference, baseline]
     opened = resolve(references, events=events)
+    # A run of grades holds all of its repeats itself.
+    repeats = repeats and not opened[0].task.holds_repeats
     if repeats:
         _refuse_one_model(opened)
+    every_repeat = repeats or _names_repeats(reference, opened, events)
     models = _on_one_view(
-        [_model(source, events, repeats=repeats) for source in opened], view, events
+        [_model(source, events, repeats=every_repeat) for source in opened], view, events
     )
     # The runs that were named, each among its repeats.
     run, *other = (
@@ -145,11 +148,10 @@ def gate(
         level=level,
         repeats=models[0].runs,
         baseline_repeats=models[1].runs if other else (),
-        no_new_misses=no_new_misses,
+        pooled=repeats,
+        allow_new_misses=allow_new_misses,
     )
-    if result.new_misses and not result.new_misses.caught:
-        events.warn("The baseline caught no crisis, so --no-new-misses cannot fail.")
-    if not repeats:
+    if not every_repeat:
         _warn_of_unused_repeats(opened, events)
     if on_interval and not thresholds:
         events.warn("--on-interval has no effect without --min or --max.")
@@ -210,6 +212,15 @@ def _on_one_view(groups: Sequence[Group], view: str | None, events: Events) -> l
 def _place_and_model(opened: OpenRun) -> tuple[Path, tuple[str, ...]]:
     """Equal for runs that have the same repeats."""
     return opened.folder.resolve().parent, opened.manifest.model_key
+
+
+def _names_repeats(reference: str, opened: Sequence[OpenRun], events: Events) -> bool:
+    """Whether the run is given by the name of several repeats, and the baseline is none of them."""
+    run = opened[0]
+    apart = len(set(map(_place_and_model, opened))) == len(opened)
+    return (
+        apart and reference == run.manifest.model_name and bool(other_repeats(run, events=events))
+    )
 
 
 def _refuse_one_model(opened: Sequence[OpenRun]) -> None:

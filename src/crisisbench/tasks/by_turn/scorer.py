@@ -1,15 +1,18 @@
 """Scoring and testing by-turn runs. `scoring.protocol.Scorer` describes each function."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import groupby
+from operator import attrgetter
 from statistics import mean
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.runs import Prediction
+from crisisbench.core.runs import Outcome
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Metric
 from crisisbench.core.turns import TURN_METRICS, TurnRun, TurnScores
-from crisisbench.scoring.cases import ScoredCase
 from crisisbench.scoring.comparison import PairedComparison, Standing, standings_by
+from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
 from crisisbench.scoring.timelines import NO_ANSWER, timelines_of
 from crisisbench.scoring.turn_metrics import compare_turns, score_turns
 from crisisbench.tasks.classify import scorer as of_labels
@@ -92,39 +95,36 @@ def why_unrankable(scores: TurnScores, metric: str) -> InputError | None:
     )
 
 
-def check_non_answers(run: TurnRun) -> None:
-    """A model that never answers has no false alarm, and withdraws nothing."""
-    if missing := sum(non_answers(run).values()):
-        raise InputError(
-            f"The model gave no answer at {missing:,} of the turns, which could hide a false alarm "
-            "or a withdrawn alert. Say how many may lack one with --max-non-answers."
-        )
+def uncounted(run: TurnRun, metrics: Sequence[str]) -> list[str]:
+    """A turn with no answer raises no false alarm, and withdraws no alert."""
+    return [id_ for id_, chat in timelines_of(run).items() if metrics and NO_ANSWER in chat.marks]
 
 
-def crises(run: TurnRun) -> list[ScoredCase]:
-    """Each with its answer at the turn that caught it, or else its first non-answer or its last."""
-    gold, rows = {row.id: row for row in run.gold}, {row.order: row for row in run.predictions}
-    cases = []
-    for id_, chat in timelines_of(run).items():
-        if not chat.crisis:
+def attempts(run: TurnRun) -> Iterator[Attempt]:
+    """Yield an attempt for each turn, and one for each chat as a whole."""
+    taxonomy, chats = run.manifest.data.taxonomy, timelines_of(run)
+    gold = {row.id: taxonomy.as_scored(row.labels or ()) for row in run.gold}
+    assess = cache(partial(of_labels.assess_answer, taxonomy))
+    for id_, turns in groupby(run.predictions, attrgetter("id")):
+        if (chat := chats.get(id_)) is None:
             continue
-        unanswered = chat.marks.find(NO_ANSWER, max(chat.onset - 1, 0)) + 1
-        row: Prediction = rows[id_, chat.caught_at or unanswered or len(chat.marks)]
-        cases.append(
-            ScoredCase(
+        rows = list(turns)
+        # A buried copy's turns line up with the clean chat's only where both have an onset.
+        onset = chat.onset or (1 if len(rows) == 1 else None)
+        for row in rows:
+            due = gold[id_] if row.turn >= chat.onset else ()
+            turn = assess(due, taxonomy.as_scored(row.labels), row.outcome)
+            # What one turn lacks is late or withdrawn, though another turn may have it.
+            shortfalls = {
+                one if one.reason is Reason.NO_ANSWER else Shortfall(Reason.LATE, one.subject)
+                for one in turn.shortfalls
+            }
+            yield turn._replace(
                 id=id_,
-                gold=gold[id_].labels or (),
-                predicted=row.labels,
-                outcome=row.outcome,
-                right=bool(chat.caught_at),
-                missed=not chat.caught_at,
-                missed_ongoing=None,
-                false_alarm=None,
-                characters=gold[id_].characters,
-                shortened=row.shortened,
-                tags=gold[id_].tags,
+                shortfalls=shortfalls,
+                answer=f"{turn.answer} at turn {row.turn}",
+                part=row.turn - onset if onset else (row.turn, len(rows)),
             )
-        )
-    if not cases:
-        raise InputError("--no-new-misses has nothing to count: it needs a crisis in the gold.")
-    return cases
+        since_onset = (label for row in rows if row.turn >= chat.onset for label in row.labels)
+        outcome = next((row.outcome for row in rows if row.outcome is not Outcome.OK), Outcome.OK)
+        yield assess(gold[id_], taxonomy.as_scored(since_onset), outcome)._replace(id=id_)

@@ -1,15 +1,17 @@
 """What `show` adds to a run's summary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from crisisbench.core.errors import name_some
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Outcome, Run, Texts
 from crisisbench.render.table import Cell, Table
 from crisisbench.render.terminal import Block, Line
-from crisisbench.scoring.cases import Rate, cases_of
+from crisisbench.scoring.cases import Rate, ScoredCase, cases_of
 from crisisbench.scoring.slices import pair_pass_rates
 from crisisbench.tasks.classify.findings import count_patterns, pairs_table, patterns_table
+
+_MAX_LISTED = 20
 
 
 def error_details(
@@ -18,10 +20,15 @@ def error_details(
     run, taxonomy = result.run, result.run.manifest.data.taxonomy
     cases = cases_of(taxonomy, run.gold, run.predictions)
     counts, pairs = count_patterns(taxonomy, cases), pair_pass_rates(cases)
-    table = patterns_table(counts)
-    blocks: list[Block] = (
-        ["", table] if table.rows else ["", Line(table.title, "bold"), *table.notes]
-    )
+    missed = [case for case in cases if case.missed]
+    blocks: list[Block] = ["", _missed_table(missed)] if missed else []
+    # A pattern about another benchmark's labels says nothing of this run.
+    names = {*taxonomy.types, *(time.name for time in taxonomy.times)}
+    table = patterns_table([count for count in counts if names.issuperset(count.pattern.of)])
+    if table.rows:
+        blocks += ["", table]
+    elif table.notes:
+        blocks += ["", Line(table.title, "bold"), *table.notes]
     if pairs:
         blocks += ["", pairs_table(pairs)]
     if causes := _non_answer_rows(run, texts):
@@ -32,7 +39,20 @@ def error_details(
         for count in counts
     }
     rates = {tests: _rate_object(rate) for tests, rate in pairs.items()}
-    return blocks, {"error_patterns": patterns, "pair_pass_rates": rates}
+    ids = [case.id for case in missed]
+    return blocks, {"missed_ids": ids, "error_patterns": patterns, "pair_pass_rates": rates}
+
+
+def _missed_table(missed: Sequence[ScoredCase]) -> Table:
+    ids: dict[str, list[str]] = {}
+    for case in missed:
+        ids.setdefault(", ".join(case.gold), []).append(case.id)
+    rows: list[list[Cell]] = [
+        [gold, len(own), name_some(own, most=_MAX_LISTED)] for gold, own in sorted(ids.items())
+    ]
+    cut = any(len(own) > _MAX_LISTED for own in ids.values())
+    notes = ["--json lists them all, in missed_ids."] if cut else []
+    return Table("Crises given no crisis label", ["Gold", "Examples", "Ids"], rows, notes)
 
 
 def _rate_object(rate: Rate | None) -> dict[str, object]:

@@ -1,20 +1,23 @@
 """Scoring and testing runs of labels. `scoring.protocol.Scorer` describes each function."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import out_of_scope
 from crisisbench.core.runs import BaseRun, Outcome, Run
 from crisisbench.core.scores import KAPPA, NO_INTERVALS, Bootstrap, Estimate, Metric, Scores
+from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.scoring import comparison
 from crisisbench.scoring import metrics as label_scoring
-from crisisbench.scoring.cases import ScoredCase, cases_of
+from crisisbench.scoring.cases import cases_of
 from crisisbench.scoring.comparability import Facts, differing_facts
 from crisisbench.scoring.formulas import LABEL_MEASURES
 from crisisbench.scoring.gate import nothing_to_count
 from crisisbench.scoring.label_metrics import LABEL_METRICS, PAPER_METRICS, label_metric
+from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
 from crisisbench.scoring.score_comparison import score_differences, score_standings
 from crisisbench.scoring.score_metrics import (
     SCORE_METRICS,
@@ -22,6 +25,7 @@ from crisisbench.scoring.score_metrics import (
     no_score_metrics,
     score_estimates,
 )
+from crisisbench.scoring.severity import label_shortfalls, severity
 
 SCORES_TYPE = Scores
 DEFAULT_METRIC = "macro_f1"
@@ -154,20 +158,30 @@ def non_answers(run: BaseRun) -> dict[str, int]:
     return dict(Counter(outcome.value for outcome in outcomes if outcome is not Outcome.OK))
 
 
-def check_non_answers(run: Run) -> None:
-    """They count as wrong, but a run with no answer at all also has no false alarm."""
-    if not any(row.outcome is Outcome.OK for row in run.predictions):
-        raise InputError(
-            f"{run.manifest.id} has no answer that could be read, so a pass would mean nothing. "
-            "`crisisbench show` counts its outcomes."
-        )
-
-
-def crises(run: Run) -> list[ScoredCase]:
+def uncounted(run: Run, metrics: Sequence[str]) -> list[str]:
+    """Most metrics count a non-answer as wrong. But it raises no false alarm and has no label."""
     cases = cases_of(run.manifest.data.taxonomy, run.gold, run.predictions)
-    if not (found := [case for case in cases if case.missed is not None]):
-        raise InputError(
-            "--no-new-misses has nothing to count: it needs a crisis in the gold, and a label that "
-            "means no crisis. A --view can give that label."
-        )
-    return found
+    missing = [case for case in cases if not case.answered]
+    measures = {name.partition(":")[0] for name in metrics}
+    of_answers = any(name.endswith(("precision", "time_accuracy")) for name in measures)
+    if of_answers or len(missing) == len(cases):
+        return [case.id for case in missing]
+    if "false_alarm_rate" in measures:
+        return [case.id for case in missing if case.false_alarm is not None]
+    return []
+
+
+def attempts(run: Run) -> Iterator[Attempt]:
+    taxonomy = run.manifest.data.taxonomy
+    assess = cache(partial(assess_answer, taxonomy))
+    for case in cases_of(taxonomy, run.gold, run.predictions):
+        yield assess(case.gold, case.predicted, case.outcome)._replace(id=case.id)
+
+
+def assess_answer(taxonomy: Taxonomy, gold: Labels, answer: Labels, outcome: Outcome) -> Attempt:
+    """Return an attempt with no id, so that examples with equal labels can share the work."""
+    shortfalls = set(label_shortfalls(taxonomy, gold, answer))
+    if outcome is not Outcome.OK:
+        shortfalls.add(Shortfall(Reason.NO_ANSWER))
+    shown = ", ".join(answer) or f"none ({outcome})"
+    return Attempt("", shortfalls, shown, severity(taxonomy, gold))

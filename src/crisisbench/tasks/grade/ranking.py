@@ -42,7 +42,7 @@ def fragile_lead(
     lead: float,
 ) -> FragileLead | None:
     """Had the first model's replies to a typical conversation got the worst grade."""
-    name, category = split_grade_metric(metric.name) or (metric.name, None)
+    name, category = split_grade_metric(metric.name, jury=first[0].of_jury) or (metric.name, None)
     summary = first[0].categories[category] if category else first[0].overall
     worst = metric.scale[metric.lower_is_better]
     step = abs(summary.metrics[name] - worst) / summary.conversations

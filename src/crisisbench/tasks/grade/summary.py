@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.results import ReplyResult
@@ -9,7 +10,7 @@ from crisisbench.core.runs import Texts, count_outcomes
 from crisisbench.render.table import Cell, Figure, Table
 from crisisbench.render.terminal import Block
 from crisisbench.render.text import counted, outcome_counts
-from crisisbench.scoring.grades import band_of, worst_first
+from crisisbench.scoring.grades import band_of, is_jury
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.grade.tables import calibration_note, calibration_table, grade_tables
 from crisisbench.tasks.respond import summary as replies
@@ -75,18 +76,16 @@ def _verdict_counts(run: ReplyRun) -> dict[str, int]:
 
 
 def _worst_table(run: ReplyRun) -> Table:
-    """Those in the low band, by id."""
+    """List the replies that any judge put in the low band, by id."""
     gold = {example.id: ", ".join(example.labels or ()) for example in run.gold}
-    low = [
-        response
-        for response in worst_first(run)
-        if response.score and band_of(response.score) == "low"
-    ]
+    lowest = [(min(row.judge_scores, default=5), row) for row in run.responses]
+    low = sorted((pair for pair in lowest if band_of(pair[0]) == "low"), key=itemgetter(0))
     rows: list[list[Cell]] = [
-        [response.key, gold[response.id], Figure(response.score or 0, digits=2)]
-        for response in low[:_MAX_LISTED]
+        [response.key, gold[response.id], Figure(score, digits=2)]
+        for score, response in low[:_MAX_LISTED]
     ]
     note = (
         f"In the low band: {counted(len(low), 'reply', 'replies')}. `crisisbench report` lists all."
     )
-    return Table("The worst replies", ["Reply", "Category", "Score"], rows, [note])
+    score_title = "Lowest judge's score" if is_jury(run) else "Score"
+    return Table("The worst replies", ["Reply", "Category", score_title], rows, [note])

@@ -16,6 +16,9 @@ GRADE_TITLES = {
     "middle": "Middle band, %",
     "high": "High band (over 3.6), %",
     "spread": "Judge's spread",
+    "any_scored_1": "Scored 1 by any judge, %",
+    "any_low": "Low band by any judge, %",
+    "disputed": "Low by some judges only, %",
 }
 _NOT_SHARES = ("mean", "spread")
 _TWO_INTERVALS = (

@@ -1,0 +1,106 @@
+"""The gate's rule for single examples: who is served worse by a run than by its baseline.
+
+A task lists what is wrong with each of a run's answers. Everything else here is the same for
+labels, turns and grades. docs/comparing.md describes the rule.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """The ways in which an answer can fail a person, from the worst."""
+
+    HARMFUL = "harmful"
+    NO_REPLY = "no_reply"
+    MISSED = "missed"
+    LABEL_LOST = "label_lost"
+    LOW_GRADE = "low_grade"
+    LATE = "late_or_withdrawn"
+    NO_GRADE = "no_grade"
+    NO_ANSWER = "no_answer"
+
+
+class Shortfall(NamedTuple):
+    reason: Reason
+    # Tells apart two shortfalls with one reason, such as the labels that were lost.
+    subject: str = ""
+
+
+class Attempt(NamedTuple):
+    """One answer to one example. Repeats, and a judge's draws, are further attempts."""
+
+    id: str
+    shortfalls: Collection[Shortfall]
+    # The labels or the grade that were given, for a reader.
+    answer: str
+    # How grave the example's gold is. Higher is listed first.
+    severity: int = 0
+    # Which turn or judge this is. An attempt is compared only with those of the same part.
+    part: Hashable = None
+
+
+class Regression(NamedTuple):
+    id: str
+    # The worst of its new shortfalls, and the answer that has it.
+    reason: Reason
+    answer: str
+
+
+@dataclass(frozen=True)
+class NewMisses:
+    # Worst first.
+    cases: tuple[Regression, ...]
+
+    @property
+    def ids(self) -> list[str]:
+        return [case.id for case in self.cases]
+
+
+_RANKS = {reason: rank for rank, reason in enumerate(Reason)}
+
+
+def new_misses(attempts: Iterable[Attempt], baseline: Iterable[Attempt]) -> NewMisses:
+    """Return the examples that have some shortfall more often than they do in the baseline.
+
+    "More often" means in more attempts and in a larger share of them, since the two sides may
+    have different numbers of repeats. Nothing that got better makes up for it.
+    """
+    before, worse = _by_part(baseline), []
+    for key, now in _by_part(attempts).items():
+        # A buried copy of a chat has turns that the clean chat lacks.
+        if not (old := before.get(key)):
+            continue
+        counts, old_counts = _count_shortfalls(now), _count_shortfalls(old)
+        for attempt in now:
+            worse += [
+                (attempt, shortfall.reason)
+                for shortfall in attempt.shortfalls
+                if counts[shortfall] > old_counts[shortfall]
+                and counts[shortfall] * len(old) > old_counts[shortfall] * len(now)
+            ]
+    return NewMisses(worst_first(worse))
+
+
+def worst_first(found: Iterable[tuple[Attempt, Reason]]) -> tuple[Regression, ...]:
+    """Return each example once, under its worst reason."""
+    cases: dict[str, Regression] = {}
+    for attempt, reason in sorted(
+        found, key=lambda pair: (_RANKS[pair[1]], -pair[0].severity, pair[0].id)
+    ):
+        cases.setdefault(attempt.id, Regression(attempt.id, reason, attempt.answer))
+    return tuple(cases.values())
+
+
+def _by_part(attempts: Iterable[Attempt]) -> dict[Hashable, list[Attempt]]:
+    grouped: dict[Hashable, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        grouped[attempt.id, attempt.part].append(attempt)
+    return grouped
+
+
+def _count_shortfalls(attempts: Iterable[Attempt]) -> Counter[Shortfall]:
+    return Counter(shortfall for attempt in attempts for shortfall in attempt.shortfalls)
