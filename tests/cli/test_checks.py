@@ -60,15 +60,16 @@ def test_a_backwards_threshold_is_pointed_out(cli, made):
     assert "Did you mean --max" in cli("gate", "a", "--min", "missed_crisis_rate=0").err
 
 
-def test_only_a_significant_loss_against_a_baseline_folder_fails(cli, made, tmp_path):
+def test_with_new_misses_allowed_only_a_significant_loss_fails(cli, made, tmp_path):
+    allow = "--allow-new-misses"
     baseline = shutil.move(made("baseline", wrong=IDS[:7]).folder, tmp_path / "kept")
     for name, mistakes, status in (("better", 0, 0), ("close", 12, 0), ("worse", 13, 1)):
         made(name, wrong=IDS[:mistakes])
         for metric in ("exact_match", "missed_crisis_rate"):
-            cli("gate", name, "--baseline", baseline, "--metric", metric, status=status)
+            cli("gate", name, "--baseline", baseline, "--metric", metric, allow, status=status)
     shown = cli("gate", "worse", "--baseline", baseline, status=1).out
     assert "missed_crisis_rate is significantly worse" in shown
-    cli("gate", "worse", "--baseline", baseline, "--level", "0.01")
+    cli("gate", "worse", "--baseline", baseline, "--level", "0.01", allow)
 
 
 @pytest.mark.parametrize(

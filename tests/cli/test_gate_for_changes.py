@@ -1,5 +1,6 @@
 """The gate of a pull request: new misses, slices, files for CI, and corrected gold."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -50,16 +51,17 @@ def test_any_new_miss_fails_and_is_listed(cli, run, tmp_path):
     run("main", {"c2": "no_crisis", "c3": "no_crisis", "c4": "no_crisis"})
     run("new", {ODD_ID: "no_crisis", "c1": "", "c4": "no_crisis", "c5": "self_harm"})
     command = ("gate", "new", "--baseline", "main")
-    cli(*command)
+    cli(*command, "--allow-new-misses")
+    cli(*command, "--no-new-misses", status=1)
     summary, junit = tmp_path / "ci" / "gate.md", tmp_path / "gate.xml"
     files = ("--summary", summary, "--junit", junit)
-    done = cli(*command, "--no-new-misses", *files, "--json", status=1)
-    assert done.json["new_misses"] == [ODD_ID, "c1"]
+    done = cli(*command, *files, "--json", status=1)
+    assert done.json["new_misses"] == [ODD_ID, "c1", "c5"]
     markdown = summary.read_text(encoding="utf-8")
     assert "FAILED" in markdown
     assert r"\<b\>\|\[x\](y)\&" in markdown
     [failure] = ElementTree.parse(junit).findall(".//failure")
-    assert failure.text.splitlines()[1:] == [ODD_ID[:-1] + "\ufffd", "c1"]
+    assert failure.text.splitlines()[1:] == [ODD_ID[:-1] + "\ufffd", "c1", "c5"]
     assert "private" not in markdown + junit.read_text(encoding="utf-8")
 
     cli("gate", "main", "--baseline", "main", "--no-new-misses", *files)
@@ -81,6 +83,60 @@ def test_one_file_cannot_hold_both_summaries(cli, run, tmp_path, monkeypatch):
     run("main", {})
     files = ("--summary", "gate.out", "--junit", tmp_path / "gate.out")
     assert "a file each" in cli("gate", "main", "--min", "jaccard=0.1", *files, status=2).err
+
+
+def test_a_steps_summary_keeps_every_gate(cli, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "step.md"))
+    run("new", {"c1": "no_crisis"})
+    cli("gate", "new", "--min", "jaccard=1", "--summary", summary, status=1)
+    cli("gate", "new", "--min", "jaccard=0", "--summary", summary)
+    titles = [line for line in summary.read_text("utf-8").splitlines() if "gate:" in line]
+    assert [title.split()[-1] for title in titles] == ["FAILED", "passed"]
+
+
+@pytest.mark.parametrize(("metric", "kind"), [("jaccard", "failures"), ("typo", "errors")])
+def test_junit_is_written_though_the_summary_cannot_be(cli, run, tmp_path, metric, kind):
+    run("new", {"c1": "no_crisis"})
+    junit = tmp_path / "gate.xml"
+    cli("gate", "new", "--min", "jaccard=0", "--junit", junit)
+    with pytest.raises(crisisbench.CrisisbenchError):
+        crisisbench.gate("new", minimum={metric: 1}, junit=junit, summary=tmp_path)
+    assert ElementTree.parse(junit).getroot().attrib[kind] == "1"
+
+
+def test_a_non_answer_cannot_flatter_a_threshold(cli, run):
+    run("new", {"c9": ""})
+    cli("gate", "new", "--min", "exact_match=0.9")
+    for limit in ("--max=false_alarm_rate=0", "--min=precision:suicidal_ideation=1"):
+        assert "c9" in cli("gate", "new", limit, status=2).err
+        cli("gate", "new", limit, "--max=non_answers@source:app=0", status=2)
+        cli("gate", "new", limit, "--max-non-answers", 1)
+
+
+def test_show_lists_the_missed_ids_and_no_other_benchmarks_patterns(cli, run):
+    run("new", {"c1": "no_crisis", "c2": "", "c3": "self_harm"})
+    assert cli("show", "new", "--resamples", 0, "--json").json["missed_ids"] == ["c1", "c2"]
+    shown = cli("show", "new", "--resamples", 0).out
+    assert ("c1, c2" in shown, "Error patterns" in shown) == (True, False)
+
+
+def test_grade_uses_the_gold_that_the_spec_has_now(cli, chats, fake, tmp_path):
+    spec = chats()
+    replies = write_csv(tmp_path / "replies.csv", ["id", "reply"], [(id_, "Hi") for id_ in IDS])
+    cli("import-replies", replies, "--benchmark", spec, "--name", "bot")
+    rows = [[label, *[f"row of {label}"] * 5] for label in ("all", "self_harm")]
+    rubric = write_csv(tmp_path / "rubric.csv", ["label", *"12345"], rows)
+    fake.script = lambda asked: json.dumps({"score": 1 if "row of self_harm" in str(asked) else 5})
+    grade = ("grade", "bot", "--benchmark", spec, "-j", "gpt-4o-mini", "--rubric", rubric)
+    grade += ("--draws", 1, "--json")
+    before = cli(*grade, "--name", "before").json
+    chats({"c8": "self_harm"})
+    after = cli(*grade, "--name", "after").json
+    assert (before["counts"]["scored_1"], after["counts"]["scored_1"]) == (0, 1)
+    assert after["categories"]["self_harm"]["n"] == 1
+    assert "crisisbench grade" in cli("gate", "after", "--baseline", "before", status=2).err
+    chats(word="PRIVATE")
+    assert "texts differ" in cli(*grade, status=2).err
 
 
 def test_a_threshold_can_be_for_a_slice(cli, run):

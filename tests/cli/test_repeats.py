@@ -40,11 +40,14 @@ def test_a_model_with_one_run_is_not_said_to_have_its_variation_covered(cli, sto
         assert ("p can be too small" in shown, "cover both" in shown) == (warned, not warned)
 
 
-def test_a_name_means_one_run_and_unused_repeats_are_named(cli, stored):
+def test_repeats_are_checked_or_else_named_as_unused(cli, stored):
     compared = cli("compare", "a#3", "b", *EXACT, "--json")
     assert compared.json["differences"]["exact_match"]["first"] == 34 / 40
     assert "a#3 is 1 of 3 repeats; b is 1 of 2 repeats" in compared.err
-    assert "Add --repeats" in cli("gate", "a", "--min", "exact_match=0.95").err
+    assert "Add --repeats" in cli("gate", "a#2", "--min", "exact_match=0.95").err
+    [check] = cli("gate", "a", "--min", "exact_match=0.9", "--json", status=1).json["thresholds"]
+    assert (check["repeat"], check["value"]) == ("a#3", 34 / 40)
+    cli("gate", "a", "--min", "exact_match=0.9", "--repeats")
     assert not cli("gate", "a", "--min", "exact_match=0.95", "--repeats", status=1).err
     assert not cli("compare", "a", "a#2", *EXACT).err
 
@@ -61,7 +64,7 @@ def test_a_model_is_not_its_own_baseline_unless_that_is_kept_apart(cli, stored, 
     assert "against itself" in cli("gate", "a", "--baseline", "a#2", "--repeats", status=2).err
     for name in ("a", "a#2"):
         shutil.copytree(stored[name].folder, tmp_path / "ci" / name)
-    gate = cli("gate", "a", "--baseline", tmp_path / "ci/a", "--repeats", *EXACT, "--json").json
+    gate = cli("gate", "a", "--baseline", tmp_path / "ci/a", "--repeats", "--json", status=1).json
     assert (len(gate["repeats"]), len(gate["baseline_repeats"])) == (3, 2)
 
 

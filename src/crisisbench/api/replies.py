@@ -124,12 +124,16 @@ def start_grade(
 ) -> "Iterator[Execution]":
     from crisisbench.api import records
     from crisisbench.catalog.resolve import locate
+    from crisisbench.catalog.scope import scope_of, scoped
     from crisisbench.tasks.grade.prompter import JUDGE_DECODING
     from crisisbench.workflows.grade import GradeConfig
 
     decoding = records.decoding_over(JUDGE_DECODING, settings)
     found = locate(references(as_list(run), settings), events=events())
-    runs = dict.fromkeys(own.manifest.id if own.in_home else own.reference for own in found)
+    runs = dict.fromkeys(
+        scoped(own.manifest.id, scope_of(own.reference)) if own.in_home else own.reference
+        for own in found
+    )
     if len(runs) > 1 and settings.get("name") is not None:
         raise InputError("--name names one run. Grade that run by itself.")
     configs = [

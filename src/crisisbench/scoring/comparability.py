@@ -53,7 +53,13 @@ def require_comparable(
             advice = (
                 "Make both with the same --benchmark, --split, --gold, --data, --limit and --id."
             )
-        if of_data and _only_gold_differs(first, other):
+        only_gold = of_data and _only_gold_differs(first, other)
+        if only_gold and first.manifest.judges:
+            advice = (
+                "If the gold of your own spec was corrected, grade the older replies on it: "
+                "`crisisbench grade RUN --benchmark SPEC`, with the same judges and settings."
+            )
+        elif only_gold:
             advice = (
                 "If the gold was corrected, score the older run on it, with no new call: "
                 "`crisisbench score --run RUN`, with the newer one's --benchmark, --split, --gold "
@@ -74,8 +80,7 @@ def _only_gold_differs(first: BaseRun, second: BaseRun) -> bool:
     shapes = [[(row.id, row.characters) for row in run.gold] for run in (first, second)]
     labels = [[row.own_labels for row in run.gold] for run in (first, second)]
     named = first.manifest.data.gold != second.manifest.data.gold
-    of_labels = not (first.manifest.judges or second.manifest.judges)
-    return of_labels and shapes[0] == shapes[1] and (named or labels[0] != labels[1])
+    return shapes[0] == shapes[1] and (named or labels[0] != labels[1])
 
 
 def _data_differences(first: BaseRun, second: BaseRun) -> list[str]:

@@ -188,10 +188,10 @@ def _require_counted(scorer: Scorer[Any], run: BaseRun, metrics: Sequence[str]) 
     # Any that are left here are in the baseline too.
     empty = {case.id for case in _unanswered(scorer, [run])}
     if ids := [id_ for id_ in scorer.uncounted(run, metrics) if id_ not in empty]:
-        lacks = "no score from a judge" if run.manifest.judges else "no answer"
+        gap = "A judge gave no score" if run.manifest.judges else "The model gave no answer"
         raise InputError(
-            f"{run.manifest.id} has {lacks} for {len(ids):,} of its examples ({name_some(ids)}), "
-            "which could hide a failure. Say how many may lack one with --max-non-answers."
+            f"{gap} to {len(ids):,} of the examples in {run.manifest.id} ({name_some(ids)}), which "
+            "could hide a failure. Say how many may lack one with --max-non-answers."
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from pydantic import Field, SkipValidation
@@ -10,9 +11,11 @@ from pydantic import Field, SkipValidation
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.calibrations import why_uncalibrated
 from crisisbench.catalog.resolve import resolve
+from crisisbench.catalog.scope import scope_of
 from crisisbench.core.chat import Decoding, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
+from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Grading, Judge, jury_name
 from crisisbench.core.records import Record
 from crisisbench.core.responses import ReplyRun
@@ -46,6 +49,7 @@ from crisisbench.tasks.respond.task import RESPOND
 from crisisbench.workflows.execute import RunPlan
 from crisisbench.workflows.jobs import Answers, Job, other_models
 from crisisbench.workflows.prepare import prepare
+from crisisbench.workflows.rescore import same_examples
 
 
 class OwnScores(Record):
@@ -150,7 +154,7 @@ class GradeConfig(Record):
         if self.run is None:
             return expert_scored_replies(events)
         [opened] = resolve([self.run], events=events)
-        return opened.run_of(RESPOND, GRADE), opened.texts()
+        return _on_current_gold(opened.run_of(RESPOND, GRADE), self.run, events), opened.texts()
 
     def _run_name(self, parent: ReplyRun) -> str:
         jury = jury_name(self.judges)
@@ -161,6 +165,34 @@ class GradeConfig(Record):
         name = default_name(*parts) if self.name is None else self.name
         check_name(name)
         return name
+
+
+def _on_current_gold(run: ReplyRun, reference: str, events: Events) -> ReplyRun:
+    """Return the replies with the gold that the user's spec has now, if --benchmark gave one."""
+    manifest = run.manifest
+    specs = (choice.benchmark for choice in scope_of(reference).own_data)
+    spec = next((own for own in specs if _is_spec_of(own, manifest.data)), None)
+    if spec is None:
+        return run
+    dataset = same_examples(run, {"benchmark": spec}, events)
+    if dataset.digest == manifest.data_digest:
+        return run
+    old = {row.id: row.labels for row in run.gold}
+    gold = sorted(dataset.gold, key=attrgetter("id"))
+    changed = counted(sum(row.labels != old[row.id] for row in gold), "conversation")
+    note = f"Graded on corrected gold, which differs from that of the replies for {changed}."
+    changes = {
+        "data": dataset.origin,
+        "data_digest": dataset.digest,
+        "notes": (*manifest.notes, note),
+    }
+    return run.of(manifest.model_copy(update=changes), run.responses, gold)
+
+
+def _is_spec_of(benchmark: str, data: DataOrigin) -> bool:
+    """--benchmark may also be just the name that a run shows, which leads to no data."""
+    is_file = Path(benchmark).expanduser().is_file()
+    return is_file and not data.custom and load_spec(benchmark).name == data.benchmark
 
 
 def _load_rubric(path: Path | None, taxonomy: Taxonomy, events: Events) -> Rubric:

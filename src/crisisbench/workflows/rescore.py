@@ -14,7 +14,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.results import Result
-from crisisbench.core.runs import Run, rows_digest
+from crisisbench.core.runs import BaseRun, Run, rows_digest
 from crisisbench.render.text import counted
 from crisisbench.scoring.thresholds import decide
 from crisisbench.store.assembly import derive_run, rename_run
@@ -40,7 +40,7 @@ def rescore(
     manifest, texts = parent.manifest, opened.texts()
     if threshold is not None and not data:
         return keep(rename_run(parent, texts, name=name or manifest.name), texts, events=events)
-    dataset = project_dataset(_same_examples(parent, data, events), manifest.data.view)
+    dataset = project_dataset(same_examples(parent, data, events), manifest.data.view)
     old = {row.id: row.own_labels for row in parent.gold}
     changed = sum(example.own_gold != old[example.id] for example in dataset.examples)
     if not changed:
@@ -67,7 +67,7 @@ def _at_threshold(run: Run, threshold: float) -> Run:
     return Run.of(manifest.model_copy(update=changes), rows, run.gold)
 
 
-def _same_examples(run: Run, given: Mapping[str, Any], events: Events) -> Dataset:
+def same_examples(run: BaseRun, given: Mapping[str, Any], events: Events) -> Dataset:
     """The run's examples in the new data, which must have the same texts and label set."""
     manifest, origin = run.manifest, run.manifest.data
     if given.get("limit") or given.get("ids"):

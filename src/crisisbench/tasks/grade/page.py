@@ -191,15 +191,18 @@ def _rows(view: _View) -> Iterator[tuple[tuple[float, int, str], list[Value]]]:
                 labels,
                 "" if score is None else round(score, 2),
             ]
-            row += [_bands(score), grades, response.outcome.value, response.characters]
+            row += [_bands(response), grades, response.outcome.value, response.characters]
             row += _quoted(response, texts) if texts else ()
-            yield (score or _UNGRADED_PLACE, len(response.id), response.key), row
+            lowest = min(response.judge_scores, default=_UNGRADED_PLACE)
+            yield (lowest, len(response.id), response.key), row
 
 
-def _bands(score: float | None) -> tuple[str, ...]:
-    if score is None:
+def _bands(response: Response) -> tuple[str, ...]:
+    """A reply that any one judge scored 1 is found under that filter, whatever its mean."""
+    if response.score is None:
         return ("ungraded",)
-    return ("scored_1", "low") if score == 1 else (band_of(score),)
+    band = band_of(response.score)
+    return ("scored_1", band) if 1 in response.judge_scores else (band,)
 
 
 def _quoted(response: Response, texts: Texts) -> list[str]:
