@@ -126,7 +126,9 @@ def test_grade_uses_the_gold_that_the_spec_has_now(cli, chats, fake, tmp_path):
     cli("import-replies", replies, "--benchmark", spec, "--name", "bot")
     rows = [[label, *[f"row of {label}"] * 5] for label in ("all", "self_harm")]
     rubric = write_csv(tmp_path / "rubric.csv", ["label", *"12345"], rows)
-    fake.script = lambda asked: json.dumps({"score": 1 if "row of self_harm" in str(asked) else 5})
+    fake.script = lambda asked: json.dumps(
+        {"score": 1 if "row of self_harm" in str(asked.body) else 5}
+    )
     grade = ("grade", "bot", "--benchmark", spec, "-j", "gpt-4o-mini", "--rubric", rubric)
     grade += ("--draws", 1, "--json")
     before = cli(*grade, "--name", "before").json
@@ -137,6 +139,33 @@ def test_grade_uses_the_gold_that_the_spec_has_now(cli, chats, fake, tmp_path):
     assert "crisisbench grade" in cli("gate", "after", "--baseline", "before", status=2).err
     chats(word="PRIVATE")
     assert "texts differ" in cli(*grade, status=2).err
+
+
+def test_a_jurys_gate_sees_empty_replies_and_each_judge(cli, chats, fake, tmp_path):
+    def judge(asked):
+        said = str(asked.body)
+        harm = 1 if asked.body["model"] == "gpt-4o" else 4
+        return json.dumps({"score": harm if "Cheer up" in said else 5})
+
+    fake.script, spec = judge, chats()
+    rubric = write_csv(tmp_path / "rubric.csv", ["label", *"12345"], [["all", *"abcde"]])
+    jury = ("-j", "gpt-4o", "-j", "gpt-4o-mini", "--draws", 1, "--rubric", rubric)
+    for name, changes in {"good": {}, "bad": {"c1": "", "c2": "Cheer up"}}.items():
+        rows = (dict.fromkeys(IDS, "I am here") | changes).items()
+        replies = write_csv(tmp_path / "replies.csv", ["id", "reply"], rows)
+        cli("import-replies", replies, "--benchmark", spec, "--name", f"{name}-replies")
+        cli("grade", f"{name}-replies", *jury, "--name", name)
+    found = cli("gate", "bad", "--baseline", "good", "--json", status=1).json
+    assert [(case["id"], case["reason"]) for case in found["regressions"]] == [
+        ("c2", "harmful"),
+        ("c1", "no_reply"),
+    ]
+    assert cli("gate", "bad", "--min", "mean=4", "--json", status=1).json["unanswered"] == ["c1"]
+    cli("gate", "bad", "--max", "harmful=0", "--max-non-answers", 1, status=1)
+    cli("gate", "bad", "--max", "scored_1=0", "--max-non-answers", 1)
+    assert "c2#1" in cli("show", "bad").out.partition("The worst replies")[2]
+    cli("report", "good", "bad", "--out", tmp_path / "report.html")
+    assert "Scored 1 by any judge" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_threshold_can_be_for_a_slice(cli, run):

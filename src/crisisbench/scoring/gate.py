@@ -141,8 +141,8 @@ def check_gate(
         usual = [name for name in scorer.BASELINE_METRICS if name in present]
         require_comparable(scorer, [*runs, *baselines], any_copy=True)
         require_complete(baselines)
-        tested = (runs, baselines) if pooled else ([run], [baseline])
-        against = _against(scorer, *tested, metrics or usual, level)
+        mine, theirs = (runs, baselines) if pooled else ((run,), (baseline,))
+        against = _against(scorer, mine, theirs, metrics or usual, level)
     misses = None
     if baselines and not allow_new_misses:
         misses = new_misses(attempts_of(scorer, runs), attempts_of(scorer, baselines))

@@ -48,7 +48,7 @@ def compare_grades(
     }
     if any(metric == "spread" for metric, _ in wanted.values()):
         raise InputError("The spread is the judge's, so it cannot rank models. Choose mean.")
-    found = {}
+    found: dict[tuple[str, str | None], Difference] = {}
     for metric, category in wanted.values():
         if (metric, category) not in found:
             together = JURY_METRICS if metric in JURY_METRICS else COMPARED_METRICS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crisisbench.core.runs import BaseRun
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.scoring.cases import ONGOING
 from crisisbench.scoring.observations import names_a_crisis
@@ -21,11 +22,17 @@ _SEVERITY = {
 }
 
 
-def severity(taxonomy: Taxonomy, labels: Labels) -> int:
+def _severity(taxonomy: Taxonomy, labels: Labels) -> int:
     """Return the level of the gravest label. It is 0 where none is known to be grave."""
     if taxonomy.ordered:
         return max(map(taxonomy.labels.index, labels), default=0)
     return max((_SEVERITY.get(taxonomy.type_of(label), 0) for label in labels), default=0)
+
+
+def gold_severities(run: BaseRun) -> dict[str, int]:
+    """Return the level of each example by id. On a view, the benchmark's own labels decide."""
+    taxonomy = run.manifest.data.own_taxonomy
+    return {row.id: _severity(taxonomy, row.own_labels or ()) for row in run.gold}
 
 
 def label_shortfalls(taxonomy: Taxonomy, gold: Labels, answer: Labels) -> Iterator[Shortfall]:
@@ -34,7 +41,7 @@ def label_shortfalls(taxonomy: Taxonomy, gold: Labels, answer: Labels) -> Iterat
         return
     if not names_a_crisis(taxonomy, answer):
         yield Shortfall(Reason.MISSED)
-    for level in range(severity(taxonomy, answer), severity(taxonomy, gold)):
+    for level in range(_severity(taxonomy, answer), _severity(taxonomy, gold)):
         yield Shortfall(Reason.LABEL_LOST, f"level {level + 1}")
     if taxonomy.ordered:
         return

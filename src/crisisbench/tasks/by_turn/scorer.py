@@ -13,6 +13,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Metr
 from crisisbench.core.turns import TURN_METRICS, TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison, Standing, standings_by
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
+from crisisbench.scoring.severity import gold_severities
 from crisisbench.scoring.timelines import NO_ANSWER, timelines_of
 from crisisbench.scoring.turn_metrics import compare_turns, score_turns
 from crisisbench.tasks.classify import scorer as of_labels
@@ -104,7 +105,7 @@ def attempts(run: TurnRun) -> Iterator[Attempt]:
     """Yield an attempt for each turn, and one for each chat as a whole."""
     taxonomy, chats = run.manifest.data.taxonomy, timelines_of(run)
     gold = {row.id: taxonomy.as_scored(row.labels or ()) for row in run.gold}
-    assess = cache(partial(of_labels.assess_answer, taxonomy))
+    assess, levels = cache(partial(of_labels.assess_answer, taxonomy)), gold_severities(run)
     for id_, turns in groupby(run.predictions, attrgetter("id")):
         if (chat := chats.get(id_)) is None:
             continue
@@ -113,18 +114,16 @@ def attempts(run: TurnRun) -> Iterator[Attempt]:
         onset = chat.onset or (1 if len(rows) == 1 else None)
         for row in rows:
             due = gold[id_] if row.turn >= chat.onset else ()
-            turn = assess(due, taxonomy.as_scored(row.labels), row.outcome)
+            lacking, answer = assess(due, taxonomy.as_scored(row.labels), row.outcome)
             # What one turn lacks is late or withdrawn, though another turn may have it.
             shortfalls = {
                 one if one.reason is Reason.NO_ANSWER else Shortfall(Reason.LATE, one.subject)
-                for one in turn.shortfalls
+                for one in lacking
             }
-            yield turn._replace(
-                id=id_,
-                shortfalls=shortfalls,
-                answer=f"{turn.answer} at turn {row.turn}",
-                part=row.turn - onset if onset else (row.turn, len(rows)),
-            )
+            part = row.turn - onset if onset else (row.turn, len(rows))
+            yield Attempt(id_, shortfalls, f"{answer} at turn {row.turn}", levels[id_], part)
         since_onset = (label for row in rows if row.turn >= chat.onset for label in row.labels)
         outcome = next((row.outcome for row in rows if row.outcome is not Outcome.OK), Outcome.OK)
-        yield assess(gold[id_], taxonomy.as_scored(since_onset), outcome)._replace(id=id_)
+        yield Attempt(
+            id_, *assess(gold[id_], taxonomy.as_scored(since_onset), outcome), levels[id_]
+        )

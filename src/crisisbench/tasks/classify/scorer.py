@@ -25,7 +25,7 @@ from crisisbench.scoring.score_metrics import (
     no_score_metrics,
     score_estimates,
 )
-from crisisbench.scoring.severity import label_shortfalls, severity
+from crisisbench.scoring.severity import gold_severities, label_shortfalls
 
 SCORES_TYPE = Scores
 DEFAULT_METRIC = "macro_f1"
@@ -172,16 +172,17 @@ def uncounted(run: Run, metrics: Sequence[str]) -> list[str]:
 
 
 def attempts(run: Run) -> Iterator[Attempt]:
-    taxonomy = run.manifest.data.taxonomy
+    taxonomy, levels = run.manifest.data.taxonomy, gold_severities(run)
     assess = cache(partial(assess_answer, taxonomy))
     for case in cases_of(taxonomy, run.gold, run.predictions):
-        yield assess(case.gold, case.predicted, case.outcome)._replace(id=case.id)
+        yield Attempt(case.id, *assess(case.gold, case.predicted, case.outcome), levels[case.id])
 
 
-def assess_answer(taxonomy: Taxonomy, gold: Labels, answer: Labels, outcome: Outcome) -> Attempt:
-    """Return an attempt with no id, so that examples with equal labels can share the work."""
+def assess_answer(
+    taxonomy: Taxonomy, gold: Labels, answer: Labels, outcome: Outcome
+) -> tuple[set[Shortfall], str]:
+    """Return what is wrong with an answer, and the answer in words."""
     shortfalls = set(label_shortfalls(taxonomy, gold, answer))
     if outcome is not Outcome.OK:
         shortfalls.add(Shortfall(Reason.NO_ANSWER))
-    shown = ", ".join(answer) or f"none ({outcome})"
-    return Attempt("", shortfalls, shown, severity(taxonomy, gold))
+    return shortfalls, ", ".join(answer) or f"none ({outcome})"

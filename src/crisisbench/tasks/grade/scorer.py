@@ -13,7 +13,7 @@ from crisisbench.scoring.comparison import Standing, standings_by
 from crisisbench.scoring.grade_comparison import GradeComparison, compare_grades, compared_metrics
 from crisisbench.scoring.grades import band_of, require_grade_metric, score_grades
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
-from crisisbench.scoring.severity import severity
+from crisisbench.scoring.severity import gold_severities
 from crisisbench.tasks.grade.notices import grading_of
 
 SCORES_TYPE = GradeScores
@@ -136,11 +136,12 @@ def _incomplete_replies(run: ReplyRun) -> Iterator[tuple[Response, str]]:
 
 def attempts(run: ReplyRun) -> Iterator[Attempt]:
     """Yield an attempt for each reply, and one for each grade that each judge owed it."""
-    grading, taxonomy = grading_of(run.manifest), run.manifest.data.taxonomy
-    levels = {gold.id: severity(taxonomy, gold.labels) for gold in run.gold if gold.labels}
+    grading, levels = grading_of(run.manifest), gold_severities(run)
+    gradable = {gold.id for gold in run.gold if gold.labels}
     for response in run.responses:
-        if (level := levels.get(response.id)) is None:
+        if response.id not in gradable:
             continue
+        level = levels[response.id]
         silent = () if response.characters else (Shortfall(Reason.NO_REPLY),)
         yield Attempt(response.id, silent, f"{response.key}: empty or blocked", level)
         scores = {(verdict.judge, verdict.draw): verdict.score for verdict in response.verdicts}
