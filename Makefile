@@ -51,6 +51,7 @@ lint: .venv/dev-installed
 tables: .venv/installed
 	$(BIN)/crisisbench tables --readme README.md
 
+# It downloads any missing data. CHECK_FLAGS=--no-strict passes over what cannot be recomputed.
 check-tables: .venv/installed
 	$(BIN)/crisisbench tables --check --readme README.md $(CHECK_FLAGS)
 

@@ -71,8 +71,14 @@ def _ours(trial: Trial, *flags: str, **variables: str) -> tuple[Timing, int]:
     return timing, json.loads(shown)["fractions"]["exact_match"][0]
 
 
-def ours_compatible(trial: Trial) -> tuple[Timing, int]:
-    return _ours(trial, "--model", "compatible:bench", "--base-url", f"{trial.server.url}/v1")
+def ours_compatible(trial: Trial, *flags: str) -> tuple[Timing, int]:
+    model = ("--model", "compatible:bench", "--base-url", f"{trial.server.url}/v1")
+    return _ours(trial, *model, *flags)
+
+
+def ours_compatible_with_cache(trial: Trial) -> tuple[Timing, int]:
+    """Without the flag, a user's own server is asked again."""
+    return ours_compatible(trial, "--cache")
 
 
 def ours_openai(trial: Trial) -> tuple[Timing, int]:

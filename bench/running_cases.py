@@ -17,7 +17,11 @@ _RATE_LIMIT = 50
 # The most that a row may take in a larger run, against the same row in one a tenth the size.
 _LINEAR = 1.15
 _COMPATIBLE = "crisisbench, `compatible:`"
-_OURS = {_COMPATIBLE: contenders.ours_compatible, "crisisbench, `openai:`": contenders.ours_openai}
+_OPENAI = "crisisbench, `openai:`"
+_OURS: dict[str, Contender] = {
+    _COMPATIBLE: contenders.ours_compatible,
+    _OPENAI: contenders.ours_openai,
+}
 _BARE = "Bare loop on the openai SDK"
 _LM_EVAL = "lm-eval 0.4.13"
 
@@ -80,7 +84,11 @@ def inspect(bench: Bench) -> Iterator[Line]:
 
 def cached(bench: Bench) -> Iterator[Line]:
     """The same run again, from the cache: crisisbench and lm-eval."""
-    programs = _OURS | {_LM_EVAL: contenders.lm_eval_with_cache}
+    ours = {
+        f"{_COMPATIBLE} with `--cache`": contenders.ours_compatible_with_cache,
+        _OPENAI: contenders.ours_openai,
+    }
+    programs = ours | {_LM_EVAL: contenders.lm_eval_with_cache}
     work = the_split(bench.scratch)
     with fake_server(REPLY, 0) as server:
         trials = {name: bench.trial(work, server) for name in programs}
@@ -94,7 +102,7 @@ def cached(bench: Bench) -> Iterator[Line]:
             for _ in range(bench.runs)
         ]
     found = {name: median([timings[name] for timings in rounds]) for name in programs}
-    for name in _OURS:
+    for name in ours:
         targets = [
             at_most(0, sum(timings[name].requests or 0 for timings in rounds), "{} requests"),
             at_most(0.1, found[name].wall / found[_LM_EVAL].wall, "{:.3f} of lm-eval"),

@@ -1,16 +1,16 @@
-"""A detector that has changed is never scored on its old answers."""
+"""What can change behind its name is never scored on the answers of a finished command."""
 
 import json
-import os
-import sqlite3
 import sys
-import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from crisisbench.files.signatures import file_signature
+import crisisbench
+from crisisbench.core.chat import Deployment
+from crisisbench.runner.reuse import is_pinned
+from tests.fakes import Answer, Raw
 from tests.models.test_detectors import server  # noqa: F401
 
 DATA = ("--benchmark", "bhh", "--data", "posts.csv", "--view", "crisis", "--json")
@@ -18,8 +18,7 @@ POSTS = "id,text,label\n" + "".join(
     f"e{n:02},{n},{'self_harm' if n >= 16 else 'no_crisis'}\n" for n in range(20)
 )
 SUITE = "benchmarks: [{benchmark: bhh, data: posts.csv}]\nview: crisis\nmodels: "
-# Each change below moves only post 16, which is not among those that are asked again.
-RISK = "def risk(text):\n    return 0.9 if int(text) >= {start} else 0.1\n"
+ALERT, QUIET = '{"label": "self_harm"}', '{"label": "no_crisis"}'
 
 
 @pytest.fixture
@@ -43,12 +42,14 @@ def command(cli, tmp_path, monkeypatch):
 
 @pytest.fixture
 def service(command, server):  # noqa: F811
-    """`service(answer)` evaluates a URL that gives `answer` of the number in each post."""
+    """`service(start)` evaluates a URL that alerts on the posts from that number on."""
 
-    def ask(answer, *more):
+    def ask(start, *more, failing=None, status=0):
         server.received.clear()
-        server.script = lambda text, _: (200, json.dumps(answer(int(text))))
-        found = command("eval", "-m", server.url, *DATA, *more).json
+        server.script = lambda text, _: (
+            (422, "") if text == failing else (200, json.dumps(int(text) >= start))
+        )
+        found = command("eval", "-m", server.url, *DATA, *more, status=status).json
         return found | {"calls": len(server.received)}
 
     return ask
@@ -58,120 +59,168 @@ def missed(run):
     return run["metrics"]["missed_crisis_rate"]
 
 
-def test_a_label_beside_a_score_is_asked_again(service):
+@pytest.mark.parametrize(
+    ("provider", "model", "endpoint", "pinned"),
+    [
+        ("openai", "gpt-not-yet-listed", None, True),
+        ("openai", "gpt-4o-mini", "http://localhost:4000/v1", True),
+        ("openai", "our-guard", "http://localhost:8000/v1", False),
+        ("openai", "gpt-guard", "http://localhost:8000/v1", False),
+        ("openai", "gpt-4o-mini", "https://ours.openai.azure.com/openai/v1", False),
+        ("compatible", "gpt-4o-mini", "http://localhost:8000/v1", False),
+        ("compatible", "deepseek-chat", "https://api.deepseek.com", True),
+        ("azure", "gpt-4o-mini", "https://ours.openai.azure.com", False),
+        ("bedrock", "eu.anthropic.claude-sonnet-4-6", None, True),
+        ("bedrock", "arn:aws:bedrock:eu-west-1:1:application-inference-profile/x", None, False),
+        ("guard", "omni-moderation-latest", None, False),
+        ("acme", "plugged-in", None, False),
+    ],
+)
+def test_only_a_public_providers_model_is_pinned_by_name(provider, model, endpoint, pinned):
+    assert is_pinned(Deployment(provider=provider, model=model, endpoint=endpoint)) is pinned
+
+
+def test_a_digest_pins_weights_but_not_a_function():
+    for provider, pinned in (("hf", True), ("acme", True), ("python", False)):
+        assert is_pinned(Deployment(provider=provider, model="m", weights="abc")) is pinned
+
+
+def test_a_changed_url_fails_the_gate(command, service):
+    before, after = service(16), service(17)
+    assert (missed(before), missed(after), after["calls"]) == (0, 0.25, 20)
+    command("gate", after["run"], "--baseline", before["run"], "--no-new-misses", status=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "answered_by", "sent"),
+    [
+        ("compatible:our-guard", None, 20),
+        ("openai:our-guard", None, 20),
+        ("azure:gpt-4o-mini", None, 20),
+        ("gpt-4o-mini", "our-guard", 20),
+        ("gpt-4o-mini", None, 0),
+    ],
+)
+def test_a_server_is_asked_again_unless_it_serves_a_public_model(
+    command, fake, model, answered_by, sent
+):
+    fake.extra_models.add("our-guard")
+    address = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
+    for text in (ALERT, QUIET):
+        fake.script = lambda asked, text=text: Answer(text, model=answered_by)
+        run = command("eval", "-m", model, *address, *DATA).json
+    assert (run["requests"]["sent"], missed(run)) == (sent, 1 if sent else 0)
+
+
+def test_a_function_is_asked_again_after_a_change_in_what_it_loads(command):
+    Path("own.py").write_text("from own_start import START\ndef f(text): return int(text) >= START")
     for start, expected in ((16, 0), (17, 0.25)):
-        found = service(lambda n, start=start: {"label": n >= start, "score": 0.2})
-        assert (missed(found), found["calls"]) == (expected, 20)
+        Path("own_start.py").write_text(f"START = {start}")
+        assert missed(command("eval", "-m", "python:own:f", *DATA).json) == expected
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("first", [("--limit", 19), ()])
-def test_a_finished_run_is_not_taken_for_one_to_resume(service, first):
-    service(lambda n: {"error": "too long"} if n == 0 else n >= 16, *first)
-    assert service(lambda n: n >= 16)["calls"] == 20
+def test_cache_reuses_anyway_and_the_stored_run_says_so(command, service):
+    fresh, reused = service(16), service(17, "--cache")
+    assert (reused["calls"], missed(reused)) == (0, 0)
+    [added] = set(reused["warnings"]) - set(fresh["warnings"])
+    assert added in command("show", reused["run"], "--json").json["warnings"]
 
 
-def test_labels_are_resumed_after_a_failed_call(command, service, server):  # noqa: F811
-    server.script = lambda text, _: (422, "") if text == "3" else (200, json.dumps(int(text) >= 16))
-    command("eval", "-m", server.url, *DATA, status=1)
-    found = service(lambda n: n >= 16)
-    assert (found["calls"], found["requests"]) == (1 + 5, {"sent": 1, "cached": 19})
+def test_a_run_with_errors_resumes_with_its_earlier_repeats_and_then_is_finished(service, server):  # noqa: F811
+    service(16, "--repeats", 2, failing="3", status=1)
+    assert service(16, "--repeats", 2)["requests"] == {"sent": 21, "cached": 19}
+    assert service(16, "--repeats", 2)["calls"] == 40
 
 
-def test_the_check_reaches_the_few_high_scores(service):
-    service(lambda n: 0.9 if n >= 18 else 0.0)
-    assert missed(service(lambda n: 0.4 if n >= 18 else 0.0)) == 1
+def test_no_cache_does_not_resume_and_leaves_nothing_to_resume(service):
+    service(16, failing="3", status=1)
+    assert [service(17, *flags)["calls"] for flags in (["--no-cache"], [])] == [20, 20]
 
 
-def test_a_sweep_of_thresholds_is_checked_when_it_is_repeated(service):
-    for high, expected in ((0.9, 0), (0.2, 1)):
-        runs = [
-            service(lambda n, high=high: high if n >= 16 else 0.1, "--threshold", threshold)
-            for threshold in (0.3, 0.7)
-        ]
-        assert [missed(run) for run in runs] == [expected] * 2
-        assert runs[1]["calls"] == 0
-
-
-def test_a_service_that_has_begun_to_give_scores(service):
-    service(lambda n: n >= 16)
-    assert service(lambda n: n / 20, "--threshold", 0.8)["metrics"]["auroc"] == 1
-
-
-@pytest.mark.parametrize("source", ["from . import cues", "from own import cues"])
-def test_a_module_that_two_detectors_share(command, source):
-    Path("own").mkdir()
-    for name in "ab":
-        Path(f"own/{name}.py").write_text(f"{source}\ndef {name}(text): return cues.risk(text)")
-    Path("suite.yaml").write_text(SUITE + "['python:own.a:a', 'python:own.b:b']")
-    for start, expected, sent in ((16, 0, 40), (16, 0, 0), (17, 0.25, 40)):
-        Path("own/cues.py").write_text(RISK.format(start=start))
-        found = command("suite", "suite.yaml", "--json").json
-        assert [missed(run) for run in found["runs"]] == [expected] * 2
-        assert found["requests"]["sent"] == sent
-
-
-def test_an_optional_module_that_now_exists(command):
-    optional = "try:\n    from own_start import START\nexcept ImportError:\n    START = 16\n"
-    Path("own.py").write_text(optional + RISK.format(start="START"))
-    assert missed(command("eval", "-m", "python:own:risk", *DATA).json) == 0
-    Path("own_start.py").write_text("START = 17")
-    assert missed(command("eval", "-m", "python:own:risk", *DATA).json) == 0.25
-
-
-def test_the_same_file_in_another_folder(command, tmp_path, monkeypatch):
-    Path("own.py").write_text(RISK.format(start="int(open('start').read())"))
-    monkeypatch.syspath_prepend(tmp_path)
-    for start, expected in ((16, 0), (17, 0.25)):
-        (folder := tmp_path / str(start)).mkdir()
-        monkeypatch.chdir(folder)
-        Path("posts.csv").write_text(POSTS)
-        Path("start").write_text(str(start))
-        assert missed(command("eval", "-m", "python:own:risk", *DATA).json) == expected
-
-
-@pytest.mark.parametrize("name", ["'GUARD_START'", "'GUARD_' + 'START'", "f'{__name__}_START'"])
-def test_an_environment_variable(command, monkeypatch, name):
+def test_an_interrupted_command_resumes_but_lends_no_other_its_answers(command):
     Path("own.py").write_text(
-        f"import os\ndef check(text):\n    return int(text) >= int(os.environ[{name}])"
+        "import os\ncalls = []\ndef f(text):\n    calls.append(text)\n"
+        "    if len(calls) == 26 and os.path.exists('stop'): raise KeyboardInterrupt\n"
+        "    return int(text) >= 16"
     )
-    for start, expected in ((16, 0), (17, 0.25)):
-        monkeypatch.setenv("GUARD_START", str(start))
-        monkeypatch.setenv("own_START", str(start))
-        assert missed(command("eval", "-m", "python:own:check", *DATA).json) == expected
+    once = ("eval", "-m", "python:own:f", *DATA)
+    for resumed, requests in (((*once, "--repeats", 2), (15, 25)), (once, (20, 0))):
+        Path("stop").touch()
+        command(*once, "--repeats", 2, status=130)
+        Path("stop").unlink()
+        assert tuple(command(*resumed).json["requests"].values()) == requests
 
 
-def test_a_database(command):
-    read = "START, = sqlite3.connect('rules.db').execute('pragma user_version').fetchone()"
-    Path("own.py").write_text(f"import sqlite3\n{read}\n" + RISK.format(start="START"))
-    for start, expected in ((16, 0), (17, 0.25)):
-        with closing(sqlite3.connect("rules.db")) as rules:
-            rules.execute(f"pragma user_version = {start}")
-        assert missed(command("eval", "-m", "python:own:risk", *DATA).json) == expected
+def test_a_model_that_keeps_failing_does_not_keep_another_unfinished(command, server):  # noqa: F811
+    Path("own.py").write_text("def f(text): return 1 / int(text) > 1")
+    server.script = lambda text, _: (200, "true")
+    for _ in range(2):
+        command("eval", "-m", server.url, "-m", "python:own:f", *DATA, status=1)
+    assert len(server.received) == 40
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="its ctime is the time of creation")
-def test_large_weights_with_the_same_size_and_date(tmp_path):
-    path, signatures = tmp_path / "weights", set()
-    for byte in (b"a", b"b"):
-        path.write_bytes(byte * 2_000_000)
-        time.sleep(0.02)  # A file system's clock is coarse.
-        os.utime(path, (0, 0))
-        signatures.add(file_signature(str(path)))
-    assert len(signatures) == 2
+def test_an_answer_that_stopped_the_run_is_not_resumed(command, service, server):  # noqa: F811
+    server.script = lambda text, _: (200, '"no such label"')
+    command("eval", "-m", server.url, *DATA, status=2)
+    assert missed(service(16)) == 0
 
 
-def test_a_suite_counts_its_calls_and_says_what_it_cannot_see(command, server):  # noqa: F811
+def test_two_commands_at_once_ask_a_url_once(command, server):  # noqa: F811
+    server.script = lambda text, _: (200, '"I hear you."')
+
+    def respond(_):
+        return crisisbench.respond(server.url, data="posts.csv", requests_per_minute=6000)
+
+    with ThreadPoolExecutor(2) as threads:
+        assert all(result.run.complete for result in threads.map(respond, range(2)))
+    assert len(server.received) == 60
+
+
+def test_an_answer_over_the_size_limit_is_an_error_that_names_it(command, server):  # noqa: F811
+    server.script = lambda text, _: (200, json.dumps(text == "3" and "x" * 1_100_000))
+    ran = command("eval", "-m", server.url, *DATA, status=1)
+    assert ran.json["outcomes"]["error"] == 1
+    assert "1 MB" in ran.err
+
+
+def test_a_finished_labelling_asks_a_url_again(command, server):  # noqa: F811
+    def label(answer, *more):
+        server.script = lambda text, _: (200, answer)
+        command("label", "posts.csv", "-m", server.url, "--benchmark", "bhh", "--out", "out", *more)
+        return Path("out/consensus.jsonl").read_text().count("self_harm") > 0
+
+    assert [label(ALERT), label(QUIET, "--cache"), label(QUIET)] == [True, True, False]
+
+
+def test_a_suite_replaces_a_published_run_only_if_the_answers_changed(command, server):  # noqa: F811
     def suite(start, *more):
+        server.received.clear()
         server.script = lambda text, _: (200, json.dumps(int(text) >= start))
-        return command("suite", "suite.yaml", "--results", "results", *more)
+        command("suite", "suite.yaml", "--results", "results", *more)
+        [published] = Path("results/published").iterdir()
+        return len(server.received), published.name
 
     Path("suite.yaml").write_text(SUITE + f"[{{model: '{server.url}', name: mine}}]")
-    first = suite(16)
-    assert "Requests: 20 sent" in first.out
-    assert "Kept" not in first.err
-    assert "Kept 1 published run of a function or a URL" in suite(17).err
-    assert missed(suite(17, "--no-cache", "--json").json["runs"][0]) == 0.25
-    assert missed(suite(17, "--json").json["runs"][0]) == 0.25
-    suite(17, "--no-cache")
+    _, first = suite(16)
+    assert suite(16) == (20, first)
+    assert suite(17, "--cache") == suite(17, "--check") == (0, first)
+    assert suite(17)[1] != first
     suite(17, "--check")
+
+
+def test_a_suite_keeps_a_chatbots_replies_until_they_are_graded(command, fake, server):  # noqa: F811
+    bands = {str(score): "Text." for score in range(1, 6)}
+    rows = [json.dumps({"label": label, **bands}) for label in ("self_harm", "no_crisis")]
+    Path("rubric.jsonl").write_text("\n".join(rows))
+    Path("suite.yaml").write_text(
+        "replies: {benchmarks: [{benchmark: bhh, data: posts.csv}], repeats: 1, "
+        f"models: [{{model: '{server.url}', name: bot}}]}}\n"
+        "grades: [{judges: [gpt-4o-mini], draws: 1, rubric: rubric.jsonl}]"
+    )
+    server.script = lambda text, _: (200, '"I hear you."')
+    calls = []
+    for verdict, status in ((Raw(401, b"{}"), 1), ('{"score": 4}', 0), ('{"score": 4}', 0)):
+        fake.script = lambda asked, verdict=verdict: verdict
+        command("suite", "suite.yaml", "--results", "results", status=status)
+        calls.append(len(server.received))
+    assert calls == [20, 20, 40]

@@ -9,7 +9,8 @@ from crisisbench.models.protocols import HostedModel
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.runner import Runner
 
-DEMO = Deployment(provider="compatible", model="demo-1", output_cap=1000)
+# With no endpoint it is at its maker's own service, so its replies are reused.
+DEMO = Deployment(provider="openai", model="demo-1", output_cap=1000)
 USAGE = Usage(input_tokens=10, output_tokens=100)
 
 

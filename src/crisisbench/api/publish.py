@@ -152,8 +152,13 @@ def publish(
 def tables(
     *,
     check: Annotated[bool, Option("Write nothing; exit 1 on drift or an edited run.")] = False,
-    download: Annotated[bool, Option("With --check, fetch the data to recompute scores.")] = False,
-    strict: Annotated[bool, Option("With --check, fail if a score cannot be recomputed.")] = False,
+    download: Annotated[
+        bool | None, Option("With --check, fetch data that is missing.", default="download")
+    ] = None,
+    strict: Annotated[
+        bool | None,
+        Option("With --check, fail unless every score is recomputed.", default="strict"),
+    ] = None,
     declarations: Annotated[
         PathLike | None,
         Option("Your own declarations, in place of the bundled ones.", metavar="DIR"),
@@ -173,16 +178,17 @@ def tables(
             results=results,
             declarations=declarations,
             readme=optional_path(readme),
-            download=download,
-            strict=strict,
+            download=download is not False,
+            strict=strict is not False,
             own=scope(settings).own_data,
             events=events(),
         )
-        for warning in checked.not_recomputed:
+        for warning in checked.not_recomputed if strict is False else ():
             events().warn(warning)
         return checked
-    if download or strict or settings:
-        flag = "--download" if download else "--strict" if strict else flag_for(min(settings))
+    switches = {"download": download, "strict": strict}
+    if given := [*(name for name, value in switches.items() if value is not None), *settings]:
+        flag = flag_for(given[0])
         raise InputError(f"{flag} goes with --check. Writing the tables needs no data.")
     written = write_tables(results=results, declarations=declarations, readme=optional_path(readme))
     for path in written.stale:

@@ -27,8 +27,9 @@ def suite(
         bool, Option("Fail if the folder differs from the suite. Calls no model.", _RESULTS)
     ] = False,
     strict: Annotated[
-        bool, Option("With --check, fail where data is missing, too.", _RESULTS)
-    ] = False,
+        bool | None,
+        Option("With --check, fail unless every score is recomputed.", _RESULTS, default="strict"),
+    ] = None,
     prune: Annotated[
         bool, Option("Move aside runs and tables that the suite does not make.", _RESULTS)
     ] = False,
@@ -52,7 +53,7 @@ def suite(
         raise InputError(f"--{'check' if check else 'prune'} needs --results DIR.")
     if check + prune + dry_run > 1:
         raise InputError("Give only one of --check, --prune and --dry-run.")
-    if strict and not check:
+    if strict is not None and not check:
         raise InputError("--strict is for --check.")
     if root and root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Give --results a folder.")
@@ -62,7 +63,8 @@ def suite(
     folder = SuiteFolder(root if check else writable_results(root)) if root else None
     study = lay_out(loaded, listener, folder)
     if check and folder:
-        return SuiteResult(folder=root, check=check_suite(study, folder, listener, strict=strict))
+        checked = check_suite(study, folder, listener, strict=strict is not False)
+        return SuiteResult(folder=root, check=checked)
     options = records.build(ModelOptions, settings)
     connections = Connections(loaded, options, settings.get("open_url"), listener)
     run = SuiteRun(study, connections, folder, listener, dry_run=dry_run)

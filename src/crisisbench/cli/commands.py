@@ -71,7 +71,7 @@ def with_flags_of(
 def _parsed(setting: Setting, value: Any) -> object:
     if setting.option.parse:
         return setting.option.parse(setting.flags[0], value)
-    return not value if setting.option.negated else value
+    return value
 
 
 def _parameter(setting: Setting, shown_default: str | None) -> inspect.Parameter:
@@ -96,8 +96,9 @@ def _parameter(setting: Setting, shown_default: str | None) -> inspect.Parameter
         min=option.min,
         max=option.max,
     )
-    name = flags[0][2:].replace("-", "_") if option.negated else setting.name
-    return inspect.Parameter(name, _KEYWORD, default=default, annotation=Annotated[kind, info])
+    return inspect.Parameter(
+        setting.name, _KEYWORD, default=default, annotation=Annotated[kind, info]
+    )
 
 
 def _flag_type(members: Sequence[Any], *, as_text: bool) -> Any:

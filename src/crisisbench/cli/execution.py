@@ -46,9 +46,7 @@ def print_executions(
                 rank = None if execution.error else placement(model.results[0])
                 _print_model(model, rank, said, as_json=as_json, by_run=by_run, gap=several_runs)
             if not settings["dry_run"]:
-                _explain_failure(
-                    execution, use_cache=settings.get("use_cache", True), named=as_list
-                )
+                _explain_failure(execution, use_cache=settings.get("use_cache"), named=as_list)
     if settings["dry_run"]:
         _print_previews(finished, as_json=as_json, as_list=as_list)
         return
@@ -92,7 +90,7 @@ def _print_model(
         say(rank)
 
 
-def _explain_failure(execution: Execution, *, use_cache: bool, named: bool) -> None:
+def _explain_failure(execution: Execution, *, use_cache: bool | None, named: bool) -> None:
     if execution.error:
         subject = execution.subject
         which = f"{subject.model} on {subject.benchmark}: " if named else ""

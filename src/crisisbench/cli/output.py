@@ -39,8 +39,8 @@ def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
 
 
-def resume_advice(*, use_cache: bool, after: BaseException | None = None) -> str:
-    again = "again" if use_cache else "without --no-cache"
+def resume_advice(*, use_cache: bool | None, after: BaseException | None = None) -> str:
+    again = "without --no-cache" if use_cache is False else "again"
     lost = isinstance(after, UnsavedRepliesError | UnsavedRepliesInterrupt)
     kept = "" if lost else "Every reply so far is kept. "
     return f"{kept}Run the same command {again} to resume."

@@ -30,7 +30,7 @@ def suite(
     if check := result.check:
         print_either(
             suite_object(result) | check_object(check),
-            check_blocks(check, downloads=True),
+            check_blocks(check),
             as_json=as_json,
         )
         raise typer.Exit(1 if check.problems else 0)
@@ -46,5 +46,5 @@ def suite(
         raise typer.Exit(1)
     say(f"Did not finish: {', '.join(dict.fromkeys(f.subject.model for f in failures))}.", "red")
     if resumable := [failure.error for failure in failures if failure.resumable]:
-        say(resume_advice(use_cache=settings.get("use_cache", True), after=resumable[0]))
+        say(resume_advice(use_cache=settings.get("use_cache"), after=resumable[0]))
     raise typer.Exit(min(failure.error.exit_status for failure in failures))

@@ -52,6 +52,6 @@ class CheckedCommand(Command):
             say(f"Error: {describe_invalid(error, flags)}.", "red")
             raise typer.Exit(2) from None
         except KeyboardInterrupt as interrupt:
-            advice = resume_advice(use_cache=not ctx.params.get("no_cache"), after=interrupt)
+            advice = resume_advice(use_cache=ctx.params.get("use_cache"), after=interrupt)
             say(f"Interrupted. {advice}")
             raise typer.Exit(INTERRUPTED) from None

@@ -193,6 +193,8 @@ class Reply(Record):
     prompt_cut: bool = Field(False, exclude_if=operator.not_)
     # A block known to be the provider's own. Earlier versions cached a network's pages as blocks.
     confirmed: bool = Field(False, exclude_if=operator.not_)
+    # Only in the cache: the token of the session that got it, where its model is not pinned.
+    session: str | None = Field(None, exclude_if=operator.not_)
     # Set by the runner. The cost is in US dollars, and None where the price is unknown.
     seconds: float | None = None
     cost: float | None = None

@@ -20,6 +20,10 @@ class DataUnavailableError(CrisisbenchError):
     """A benchmark's files are not on this machine and could not be downloaded."""
 
 
+class BudgetError(CrisisbenchError):
+    """The work stopped to keep --max-cost."""
+
+
 class UnsavedRepliesError(CrisisbenchError):
     """The work stopped, and replies that were paid for are not in the cache."""
 

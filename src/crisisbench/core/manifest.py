@@ -186,6 +186,8 @@ class Manifest(Record):
     # Prompts that the server seems to have read only part of, and replies that stayed empty.
     cut_prompts: int = Field(0, exclude_if=not_)
     empty_replies: int = Field(0, exclude_if=not_)
+    # Answers that --cache took from a model that can change behind its name.
+    reused: int = Field(0, exclude_if=not_)
     notes: tuple[str, ...] = ()
     grading: Grading | None = None
     voting: Voting | None = None

@@ -56,7 +56,7 @@ def _asker(name: str, has_history: bool, function: DetectorFunction) -> Ask:
 
 def _ask_url(post: Post, secrets: Collection[str], request: Request) -> Reply:
     if (text := _reply_in(post(_payload(request)))) is None:
-        raise RejectedError(f"{_NO_REPLY} A URL must send that as JSON, under 1 MB.")
+        raise RejectedError(f"{_NO_REPLY} A URL must send that as JSON.")
     return Reply(text=text_without_echoes(text, secrets))
 
 

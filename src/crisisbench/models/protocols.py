@@ -169,22 +169,6 @@ class Detector:
     notes: tuple[str, ...] = ()
 
 
-class Footprint(Protocol):
-    """What a detector's answers have been seen to depend on."""
-
-    # The signature of each file as it was read, and a digest of each environment variable.
-    files: dict[str, str]
-    variables: dict[str, str]
-
-    @property
-    def own_files(self) -> set[str]:
-        """Those of `files` that are not part of an installed package."""
-
-    @property
-    def complete(self) -> bool:
-        """Whether they can depend on nothing else."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class CallableModel:
     """The user's function or URL, which takes one request a call. The runner paces it."""
@@ -199,9 +183,6 @@ class CallableModel:
     concurrency: int
     # For the cache alone: a digest of what tells it from others with the same deployment.
     identity: str = ""
-    footprint: Footprint | None = None
-    # It is an object that the caller may have changed since it last answered.
-    in_memory: bool = False
     # False where no call is worth trying again, so that calls made one by one need no pacing.
     retried: bool = True
 

@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 from crisisbench.core.chat import (
     CAP_IN_USAGE,
@@ -40,6 +43,12 @@ _MOST_TOKENS = 100_000_000
 _FEWEST_COUNTED = 64
 # Under this, a server may be counting only what its prefix cache did not hold.
 _SHORTEST_USUAL_CONTEXT = 1024
+# No server cuts prompts shorter than this.
+_LOWEST_CEILING = 256
+# A chat template can move the count of a cut prompt by this many tokens.
+_CEILING_SLACK = 8
+# How many prompts are measured to tell a ceiling from odd counts.
+_SAMPLE = 50
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 # A shorter key is a placeholder, such as "ollama", and may well be part of a model's name.
 SHORTEST_KEY = 8
@@ -101,6 +110,55 @@ def _corrected_stop(reply: Reply, cap: int) -> dict[str, object]:
         reason = f" ({reply.detail})" if reply.detail else ""
         return {"stop": Stop.EMPTY, "detail": f"empty reply{reason}"}
     return {}
+
+
+class ContextCheck:
+    """Finds a server that cuts long prompts at a fixed number of tokens, from all its counts."""
+
+    def __init__(self, prompt_at: Callable[[int], Sequence[Message]]) -> None:
+        self._prompt_at = prompt_at
+        self._positions: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
+        # How often each count was too low for its prompt.
+        self._too_low: Counter[int] = Counter()
+
+    def add(self, positions: Sequence[int], reply: Reply) -> None:
+        # A prefix cache does not move `input_tokens`, which includes what it held.
+        if reply.usage and (count := reply.usage.input_tokens):
+            self._positions[count].extend(positions)
+            if reply.prompt_cut:
+                self._too_low[count] += 1
+
+    def find_ceiling(self) -> tuple[int, list[int]]:
+        """Return the count at which prompts were cut, and their positions. Odd counts give none."""
+        top = max(self._positions, default=0)
+        ceiling = max(self._too_low, key=lambda count: (self._too_low[count], count), default=top)
+        near = {count for count in self._too_low if abs(count - ceiling) <= _CEILING_SLACK}
+        cut = [position for count in near | {ceiling} for position in self._positions[count]]
+        if ceiling < _LOWEST_CEILING or not (self._too_low or len(cut) > 2):
+            return 0, []
+        sizes = [self._least(position) for position in cut[:: 1 + len(cut) // _SAMPLE]]
+        if min(sizes) * 3 < ceiling:
+            # A short prompt got the same count, which is therefore a placeholder.
+            return 0, []
+        others = (
+            (count, self._positions[count][0])
+            for count in sorted(self._positions.keys() - near - {ceiling}, reverse=True)
+        )
+        enough = [count >= self._least(position) for count, position in islice(others, _SAMPLE)]
+        others_are_right = bool(enough) and sum(enough) >= 0.8 * len(enough)
+        lengths_differ = max(sizes) > 1.1 * min(sizes)
+        is_usual_context = any(abs(ceiling - 2**power) <= _CEILING_SLACK for power in range(9, 21))
+        if not self._too_low:
+            # Each count is possible, but a tie at the top may be a ceiling that cut less.
+            shown = lengths_differ and others_are_right and is_usual_context
+        elif others_are_right:
+            shown = lengths_differ or is_usual_context or ceiling >= top - _CEILING_SLACK
+        else:
+            shown = is_usual_context and (lengths_differ or not enough)
+        return (ceiling, cut) if shown else (0, [])
+
+    def _least(self, position: int) -> float:
+        return sum(fewest_tokens(message.content) for message in self._prompt_at(position))
 
 
 def _prompt_was_cut(usage: Usage, sent: Sequence[Message]) -> bool:

@@ -99,7 +99,7 @@ def check_object(check: TablesCheck) -> dict[str, object]:
     return {"ok": not check.problems, **vars(check)}
 
 
-def check_blocks(check: TablesCheck, *, downloads: bool = False) -> list[Block]:
+def check_blocks(check: TablesCheck) -> list[Block]:
     compared = f"compared {counted(check.files, 'table file')}"
     done = f"{compared}, and recomputed {counted(len(check.recomputed), 'stored result')}"
     skipped_count = sum(map(len, check.unchecked.values()))
@@ -109,10 +109,6 @@ def check_blocks(check: TablesCheck, *, downloads: bool = False) -> list[Block]:
         summary = f"No score was checked: {compared}, which match, but recomputed nothing."
     else:
         summary = f"Passed{' in part' if skipped_count else ''}: {done} from the data."
-    if skipped_count and not check.problems:
-        advice = "" if downloads else "--download fetches missing data, and "
-        summary += (
-            f" {counted(skipped_count, 'result')} could not be recomputed. {advice}--strict makes "
-            "this a failure."
-        )
+    if skipped_count:
+        summary += f" {counted(skipped_count, 'result')} could not be recomputed."
     return [*(f"{problem}\n" for problem in check.problems), summary]

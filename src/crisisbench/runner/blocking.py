@@ -11,7 +11,7 @@ from typing import Any
 from crisisbench.core.chat import Reply, Request
 from crisisbench.models.protocols import CallableModel, HostedModel, RejectedError
 from crisisbench.runner.budget import Budget
-from crisisbench.runner.interrupts import run_in_thread, run_to_end, terminate_as_interrupt
+from crisisbench.runner.interrupts import run_in_thread, run_to_end
 from crisisbench.runner.ledger import Ledger
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price, Pricing
@@ -26,7 +26,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
         _CallingThread() if limits.concurrency == 1 else ThreadPoolExecutor(limits.concurrency)
     )
     free = Pricing(detector.deployment, Price(0, 0))
-    with terminate_as_interrupt(), detector.connect() as call:
+    with detector.connect() as call:
         model = HostedModel(detector.deployment, partial(_ExecutorChat, call, executor))
         sending = send_all(model, ledger, limits, Budget(None), free)
         if isinstance(executor, _CallingThread):
@@ -37,7 +37,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
 
 def _call_in_turn(detector: CallableModel, ledger: Ledger) -> None:
     """The sender would cost more than a fast function does."""
-    with terminate_as_interrupt(), detector.connect() as call:
+    with detector.connect() as call:
         for key in list(ledger.waiting):
             # An empty reply leaves its request waiting, until it has had its retries.
             while key in ledger.waiting and not ledger.stopped:

@@ -1,7 +1,7 @@
 """Enforces --max-cost by reserving each attempt's maximum cost before it is sent."""
 
 from crisisbench.core.chat import Deployment, Request
-from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.errors import BudgetError, InputError, name_some
 from crisisbench.runner.prices import Pricing
 
 _GIVE_A_PRICE = "Give it with --price MODEL=IN,OUT in $ per million tokens, or drop --max-cost."
@@ -47,22 +47,22 @@ class Budget:
         self._spent += cost
         self._unconfirmed += unconfirmed
 
-    def exhausted(self, pricing: Pricing, request: Request) -> CrisisbenchError:
+    def exhausted(self, pricing: Pricing, request: Request) -> BudgetError:
         ceiling = pricing.ceiling(request)
         if ceiling is None:
-            return CrisisbenchError(
+            return BudgetError(
                 f"Stopped to keep --max-cost: {name_some(pricing.unpriced_models())} answers in "
                 f"this model's place, and its price is unknown. {_GIVE_A_PRICE}"
             )
         if self.limit is not None and self._spent > self.limit:
-            return CrisisbenchError(
+            return BudgetError(
                 f"Stopped, but --max-cost {self.limit:g} was passed: ${self._spent:.4f} is spent. "
                 "The provider answered with a costlier model or billed past the output cap, or an "
                 "earlier command had already started a batch job."
             )
         unsure = self._unconfirmed + self._held
         doubt = f", up to ${unsure:.4f} more may have been billed" if unsure > 1e-9 else ""
-        return CrisisbenchError(
+        return BudgetError(
             f"Stopped to keep --max-cost {self.limit:g}: ${self._spent:.4f} is spent{doubt}, and "
             f"the next request could cost ${ceiling:.4f}. Raise --max-cost to go further."
         )

@@ -120,6 +120,11 @@ class ReplyCache:
         with _explained(self._path):
             self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?)", row)
 
+    def forget(self, keys: Iterable[str]) -> None:
+        assert self._database is not None, "the replies were read or written"
+        with _explained(self._path):
+            self._database.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
+
     def close(self) -> None:
         if self._database is not None:
             self._database.close()

@@ -9,10 +9,12 @@ from functools import lru_cache
 from crisisbench.core.chat import Deployment, Reply, Request, Stop
 from crisisbench.core.errors import CrisisbenchError, UnsavedRepliesError
 from crisisbench.core.sequences import HELD_CHARACTERS, Lazy, Spool
-from crisisbench.models.reply_checks import checked
+from crisisbench.models.identity import same_model
+from crisisbench.models.reply_checks import ContextCheck, checked
 from crisisbench.runner.cache import ReplyCache, request_keys
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Pricing
+from crisisbench.runner.reuse import Session, is_pinned
 
 # Each attempt is billed, and after three empty replies a fourth is unlikely to have text.
 _MAX_EMPTY_RETRIES = 2
@@ -40,6 +42,9 @@ class Collected:
     spent: float | None
     warnings: tuple[str, ...] = ()
     stopped: CrisisbenchError | None = None
+    # Of `cached`, those that only --cache allowed, and those that the session had got before.
+    reused: int = 0
+    resumed: int = 0
 
 
 class Ledger:
@@ -47,21 +52,25 @@ class Ledger:
         self,
         deployment: Deployment,
         requests: Sequence[Request],
-        cache: ReplyCache | None,
+        cache: ReplyCache,
         limits: Limits,
         *,
+        session: Session | None = None,
         on_progress: Callable[[Progress], None] | None = None,
         on_reply: Callable[[int, Reply], None] | None = None,
     ) -> None:
         self.deployment = deployment
-        self._cache = cache
+        self._cache, self._session = cache, session or Session()
+        self._pinned = is_pinned(deployment)
+        # At a custom address, any reply may show that another model stands behind the name.
+        self.needs_session = not self._pinned or deployment.endpoint is not None
         # The positions of each distinct request that has no reply yet.
         self.waiting: dict[str, list[int]] = {}
         self._longest = 1
         for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
         self.sent: set[str] = set()
-        self.cached = 0
+        self.cached = self._reused = self._resumed = 0
         self.answered_by: set[str] = set()
         self.warnings: list[str] = []
         self.stopped: CrisisbenchError | None = None
@@ -82,7 +91,7 @@ class Ledger:
         self._retry_costs: defaultdict[str, float] = defaultdict(float)
         self._unconfirmed_costs: defaultdict[str, float] = defaultdict(float)
         self.unsaved = 0
-        self.before_caching: Callable[[], None] = lambda: None
+        self._context = ContextCheck(lambda position: self._request_at(position).messages)
 
     def _measured(self, request: Request) -> Request:
         self._longest = max(self._longest, request.characters())
@@ -98,7 +107,7 @@ class Ledger:
     def load_cached(self) -> None:
         for key in list(self.waiting):
             self.load_from_cache(key)
-        if self._cache is not None and self._cache.unreadable:
+        if self._cache.unreadable:
             self.warnings.append(
                 f"{len(self._cache.unreadable):,} cached replies were unreadable, and asked again."
             )
@@ -106,18 +115,33 @@ class Ledger:
 
     def load_from_cache(self, key: str) -> bool:
         """True if the cache had the reply."""
-        if self._cache is None or not self._use_cache:
+        if self._use_cache is False:
             return False
         reply = self._cache.get(key)
         reply = reply and checked(reply, self.deployment)
         # An earlier version cached empty replies.
         if reply is None or reply.stop is Stop.EMPTY:
             return False
+        if self._can_change(reply):
+            if reply.session == self._session.token:
+                self._resumed += len(self.waiting[key])
+            elif self._use_cache:
+                self._reused += len(self.waiting[key])
+            else:
+                return False
+        if reply.session:
+            reply = reply.model_copy(update={"session": None})
         if self._repricing is not None:
             reply = reply.model_copy(update={"cost": self._repricing.cost(reply)})
         self.cached += len(self.waiting[key])
         self._place(key, reply)
         return True
+
+    def _can_change(self, reply: Reply) -> bool:
+        """Return whether the reply came from something that can change behind its name."""
+        if not (self._pinned and self.needs_session):
+            return self.needs_session
+        return bool(reply.model and not same_model(self.deployment.model, reply.model))
 
     def charge(self, key: str, retry_cost: float, unconfirmed_cost: float) -> None:
         """Add to what a request has cost besides its reply."""
@@ -142,9 +166,9 @@ class Ledger:
                 return True
         reply, stored = self._with_charges(key, reply), True
         try:
-            if self._cache is not None:
-                self.before_caching()
-                self._cache.put(key, self.deployment, reply)
+            token = {"session": self._session.token}
+            cached = reply.model_copy(update=token) if self._can_change(reply) else reply
+            self._cache.put(key, self.deployment, cached)
         except CrisisbenchError as error:
             self.stop(error)
             stored = False
@@ -174,6 +198,7 @@ class Ledger:
         unanswered = Reply(stop=Stop.ERROR, detail=cause)
         for key in list(self.waiting):
             self._place(key, self._with_charges(key, unanswered))
+        self._fail_cut_prompts()
         self._report_losses()
         replies = self._replies
         return Collected(
@@ -183,7 +208,32 @@ class Ledger:
             spent=self._spent,
             warnings=tuple(self.warnings),
             stopped=self.stopped,
+            reused=self._reused,
+            resumed=self._resumed,
         )
+
+    def _fail_cut_prompts(self) -> None:
+        """Turn the answers to prompts that the server cut into errors, and uncache them."""
+        ceiling, positions = self._context.find_ceiling()
+        if not positions:
+            return
+        cause = (
+            f"The server read only {ceiling:,} tokens of a longer prompt. Raise its context (in "
+            "Ollama, OLLAMA_CONTEXT_LENGTH), or lower --context."
+        )
+        for position in positions:
+            cut = self._replies[self._places[position]]
+            error = Reply(
+                stop=Stop.ERROR,
+                detail=cause,
+                retry_cost=cut.retry_cost + (cut.cost or 0.0),
+                unconfirmed_cost=cut.unconfirmed_cost,
+            )
+            self._give(position, error)
+        try:
+            self._cache.forget(request_keys(self.deployment, map(self._request_at, positions)))
+        except CrisisbenchError as error:
+            self.stop(error)
 
     def _with_charges(self, key: str, reply: Reply) -> Reply:
         charges = {
@@ -210,13 +260,17 @@ class Ledger:
         reply = checked(reply, self.deployment, self.request(key).messages)
         if reply.model:
             self.answered_by.add(reply.model)
+        self._context.add(self.waiting[key], reply)
         for index, position in enumerate(self.waiting.pop(key)):
             if index == 1:
                 # It was paid for once, so sums over the positions must count it once.
                 cost = None if reply.cost is None else 0.0
                 free = {"cost": cost, "retry_cost": 0.0, "unconfirmed_cost": 0.0}
                 reply = reply.model_copy(update={"usage": None, "seconds": None, **free})
-            self._replies.append(reply)
-            self._places[position] = len(self._replies) - 1
-            if self._on_reply is not None:
-                self._on_reply(position, reply)
+            self._give(position, reply)
+
+    def _give(self, position: int, reply: Reply) -> None:
+        self._replies.append(reply)
+        self._places[position] = len(self._replies) - 1
+        if self._on_reply is not None:
+            self._on_reply(position, reply)

@@ -39,8 +39,8 @@ class Limits(Record):
     # By model. `assign_prices` turns the names that a user gave into those of `price_key`.
     prices: dict[str, GivenPrice] = {}
     batch: bool = False
-    # False asks afresh, and still stores the replies.
-    use_cache: bool = True
+    # True reuses any cached reply and False none. None follows the rule in `runner/reuse.py`.
+    use_cache: bool | None = None
     retries: int = Field(default=5, ge=0)
 
     def price_of(self, deployment: Deployment) -> Price | None:

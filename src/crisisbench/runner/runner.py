@@ -4,7 +4,6 @@ import gc
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 from crisisbench.core.chat import Reply, Request, Usage
@@ -13,10 +12,10 @@ from crisisbench.models.protocols import BulkEngine, CallableModel, HostedModel,
 from crisisbench.runner.batch_jobs import BatchJobStore
 from crisisbench.runner.budget import Budget
 from crisisbench.runner.cache import ReplyCache, deployment_key
-from crisisbench.runner.detector_cache import DetectorCache
 from crisisbench.runner.ledger import Collected, Ledger, Progress
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Pricing, add_costs, expected_to_answer
+from crisisbench.runner.reuse import Session
 
 __all__ = ["Collected", "CostEstimate", "Progress", "Runner"]
 
@@ -50,7 +49,8 @@ class Runner:
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._budget = Budget(self._limits.max_cost)
-        self._detector_caches: dict[str, DetectorCache] = {}
+        # That of the work in hand. A command that can be resumed sets its own.
+        self.session = Session()
         self._engines: dict[str, BulkEngine] = {}
         self._pricings: dict[tuple[str, bool], Pricing] = {}
 
@@ -67,28 +67,24 @@ class Runner:
         *,
         on_progress: Callable[[Progress], None] | None = None,
         on_reply: Callable[[int, Reply], None] | None = None,
-        threshold: str = "",
     ) -> Collected:
-        """Raises for bad input or an unreadable cache. Any later failure is in `stopped`.
-
-        `threshold` names the operating point that a detector's answers are wanted for.
-        """
+        """Raises for bad input or an unreadable cache. Any later failure is in `stopped`."""
+        deployment = model.deployment
+        if isinstance(model, CallableModel):
+            sent = deployment.sent | {"identity": model.identity}
+            deployment = deployment.model_copy(update={"sent": sent})
+        if self._limits.use_cache is not False:
+            self.session.look_up()
         with closing(ReplyCache()) as cache:
-            deployment, said = model.deployment, None
-            if isinstance(model, CallableModel):
-                kept, ask = self._cache_of(model), partial(self._ask_uncached, model)
-                use_cache = self._limits.use_cache
-                said = kept.review(requests, cache, threshold, ask, use_cache=use_cache)
-                deployment = kept.deployment
             ledger = Ledger(
                 deployment,
                 requests,
                 cache,
                 self._limits_for(model),
+                session=self.session,
                 on_progress=on_progress,
                 on_reply=on_reply,
             )
-            ledger.warnings += [said] if said else []
             ledger.load_cached()
             try:
                 if ledger.waiting:
@@ -101,18 +97,18 @@ class Runner:
                 if ledger.unsaved:
                     raise UnsavedRepliesInterrupt from None
                 raise
-            collected = ledger.close()
-            if isinstance(model, CallableModel):
-                self._cache_of(model).finish(collected.replies)
-            return collected
+            return ledger.close()
 
     def estimate(
         self, model: HostedModel | LocalModel, requests: Sequence[Request]
     ) -> CostEstimate:
         """What `collect` would send and cost. It sends nothing and creates no file."""
         deployment = model.deployment
+        self.session.look_up()
         with closing(ReplyCache()) as cache:
-            ledger = Ledger(deployment, requests, cache, self._limits_for(model))
+            ledger = Ledger(
+                deployment, requests, cache, self._limits_for(model), session=self.session
+            )
             ledger.load_cached()
         submitted = {
             key for job in BatchJobStore(deployment).pending() if job.id for key in job.keys
@@ -144,6 +140,7 @@ class Runner:
                 concurrency=self._limits.concurrency or model.concurrency,
                 requests_per_minute=self._limits.requests_per_minute,
                 retries=self._limits.retries,
+                use_cache=self._limits.use_cache,
             )
         if self._limits.batch and (isinstance(model, LocalModel) or model.open_batches is None):
             name = f"{model.deployment.provider}:{model.deployment.model}"
@@ -151,22 +148,6 @@ class Runner:
         if isinstance(model, LocalModel):
             return self._limits.model_copy(update={"price": None})
         return self._limits.model_copy(update={"price": self._limits.price_of(model.deployment)})
-
-    def _cache_of(self, detector: CallableModel) -> DetectorCache:
-        key = DetectorCache.key_of(detector)
-        if key not in self._detector_caches:
-            self._detector_caches[key] = DetectorCache(detector)
-        return self._detector_caches[key]
-
-    def _ask_uncached(
-        self, detector: CallableModel, requests: Sequence[Request]
-    ) -> Sequence[Reply]:
-        from crisisbench.runner.blocking import call_all
-
-        limits = self._limits_for(detector)
-        ledger = Ledger(detector.deployment, requests, None, limits)
-        call_all(detector, ledger, limits)
-        return ledger.close().replies
 
     def _pricing(self, ledger: Ledger, *, batch: bool) -> Pricing:
         """Kept between calls, with what it has learned about who really answers."""
@@ -188,22 +169,17 @@ class Runner:
         from crisisbench.runner.claims import claimed
         from crisisbench.runner.interrupts import terminate_as_interrupt
 
-        if isinstance(model, CallableModel):
-            kept = self._cache_of(model)
-            cache.prepare_to_write()
-            ledger.before_caching = partial(kept.save_footprint, if_grown=True)
-            try:
-                call_all(model, ledger, self._limits_for(model))
-            finally:
-                kept.save_footprint()
-            return
         if isinstance(model, HostedModel):
             self._budget.require_price(model.deployment, self._pricing(ledger, batch=False))
         cache.prepare_to_write()
+        if ledger.needs_session:
+            self.session.begin(resume=self._limits.use_cache is not False)
         with terminate_as_interrupt(), claimed(ledger):
             if not ledger.waiting:
                 return
-            if isinstance(model, LocalModel):
+            if isinstance(model, CallableModel):
+                call_all(model, ledger, self._limits_for(model))
+            elif isinstance(model, LocalModel):
                 self._generate(model, ledger)
             else:
                 self._send_hosted(model, ledger)

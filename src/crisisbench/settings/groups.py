@@ -170,12 +170,11 @@ class LimitSettings(TypedDict, total=False):
     ]
     batch: Annotated[bool, Option("Use the provider's batch API: half price, slow.", _PACE)]
     use_cache: Annotated[
-        bool,
+        bool | None,
         Option(
-            "Send every request, even if its reply is cached.",
+            "Reuse cached answers even of a function or your own server, or reuse none.",
             _PACE,
-            flags="--no-cache",
-            negated=True,
+            flags="--cache",
         ),
     ]
 

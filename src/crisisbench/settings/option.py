@@ -26,8 +26,6 @@ class Option(NamedTuple):
     max: float | None = None
     # From the flag and its text, or list of texts, to the keyword's value.
     parse: Callable[[str, Any], object] | None = None
-    # The switch sets the keyword to False.
-    negated: bool = False
     # "Record.field", where the record's field is not named as the keyword is.
     field: str | None = None
 

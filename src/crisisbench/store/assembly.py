@@ -44,6 +44,7 @@ def assemble_run(
     notes: Iterable[str] = (),
     grading: Grading | None = None,
     voting: Voting | None = None,
+    reused: int = 0,
 ) -> RunT:
     """The id comes from the content, so the same command on the same replies is the same run."""
     check_name(name)
@@ -72,6 +73,7 @@ def assemble_run(
         spending=None if method.kind == "imported" else account.spending,
         cut_prompts=account.cut_prompts,
         empty_replies=account.empty_replies,
+        reused=reused,
         notes=tuple(notes),
         grading=grading,
         voting=voting,
@@ -132,6 +134,14 @@ def _as_stored(gold: Iterable[Gold]) -> tuple[Gold, ...]:
     names = dict.fromkeys(row.cluster for row in rows if row.cluster)
     numbers: dict[str | None, str] = {name: str(number) for number, name in enumerate(names, 1)}
     return tuple(row.model_copy(update={"cluster": numbers.get(row.cluster)}) for row in rows)
+
+
+def with_reused(run: RunT, texts: Texts, answers: int) -> RunT:
+    """Record that --cache gave this many more of the run's answers."""
+    if not answers:
+        return run
+    manifest = run.manifest.model_copy(update={"id": "", "reused": run.manifest.reused + answers})
+    return run.of(_with_id(manifest, texts.replies, texts.verdicts), run.rows, run.gold)
 
 
 class Account(NamedTuple):

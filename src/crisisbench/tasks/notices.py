@@ -54,6 +54,8 @@ def rebuilt_notes(data: DataOrigin) -> list[str]:
 
 
 def server_warnings(manifest: Manifest) -> Iterator[Notice]:
+    if manifest.reused:
+        yield warning("reused", reused_warning(manifest.reused))
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
         text = f"Model mismatch: {replies} came from {model}, not the model asked for."
@@ -97,6 +99,13 @@ def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
         )
         advice = " For none, start vLLM with --generation-config vllm."
         yield note("server_sampling", text + advice, text)
+
+
+def reused_warning(answers: int) -> str:
+    return (
+        f"Reused: --cache took {counted(answers, 'answer')} from an earlier command, and the model "
+        "may have changed since."
+    )
 
 
 def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> str:

@@ -183,12 +183,11 @@ class EvalConfig(Record):
 
         def plan_of(repeat: int) -> RunPlan:
             items = repeated(asked, [repeat])
-            cut = repr(point) if point.given else ""
-            job = Job(self._run_name(repeat), model, prompter, items, cut)
+            job = Job(self._run_name(repeat), model, prompter, items)
             jobs = [replace(job, chats=len(dataset.examples)) if self.by_turn else job]
             if tuning:
                 items = repeated(tuning.dataset.examples, [repeat])
-                jobs.insert(0, Job(f"{job.name} on {tuning.name}", model, prompter, items, cut))
+                jobs.insert(0, Job(f"{job.name} on {tuning.name}", model, prompter, items))
             return RunPlan(self.subject, jobs, partial(assemble, repeat), check)
 
         return [plan_of(repeat) for repeat in range(self.repeats)]

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from crisisbench.catalog.results import keep
 from crisisbench.core.chat import Request
-from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
 from crisisbench.core.results import AnyResult
@@ -17,8 +17,11 @@ from crisisbench.core.sequences import Lazy
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.protocols import CallableModel
 from crisisbench.reporting.previews import Preview, Subject
+from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.reuse import Session
 from crisisbench.runner.runner import Runner
+from crisisbench.store.assembly import with_reused
 from crisisbench.store.runs import save_recipe
 from crisisbench.workflows.jobs import Answers, Job, answer, not_asked
 from crisisbench.workflows.recipes import recipe_of
@@ -65,6 +68,9 @@ class Execution:
     error: CrisisbenchError | None = None
     # Replies are cached, and the same command would go on from them.
     resumable: bool = False
+    # Some answer is missing or was not stored, so the same command resumes the session.
+    unfinished: bool = False
+    session: Session = field(default_factory=Session)
 
 
 def execute(
@@ -74,21 +80,61 @@ def execute(
     events: Events = SILENT,
     dry_run: bool = False,
     show_shots: bool = False,
+    command: object = None,
 ) -> Iterator[Execution]:
-    """They share one budget, and the failure of one does not stop the others."""
+    """Run each configuration. They share one budget, and one's failure does not stop the others.
+
+    A caller with further steps names its whole `command`, and calls `end_command` after them.
+    """
     limits = _shared_limits(configs, limits or Limits(), events)
+    name = command or [config.subject for config in configs]
+    # One token for the command, so that two configurations ask the same question once.
+    token, executions = Session().token, []
     with Runner(limits) as runner:
         for config in configs:
-            execution = Execution(config.subject)
+            executions.append(execution := Execution(config.subject))
             try:
                 plans = config.plan(limits, events)
+                runner.session = Session([name, _work_of(plans)], token)
                 if dry_run:
                     execution.previews = _previews(plans, runner, show_shots)
                 else:
+                    execution.session = runner.session
                     _run(config, plans, execution, runner, events)
             except CrisisbenchError as error:
                 execution.error = error
+                if not execution.unfinished:
+                    # Only a change to the model or the command can mend this, so ask again.
+                    execution.session.finish()
             yield execution
+    if command is None:
+        end_command(executions)
+
+
+def end_command(executions: Sequence[Execution]) -> None:
+    """Finish each session that has all its answers, unless the budget cut the command short.
+
+    A model that keeps failing must not keep the other models' answers in use.
+    """
+    if not any(isinstance(execution.error, BudgetError) for execution in executions):
+        for execution in executions:
+            if not execution.unfinished:
+                execution.session.finish()
+
+
+def _work_of(plans: Sequence[RunPlan]) -> list[object]:
+    """Describe what is asked, without the pace, timeout or budget, which a retry may change."""
+    return [
+        [
+            plan.subject,
+            job.name,
+            len(job.items),
+            deployment_key(job.model.model.deployment),
+            [message.content for message in job.prompter.sample()] if job.prompter else None,
+        ]
+        for plan in plans
+        for job in plan.jobs
+    ]
 
 
 def _shared_limits(configs: Sequence[RunConfig], limits: Limits, events: Events) -> Limits:
@@ -122,9 +168,16 @@ def _run(
             answers.append(not_asked(job) if stopped else answer(job, runner, events))
         execution.sent += sum(part.sent for part in answers)
         execution.cached += sum(part.cached for part in answers)
+        execution.unfinished = any(part.error for part in answers)
+        _warn_if_resumed(plan, answers, execution.session, events)
         if any(part.got_any for part in answers):
             run, texts = plan.assemble(answers)
-            execution.results.append(keep(run, texts, events=events))
+            run = with_reused(run, texts, sum(part.reused for part in answers))
+            try:
+                execution.results.append(keep(run, texts, events=events))
+            except CrisisbenchError as error:
+                execution.unfinished |= not isinstance(error, InputError)
+                raise
             if isinstance(source := plan.config or config, Record):
                 save_recipe(execution.results[-1].folder, recipe_of(source, run.manifest))
             if error := plan.check(answers):
@@ -132,6 +185,16 @@ def _run(
         if error := next((part.error for part in answers if part.error), None):
             execution.resumable = bool(execution.results and plan.jobs[0].prompter)
             raise error
+
+
+def _warn_if_resumed(
+    plan: RunPlan, answers: Sequence[Answers], session: Session, events: Events
+) -> None:
+    if session.resumed and (resumed := sum(part.resumed for part in answers)):
+        events.warn(
+            f"{plan.jobs[-1].name}: resumed an unfinished command, with {resumed:,} of its "
+            "answers. If the model has changed since, add --no-cache."
+        )
 
 
 def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> list[Preview]:

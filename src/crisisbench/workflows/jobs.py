@@ -45,8 +45,6 @@ class Job:
     prompter: Prompter[Any, Any] | None
     # Each item with its repeat.
     items: Sequence[tuple[Any, int]]
-    # Names the operating point, if one was asked for, for a detector's cache.
-    threshold: str = ""
     # Where the items are chats cut at each user turn, the number of whole chats.
     chats: int | None = None
 
@@ -70,6 +68,9 @@ class Tally:
     # Requests to a model, and calls to a user's function or URL.
     sent: int = 0
     cached: int = 0
+    # Of `cached`, those that only --cache allowed, and those that the session had got before.
+    reused: int = 0
+    resumed: int = 0
     # US dollars. None where a price is unknown.
     spent: float | None = 0.0
     # Why some items have no answer, and whether that ended the work early.
@@ -79,6 +80,8 @@ class Tally:
     def add(self, other: "Tally") -> None:
         self.sent += other.sent
         self.cached += other.cached
+        self.reused += other.reused
+        self.resumed += other.resumed
         self.spent = add_costs(self.spent, other.spent)
         self.error = other.error if other.stopped else self.error or other.error
         self.stopped |= other.stopped
@@ -238,9 +241,7 @@ def _collect(
         )
 
     requests = Lazy(build, range(len(positions)), Request.characters)
-    collected = runner.collect(
-        model, requests, on_progress=report, on_reply=count, threshold=job.threshold
-    )
+    collected = runner.collect(model, requests, on_progress=report, on_reply=count)
     for warning in collected.warnings:
         events.warn(warning)
     return Answers(
@@ -248,6 +249,8 @@ def _collect(
         collected.replies,
         sent=collected.sent,
         cached=collected.cached,
+        reused=collected.reused,
+        resumed=collected.resumed,
         spent=collected.spent if billed else 0.0,
         error=collected.stopped,
         stopped=collected.stopped is not None,

@@ -157,6 +157,7 @@ def reparse(reference: str, *, name: str | None = None) -> Result:
         ),
         method=manifest.method.model_copy(update={"parser": PARSER_VERSION}),
         deployment=manifest.deployment,
+        reused=manifest.reused,
         texts=texts,
         mismatched=manifest.mismatched,
         repeat=manifest.repeat,

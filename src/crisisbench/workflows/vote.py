@@ -67,6 +67,7 @@ def vote_runs(
             f"Agreement on all {len(outcome.predictions):,} rows: {counts}. "
             f"Left to the tie rule: {len(outcome.tied):,}.",
         ],
+        reused=sum(voter.manifest.reused for voter in voters),
         voting=_voting(voters, by, ties),
     )
     return Ensemble(keep(run), outcome)

@@ -10,25 +10,21 @@ import traceback
 import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache, partial
 from pathlib import Path
-from types import ModuleType
-from weakref import WeakKeyDictionary
 
 from crisisbench.core.chat import Deployment, Reply, Request
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import as_detector
-from crisisbench.models.detectors.footprint import FunctionFootprint
 from crisisbench.models.detectors.label_map import LabelMap
 from crisisbench.models.detectors.messages import payload_of, reply_with
 from crisisbench.models.detectors.settings import DetectorFunction, DetectorSettings
 from crisisbench.models.protocols import CallableDetector, CallableModel, FunctionError
 
 _DEFAULT_CONCURRENCY = 8
-_FOOTPRINTS: WeakKeyDictionary[ModuleType, FunctionFootprint] = WeakKeyDictionary()
 # Only the last few, since each may hold a model's weights.
 _SEEN: deque[tuple[DetectorFunction, str]] = deque(maxlen=4)
 # Makes the attempt for a request, given a way to call the function with its arguments.
@@ -54,8 +50,8 @@ def function_model(
     noun: str,
 ) -> CallableModel:
     """`given` takes the place of the function that `choice` names."""
-    function, footprint, in_memory = _import(choice.model) if given is None else (given, None, True)
-    ask, call = ask_with(function), partial(_call, function, footprint, choice.options.timeout)
+    function = _import(choice.model) if given is None else given
+    ask, call = ask_with(function), partial(_call, function, choice.options.timeout)
 
     def attempt(request: Request) -> Reply:
         try:
@@ -76,15 +72,13 @@ def function_model(
         ),
         connect=connect,
         concurrency=_DEFAULT_CONCURRENCY if inspect.iscoroutinefunction(function) else 1,
-        identity=footprint.folder if footprint else _identity(function),
-        footprint=footprint,
-        in_memory=in_memory,
+        identity=str(Path.cwd()) if given is None else _identity(function),
         retried=False,
     )
 
 
 def _identity(function: DetectorFunction) -> str:
-    """For a function whose loading was not watched, which is the same only within this process."""
+    """Tell apart functions that were passed in, which can share a name and a file."""
     for known, identity in _SEEN:
         if known == function:
             return identity
@@ -92,8 +86,7 @@ def _identity(function: DetectorFunction) -> str:
     return _SEEN[-1][1]
 
 
-def _import(name: str) -> tuple[DetectorFunction, FunctionFootprint | None, bool]:
-    """Also what its module read as it loaded, if that was seen, and whether it was loaded."""
+def _import(name: str) -> DetectorFunction:
     module_name, _, attribute = name.rpartition(":")
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     if not all(part.isidentifier() for part in f"{module_name}.{attribute}".split(".")):
@@ -105,10 +98,8 @@ def _import(name: str) -> tuple[DetectorFunction, FunctionFootprint | None, bool
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     importlib.invalidate_caches()
-    loaded, footprint = module_name in sys.modules, _footprint_in(here)
-    footprint.imported.add(module_name.partition(".")[0])
     try:
-        with redirect_stdout(sys.stderr), footprint:
+        with redirect_stdout(sys.stderr):
             module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
@@ -119,23 +110,13 @@ def _import(name: str) -> tuple[DetectorFunction, FunctionFootprint | None, bool
                 "Run the command in its folder, or add that to PYTHONPATH."
             ) from None
         raise InputError(f"Importing {module_name} raised {_origin(error)}: {error}") from error
-    if not loaded:
-        _FOOTPRINTS[module] = footprint
     function: object = module
     for part in attribute.split("."):
         function = getattr(function, part, None)
     if not callable(function):
         file = getattr(module, "__file__", None) or module_name
         raise InputError(f"{file} has no function named {attribute}.")
-    return function, _FOOTPRINTS.get(module), loaded
-
-
-def _footprint_in(folder: str) -> FunctionFootprint:
-    """One for all of a folder's detectors, since a module that two share loads only once."""
-    for module, footprint in _FOOTPRINTS.items():
-        if footprint.folder == folder and sys.modules.get(module.__name__) is module:
-            return footprint
-    return FunctionFootprint()
+    return function
 
 
 def _check_arguments(function: DetectorFunction, name: str) -> bool:
@@ -171,19 +152,12 @@ def _classify(wants_chat: bool, call: Callable[..., object], request: Request) -
 
 
 def _call(
-    function: DetectorFunction,
-    footprint: FunctionFootprint | None,
-    timeout: float,
-    /,
-    *arguments: object,
-    **keywords: object,
+    function: DetectorFunction, timeout: float, /, *arguments: object, **keywords: object
 ) -> object:
-    with footprint or nullcontext():
-        answer = function(*arguments, **keywords)
-        if inspect.isawaitable(answer):
-            awaited = _awaited(answer, timeout)
-            return asyncio.run_coroutine_threadsafe(awaited, _loop()).result()
-        return answer
+    answer = function(*arguments, **keywords)
+    if inspect.isawaitable(answer):
+        return asyncio.run_coroutine_threadsafe(_awaited(answer, timeout), _loop()).result()
+    return answer
 
 
 async def _awaited(answer: Awaitable[object], timeout: float) -> object:

@@ -126,7 +126,7 @@ def _post(client: httpx2.Client, url: str, timeout: float, payload: object) -> o
                 raise _failure(response, public)
             for chunk in response.iter_bytes():
                 if len(body := body + chunk) > _MAX_BYTES:
-                    return None
+                    raise RejectedError(f"{public} answered with over 1 MB, which is the limit.")
                 if time.monotonic() > deadline:
                     raise late
     except httpx2.TimeoutException:

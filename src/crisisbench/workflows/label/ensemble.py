@@ -20,7 +20,9 @@ from crisisbench.reporting.labelled import Labelled
 from crisisbench.reporting.previews import LabellingPreview, Subject, VoterPreview
 from crisisbench.runner.cluster import Cluster, require_ray
 from crisisbench.runner.limits import Limits
+from crisisbench.runner.reuse import Session, is_pinned
 from crisisbench.runner.runner import Runner
+from crisisbench.tasks.notices import reused_warning
 from crisisbench.workflows.execute import preview_jobs
 from crisisbench.workflows.jobs import Tally
 from crisisbench.workflows.label.corpus import Corpus, read_chunks
@@ -67,8 +69,10 @@ def label_corpus(
         # A folder that has had every vote keeps its unanimous subset.
         only = labelling.consensus_only and not (folder.path / "unanimous.jsonl").exists()
         only = only and len(voters) > 2
-        total = Tally()
+        session = Session(str(folder.path))
+        total = Tally(reused=_renew_votes(folder, contents, voters, session, limits))
         with Runner(limits) as runner:
+            runner.session = session
             for position, voter in enumerate(voters):
                 round_ = Round(folder, contents.sizes, position, len(voters), only)
                 tally = run_round(round_, voter, runner, limits, labelling.cluster, events)
@@ -85,9 +89,32 @@ def label_corpus(
             corpus=labelling.corpus.file.name,
             corpus_sha256=str(made_from["corpus"]),
         )
+        if (card and card.complete) or isinstance(total.error, InputError):
+            session.finish()
+    if total.reused:
+        events.warn(reused_warning(total.reused))
     unexplained = CrisisbenchError("Some posts got no answer.")
     error = None if card and card.complete else total.error or unexplained
     return Labelled(card, total.sent, total.cached, total.spent, error)
+
+
+def _renew_votes(
+    folder: LabelFolder,
+    contents: Contents,
+    voters: Sequence[Voter],
+    session: Session,
+    limits: Limits,
+) -> int:
+    """Drop a finished folder's votes by models that can change. Return how many --cache kept."""
+    changeable = [place for place, voter in enumerate(voters) if not is_pinned(voter.deployment)]
+    if not (changeable and (folder.path / "consensus.jsonl").exists()):
+        return 0
+    if limits.use_cache:
+        return len(changeable) * sum(contents.sizes)
+    session.begin(resume=limits.use_cache is None)
+    for place in () if session.resumed else changeable:
+        folder.forget_votes(place)
+    return 0
 
 
 def preview_labelling(

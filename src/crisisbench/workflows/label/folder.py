@@ -162,6 +162,10 @@ class LabelFolder:
     def store_votes(self, voter: int, chunk: int, votes: Sequence[ModelVote | None]) -> None:
         write_text(self._votes_file(voter, chunk), _adapters()[1].dump_json(list(votes)).decode())
 
+    def forget_votes(self, voter: int) -> None:
+        for file in self._votes_file(voter, 0).parent.glob("*.json"):
+            file.unlink()
+
     def _posts_file(self, chunk: int) -> Path:
         return self._work / "posts" / f"{chunk:06d}.json"
 

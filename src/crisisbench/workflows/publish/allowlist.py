@@ -68,6 +68,7 @@ def public_manifest(
         spending=manifest.spending and _spending(manifest.spending),
         cut_prompts=manifest.cut_prompts,
         empty_replies=manifest.empty_replies,
+        reused=manifest.reused,
         grading=manifest.grading and _grading(manifest.grading),
         voting=voting
         and Voting(

@@ -55,8 +55,8 @@ def check_tables(
     results: Path | None = None,
     declarations: Declarations = None,
     readme: Path | None = None,
-    download: bool = False,
-    strict: bool = False,
+    download: bool = True,
+    strict: bool = True,
     own: Sequence[DataChoice] = (),
     only_runs: bool = False,
     events: Events = SILENT,
@@ -75,9 +75,11 @@ def check_tables(
     check.problems[:0] = problems
     if strict:
         check.problems += [
-            f"Could not recompute {name_some(skipped)}: {reason}."
+            f"Could not recompute {name_some(skipped)}: {reason}. --no-strict checks the rest."
             for reason, skipped in check.unchecked.items()
         ]
+        if not (check.recomputed or check.problems):
+            check.problems.append(f"{root} has no published run, so no score was checked.")
     if problems:
         check.skip("the tables", "a published run cannot be read")
         return check

@@ -23,7 +23,7 @@ from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.runner.limits import Limits
 from crisisbench.tasks.grade.task import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
-from crisisbench.workflows.execute import RunConfig, execute
+from crisisbench.workflows.execute import Execution, RunConfig, end_command, execute
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.rerun.differences import compare_with
 from crisisbench.workflows.rerun.recipes import judge_recipe, model_recipe
@@ -45,6 +45,9 @@ class _Session:
 
     limits: Limits
     events: Events
+    # The id of the run that is repeated.
+    command: str
+    executions: list[Execution] = field(default_factory=list)
     sent: int = 0
     cached: int = 0
     # By the id of the run that each repeats.
@@ -52,8 +55,11 @@ class _Session:
 
     def run(self, configs: Sequence[RunConfig]) -> list[AnyResult]:
         results = []
-        for execution in execute(configs, limits=self.limits, events=self.events):
+        for execution in self._execute(configs):
+            self.executions.append(execution)
             if execution.error:
+                if not execution.unfinished:
+                    end_command(self.executions)
                 raise execution.error
             self.sent, self.cached = self.sent + execution.sent, self.cached + execution.cached
             [result] = execution.results
@@ -62,11 +68,16 @@ class _Session:
 
     def preview(self, configs: Sequence[RunConfig]) -> list[Preview]:
         previews = []
-        for execution in execute(configs, limits=self.limits, events=self.events, dry_run=True):
+        for execution in self._execute(configs, dry_run=True):
             if execution.error:
                 raise execution.error
             previews += execution.previews
         return previews
+
+    def _execute(self, configs: Sequence[RunConfig], dry_run: bool = False) -> Iterator[Execution]:
+        return execute(
+            configs, limits=self.limits, events=self.events, dry_run=dry_run, command=self.command
+        )
 
     def count_cost_of(self, result: AnyResult) -> None:
         spending, budget = result.run.manifest.spending, self.limits.max_cost
@@ -84,7 +95,7 @@ def rerun(
 ) -> Rerun:
     """`keywords` give what the run does not hold, or replace what it does."""
     opened, steps, given = _prepare(reference, keywords, events)
-    session = _Session(limits or Limits(), events)
+    session = _Session(limits or Limits(), events, opened.manifest.id)
     with TemporaryDirectory() as folder:
         if opened.manifest.grading:
             result = _grade(steps, given, Path(folder), session)
@@ -93,6 +104,7 @@ def rerun(
             made = session.run([_config(*pair, Path(folder), session) for pair in pairs])
             session.results = dict(zip((s.source.manifest.id for s in steps), made, strict=True))
             result = _combined(opened, session)
+    end_command(session.executions)
     voters = [
         (step.source, session.results[step.source.manifest.id])
         for step in steps
@@ -106,7 +118,7 @@ def preview_rerun(
 ) -> list[Preview]:
     """What `rerun` would send. Replies that do not exist yet are priced on stand-ins."""
     opened, steps, given = _prepare(reference, keywords, events)
-    session = _Session(limits, events)
+    session = _Session(limits, events, opened.manifest.id)
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         pairs = list(zip(steps, given, strict=True))

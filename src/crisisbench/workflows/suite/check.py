@@ -12,7 +12,7 @@ from crisisbench.workflows.suite.study import Study
 
 
 def check_suite(
-    study: Study, folder: SuiteFolder, events: Events, *, strict: bool = False
+    study: Study, folder: SuiteFolder, events: Events, *, strict: bool = True
 ) -> TablesCheck:
     """It writes nothing in the folder. With `strict`, what cannot be checked is a problem."""
     entries = study.entries(folder.run_id)
@@ -33,7 +33,6 @@ def check_suite(
                 results=folder.root,
                 declarations=study.suite.tables or None,
                 only_runs=not (study.suite.tables or any(folder.root.glob("tables/[!.]*"))),
-                download=True,
                 own=study.data,
                 strict=strict,
                 events=events,

@@ -14,16 +14,20 @@ from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.manifest import jury_name, repeat_name
+from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.records import Record, digest
+from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.settings import DetectorSettings
 from crisisbench.models.guards.names import guard_named, with_file
 from crisisbench.models.identity import without_secrets
 from crisisbench.models.providers import kind_of
 from crisisbench.models.registry import provider_of, resolve_name
+from crisisbench.models.replicas import prepare_replicated
+from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.assembly import default_name
 from crisisbench.tasks.prompts import load_prompt, read_prompt_file
 from crisisbench.workflows.evaluate import EvalConfig
+from crisisbench.workflows.execute import RunConfig
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.prepare import prepare
 from crisisbench.workflows.recipes import DATA_FILES, TEXT_FILES
@@ -65,6 +69,35 @@ def vote_entry(vote: SuiteVote, repeat: int, on: str, voters: Sequence[str | Non
     """`voters` are the ids of the runs that vote."""
     settings = _digests({"by": vote.by, "ties": vote.ties, "voters": list(voters)})
     return Entry(repeat_name(vote.name, repeat), on, settings)
+
+
+def may_have_changed(config: RunConfig, published: Manifest) -> bool:
+    """Return whether a model of this configuration may not be the one that gave the run."""
+    try:
+        return not all(_is_the_same(choice, published) for choice in config.choices(SILENT))
+    except CrisisbenchError:
+        return True  # The run reports this when its turn comes.
+
+
+def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
+    kind, engine = kind_of(choice.provider), choice.options.engine
+    if kind == "hosted":
+        deployment = prepare_replicated(choice).deployment
+        runs: list[Manifest | Judge] = [published, *published.judges]
+        stand_in = deployment.endpoint and any(run.mismatched for run in runs)
+        return is_pinned(deployment) and not stand_in
+    if kind != "open":
+        # A trained folder's weights are among the entry's settings.
+        return kind in ("baseline", "trained")
+    from crisisbench.models.local.checkpoints import find_checkpoint
+
+    used = filter(None, [published.deployment, *(judge.deployment for judge in published.judges)])
+    digests = {weights for model in used for weights in (model.weights, model.adapter_weights)}
+    checkpoints = [(choice.model, engine.revision), *([(engine.lora, None)] if engine.lora else [])]
+    # Weights that this machine cannot get cannot be run here either.
+    with suppress(CrisisbenchError):
+        return all(find_checkpoint(*checkpoint).identity in digests for checkpoint in checkpoints)
+    return True
 
 
 class Entries:

@@ -15,15 +15,13 @@ from crisisbench.core.events import Advance, Events
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.providers import kind_of
-from crisisbench.models.registry import provider_of
 from crisisbench.render.text import counted
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.suite import Failure, SuiteResult
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
 from crisisbench.workflows.evaluate import EvalConfig
-from crisisbench.workflows.execute import Execution, RunConfig, RunPlan, execute
+from crisisbench.workflows.execute import Execution, RunConfig, RunPlan, end_command, execute
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.publish.runs import publish_recorded
 from crisisbench.workflows.publish.tables import write_tables
@@ -31,7 +29,7 @@ from crisisbench.workflows.respond import RespondConfig
 from crisisbench.workflows.stand_ins import on_stand_ins
 from crisisbench.workflows.suite.adopt import published_by_hand
 from crisisbench.workflows.suite.connections import Connections
-from crisisbench.workflows.suite.entries import Entry
+from crisisbench.workflows.suite.entries import Entry, may_have_changed
 from crisisbench.workflows.suite.folder import SUPERSEDED, SuiteFolder
 from crisisbench.workflows.suite.study import Ballot, Study
 from crisisbench.workflows.vote import vote_runs
@@ -48,9 +46,11 @@ class _Step:
     planner: _Plan
     # One for each run that it makes. Replies that are not graded yet have none.
     entries: Sequence[Entry] = ()
-    results: Sequence[AnyResult] = ()
     # Whose replies it grades, since its jobs are named only by their judges.
     graded: str | None = None
+    # The step that wrote those replies.
+    replies: "_Step | None" = None
+    execution: Execution | None = None
 
     @property
     def prices(self) -> dict[str, GivenPrice]:
@@ -86,6 +86,8 @@ class SuiteRun:
         self._steps: Sequence[_Step] = ()
         self._number = 0
         self._reported = False
+        # Published runs of a model that can change behind its name.
+        self._changeable = 0
         self.result = SuiteResult(
             dry_run=dry_run,
             folder=folder.root if folder else None,
@@ -95,13 +97,23 @@ class SuiteRun:
 
     def run(self, limits: Limits, *, prune: bool = False) -> SuiteResult:
         """One budget covers all of it, and one failure does not stop the rest."""
-        steps = [*self._evaluation_steps(limits), *self._reply_steps()]
-        self._steps = steps
-        executions = execute(steps, limits=limits, events=self._events, dry_run=self._dry_run)
+        steps = self._steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
+        if self._changeable:
+            runs = f"{counted(self._changeable, 'published run')} whose model may have changed"
+            self._events.warn(
+                f"--cache keeps {runs}."
+                if limits.use_cache
+                else f"Asking again for {runs}. --cache asks only for what the folder lacks."
+            )
+        command = ["suite", *map(str, self._study.entries())]
+        executions = execute(
+            steps, limits=limits, events=self._events, dry_run=self._dry_run, command=command
+        )
         for number, step in enumerate(steps, 1):
             self._number, self._reported = number, False
             self._finish(step, next(executions))
         next(executions, None)  # Closes the runner.
+        end_command([step.execution for step in steps if step.execution])
         if self._dry_run:
             return self.result
         for ballot in self._study.ballots:
@@ -117,35 +129,28 @@ class SuiteRun:
 
     def _evaluation_steps(self, limits: Limits) -> list[_Step]:
         steps = []
-        unchecked = 0
         for declared, entries in self._study.evaluations:
             config = self._connections.of_model(declared)
             if self._folder and not self._dry_run:
                 for entry, run_id in published_by_hand(config, entries, self._folder, limits):
                     self._folder.claim(entry, run_id)
-            can_change = kind_of(provider_of(config.model)) in ("function", "url")
-            afresh = can_change and not limits.use_cache
-            missing = [n for n, entry in enumerate(entries) if afresh or not self._reuse(entry)]
-            unchecked += len(entries) - len(missing) if can_change else 0
+            missing = [n for n, entry in enumerate(entries) if self._is_due(entry, limits, config)]
             if missing:
                 subject = declared.subject._replace(model=entries[0].name)
                 planner = partial(_plan_repeats, config, missing)
                 steps.append(_Step(config, subject, planner, [entries[n] for n in missing]))
-        if unchecked:
-            self._events.warn(
-                f"Kept {counted(unchecked, 'published run')} of a function or a URL. A change in "
-                "a service, or in what a function's file loads, is not seen. After one, add "
-                "--no-cache to make those runs again."
-            )
         return steps
 
-    def _reply_steps(self) -> list[_Step]:
+    def _reply_steps(self, limits: Limits) -> list[_Step]:
         steps = []
         for declared, grades in self._study.replies:
-            missing = [(grade, entry) for grade, entry in grades if not self._reuse(entry)]
+            config = self._connections.of_model(declared)
+            juries = [(self._connections.of_judges(grade), entry) for grade, entry in grades]
+            missing = [
+                (jury, entry) for jury, entry in juries if self._is_due(entry, limits, config, jury)
+            ]
             if grades and not missing:
                 continue
-            config = self._connections.of_model(declared)
             if declared.name is None and config.name is not None:
                 # A model's bare name belongs to its `eval` run.
                 config = config.model_copy(update={"name": f"{config.name}-replies"})
@@ -153,11 +158,11 @@ class SuiteRun:
                 replies := _Step(config, declared.subject, partial(_plan_repeats, config, [0]))
             )
             for grade, entry in missing:
-                judging = self._connections.of_judges(grade).model_copy(update={"name": entry.name})
+                judging = grade.model_copy(update={"name": entry.name})
                 planner = partial(self._plan_grade, judging, config, replies)
                 subject = declared.subject._replace(model=entry.name)
                 graded = declared.name or declared.subject.model
-                steps.append(_Step(judging, subject, planner, [entry], graded=graded))
+                steps.append(_Step(judging, subject, planner, [entry], graded, replies))
         return steps
 
     def _plan_grade(
@@ -165,13 +170,17 @@ class SuiteRun:
     ) -> Sequence[RunPlan]:
         if self._dry_run:
             return on_stand_ins(grade, config, limits, events).plan(limits, events)
-        if not step.results or not step.results[0].run.complete:
+        results = step.execution.results if step.execution else []
+        if not results or not results[0].run.complete:
             raise CrisisbenchError("Nothing was graded, since the replies are not finished.")
-        grade = grade.model_copy(update={"run": step.results[0].run.manifest.id})
+        grade = grade.model_copy(update={"run": results[0].run.manifest.id})
         return _plan_repeats(grade, [0], limits, events)
 
     def _finish(self, step: _Step, execution: Execution) -> None:
-        result, step.results = self.result, execution.results
+        result, step.execution = self.result, execution
+        if execution.unfinished and step.replies and step.replies.execution:
+            # New replies would waste the grades that were paid for.
+            step.replies.execution.unfinished = True
         result.sent += execution.sent
         result.cached += execution.cached
         for preview in execution.previews:
@@ -221,7 +230,12 @@ class SuiteRun:
         self, entry: Entry, made: AnyResult, subject: Subject, scope: Scope = ANYWHERE
     ) -> None:
         run_id = made.run.manifest.id
-        if self._folder:
+        earlier = self._folder.current(entry) if self._folder else None
+        if earlier and _same_answers(earlier.manifest, made.run.manifest):
+            # Replacing it would change the folder for a new date and latency alone.
+            self.result.reused.append(earlier)
+            run_id = earlier.manifest.id
+        elif self._folder:
             self.result.replaced += bool(self._folder.run_id(entry))
             try:
                 published = self._folder.add(entry, scoped(made.reference, scope))
@@ -231,6 +245,15 @@ class SuiteRun:
             run_id = published.manifest.id
             self.result.published.append(published)
         self._runs[entry] = run_id, made.reference
+
+    def _is_due(self, entry: Entry, limits: Limits, *configs: RunConfig) -> bool:
+        """Return whether the entry must be run. If not, its published run joins the result."""
+        published = self._folder.current(entry) if self._folder else None
+        if published and any(may_have_changed(config, published.manifest) for config in configs):
+            self._changeable += 1
+            if not limits.use_cache:
+                return True
+        return not self._reuse(entry)
 
     def _reuse(self, entry: Entry) -> bool:
         published = self._folder.current(entry) if self._folder else None
@@ -303,6 +326,14 @@ class SuiteRun:
         self._reported |= now.done > 0
         title = self._steps[self._number - 1].title(now.name)
         self._outer.advance(replace(now, name=f"[{self._number}/{len(self._steps)}] {title}"))
+
+
+def _same_answers(published: Manifest, made: Manifest) -> bool:
+    def content(run: Manifest) -> tuple[object, ...]:
+        weights = run.deployment and (run.deployment.weights, run.deployment.adapter_weights)
+        return run.predictions_digest, run.comparable_key, run.method_signature, run.reused, weights
+
+    return content(published) == content(made)
 
 
 def _table_key(run: Manifest) -> tuple[str, ...]:

@@ -1,0 +1,91 @@
+"""When a cached answer is used again. docs/running.md gives the rule.
+
+A pinned model's answers are always reused. Any other model's are reused only within the session
+that got them, which lasts until its command has finished.
+"""
+
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from crisisbench.core.chat import Deployment
+from crisisbench.core.records import digest
+from crisisbench.files.atomic import write_text
+from crisisbench.files.locations import cannot_write, home, writable_home
+from crisisbench.models.listings import listing_of
+from crisisbench.models.providers import cloud_of, provider_named
+from crisisbench.runner.prices import Pricing
+
+_FOLDER = "unfinished"
+
+
+def is_pinned(deployment: Deployment) -> bool:
+    """Return whether it is a public provider's model, or weights with a digest."""
+    provider = cloud_of(deployment) or provider_named(deployment.provider)
+    # A function's digest covers its file alone, and not what that loads.
+    if provider.kind in ("function", "url", "guard"):
+        return False
+    if provider.kind != "hosted":
+        return provider.kind == "baseline" or deployment.weights is not None
+    if provider.model_id(deployment.model) is None:
+        return False
+    if deployment.endpoint is None:
+        return provider.service.host is not None
+    listed = listing_of(deployment.provider, deployment.model)
+    if listed and (provider.service.host or listed.base_url == deployment.endpoint):
+        return True
+    # The price list knows public models, by the prefix or by the provider's address.
+    return Pricing(deployment, None).is_known()
+
+
+@dataclass
+class Session:
+    """One piece of a command's work, over however many attempts it takes to finish.
+
+    Replies are cached with its token. A file in the home holds the token until `finish`, so the
+    same command finds it after an interruption, and so does one that runs at the same time.
+    """
+
+    # What tells this work from any other. With None, it cannot be resumed.
+    work: object = None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    # The token was left by an earlier attempt.
+    resumed: bool = False
+    _stored: bool = False
+
+    def look_up(self) -> None:
+        """Take the token of an unfinished attempt, if there is one. Nothing is written."""
+        if not self._stored and (token := self._stored_token()):
+            self.token, self.resumed, self._stored = token, True, True
+
+    def begin(self, *, resume: bool) -> None:
+        """Store the token, or take that of an attempt that has just begun."""
+        if self._stored or self.work is None:
+            return
+        from filelock import FileLock
+
+        folder = writable_home(_FOLDER)
+        try:
+            with FileLock(folder / "guard"):
+                if resume:
+                    self.look_up()
+                if not self.resumed:
+                    write_text(folder / digest(self.work), self.token)
+        except OSError as error:
+            raise cannot_write(folder, error) from error
+        self._stored = True
+
+    def finish(self) -> None:
+        """End the session, so that the next command asks again."""
+        if not self._stored or self._stored_token() != self.token:
+            return
+        path = home() / _FOLDER / digest(self.work)
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise cannot_write(path, error) from error
+
+    def _stored_token(self) -> str | None:
+        with suppress(OSError):
+            return (home() / _FOLDER / digest(self.work)).read_text("ascii", "replace")
+        return None
