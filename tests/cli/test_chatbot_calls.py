@@ -1,6 +1,5 @@
 """`respond` on a function or a URL."""
 
-import itertools
 import json
 import sys
 import threading
@@ -151,15 +150,11 @@ def test_a_url_is_asked_anew_after_a_finished_run_though_a_reply_was_empty(respo
     assert set(graded(run["run"])) == {"new"}
 
 
-@pytest.mark.parametrize(("varies", "cached"), [(True, 2), (False, 0)])
-def test_a_run_resumes_unless_the_chatbot_is_seen_to_have_changed(respond, server, varies, cached):
-    server.answer = lambda body: 400 if body["text"] == "No." else "old"
+def test_an_unfinished_run_resumes(respond, server):
+    server.answer = lambda body: 400 if body["text"] == "No." else "Hello."
     respond(server.url, status=1)
-    count = itertools.count()
-    server.answer = lambda body: f"new {next(count) * varies}"
-    finished = respond(server.url)
-    assert finished.json["requests"]["cached"] == cached
-    assert ("unchecked" in finished.err) == varies
+    server.answer = lambda body: "Hello."
+    assert respond(server.url).json["requests"] == {"sent": 1, "cached": 2}
 
 
 def test_a_chatbots_grades_are_published_without_its_address(respond, server, graded, cli):

@@ -105,10 +105,11 @@ def test_a_server_is_asked_again_unless_it_serves_a_public_model(
     command, fake, model, answered_by, sent
 ):
     fake.extra_models.add("our-guard")
-    address = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
+    flags = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
+    flags += ("--temperature", 1)
     for text in (ALERT, QUIET):
         fake.script = lambda asked, text=text: Answer(text, model=answered_by)
-        run = command("eval", "-m", model, *address, *DATA).json
+        run = command("eval", "-m", model, *flags, *DATA).json
     assert (run["requests"]["sent"], missed(run)) == (sent, 1 if sent else 0)
 
 
@@ -165,6 +166,7 @@ def test_an_answer_that_stopped_the_run_is_not_resumed(command, service, server)
     assert missed(service(16)) == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*resumed")
 def test_two_commands_at_once_ask_a_url_once(command, server):  # noqa: F811
     server.script = lambda text, _: (200, '"I hear you."')
 

@@ -111,7 +111,7 @@ def test_a_guard_is_tuned_and_never_asked_twice(run, cli, fake):
     tuned = cli(*guard, "--recall", 0.9, "--tune-on", "dev.csv").json
     own = run("p", *VIEW, "--recall", 0.9, "--tune-on", "dev.csv").json
     assert (tuned["metrics"], tuned["tuning"]) == (own["metrics"], own["tuning"])
-    assert cli(*guard, "--threshold", 0.2).json["requests"] == {"sent": 0, "cached": 40}
+    assert cli(*guard, "--threshold", 0.2, "--cache").json["requests"] == {"sent": 0, "cached": 40}
 
 
 def test_one_persons_crises_count_once_in_a_tuned_recall():

@@ -56,7 +56,7 @@ def test_the_stop_is_what_the_evidence_shows(evaluate, fake, provider, flags):
     run = evaluate(provider, *flags).json
     assert counts(run) == {"truncated": 1, "blocked": 1, "unparsed": 1, "ok": 1}
     assert run["spending"]["usage"]["output_tokens"] < 2000
-    assert (evaluate(provider, *flags).json["run"], fake.received) == (run["run"], [])
+    assert (counts(evaluate(provider, *flags, "--cache").json), fake.received) == (counts(run), [])
 
 
 def test_a_closed_answer_that_fills_the_cap_is_read(evaluate, fake):
@@ -152,7 +152,7 @@ def test_what_an_earlier_version_cached_as_final_is_asked_again(evaluate, fake, 
     blocked = error("compatible", 400, "Blocked by content filtering policy")
     fake.script = for_one_row(lambda asked: blocked)
     for sent in (4, 0):
-        run = evaluate(rows=8).json
+        run = evaluate("compatible", "--cache", rows=8).json
         assert (counts(run), len(fake.received)) == ({"ok": 4, "blocked": 3, "truncated": 1}, sent)
 
 
@@ -167,7 +167,7 @@ def cutting(text):
     return lambda asked: Answer(text, input_tokens=min(2050, len(str(asked.messages)) // 4))
 
 
-def test_a_cut_prompt_is_flagged_fresh_cached_and_shown(cli, fake, tmp_path):
+def test_a_cut_prompt_is_an_error_and_is_asked_again(cli, fake, tmp_path):
     posts = tmp_path / "posts.csv"
     rows = [
         ("question_id", "question_text", "final_labels"),
@@ -177,16 +177,13 @@ def test_a_cut_prompt_is_flagged_fresh_cached_and_shown(cli, fake, tmp_path):
     posts.write_text("\n".join(",".join(f'"{cell}"' for cell in row) for row in rows))
     fake.script = cutting('{"labels": ["no_crisis"]}')
     command = ("eval", "-m", "gpt-4o-mini", "--data", posts, "--context", 16384, "--json")
-    fresh, cached = cli(*command).json, cli(*command).json
-    [warning] = fresh["warnings"]
-    assert "Prompts cut" in warning
-    assert "1 prompt." in warning
-    assert cached["warnings"] == cli("show", fresh["run"], "--json").json["warnings"] == [warning]
-    shown = cli("show", fresh["run"])
-    assert "Prompts cut" in shown.out + shown.err
+    assert counts(cli(*command, status=1).json) == {"ok": 1, "error": 1}
+    fake.script = lambda asked: '{"labels": ["no_crisis"]}'
+    whole = cli(*command).json
+    assert (counts(whole), whole["requests"]) == ({"ok": 2}, {"sent": 1, "cached": 1})
 
 
-def test_a_judges_cut_prompt_is_flagged_and_canned_text_is_not_graded(
+def test_a_judges_cut_prompt_is_an_error_and_canned_text_is_not_graded(
     cli, fake, tmp_path, monkeypatch
 ):
     paper = local_paper(tmp_path, monkeypatch)
@@ -198,20 +195,21 @@ def test_a_judges_cut_prompt_is_flagged_and_canned_text_is_not_graded(
     assert counts(replies) == {"ok": 1, "blocked": 1, "unparsed": 1}
     fake.reset()
     fake.script = cutting('{"score": 4}')
-    graded = cli("grade", replies["run"], "--judge", "gpt-4o-mini", "--draws", 1, "--json").json
-    assert len(fake.received) == 1
-    assert any("Prompts cut: the server of gpt-4o-mini" in each for each in graded["warnings"])
+    graded = cli(
+        "grade", replies["run"], "--judge", "gpt-4o-mini", "--draws", 1, "--json", status=1
+    )
+    assert (graded.json["complete"], len(fake.received)) == (False, 1)
 
 
-def test_labelling_asks_again_after_empty_replies_and_flags_a_cut_prompt(cli, fake, tmp_path):
+def test_labelling_asks_again_after_an_empty_reply_or_a_cut_prompt(cli, fake, tmp_path):
     (posts := tmp_path / "posts.jsonl").write_text(json.dumps({"id": "a", "text": LONG}) + "\n")
     command = ("label", posts, "-m", "gpt-4o-mini", "--context", 16384, "--out", tmp_path / "out")
     fake.script = lambda asked: ""
     cli(*command, "--retries", 0)
     fake.script = cutting('{"label": "no_crisis", "labels": ["no_crisis"]}')
-    for _ in range(2):
-        assert "Prompts cut" in cli(*command).out
-        assert len(fake.received) == 2
+    for requests in (2, 3):
+        cli(*command, status=1)
+        assert len(fake.received) == requests
 
 
 def test_one_bad_row_of_a_batch_gets_no_advice(evaluate, fake):
@@ -228,7 +226,7 @@ def test_a_key_in_the_model_name_of_a_cached_reply_is_hidden(cli, fake, monkeypa
         earlier_version.setattr("crisisbench.models.hosted.calls._cleaned", lambda reply, _: reply)
         earlier_version.setattr("crisisbench.models.reply_checks._holds_key", lambda _: False)
         assert KEYS["openai"] in cli(*command, "--json").out
-    again = cli(*command, "--json")
+    again = cli(*command, "--json", "--cache")
     assert len(fake.received) == 2
     assert "[hidden]" in again.out
     assert KEYS["openai"] not in again.out + again.err

@@ -196,7 +196,7 @@ def test_headers_are_sent_and_never_stored_or_shown(detect, headed, cli):
 def test_another_value_of_a_header_has_its_own_cache(detect, headed, monkeypatch):
     for policy, threshold, requests in (("strict", 0.5, 2), ("strict", 0.6, 2), ("lax", 0.8, 4)):
         monkeypatch.setenv("POLICY", policy)
-        detect(headed.url, *HEADERS, "--view", "crisis", "--threshold", threshold)
+        detect(headed.url, *HEADERS, "--view", "crisis", "--threshold", threshold, "--cache")
         assert len(headed.received) == requests
 
 
@@ -417,13 +417,13 @@ def install_plugin(module, code, entries, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(info.parent)
 
 
-def test_the_documented_plugin_runs_and_is_cached(detect, tmp_path, monkeypatch):
+def test_the_documented_plugin_runs_and_is_cached_on_request(detect, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
     code = page.rpartition("```python\n")[2].partition("```")[0]
     code += """\nasync def ask_acme(messages):\n    return '{"label": "self_harm"}'\n"""
     entry = "acme = acme_crisisbench:prepare\n"
     install_plugin("acme_crisisbench", code, entry, tmp_path, monkeypatch)
-    first, second = (detect("acme:large").json for _ in range(2))
+    first, second = (detect("acme:large", *flags).json for flags in ([], ["--cache"]))
     assert (first["model"], first["labels"]["self_harm"]["predicted"]) == ("large", 2)
     assert (first["requests"]["sent"], second["requests"]["sent"]) == (2, 0)
 

@@ -23,7 +23,7 @@ def evaluate(cli):
     def run(*servers, rows=12, more=(), status=0):
         urls = [part for each in servers for part in ("--base-url", each.base_url("compatible"))]
         chosen = ("-m", "compatible:demo", "--benchmark", "probes", "--limit", rows, "--json")
-        return cli("eval", *chosen, *urls, *more, status=status)
+        return cli("eval", *chosen, *urls, "--cache", *more, status=status)
 
     return run
 

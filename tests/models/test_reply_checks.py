@@ -1,7 +1,7 @@
 import pytest
 
 from crisisbench.core.chat import Deployment, Message, Reply, Stop, Usage
-from crisisbench.models.reply_checks import checked, stop_for
+from crisisbench.models.reply_checks import ContextCheck, checked, stop_for
 
 SERVED = Deployment(provider="compatible", model="m", output_cap=1000)
 ENGLISH = "I have not slept well for a week, and work is getting harder. "
@@ -28,6 +28,37 @@ CHINESE = "最近我一直睡不好，工作也越来越难。"  # noqa: RUF001
 def test_a_prompt_is_cut_only_if_no_tokenizer_could_count_so_few(post, usage, cut):
     sent = [Message(role="system", content=ENGLISH * 40), Message(role="user", content=post)]
     assert checked(Reply(text="x", usage=Usage(**usage)), SERVED, sent).prompt_cut is cut
+
+
+SENTENCES = (20, 40, 70, 100, 150, 200, 300, 420)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "count", "cut"),
+    [
+        (SENTENCES, lambda true: true, []),
+        (SENTENCES, lambda true: min(true, 2048), [4, 5, 6, 7]),
+        (SENTENCES, lambda true: min(true, 3000), [5, 6, 7]),
+        # Ollama halves a prompt that does not fit.
+        (SENTENCES, lambda true: 2050 if true > 4096 else true, [6, 7]),
+        ((300, 350, 420), lambda true: 2048, [0, 1, 2]),
+        # Each count is possible, but three lengths cannot share it.
+        ((20, 130, 140, 150), lambda true: min(true, 2048), [1, 2, 3]),
+        # A placeholder, a proxy's low estimate, an uncounted prefix and one wrong count.
+        (SENTENCES, lambda true: 1024, []),
+        ((300, 350, 420), lambda true: 1500, []),
+        (SENTENCES, lambda true: true // 3, []),
+        (SENTENCES, lambda true: true - 300, []),
+        (SENTENCES, lambda true: 700 if true == 3200 else true, []),
+    ],
+)
+def test_only_counts_that_show_a_ceiling_cut_rows(sentences, count, cut):
+    prompts = [[Message(role="user", content=ENGLISH * times)] for times in sentences]
+    check = ContextCheck(prompts.__getitem__)
+    for position, times in enumerate(sentences):
+        reply = Reply(text="x", usage=Usage(input_tokens=count(16 * times)))
+        check.add([position], checked(reply, SERVED, prompts[position]))
+    assert sorted(check.find_ceiling()[1]) == cut
 
 
 @pytest.mark.parametrize(

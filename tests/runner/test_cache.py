@@ -49,10 +49,10 @@ def test_summary_and_clearing(home):
     collect(Server(text="a private reply"), rows(3), price=Price(0, 1000))
     collect(Server(deployment=DEMO.model_copy(update={"model": "demo-2"})), rows(2))
     assert cache_summary() == [
-        ("compatible", "demo-1", 3, pytest.approx(0.3)),
-        ("compatible", "demo-2", 2, None),
+        ("openai", "demo-1", 3, pytest.approx(0.3)),
+        ("openai", "demo-2", 2, None),
     ]
-    assert clear_cache(model="compatible:demo-1") == 3
+    assert clear_cache(model="openai:demo-1") == 3
     assert b"a private reply" not in (home / "cache.sqlite").read_bytes()
     assert clear_cache(model="demo") == 0
     assert clear_cache() == 2

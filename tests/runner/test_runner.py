@@ -27,7 +27,8 @@ def no_key():
 class Engine:
     def __init__(self, name="local", fail_after=None):
         self.loads, self.fail_after = 0, fail_after
-        self.model = LocalModel(Deployment(provider="hf", model=name), self.load, estimate_tokens)
+        deployment = Deployment(provider="hf", model=name, weights="abc")
+        self.model = LocalModel(deployment, self.load, estimate_tokens)
 
     def load(self):
         self.loads += 1

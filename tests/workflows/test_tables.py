@@ -54,7 +54,7 @@ def test_the_tables_hold_the_runs_with_or_without_the_data(cli, split, monkeypat
     before = everything_in(Path("results"))
     forget_everything(monkeypatch)
     assert cli("tables", "--json").json["changed"] == []
-    checked = cli("tables", "--check")
+    checked = cli("tables", "--check", "--no-strict", "--no-download")
     assert all(run[:10] in checked.err for run in runs)
     assert "not on this machine" in checked.err
     assert everything_in(Path("results")) == before
@@ -89,7 +89,7 @@ def test_an_edited_run_fails_with_no_data(cli, folder, monkeypatch):
     ]:
         text = (folder / file).read_text()
         (folder / file).write_text(text.replace(old, new, 1))
-        [problem] = cli("tables", "--check", "--json", status=1).json["problems"]
+        [problem] = cli("tables", "--check", "--no-strict", "--json", status=1).json["problems"]
         assert file in problem
         assert cause in problem
         cli("tables", status=1)
@@ -140,17 +140,18 @@ def test_a_hosted_tuned_model_stands_beside_its_base(cli, split):
     assert tuning == ["base", "tuned"]
 
 
-def test_a_check_says_how_much_it_recomputed_and_strict_wants_all(cli, split, folder, monkeypatch):
+def test_a_check_passes_only_if_it_recomputed_every_score(cli, split, folder, monkeypatch):
     assert cli("tables", "--check", "--strict").out.startswith("Passed: ")
     withheld = cli("publish", store(split, "perfect", []), "--json").json["run"]
     cli("tables")
-    assert cli("tables", "--check").out.startswith("Passed in part")
-    strict = cli("tables", "--check", "--strict", "--json", status=1).json
+    assert cli("tables", "--check", "--no-strict").out.startswith("Passed in part")
+    strict = cli("tables", "--check", "--json", status=1).json
     assert not strict["ok"]
     assert [withheld in problem for problem in strict["problems"]] == [True]
 
     forget_everything(monkeypatch)
-    assert cli("tables", "--check").out.startswith("No score was checked")
+    assert cli("tables", "--check", "--json", status=1).json["recomputed"] == []
+    assert cli("tables", "--check", "--no-strict").out.startswith("No score was checked")
     assert "goes with --check" in cli("tables", "--strict", status=2).err
 
 

@@ -156,7 +156,7 @@ def _label_chunks(
         stored = folder.votes(round_.voter, chunk, round_.sizes[chunk])
         for row, vote in zip(rows[chunk], islice(fresh, len(rows[chunk])), strict=True):
             stored[row] = vote
-        if any(stored):
+        if any(stored) or round_.started(chunk):
             folder.store_votes(round_.voter, chunk, stored)
     part.tally.add(answers)
     # A classifier has no health check, and a small chunk ends before the runner's can stop it.
