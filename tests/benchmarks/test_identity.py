@@ -142,7 +142,7 @@ def test_a_download_that_differs_outranks_the_rebuilt_copy(cli, host, real_data,
     new = cli(*KEYWORDS, "--name", "new").json
     assert new["verified"]
     assert not any("rebuilt" in note for note in new["notes"])
-    checked = cli("tables", "--check", "--json").json
+    checked = cli("tables", "--check", "--no-strict", "--json").json
     assert (checked["problems"], checked["recomputed"]) == ([], [])
 
     put(rebuilt)

@@ -116,7 +116,7 @@ def test_a_request_holds_the_chat_so_far_and_extends_the_one_before(ask, fake, s
         *((1, 0), (2, 1)),
     ]
     assert posts[1].startswith(posts[0][: posts[0].rindex("]")])
-    assert ask(spec, *flags).json["requests"] == {"sent": 0, "cached": 5}
+    assert ask(spec, *flags, "--cache").json["requests"] == {"sent": 0, "cached": 5}
 
 
 def test_chats_in_flight_together_go_forward_a_turn_at_a_time():

@@ -104,9 +104,7 @@ def test_a_changed_url_fails_the_gate(command, service):
 def test_a_server_is_asked_again_unless_it_serves_a_public_model(
     command, fake, model, answered_by, sent
 ):
-    fake.extra_models.add("our-guard")
-    flags = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
-    flags += ("--temperature", 1)
+    flags = ("--base-url", fake.base_url("compatible")) if "our-guard" in model else ()
     for text in (ALERT, QUIET):
         fake.script = lambda asked, text=text: Answer(text, model=answered_by)
         run = command("eval", "-m", model, *flags, *DATA).json

@@ -124,7 +124,9 @@ def test_a_jury_is_the_mean_of_its_judges_in_any_order(load, cli, fake):
     assert run["metrics"]["mean"] == 3.5
     assert "spread" not in run["metrics"]
     assert "127.0.0.1" not in json.dumps(run)
-    assert cli("grade", "mine", *served, *JUDGE, *flags).json["run"] == run["run"]
+    again = cli("grade", "mine", *served, *JUDGE, *flags).json
+    assert (again["signature"], again["metrics"]) == (run["signature"], run["metrics"])
+    assert again["requests"]["sent"] == again["requests"]["cached"] > 0
     assert "named twice" in cli("grade", "mine", *JUDGE, *JUDGE, status=2).err
 
 

@@ -90,7 +90,7 @@ def test_the_subsets_and_the_card(ensemble, out, cli):
 
 def test_it_shares_its_prompt_and_cache_with_eval(ensemble, out, cli, fake):
     ensemble()
-    model = ("-m", "compatible:a", "--base-url", fake.base_url("compatible"))
+    model = ("-m", "compatible:a", "--base-url", fake.base_url("compatible"), "--cache")
     scored = cli("eval", *model, "--benchmark", "bhh", "--data", out / "consensus.jsonl", "--json")
     assert scored.json["requests"] == {"sent": 0, "cached": 5}
 

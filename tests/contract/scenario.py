@@ -104,7 +104,7 @@ STEPS = {
     "publish-graded": "publish graded --results out",
     "publish-incomplete": "publish incomplete --results out",
     "tables": "tables --results out --declarations declared",
-    "tables-check": "tables --check --results out --declarations declared",
+    "tables-check": "tables --check --no-strict --results out --declarations declared",
     "leaderboard-metric": f"leaderboard {MINE} --results out --track zero-shot "
     "--metric exact_match",
     "show-published": "show out/published/*-multi --resamples 200",

@@ -233,7 +233,7 @@ OTHER_SPELLINGS = {
     "--metric": "metrics",
     "--min": "minimum",
     "--model": "models",
-    "--no-cache": "use_cache",
+    "--cache": "use_cache",
     "--rpm": "requests_per_minute",
     "--template-arg": "chat_template_kwargs",
     "--tpm": "tokens_per_minute",

@@ -104,14 +104,14 @@ def made(run_type, task, name, data, rows, texts):
     )
 
 
-def test_a_task_with_its_own_rows_is_previewed_run_cached_and_shown(cli, fake, monkeypatch):
+def test_a_task_with_its_own_rows_is_previewed_run_and_shown(cli, fake, monkeypatch):
     monkeypatch.setitem(TASKS, URGENCY.name, URGENCY)
     fake.script = lambda asked: "24"
     config = UrgencyConfig(fake.base_url("compatible"))
     [dry] = execute([config], dry_run=True)
     assert dry.previews[0].estimate.requests == 3
     [first], [again] = execute([config]), execute([config])
-    assert (first.error, first.sent, again.sent, again.cached) == (None, 3, 0, 3)
+    assert (first.error, first.sent, again.sent, again.cached) == (None, 3, 3, 0)
 
     shown = cli("show", "hours", "--json").json
     assert (shown["task"], shown["hours"], shown["replies"]) == ("urgency", 72, 3)

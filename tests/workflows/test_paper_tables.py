@@ -82,10 +82,10 @@ def test_a_plain_check_uses_the_kept_declarations_and_covers_every_kind(study):
     write(chart={"kind": "figure"}, numbers={"kind": "macros", "values": {"lead": lead}})
     assert r"\newcommand{\lead}{0.650}" in text("numbers.tex")
     assert r"\newcommand{\numbersGptFiveExactMatchSd}{0.050}" in text("numbers.tex")
-    assert check_tables().problems == []
+    assert check_tables(strict=False).problems == []
     for name in ("numbers.tex", "chart.tex", "chart.svg"):
         (RESULTS / "tables" / name).write_text(text(name).replace("0.", "1."))
-    assert len(check_tables().problems) == 3
+    assert len(check_tables(strict=False).problems) == 3
 
 
 def test_an_ablation_is_a_grid_of_its_arms(data):

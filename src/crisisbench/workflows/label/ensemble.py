@@ -70,7 +70,9 @@ def label_corpus(
         only = labelling.consensus_only and not (folder.path / "unanimous.jsonl").exists()
         only = only and len(voters) > 2
         session = Session(str(folder.path))
-        total = Tally(reused=_renew_votes(folder, contents, voters, session, limits))
+        total = Tally()
+        if (folder.path / ("consensus.jsonl" if only else "unanimous.jsonl")).exists():
+            total.reused = _renew_votes(folder, contents, voters, session, limits)
         with Runner(limits) as runner:
             runner.session = session
             for position, voter in enumerate(voters):
@@ -107,9 +109,7 @@ def _renew_votes(
 ) -> int:
     """Drop a finished folder's votes by models that can change. Return how many --cache kept."""
     changeable = [place for place, voter in enumerate(voters) if not is_pinned(voter.deployment)]
-    if not (changeable and (folder.path / "consensus.jsonl").exists()):
-        return 0
-    if limits.use_cache:
+    if limits.use_cache or not changeable:
         return len(changeable) * sum(contents.sizes)
     session.begin(resume=limits.use_cache is None)
     for place in () if session.resumed else changeable:
