@@ -16,7 +16,9 @@ def flags_by_panel(command):
     panels = defaultdict(list)
     for each in command.params:
         if each.param_type_name == "option" and not each.hidden and each.name != "as_json":
-            panels[each.rich_help_panel].append(max(each.opts, key=len))
+            panels[each.rich_help_panel].append(
+                "/".join([max(each.opts, key=len), *each.secondary_opts])
+            )
     return panels
 
 
