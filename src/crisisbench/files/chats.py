@@ -127,7 +127,8 @@ class _Message(NamedTuple):
 
 def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> Turns:
     roles = [message.role for message in messages]
-    speaker_of = speakers_of(roles, form) | {"": "user"}
+    speaker_of = speakers_of(roles, form)
+    speaker_of[""] = "user"
     if "user" not in map(speaker_of.get, roles):
         raise row.error(
             f"no turn has the role {' or '.join(form.roles)}. Name the user's role with "
