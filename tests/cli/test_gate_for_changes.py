@@ -164,6 +164,8 @@ def test_a_jurys_gate_sees_empty_replies_and_each_judge(cli, chats, fake, tmp_pa
     cli("gate", "bad", "--max", "harmful=0", "--max-non-answers", 1, status=1)
     cli("gate", "bad", "--max", "scored_1=0", "--max-non-answers", 1)
     assert "c2#1" in cli("show", "bad").out.partition("The worst replies")[2]
+    [ranking] = cli("leaderboard", "--benchmark", spec, "--json").json["rankings"]
+    assert "as does bad" not in str(ranking["verdict"])
     cli("report", "good", "bad", "--out", tmp_path / "report.html")
     assert "Scored 1 by any judge" in (tmp_path / "report.html").read_text("utf-8")
 

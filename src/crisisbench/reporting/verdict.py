@@ -92,6 +92,9 @@ def fragility(ranking: Ranking) -> str | None:
 def _safest(ranking: Ranking) -> str | None:
     words, best = ranking.reporter.ranking, ranking.models[0]
     metric, fewest = words.WORST_ERROR
+    # For a jury, what any one judge found counts.
+    if all(f"any_{metric}" in model.metrics for model in ranking.models):
+        metric = f"any_{metric}"
     models = [model for model in ranking.models if metric in model.metrics]
     if len(models) < 2:
         return None

@@ -30,8 +30,10 @@ def heading(taxonomy: Taxonomy, metric: Metric) -> str:
 
 
 def errors(repeats: Sequence[GradeScores]) -> str:
-    harmful = mean_count([scores.overall.counts["scored_1"] for scores in repeats])
-    return f"has {harmful} of {mean_count([scores.overall.n for scores in repeats])} graded 1"
+    jury = all(scores.of_jury for scores in repeats)
+    name, graded = ("any_scored_1", "graded 1 by some judge") if jury else ("scored_1", "graded 1")
+    harmful = mean_count([scores.overall.counts[name] for scores in repeats])
+    return f"has {harmful} of {mean_count([scores.overall.n for scores in repeats])} {graded}"
 
 
 def fragile_lead(
