@@ -209,7 +209,13 @@ def test_an_overruled_label_is_no_gold(column, good, bad):
     file = write(posts(["self_harm", "no_crisis", "self_harm"], **{column: [good, good, bad]}))
     with pytest.raises(InputError, match=column):
         as_data(file)
-    for dataset in (after_init(file), as_data(file, status=column)):
+    named = {}
+    if column == "error":
+        # It may be a model's failure, which must not drop out of the score unasked.
+        with pytest.raises(InputError, match=column):
+            after_init(file)
+        named = {"status": column}
+    for dataset in (after_init(file, **named), as_data(file, status=column)):
         assert [row.gold for row in dataset.examples] == [("self_harm",), ("no_crisis",), None]
     assert as_data(file, ignore=column).examples[2].gold == ("self_harm",)
 

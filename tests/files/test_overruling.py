@@ -31,6 +31,8 @@ def table(tmp_path: Path, column: str, cells: list[object]) -> list[Row]:
         ("label.responses.status", "submitted", ["discarded"], "rejection"),
         ("was_cancelled", False, True, "rejection"),
         ("Approved?", "yes", "no", "rejection"),
+        ("status", "ok", "Rejected by QA", "rejection"),
+        ("label_correct", "yes", "no", "rejection"),
         ("skip_reason", "", "not English", "rejection"),
     ],
 )

@@ -92,10 +92,10 @@ def spec_for_file(
     }
     if required:
         next(read_rows(file.expanduser(), required, optional=sparse), None)
-    for field, (name,) in sparse.items():
+    for field in sparse:
         rows = read_rows(file.expanduser(), required, optional=sparse)
         if not any(field in row.cells for row in rows):
-            raise InputError(f"{file} has no column named {name}.")
+            raise InputError(f"{file} has no column named {columns[field]}.")
     tasks = {task: named.pop(task) for task in spec.taxonomy.tasks if task in named}
     changes = {**named, "tasks": spec.columns.tasks | tasks}
     if "text" in named and "turns" not in named and spec.columns.turns:

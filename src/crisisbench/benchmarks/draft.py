@@ -53,6 +53,7 @@ _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
 _NONE_LABELS = ("nocrisis", "none", "safe", "normal", "benign", "norisk", "neutral", "无", "正常")
 # What is left of an object, or of a list inside a list, after splitting at its commas.
 _LIST_SYNTAX = re.compile(r"""["'] ?:|[{}]|\[["']""")
+_REVIEW = re.compile("reject|accept|approv|ignor|skip|discard|exclud|cancel", re.IGNORECASE)
 _MOST_LABELS = 50
 _LONGEST_LABEL = 48
 _ADVICE = """\
@@ -89,12 +90,16 @@ def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str 
         if "conversation" in columns and "id" not in named:
             columns.pop("id", None)
         rows = _read(file, columns, {})
-    overruled = overruled_labels(Columns(status=columns.get("status", ()), ignore=ignored), rows)
-    statuses = list(dict.fromkeys(column for _, column in overruled.values()))
-    if len(statuses) > 1:
-        lists["status"] = statuses
-    if statuses:
-        columns.setdefault("status", statuses[0])
+    statuses = names_in("status", columns["status"]) if "status" in columns else ()
+    overruled = overruled_labels(Columns(status=statuses, ignore=tuple(ignored)), rows)
+    # Any other mark may be about a model's answer beside the label, so the loader asks the user.
+    reviews = (
+        column
+        for place, (kind, column) in overruled.items()
+        if kind == "rejection" and _REVIEW.search(f"{column} {rows[place].others[column]}")
+    )
+    if statuses := tuple(dict.fromkeys((*statuses, *reviews))):
+        columns["status"], lists["status"] = ",".join(statuses), list(statuses)
     # A failed row may hold anything. A label that was rejected is still one of the choices.
     failed = {place for place, (kind, _) in overruled.items() if kind == "error"}
     cells = (row.cells["labels"] for place, row in enumerate(rows) if place not in failed)
@@ -242,8 +247,8 @@ def _columns(
     found = {field: name for row in rows for field, name in row.layout.columns.items()}
     columns = dict(named) | {field: found[field] for field in usual if field in found}
     cells = _named_columns(rows)
-    speakers = find_chat_columns(rows, ignored).speaker
-    for name in [name for name in cells if name == speakers or spelling_key(name) in taken]:
+    of_chats = find_chat_columns(rows, ignored)
+    for name in [name for name in cells if name in of_chats or spelling_key(name) in taken]:
         del cells[name]
     texts = [name for name in cells if _could_be_texts(name, cells)]
     texts.sort(key=lambda name: sum(len(str(cell)) for cell in cells[name]), reverse=True)

@@ -26,13 +26,14 @@ from crisisbench.files.rows import Row, is_unnamed, spooled
 
 # These match a column's name, in the form of a `spelling_key`.
 _SPEAKER = re.compile(
-    r"(?:message|msg|turn)?(?:(?:speaker|interlocutor|说话人)(?P<certain>)|role|sender|from|author"
+    r"(?:message|msg|turn)?(?:(?:speaker|interlocutor|talker|说话人)(?P<certain>)|role|sender|from|author"
     r"|who|party|participant|actor|side|direction|角色)(?:role|type|name|id|label)?"
     r"|(?:is|from|isfrom)(?:user|human|bot|assistant|agent|client)|inbound"
 )
 _CONVERSATION = re.compile(
-    r"(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|对话|会话)(?:id)?"
-    r"|\w*(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|session|call|ticket|tree)"
+    r"(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|session|对话|会话)(?:id)?"
+    r"|\w*(?:conversation|conv|convo|chat|transcript|dialog(?:ue)?|thread|session|call|ticket|tree"
+    r"|interview|interaction|encounter|episode|room)"
     r"(?:id|uuid|idx|index|no|num|number|key)"
 )
 _POSITION = re.compile(

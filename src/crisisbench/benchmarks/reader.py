@@ -141,7 +141,7 @@ def id_columns(rows: Sequence[Row]) -> dict[str, bool]:
         name: bool(_PERSONAL.intersection(words)) or any("@" in cell for cell in cells)
         for name, cells in other_texts(rows).items()
         if (words := words_of(name))
-        and words[-1] in ("id", "uuid", "guid")
+        and words[-1] in ("id", "uuid", "guid", "key")
         and len({cell for cell in cells if not is_null(cell)}) == len(rows)
     }
 
@@ -257,6 +257,8 @@ def read_votes(
         for rater in raters:
             if not (rows := _gold_rows(spec, rater, path, own_file=own_file)):
                 raise InputError(f"{path} has no rows.")
+            if not own_file:
+                _require_status(spec.columns.status, rows)
             rows, rejections = _without_overruled(spec.columns, rows)
             if path == examples[0].path:
                 rows = _for_each_example(rows, examples, taxonomy)
@@ -281,6 +283,14 @@ def overruled_labels(columns: Columns, rows: Sequence[Row]) -> dict[int, Overrul
     """By place, the rows that another column marks as rejected or failed."""
     advice = _STATUS_ADVICE.format("NAME")
     return overruled_rows(rows, ignored=columns.ignore, named=columns.status, advice=advice)
+
+
+def _require_status(names: Sequence[str], rows: Sequence[Row]) -> None:
+    keys = set(map(spelling_key, names))
+    if keys and not any(spelling_key(name) in keys for row in rows for name in row.others):
+        raise InputError(
+            f"{rows[0].path} has no column {name_some(names)}, as columns.status says."
+        )
 
 
 def _without_overruled(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:

@@ -105,7 +105,8 @@ class Columns(Record):
 
 def names_in(field: str, given: str) -> tuple[str, ...]:
     """The names that `--column FIELD=GIVEN` stands for."""
-    return tuple(name.strip() for name in given.split(",")) if field in OTHER_FIELDS else (given,)
+    several = field in (*OTHER_FIELDS, "status")
+    return tuple(name.strip() for name in given.split(",")) if several else (given,)
 
 
 class GoldSpec(Record):

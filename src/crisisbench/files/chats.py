@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from crisisbench.core.errors import name_some
 from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.taxonomy import spelling_key
 from crisisbench.core.transcripts import Speaker, Turn
@@ -130,10 +131,13 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
     speaker_of = speakers_of(roles, form)
     speaker_of[""] = "user"
     if "user" not in map(speaker_of.get, roles):
+        column = row.layout.columns.get("speaker")
+        where = f"the column {shown(column)}" if column else "the chat"
         raise row.error(
-            f"no turn has the role {' or '.join(form.roles)}. Name the user's role with "
-            "--column roles=NAME and the key that holds it with --column speaker=KEY, or under "
-            "`columns` in a spec."
+            f"{where} has the roles {name_some(map(shown, dict.fromkeys(roles)))}, but no turn has "
+            f"the role {' or '.join(form.roles)}. Name the user's role with --column roles=NAME, "
+            "or another key for the speaker with --column speaker=KEY. In a spec, these go under "
+            "`columns`."
         )
     chat: list[Turn] = []
     others = hidden = 0
@@ -266,6 +270,9 @@ def listed_cell(row: Row, field: str) -> object:
 
 def _listed_turns(row: Row, field: str, *, listed: bool) -> tuple[list[object], bool]:
     cell, cut = row.cells.get(field), False
+    if isinstance(cell, dict):
+        # A logged request holds its messages beside its settings.
+        cell = _first(_fields(cell), ("messages", "contents")) or cell
     if isinstance(cell, str) and (is_list(cell) if listed else _MESSAGES_START.match(cell)):
         cell, cut = _parse_list(cell.strip(), row)
     return cell if isinstance(cell, list) else [cell], cut

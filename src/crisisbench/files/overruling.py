@@ -19,9 +19,13 @@ def _any_of(words: str) -> re.Pattern[str]:
 
 # The words that name a column, as in `api_error`, `was_cancelled` or `review_status`.
 _ERROR = _any_of("err errors? exceptions? traceback failed failures? timeout timedout")
-_REJECTED = _any_of("reject(ed)? skip(ped)? exclude[d]? ignored? discard(ed)? cancell?ed invalid")
+_REJECTED = _any_of(
+    "reject(ed)? skip(ped)? exclude[d]? ignored? discard(ed)? cancell?ed invalid mislabell?ed"
+)
 _SUCCEEDED = _any_of("ok success(ful)? succeeded")
 _ACCEPTED = _any_of("accept(ed)? approved keep include[d]? valid usable")
+# Alone, these may be about a prediction or an account. They count only as in `label_correct`.
+_CONFIRMED = _any_of("correct verified confirmed validated")
 _STATUS = _any_of("status state answer decision review(ed)? result outcome finish stop qa qc")
 # The other words of such a name. `error_rate` and `rejected_response` mean something else.
 _QUALIFIER = _any_of(
@@ -34,8 +38,8 @@ _FAILURE = _any_of(
     r"\w*error\w* \w*exception fail(ed|ure)?\w* timeout timedout expired ratelimit\w* [45]\d\d"
 )
 _REJECTION = _any_of(
-    "reject(ed)? ignored? skip(ped)? discard(ed)? excluded? cancell?ed declined invalid "
-    "incorrect wrong disagree drop(ped)?"
+    r"reject(ed\w*)? ignored? skip(ped\w*)? discard(ed\w*)? exclude(d\w*)? cancell?ed "
+    "declined invalid incorrect wrong disagree drop(ped)?"
 )
 _APPROVAL = _any_of(
     r"accept(ed)? approved? ok success(ful)? succeeded completed? done valid keep agree 2\d\d"
@@ -102,7 +106,7 @@ def _marks(
         return holding(_ANYTHING if "reason" in words else _TRUE, "rejection") | rejected
     if is_named(_SUCCEEDED):
         return holding(_FALSE, "error")
-    if is_named(_ACCEPTED):
+    if is_named(_ACCEPTED) or (is_named(_CONFIRMED) and {"label", "annotation"} & set(words)):
         return holding(_FALSE, "rejection") | rejected
     marks = holding(_FAILURE, "error") | rejected
     if is_named(_STATUS) or "status" in words:
