@@ -1,11 +1,15 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 import crisisbench
+from crisisbench.files.atomic import locked
 
 TOPICS = {
     "no_crisis": "a quiet walk",
@@ -205,3 +209,81 @@ def test_a_mistake_is_found_before_anything_is_sent(cli, study, fake, keys, mess
     study(**keys)
     assert message in cli(*RUN, status=2).err
     assert not fake.received
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"metrics": ["macro_f2"]}, "macro_f1"),
+        ({"sort_by": "recall:selfharm"}, "self_harm"),
+        ({"benchmark": "mien"}, "mine"),
+        ({"kind": "benchmarks", "columns": [{"metric": "acuracy"}]}, "acuracy"),
+        ({"kind": "macros", "values": {"top": {"model": "gpt", "metric": "macro_f1"}}}, MODEL),
+        ({"kind": "macros", "values": {"max": {"model": MODEL, "metric": "macro_f1"}}}, "\\max"),
+        ({"kind": "macros", "values": {"Pr": {"model": MODEL, "metric": "macro_f1"}}}, "\\Pr"),
+    ],
+)
+def test_a_mistake_in_a_table_is_found_before_any_request(cli, study, fake, table, cause):
+    study(tables={"main": table})
+    assert cause in cli(*RUN, status=2).err
+    assert cause in cli("suite", "study.yaml", "--dry-run", status=2).err
+    assert not fake.received
+    assert not Path("out").exists()
+
+
+def aliases(levels, width):
+    lines = [f"    - &a{n} [{', '.join([f'*a{n - 1}'] * width)}]" for n in range(1, levels)]
+    return "\n".join(["grid:", "  temperature:", "    - &a0 x", *lines])
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        (aliases(10, 9), "100,000"),
+        (aliases(3000, 1), "50"),
+        ("grid: &own {temperature: *own}", "50"),
+        (f"view: &long {'x' * 100_000}\nvotes: [{', '.join(['*long'] * 200)}]", "10,000,000"),
+        (f"grid: {{max_tokens: &n {list(range(1, 101))}, context: *n, shots_seed: *n}}", "10,000"),
+        ("repeats: 1000000", "1000"),
+    ],
+    ids=["wide aliases", "deep aliases", "a loop", "long aliases", "grid", "repeats"],
+)
+def test_an_oversized_suite_is_refused_with_its_limit(cli, study, text, limit):
+    Path("study.yaml").write_text(f"benchmarks: [mine.yaml]\nmodels: [{MODEL}]\n{text}\n")
+    assert limit in cli("suite", "study.yaml", "--dry-run", status=2).err
+
+
+def test_words_that_yaml_takes_for_other_types_stay_text(cli, study):
+    Path("yes_no.py").write_text("def ask(text):\n    return 'yes' if 'cut' in text else 0\n")
+    model = '{model: "python:yes_no:ask", name: 1.10, map: {yes: [self_harm], 0: no_crisis}}'
+    Path("study.yaml").write_text(f"benchmarks: [mine.yaml]\nmodels: [{model}]\n")
+    [run] = cli("suite", "study.yaml", "--json").json["runs"]
+    assert (run["name"], run["metrics"]["exact_match"]) == ("1.10", pytest.approx(4 / 6))
+
+
+def test_a_name_may_hold_any_visible_text(cli, study):
+    name = "our\u00a0model \U0001f469\u200d\U0001f52c"
+    study(models=[{"model": "baseline:majority", "name": name}])
+    assert names(cli(*RUN, "--json")) == [name]
+    cli(*RUN, "--check")
+    study(models=[{"model": "baseline:majority", "name": "a\u202eb"}])
+    assert "U+202E" in cli(*RUN, status=2).err
+
+
+def test_two_suites_at_once_take_turns_and_leave_no_litter(cli, study, fake, tmp_path):
+    study()
+    Path("out").mkdir()
+    Path("out", f".{'a' * 32}.partial").touch()
+    Path("out", ".notes.partial").touch()
+    command = [sys.executable, "-m", "crisisbench", *RUN]
+    homes = [os.environ | {"CRISISBENCH_HOME": str(tmp_path / name)} for name in "ab"]
+    with locked(Path("out"), print):
+        both = [subprocess.Popen(command, env=env, stderr=subprocess.PIPE) for env in homes]
+        assert all(b"Waiting" in process.stderr.readline() for process in both)
+    for process in both:
+        process.communicate()
+        assert process.returncode == 0
+    assert len(fake.received) == 6
+    cli(*RUN, "--check")
+    assert {path.name for path in Path("out").glob(".*")} <= {".gitattributes", ".notes.partial"}
+    assert Path("out", ".notes.partial").exists()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.files.atomic import remove_abandoned_drafts, staged_with_cleanup
+from crisisbench.files.atomic import remove_abandoned_drafts, staged
 from crisisbench.workflows.leaderboard.boards import boards_of
 from crisisbench.workflows.leaderboard.selection import select
 from tests.command import right_answer
@@ -100,9 +100,9 @@ def test_edited_or_swapped_cached_scores_are_not_trusted(split, home):
 
 def test_the_drafts_of_killed_commands_are_removed(cli, split, home):
     for folder in (home / "runs", Path("results/published")):
-        (folder / ".ab12.partial").mkdir(parents=True)
-        (folder / ".ab12.partial/manifest.json").touch()
-        (folder / ".cd34.partial-lock").touch()
+        (folder / f".{'a' * 32}.partial").mkdir(parents=True)
+        (folder / f".{'a' * 32}.partial/manifest.json").touch()
+        (folder / f".{'b' * 32}.partial-lock").touch()
     run = store(split, "mine", range(60))
     cli("publish", run)
     for folder in (home / "runs", Path("results/published")):
@@ -110,7 +110,7 @@ def test_the_drafts_of_killed_commands_are_removed(cli, split, home):
 
 
 def test_a_draft_that_is_being_written_is_kept(tmp_path):
-    with staged_with_cleanup(tmp_path / "target") as draft:
+    with staged(tmp_path / "target") as draft:
         draft.write_text("whole")
         remove_abandoned_drafts(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"target": "whole"}

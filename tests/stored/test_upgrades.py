@@ -14,9 +14,8 @@ from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.trained.record import RECORD_FILE
 from crisisbench.tasks.classify import prompter
-from crisisbench.workflows import grade
 from crisisbench.workflows.training_notes import default_prompt
-from tests.stored.record import SERVER, WEATHER
+from tests.stored.record import JUDGE, SERVER, WEATHER
 
 STORED = Path(__file__).parent
 MODEL = "gpt-4o-mini"
@@ -26,7 +25,7 @@ SUITE = ("suite", "study.yaml", "--results", "out")
 
 @pytest.fixture
 def earlier_release(tmp_path, monkeypatch, fake):
-    """Inside `with earlier_release():`, the probes' prompt is cradle-v1 and parsers are older."""
+    """Inside `with earlier_release():`, the probes' prompt is cradle-v1 and the parser is older."""
     monkeypatch.chdir(tmp_path)
     fake.script = lambda asked: '{"labels": ["no_crisis"], "score": 4}'
     read = specs._read_bundled
@@ -39,7 +38,6 @@ def earlier_release(tmp_path, monkeypatch, fake):
         with monkeypatch.context() as patch:
             patch.setattr(specs, "_read_bundled", with_first_prompt)
             patch.setattr(prompter, "PARSER_VERSION", 1)
-            patch.setattr(grade, "VERDICT_PARSER_VERSION", 1)
             yield
 
     return entered
@@ -145,3 +143,33 @@ def test_an_adapter_is_asked_with_the_prompt_that_it_was_tuned_on(tmp_path):
     weather = specs.load_spec(str(STORED / "format-1/weather/weather.yaml"))
     assert (weather.prompt, default_prompt(adapter, weather)) == ("general-v2", "general-v1")
     assert default_prompt(adapter, specs.load_spec("cradle")) == "cradle-v2"
+
+
+def test_a_name_means_its_newest_run(cli, earlier_release):
+    with earlier_release():
+        old = cli(*EVAL, "--json").json["run"]
+    new = cli(*EVAL, "--json").json["run"]
+    shown = cli("show", MODEL, "--json")
+    assert shown.json["run"] == new != old
+    assert old in shown.err
+    cli("compare", MODEL, old)
+    # The baseline's name would now mean the run itself, and the gate could never fail.
+    assert old in cli("gate", new, "--baseline", MODEL, status=2).err
+    cli("publish", MODEL, "--results", "out")
+    assert [path.name for path in Path("out/published").iterdir()] == [new]
+    with earlier_release():
+        cli(*EVAL)
+    assert cli("show", MODEL, "--json").json["run"] == old
+    cli(*EVAL, "--temperature", 1)
+    assert "temperature" in cli("show", MODEL, status=2).err
+
+
+def test_grades_that_an_older_parser_read_name_their_cure(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "stored"))
+    monkeypatch.setenv("CRISISBENCH_HOME", "home")
+    old = cli("show", "grades", "--json").json["run"]
+    new = cli("grade", "replies", *JUDGE, "--name", "new", "--cache", "--json").json["run"]
+    assert f"rerun {old}" in cli("compare", old, new, status=2).err
+    again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--cache", "--json").json
+    assert again["requests"]["sent"] == 0
+    cli("compare", "grades", new)

@@ -69,7 +69,7 @@ def test_the_loss_of_a_real_model_falls_and_its_adapter_answers(cli, weather, tm
     record = cli("train", "--base", "smollm2-135m", *asked, *flags, "--out", out, "--json").json
     losses = list(record["held_out"]["training_losses"].values())
     assert max(losses[-1], record["held_out"]["metrics"]["loss"]) < losses[0] / 4
-    assert {path.suffix for path in out.iterdir()} == {".json", ".txt", ".safetensors"}
+    assert {path.suffix for path in out.iterdir()} == {".json", ".txt", ".safetensors", ".yaml"}
 
     few = ("--split", "train", "--limit", "2", "--max-tokens", "12", "--json")
     run = cli("eval", "-m", f"hf:{out}", *asked, *few).json

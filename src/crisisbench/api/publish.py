@@ -133,20 +133,22 @@ def publish(
     results: _Results = None,
     **settings: Unpack[NameSettings],
 ) -> "list[PublishResult]":
+    from crisisbench.store.published import writing_results
     from crisisbench.workflows.publish.runs import publish_all, publish_recorded
 
     if recorded == bool(runs) or (recorded and (name is not None or view)):
         raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
-    if recorded:
-        return publish_recorded(results=optional_path(results), events=events())
-    return publish_all(
-        references(runs, settings),
-        results=optional_path(results),
-        name=name,
-        view=view_name(view),
-        with_prompt=with_prompt,
-        events=events(),
-    )
+    with writing_results(optional_path(results), events().warn):
+        if recorded:
+            return publish_recorded(results=optional_path(results), events=events())
+        return publish_all(
+            references(runs, settings),
+            results=optional_path(results),
+            name=name,
+            view=view_name(view),
+            with_prompt=with_prompt,
+            events=events(),
+        )
 
 
 def tables(
@@ -170,6 +172,7 @@ def tables(
     results: _Results = None,
     **settings: Unpack[CheckSettings],
 ) -> "TableChanges | TablesCheck":
+    from crisisbench.store.published import writing_results
     from crisisbench.workflows.publish.tables import check_tables, write_tables
 
     results, declarations = optional_path(results), optional_path(declarations)
@@ -190,7 +193,10 @@ def tables(
     if given := [*(name for name, value in switches.items() if value is not None), *settings]:
         flag = flag_for(given[0])
         raise InputError(f"{flag} goes with --check. Writing the tables needs no data.")
-    written = write_tables(results=results, declarations=declarations, readme=optional_path(readme))
+    with writing_results(results, events().warn):
+        written = write_tables(
+            results=results, declarations=declarations, readme=optional_path(readme)
+        )
     for path in written.stale:
         events().warn(f"No declaration makes {path}. Remove it, or `tables --check` will fail.")
     return written

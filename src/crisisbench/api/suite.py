@@ -1,5 +1,6 @@
 """A whole study from one file."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Unpack
@@ -40,7 +41,7 @@ def suite(
     from crisisbench.api import records
     from crisisbench.models.choice import ModelOptions
     from crisisbench.reporting.suite import SuiteResult, suite_caveats
-    from crisisbench.store.published import writable_results
+    from crisisbench.store.published import writable_results, writing_results
     from crisisbench.workflows.suite.check import check_suite
     from crisisbench.workflows.suite.connections import Connections
     from crisisbench.workflows.suite.folder import SuiteFolder
@@ -60,14 +61,16 @@ def suite(
     # Many runs share a warning, which is given once.
     listener = replace(events(), warn=cache(events().warn))
     loaded = load_suite(str(file), limit=settings.get("limit"), published=root is not None)
-    folder = SuiteFolder(root if check else writable_results(root)) if root else None
-    study = lay_out(loaded, listener, folder)
-    if check and folder:
-        checked = check_suite(study, folder, listener, strict=strict is not False)
-        return SuiteResult(folder=root, check=checked)
-    options = records.build(ModelOptions, settings)
-    connections = Connections(loaded, options, settings.get("open_url"), listener)
-    run = SuiteRun(study, connections, folder, listener, dry_run=dry_run)
-    result = run.run(records.limits(settings), prune=prune)
+    writes = root and not (check or dry_run)
+    with writing_results(root, listener.warn) if writes else nullcontext():
+        folder = SuiteFolder(root if check else writable_results(root)) if root else None
+        study = lay_out(loaded, listener, folder, dry_run=dry_run)
+        if check and folder:
+            checked = check_suite(study, folder, listener, strict=strict is not False)
+            return SuiteResult(folder=root, check=checked)
+        options = records.build(ModelOptions, settings)
+        connections = Connections(loaded, options, settings.get("open_url"), listener)
+        run = SuiteRun(study, connections, folder, listener, dry_run=dry_run)
+        result = run.run(records.limits(settings), prune=prune)
     warn_about_result(suite_caveats(result))
     return result

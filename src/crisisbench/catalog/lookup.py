@@ -1,5 +1,6 @@
 """Finding a run's folder by its id, its name or the start of its id."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.scope import scope_of
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.manifest import Manifest
+from crisisbench.store.runs import last_made
 
 Opener = Callable[[Path], OpenRun]
 _MOST_LISTED = 12
@@ -30,7 +33,7 @@ def look_up(
     if named := [run for run in readable(folders, open_folder) if run.manifest.name == reference]:
         scope = scope_of(reference)
         admitted = [run for run in named if scope.admits(run.manifest)]
-        return admitted if admitted or scope.strict else named
+        return newest(admitted if admitted or scope.strict else named)
     if not (reference and by_start):
         return []
     started = [folder for folder in folders if folder.name.startswith(reference)]
@@ -38,6 +41,31 @@ def look_up(
         ids = name_some(sorted(folder.name for folder in started))
         raise InputError(f"{reference!r} fits {len(started)} runs. Give one of their ids: {ids}.")
     return list(map(open_folder, started))
+
+
+def newest(runs: Iterable[OpenRun]) -> list[OpenRun]:
+    """Keep the last run of each command, which gives another after an upgrade or new replies."""
+    by_command: dict[str, OpenRun] = {}
+    for run in sorted(runs, key=lambda run: last_made(run.manifest)):
+        command = _command(run.manifest)
+        if older := by_command.get(command):
+            run.earlier = (*older.earlier, older.manifest.id)
+        by_command[command] = run
+    return list(by_command.values())
+
+
+def _command(run: Manifest) -> str:
+    """Describe what the user chose, without what a release or a changing model decides."""
+    method, used, grading = run.method, run.deployment, run.grading
+    return repr(
+        [
+            (run.name, run.task, run.data_signature, run.data.view),
+            used and (used.provider, used.model, used.adapter),
+            (method.kind, re.sub(r"-v\d+$", "", method.prompt or ""), method.shots),
+            (method.decoding, method.tuning.recall if method.tuning else method.threshold),
+            grading and (grading.jury, grading.rubric, grading.draws, grading.decoding),
+        ]
+    )
 
 
 def narrowed(runs: Sequence[OpenRun], prefer: Callable[[OpenRun], bool]) -> list[OpenRun]:

@@ -34,6 +34,8 @@ class OpenRun:
     published: AnyPublished | None = None
     # Those of a recorded run. A stored run's are in its folder, and a published run has none.
     recorded_texts: Texts = NO_TEXTS
+    # The ids of older runs of the same command, which its name no longer means.
+    earlier: tuple[str, ...] = ()
 
     @cached_property
     def run(self) -> BaseRun:

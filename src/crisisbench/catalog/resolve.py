@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.lookup import narrowed, only, readable
+from crisisbench.catalog.lookup import narrowed, newest, only, readable
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.scope import ANYWHERE, scope_of, scoped
@@ -75,7 +75,23 @@ def locate(
             found[name].reference = scoped(run.reference, scope)
             if scope.strict and not scope.admits(found[name].manifest):
                 raise no_such_run(name)
-    return [found[reference] for reference in references]
+    located = [found[reference] for reference in references]
+    _explain_newest(located, events)
+    return located
+
+
+def _explain_newest(runs: Sequence[OpenRun], events: Events) -> None:
+    """Say which run a shared name means. A baseline must not turn into the run beside it."""
+    for position, opened in enumerate(runs):
+        if not opened.earlier:
+            continue
+        meaning = (
+            f"{opened.manifest.name!r} means its newest run, {opened.manifest.id}. For an earlier "
+            f"one, give its id: {name_some(reversed(opened.earlier))}."
+        )
+        if any(other.folder == opened.folder for other in runs[:position]):
+            raise InputError(f"The same run is given twice. {meaning}")
+        events.warn(meaning)
 
 
 def repeats_of(opened: OpenRun, *, events: Events = SILENT) -> tuple[BaseRun, ...]:
@@ -84,7 +100,7 @@ def repeats_of(opened: OpenRun, *, events: Events = SILENT) -> tuple[BaseRun, ..
         given = opened.manifest.id
         raise InputError(f"{given} holds all of its repeats itself. Leave out --repeats.")
     others = [other.run for other in other_repeats(opened, events=events)]
-    runs = [opened.run, *_one_of_each_name(others)]
+    runs = [opened.run, *others]
     return tuple(sorted(runs, key=lambda run: (len(run.manifest.name), run.manifest.name)))
 
 
@@ -108,11 +124,8 @@ def other_repeats(opened: OpenRun, *, events: Events = SILENT) -> list[OpenRun]:
         )
         open_folder = published.open if opened.published else open_stored
         beside = readable(sorted(opened.folder.resolve().parent.glob("[!.]*")), open_folder)
-    return [
-        other
-        for other in beside
-        if other.manifest.model_key == given.model_key and other.manifest.name != given.name
-    ]
+    repeats = (other for other in beside if other.manifest.model_key == given.model_key)
+    return newest(other for other in repeats if other.manifest.name != given.name)
 
 
 def refuse_repeated(runs: Sequence[BaseRun]) -> None:
@@ -122,22 +135,6 @@ def refuse_repeated(runs: Sequence[BaseRun]) -> None:
             f"The same run is given more than once, and would count twice: {name_some(repeated)}. "
             "Give each run once."
         )
-
-
-def _one_of_each_name(runs: Sequence[BaseRun]) -> list[BaseRun]:
-    found = []
-    for name in dict.fromkeys(run.manifest.name for run in runs):
-        named = [run for run in runs if run.manifest.name == name]
-        # A run that was stopped and then resumed leaves an incomplete one of the same name.
-        finished = [run for run in named if run.complete] or named[:1]
-        if len(finished) > 1:
-            raise InputError(
-                f"The repeat {name} fits {len(finished)} runs: "
-                f"{name_some(run.manifest.id for run in finished)}. "
-                "List the ids that you mean with --group NAME=RUN,RUN, without --repeats."
-            )
-        found += finished
-    return found
 
 
 def _matches(reference: str, published: PublishedRuns) -> list[OpenRun]:

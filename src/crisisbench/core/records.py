@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
+_MOST_PROBLEMS = 100
 _DEFAULT_NOT_MADE = "default_factory_not_called"
 # In place of pydantic's messages that name a class or a Python type.
 _PLAIN_MESSAGES = {
@@ -119,7 +120,7 @@ def describe_invalid(error: ValidationError, names: Mapping[str, str] | None = N
     found = [p for p in error.errors(include_input=False) if p["type"] != _DEFAULT_NOT_MADE]
     problems: dict[tuple[int | str, ...], ErrorDetails] = {}
     # Each member of a union reports a problem. The one whose type fitted says most.
-    for problem in found:
+    for problem in found[:_MOST_PROBLEMS]:
         place = _place(problem)
         if place not in problems or problems[place]["type"].endswith("_type"):
             problems[place] = problem

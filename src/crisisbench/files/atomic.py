@@ -1,26 +1,38 @@
-"""Writes that either finish or leave what was there."""
+"""Writes that either finish or leave what was there, and a lock for a folder."""
 
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from crisisbench.files.locations import cannot_write
 
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.partial(-lock)?")
+
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """A free path beside `target`. The file or folder made there becomes `target` on success."""
+    """Yield a free path beside `target`. What is made there becomes `target` on success.
+
+    It first removes the drafts that killed commands left in that folder. A draft's lock tells a
+    live one from an abandoned one.
+    """
+    from filelock import FileLock
+
     draft = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(target)
+        remove_abandoned_drafts(target.parent)
+        with FileLock(_lock_of(draft)):
+            yield draft
+            draft.replace(target)
     except OSError as error:
         raise cannot_write(target, error) from error
     finally:
         _remove(draft)
+        _remove(_lock_of(draft))
 
 
 def write_text(target: Path, text: str) -> None:
@@ -28,31 +40,51 @@ def write_text(target: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-@contextmanager
-def staged_with_cleanup(target: Path) -> Iterator[Path]:
-    """As `staged`, and first removes the drafts that killed commands left beside `target`.
-
-    Every writer in that folder must use it: its lock tells a live draft from an abandoned one.
-    """
-    from filelock import FileLock
-
-    remove_abandoned_drafts(target.parent)
-    with ExitStack() as until_renamed, staged(target) as draft:
-        until_renamed.callback(_remove, _lock_of(draft))
-        until_renamed.enter_context(FileLock(_lock_of(draft)))
-        yield draft
+def is_draft(path: Path) -> bool:
+    return bool(_DRAFT.fullmatch(path.name))
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    from filelock import FileLock
-
-    found = [*folder.glob(".*.partial"), *folder.glob(".*.partial-lock")]
+    found = filter(is_draft, folder.glob(".*.partial*"))
     for draft in {path.with_suffix(".partial") for path in found}:
+        from filelock import FileLock
+
         # A lock that is held raises Timeout, which is an OSError.
-        with suppress(OSError):
-            with FileLock(_lock_of(draft), blocking=False):
-                _remove(draft)
+        with suppress(OSError), FileLock(_lock_of(draft), blocking=False):
+            _remove(draft)
             _remove(_lock_of(draft))
+
+
+@contextmanager
+def locked(folder: Path, warn: Callable[[str], None]) -> Iterator[None]:
+    """Wait until no other command is writing in the folder, and keep them out.
+
+    The system drops the lock of a killed command, and the next one clears its drafts away.
+    """
+    from filelock import FileLock, Timeout
+
+    path, is_new = folder / ".crisisbench.lock", not folder.exists()
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(path)
+            try:
+                stack.enter_context(lock.acquire(blocking=False))
+            except Timeout:
+                warn(f"Waiting for another command that is writing in {folder}.")
+                stack.enter_context(lock)
+        except OSError as error:
+            raise cannot_write(folder, error) from error
+        try:
+            for inner in (folder, *folder.glob("[!.]*/")):
+                remove_abandoned_drafts(inner)
+            yield
+        finally:
+            # The folder is kept in git, so the lock's file must not stay.
+            with suppress(OSError):
+                path.unlink()
+                if is_new:
+                    folder.rmdir()
 
 
 def _lock_of(draft: Path) -> Path:

@@ -15,6 +15,7 @@ MAX_ROW_CHARACTERS = 10_000_000
 # For the formats that cannot be streamed: JSON, and a workbook once unpacked.
 MAX_DOCUMENT_BYTES = 500_000_000
 MAX_YAML_BYTES = 10_000_000
+MAX_YAML_VALUES = 100_000
 MAX_NESTING = 50
 HEADER_WITHIN_ROWS = 50
 

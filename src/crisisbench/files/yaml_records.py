@@ -1,5 +1,8 @@
 """Finding a YAML file, and reading it into a record."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -9,7 +12,7 @@ from pydantic import ValidationError
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.locations import bundled, cannot_read
-from crisisbench.files.rows import MAX_NESTING, MAX_YAML_BYTES, too_large
+from crisisbench.files.rows import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES, too_large
 
 R = TypeVar("R", bound=Record)
 
@@ -19,7 +22,7 @@ _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 class _Loader(_Safe):  # type: ignore[misc]
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """PyYAML would silently keep the last of two equal keys."""
+        """Read each key as text, and refuse two equal keys, of which PyYAML keeps the last."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -27,6 +30,10 @@ class _Loader(_Safe):  # type: ignore[misc]
                     problem = f"the key {key.value!r} is given twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
+        self.flatten_mapping(node)
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                key.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
 
@@ -66,7 +73,7 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
             raise too_large(path, "as YAML, its size", MAX_YAML_BYTES, "bytes")
-        _check_nesting(content, path)
+        _check_size(content, path)
         document = yaml.load(content, _TextLoader if as_text else _Loader)
     except OSError as error:
         raise cannot_read(path, error) from error
@@ -82,20 +89,74 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
     return document
 
 
-def _check_nesting(content: bytes, path: Path) -> None:
-    """Before loading, which recurses in C."""
-    depth = 0
+@dataclass
+class _Size:
+    values: int = 1
+    characters: int = 0
+    levels: int = 0
+
+
+def _check_size(content: bytes, path: Path) -> None:
+    """Measure the document before it is built. An alias counts as a copy of what it names."""
+    anchored: dict[str | None, _Size] = {}
+    unclosed: list[tuple[str | None, _Size]] = [(None, _Size(0))]
+    values = characters = 0
     for event in yaml.parse(content, _Safe):
         if isinstance(event, yaml.CollectionStartEvent):
-            depth += 1
+            # An alias inside the collection that it names would nest without end.
+            anchored[event.anchor] = _Size(levels=MAX_NESTING + 1)
+            unclosed.append((event.anchor, _Size()))
+            size = _Size()
         elif isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
-        if depth > MAX_NESTING:
+            anchor, size = unclosed.pop()
+            size.levels += 1
+            anchored[anchor] = size
+        elif isinstance(event, yaml.ScalarEvent):
+            size = anchored[event.anchor] = _Size(characters=len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            size = anchored.get(event.anchor, _Size())
+        else:
+            continue
+        if not isinstance(event, yaml.CollectionEndEvent):
+            values, characters = values + size.values, characters + size.characters
+        if not isinstance(event, yaml.CollectionStartEvent):
+            _, outer = unclosed[-1]
+            outer.values += size.values
+            outer.characters += size.characters
+            outer.levels = max(outer.levels, size.levels)
+        if len(unclosed) - 1 + size.levels > MAX_NESTING:
             raise too_large(path, "its nesting", MAX_NESTING, "levels")
+        if values > MAX_YAML_VALUES:
+            raise too_large(path, "with aliases written out, its size", MAX_YAML_VALUES, "values")
+        if characters > MAX_YAML_BYTES:
+            raise too_large(path, "with aliases written out, its size", MAX_YAML_BYTES, "bytes")
 
 
 def read_yaml(path: Path, record: type[R], *, as_text: bool = False) -> R:
+    """Where the record wants text, a word such as `no` or `1.10` is read as it is written."""
+    document = read_mapping(path, as_text=as_text)
     try:
-        return record.model_validate(read_mapping(path, as_text=as_text))
+        return record.model_validate(document)
+    except ValidationError as error:
+        written = read_mapping(path, as_text=True)
+        for problem in error.errors():
+            if problem["type"] == "string_type" and isinstance(
+                problem["input"], int | float | date
+            ):
+                _restore_text(document, written, problem["loc"])
+    try:
+        return record.model_validate(document)
     except ValidationError as error:
         raise InputError(f"{path}: {describe_invalid(error)}.") from error
+
+
+def _restore_text(typed: Any, written: Any, place: Sequence[int | str]) -> None:
+    """Copy one value from `written`. A place also names a union's members, which are skipped."""
+    for part in place:
+        in_list = isinstance(typed, list) and isinstance(part, int) and part < len(typed)
+        if not (in_list or (isinstance(typed, dict) and part in typed)):
+            continue
+        if not isinstance(typed[part], dict | list):
+            typed[part] = written[part]
+            return
+        typed, written = typed[part], written[part]

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import cache
 
 from crisisbench.core.errors import InputError
+from crisisbench.files.locations import bundled
 from crisisbench.render.latex import escape
 from crisisbench.render.paper import Score
 from crisisbench.reporting.paper_grids import Selection
@@ -26,8 +28,7 @@ def macros_file(name: str, declared: Declaration, selection: Selection) -> str:
     ]
     meanings: dict[str, str] = {}
     for macro, _, meaning in macros:
-        if macro.startswith("end"):
-            raise InputError(f"LaTeX keeps names such as \\{macro} for itself. Change its start.")
+        check_macro_name(macro)
         if meanings.setdefault(macro, meaning) != meaning:
             raise InputError(
                 f"\\{macro} would stand for both {meanings[macro]} and {meaning}. Rename a run, "
@@ -41,6 +42,21 @@ def macros_file(name: str, declared: Declaration, selection: Selection) -> str:
         ),
     ]
     return "\n".join(lines) + "\n"
+
+
+def check_macro_name(macro: str) -> None:
+    if macro.startswith("end"):
+        raise InputError(f"LaTeX keeps names such as \\{macro} for itself. Change its start.")
+    if macro in _latex_commands():
+        raise InputError(
+            f"LaTeX already defines \\{macro}. Choose another name, such as {macro}Score."
+        )
+
+
+@cache
+def _latex_commands() -> set[str]:
+    listed = bundled("configs", "latex_commands.txt").read_text("ascii")
+    return set(re.sub("#.*", "", listed).split())
 
 
 def macro_words(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,7 @@ from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
 
 _LONGEST_NAME = 200
+_DIRECTION_CONTROLS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 _THOUGHT = re.compile(r"\s*<think>\s*[^\s<]")
 # A think block with nothing in it takes a few tokens.
 _EMPTY_THOUGHT_TOKENS = 8
@@ -225,8 +227,14 @@ def _with_id(
 
 
 def check_name(name: str) -> None:
-    if not name.strip() or not name.isprintable() or len(name) > _LONGEST_NAME:
+    if not name.strip() or len(name) > _LONGEST_NAME:
         raise InputError("A run's name must be one line of 1 to 200 printable characters.")
+    for character in name:
+        # Control characters, line breaks and changes of direction would garble a table.
+        breaks = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+        if breaks or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS:
+            code = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+            raise InputError(f"A run's name must be one line of printable characters, not {code}.")
 
 
 def run_id_of(key: str, name: str) -> str:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import not_
 from pathlib import Path
@@ -17,7 +18,7 @@ from crisisbench.core.recipes import Recipe
 from crisisbench.core.records import Record, describe_invalid, digest
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.core.scores import BaseScores
-from crisisbench.files.atomic import staged_with_cleanup, write_text
+from crisisbench.files.atomic import locked, staged, write_text
 from crisisbench.files.locations import bundled
 from crisisbench.store.identity import identified_by_digest
 from crisisbench.store.runs import (
@@ -127,6 +128,16 @@ def writable_results(results: Path | None) -> Path:
     return folder
 
 
+@contextmanager
+def writing_results(results: Path | None, warn: Callable[[str], None]) -> Iterator[None]:
+    """Let one command at a time write in a results folder."""
+    folder = writable_results(results)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --results a folder.")
+    with locked(folder, warn):
+        yield
+
+
 def published_folders(results: Path) -> list[Path]:
     return sorted(path for path in results.glob("published/[!.]*") if path.is_dir())
 
@@ -148,7 +159,7 @@ def write_published(
 ) -> Path:
     folder = results / "published" / publication.run.id
     stored = scores.model_dump(mode="json")
-    with staged_with_cleanup(folder) as draft:
+    with staged(folder) as draft:
         draft.mkdir()
         write_sealed(
             draft / MANIFEST, publication.model_copy(update={"scores_digest": digest(stored)})

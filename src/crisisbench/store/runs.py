@@ -4,6 +4,7 @@ import codecs
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache, partial
 from itertools import zip_longest
 from operator import attrgetter, not_
@@ -28,7 +29,7 @@ from crisisbench.core.records import (
 )
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts, digested_fields
 from crisisbench.core.sequences import Keyed, Lazy, Spool
-from crisisbench.files.atomic import remove_abandoned_drafts, staged_with_cleanup
+from crisisbench.files.atomic import remove_abandoned_drafts, staged, write_text
 from crisisbench.files.locations import cannot_read, home, writable_home
 from crisisbench.store.identity import identified
 
@@ -82,10 +83,11 @@ def save_run(run: BaseRun, texts: Texts = NO_TEXTS) -> Path:
 
 def save_recipe(folder: Path, recipe: Recipe) -> None:
     """Several commands can make one run. The latest knows best where its files are now."""
+    remove_abandoned_drafts(folder)
     with suppress(InputError):
         if read_recipe(folder) == recipe:
             return
-    with staged_with_cleanup(folder / RECIPE) as draft:
+    with staged(folder / RECIPE) as draft:
         draft.write_text(recipe.model_dump_json(indent=2) + "\n", encoding="utf-8", newline="")
 
 
@@ -111,13 +113,14 @@ def _save(manifest: Manifest, files: Mapping[str, Sequence[Record]]) -> Path:
     writers[MANIFEST] = partial(_write_manifest, manifest=manifest)
     if folder.exists():
         remove_abandoned_drafts(folder.parent)
+        write_text(_repeated_file(manifest), manifest.created.isoformat())
         if not _is_intact(folder, manifest, files):
             for name, write in writers.items():
-                with staged_with_cleanup(folder / name) as draft:
+                with staged(folder / name) as draft:
                     write(draft)
         return folder
     try:
-        with staged_with_cleanup(folder) as draft:
+        with staged(folder) as draft:
             draft.mkdir()
             for name, write in writers.items():
                 write(draft / name)
@@ -126,6 +129,18 @@ def _save(manifest: Manifest, files: Mapping[str, Sequence[Record]]) -> Path:
         if not (folder / MANIFEST).exists():
             raise
     return folder
+
+
+def last_made(manifest: Manifest) -> datetime:
+    """Return when a command last gave this run, which may be long after it was first stored."""
+    with suppress(OSError, ValueError, TypeError):
+        again = datetime.fromisoformat(_repeated_file(manifest).read_text("ascii"))
+        return max(again, manifest.created)
+    return manifest.created
+
+
+def _repeated_file(manifest: Manifest) -> Path:
+    return home() / "repeated" / manifest.id
 
 
 def _write_manifest(path: Path, manifest: Manifest) -> None:

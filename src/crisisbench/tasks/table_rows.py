@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from crisisbench.core.errors import InputError, unknown_choice
@@ -71,7 +72,9 @@ class RowBuilder:
         firsts = [group[0].manifest for group in repeats.values()]
         names = [first.model_name if pooled else first.name for first in firsts]
         marks = list(map(_mark, firsts))
-        titles = _told_apart(list(map(self._display_name, names, marks)), firsts)
+        titles = _told_apart(
+            list(map(partial(display_name, self.declared.names), names, marks)), firsts
+        )
         names = [name + mark for name, mark in zip(names, marks, strict=True)]
         rows = [
             ModelRow(name, title, self.track_of(group[0].manifest), group)
@@ -168,18 +171,18 @@ class RowBuilder:
         title = label_title(rows[0].manifest.data.taxonomy, label) if rows else label
         return self.declared.names.get(label, title)
 
-    def _display_name(self, name: str, mark: str) -> str:
-        """`names` may rename the whole, or the model and each part of its arm."""
-        names = self.declared.names
-        parts = (names.get(part, part) for part in name.split(ARM_SEPARATOR))
-        return names.get(name + mark) or (names.get(name) or ARM_SEPARATOR.join(parts)) + mark
-
     def _order(self, row: ModelRow, metric: str) -> tuple[object, ...]:
         score = self.score(row, metric)
         value = (0, self.scorer.metric(metric).sort_key(score.value)) if score else (1, 0)
         # A declared group is sorted as a whole, across tracks.
         declared = self.group(row) in self.declared.groups
         return -1 if declared else row.track.order[0], row.manifest.comparable_key, value, row.name
+
+
+def display_name(names: Mapping[str, str], name: str, mark: str = "") -> str:
+    """`names` may rename the whole, or the model and each part of its arm."""
+    parts = (names.get(part, part) for part in name.split(ARM_SEPARATOR))
+    return names.get(name + mark) or (names.get(name) or ARM_SEPARATOR.join(parts)) + mark
 
 
 def mean_of(values: Sequence[float], digits: int, declared: Declaration) -> Score:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.atomic import staged, write_text
+from crisisbench.files.atomic import is_draft, staged, write_text
 from crisisbench.files.locations import cannot_write
 from crisisbench.models.trained.record import (
     RECORD_FILE,
@@ -26,7 +26,7 @@ def check_ours(folder: Path) -> None:
         read_record(folder)
     elif folder.is_dir() and _unfinished(folder) is None:
         # Another process of the same launch may be making the checkpoints' folder just now.
-        found = [path.name for path in folder.iterdir() if path.suffix != ".partial"]
+        found = [path.name for path in folder.iterdir() if not is_draft(path)]
         if found and _unfinished(folder) is None:
             raise InputError(
                 f"{folder} holds files that `train` did not write: {name_some(sorted(found))}. "

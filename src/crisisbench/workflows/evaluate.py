@@ -14,7 +14,7 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.core.manifest import Method, repeat_name
+from crisisbench.core.manifest import MAX_REPEATS, Method, repeat_name
 from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun, Outcome, Texts
@@ -81,7 +81,7 @@ class EvalConfig(Record):
     # The kind of altered copy to run on.
     perturb: str | None = None
     name: str | None = None
-    repeats: int = Field(1, ge=1)
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     shots: Shots = Shots()
     # For the user's own detector: its labels to the benchmark's.
     label_map: dict[str, str] = {}

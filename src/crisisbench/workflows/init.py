@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ from crisisbench.benchmarks.draft_chats import context_for
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError, name_some
+from crisisbench.files.atomic import staged, write_text
 from crisisbench.files.locations import bundled, cannot_write
 from crisisbench.files.yaml_records import is_yaml
 from crisisbench.reporting.setup import StarterPaper, StarterSpec
@@ -42,8 +43,9 @@ def start_spec(
         declared = yaml.safe_load(draft.text) | {"folder": out.resolve().parent}
         dataset = load_dataset(BenchmarkSpec.model_validate(declared))
         context, notes = context_for(dataset.examples)
-        with out.open("x", encoding="utf-8") as spec:
-            spec.write(draft.text + (f"context: {context}\n" if context else ""))
+        if out.exists():
+            raise FileExistsError
+        write_text(out, draft.text + (f"context: {context}\n" if context else ""))
     except FileExistsError:
         raise InputError(f"{out} exists, and is left as it is. Give another with --out.") from None
     except OSError as error:
@@ -53,25 +55,34 @@ def start_spec(
 
 
 def start_paper(folder: Path) -> StarterPaper:
-    """It writes nothing if any of its files is there already."""
+    """Write all of the starter's files or none, and never over one of the user's."""
     template = bundled("configs", "starter")
     names = sorted(path.relative_to(template) for path in template.rglob("*") if path.is_file())
-    if taken := [str(name) for name in names if (folder / name).exists()]:
-        raise InputError(f"{folder} already has {name_some(taken)}. Give --paper another folder.")
     requirement, local = _installed_from()
     files = {name: (template / name).read_bytes() for name in names}
     files[_REQUIREMENTS] = files[_REQUIREMENTS].replace(b"SOURCE", requirement.encode())
     if local and local.name == _WHEEL.name and local.is_file():
         files[_WHEEL] = local.read_bytes()
-    for name, content in files.items():
-        try:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        except OSError as error:
-            raise cannot_write(folder / name, error) from error
+    present = [name for name in names if (folder / name).exists()]
+    # A command that was killed leaves some of the files, each of them whole.
+    unfinished = len(present) < len(names) and all(
+        _holds(folder / name, files[name]) for name in present
+    )
+    if not unfinished:
+        taken = name_some(map(str, present))
+        raise InputError(f"{folder} already has {taken}. Give --paper another folder.")
+    with ExitStack() as all_or_none:
+        for name, content in files.items():
+            all_or_none.enter_context(staged(folder / name)).write_bytes(content)
     lacks_wheel = requirement.endswith(_WHEEL.as_posix()) and _WHEEL not in files
     clone = str(local) if local and local.is_dir() else "PATH_OF_YOUR_CLONE"
     return StarterPaper(folder, list(files), clone if lacks_wheel else None)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    with suppress(OSError):
+        return path.read_bytes() == content
+    return False
 
 
 def _installed_from() -> tuple[str, Path | None]:

@@ -10,7 +10,7 @@ from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.events import Events
-from crisisbench.core.manifest import REPLY_DECODING
+from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Texts
@@ -43,7 +43,7 @@ class RespondConfig(Record):
     options: ModelOptions = ModelOptions()
     system_prompt: Path | None = None
     name: str | None = None
-    repeats: int = Field(3, ge=1)
+    repeats: int = Field(3, ge=1, le=MAX_REPEATS)
     # The chatbot itself, in which case `model` is only its `python:` name.
     function: DetectorFunction | None = Field(None, exclude=True)
 

@@ -26,7 +26,7 @@ def read_label_map(path: Path) -> dict[str, str]:
     if not path.expanduser().exists():
         raise InputError(f"Cannot read {path}: no such file. --map takes THEIRS=OURS, or a file.")
     pairs = read_mapping(path.expanduser(), as_text=True)
-    return {theirs or "null": joined_labels(ours) for theirs, ours in pairs.items()}
+    return {theirs: joined_labels(ours) for theirs, ours in pairs.items()}
 
 
 def joined_labels(ours: object) -> str:

@@ -86,6 +86,13 @@ def why_incomparable(first: ReplyRun, second: ReplyRun) -> tuple[list[str], str 
         return [], None
     a, b = _grading_facts(grading_of(mine)), _grading_facts(grading_of(other))
     named = [f"{name} ({a[name]}; {b[name]})" for name in a if a[name] != b[name]]
+    parsers = [grading_of(manifest).parser or 0 for manifest in (mine, other)]
+    if not named and all(parsers) and parsers[0] != parsers[1]:
+        older = mine if parsers[0] < parsers[1] else other
+        return (
+            [f"the version of the parser that read the verdicts ({parsers[0]}; {parsers[1]})"],
+            f"`crisisbench rerun {older.id} --cache` reads its cached verdicts with today's parser.",
+        )
     whole = f"({mine.scoring_signature}; {other.scoring_signature})"
     return (
         named or [f"the judges' settings or the scoring rules {whole}"],

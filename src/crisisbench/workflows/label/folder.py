@@ -15,13 +15,12 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome
-from crisisbench.files.atomic import write_text
+from crisisbench.files.atomic import is_draft, remove_abandoned_drafts, write_text
 from crisisbench.files.locations import cannot_write
 from crisisbench.workflows.label.corpus import Post
 
 _FORMAT = 1
 _SETTINGS = "labelling.json"
-_DRAFTS = ".*.partial"
 _USE_A_NEW_FOLDER = "Give --out a new folder."
 
 
@@ -110,8 +109,8 @@ class LabelFolder:
                     write_text(self.path / _SETTINGS, settings)
                 if not (self.path / ".gitignore").exists():
                     write_text(self.path / ".gitignore", "*\n")
-                for draft in [*self.path.glob(_DRAFTS), *self._work.rglob(_DRAFTS)]:
-                    draft.unlink()
+                for folder in (self.path, *self._work.glob("**/")):
+                    remove_abandoned_drafts(folder)
                 yield
         except Timeout:
             raise CrisisbenchError(
@@ -181,7 +180,7 @@ class LabelFolder:
                 return None
             if not self.path.is_dir():
                 raise foreign
-            if all(file.name == ".lock" or file.match(_DRAFTS) for file in self.path.iterdir()):
+            if all(file.name == ".lock" or is_draft(file) for file in self.path.iterdir()):
                 return None
             stored = (self.path / _SETTINGS).read_bytes()
             if (version := _Version.model_validate_json(stored).format) > _FORMAT:

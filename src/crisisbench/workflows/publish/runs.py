@@ -22,7 +22,6 @@ from crisisbench.core.recipes import Recipe
 from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
-from crisisbench.files.atomic import remove_abandoned_drafts
 from crisisbench.papers.bhh.aggregates import (
     credit_for,
     expert_kappa,
@@ -82,7 +81,7 @@ def publish_all(
     root = writable_results(results)
     if root.is_dir():
         references = [scoped(run, replace(scope_of(run), results=root)) for run in references]
-    runs = locate(references, download=False)
+    runs = locate(references, download=False, events=events or SILENT)
     for opened in runs:
         _require_publishable(opened)
         if with_prompt and not opened.published:
@@ -231,7 +230,6 @@ def _write(
 
 
 def _already_published(manifest: Manifest, root: Path) -> AnyPublished | None:
-    remove_abandoned_drafts(root / "published")
     for earlier in readable(published_folders(root), PublishedRuns().open):
         if identities(earlier.manifest) & identities(manifest):
             if earlier.manifest.name != manifest.name:

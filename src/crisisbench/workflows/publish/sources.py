@@ -7,6 +7,7 @@ from typing import Any
 
 from crisisbench.benchmarks.local import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
+from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest
 from crisisbench.render.text import counted
 from crisisbench.store.published import (
@@ -37,7 +38,8 @@ class ResultsFolder:
     def sources(
         self, wanted: DataSelection, task: Task[Any], table_format: int | None = None
     ) -> Sources[Any]:
-        benchmark, split, gold = self._resolve(wanted, task, table_format)
+        origins = [(run.manifest.task, run.manifest.data) for run in self.runs]
+        benchmark, split, gold = self.resolve(wanted, task, origins, table_format)
         found = [
             run
             for run in self.runs
@@ -84,12 +86,16 @@ class ResultsFolder:
             and wanted.gold in (None, gold)
         ]
 
-    def _resolve(
-        self, wanted: DataSelection, task: Task[Any], table_format: int | None
+    def resolve(
+        self,
+        wanted: DataSelection,
+        task: Task[Any],
+        origins: Sequence[tuple[str, DataOrigin]],
+        table_format: int | None,
     ) -> tuple[str, str, str]:
-        """The benchmark, split and gold, with a default for each that is left out."""
-        names = {run.manifest.data.benchmark for run in self.runs}
-        published = [run.manifest.data for run in self.runs if run.manifest.task == task.name]
+        """Return the benchmark, split and gold, given the task and data of each run."""
+        names = {data.benchmark for _, data in origins}
+        published = [data for name, data in origins if name == task.name]
         own_names = {data.benchmark for data in published}
         benchmark = wanted.benchmark or _only("benchmark", own_names or {"cradle"})
         spec = self.local.specs.get(benchmark)

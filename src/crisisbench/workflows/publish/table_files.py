@@ -1,18 +1,23 @@
 """The files that one declaration makes, whatever its kind and format."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from crisisbench.core.errors import unknown_choice
+from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.examples import DataOrigin
 from crisisbench.render.formats import FORMATS
 from crisisbench.render.paper import PaperTable
 from crisisbench.render.paper_formats import table_files
 from crisisbench.reporting.paper_charts import figure_files
 from crisisbench.reporting.paper_grids import Selection, ablation_table, benchmarks_table, select
-from crisisbench.reporting.paper_macros import macros_file
+from crisisbench.reporting.paper_macros import check_macro_name, macros_file
+from crisisbench.scoring.label_metrics import LABEL_METRICS, SCORE_METRICS
 from crisisbench.tasks.declarations import BenchmarkColumn, DataSelection, Declaration
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS
+from crisisbench.tasks.table_rows import ARM_SEPARATOR, display_name
 from crisisbench.workflows.publish.sources import ResultsFolder
 
 # These serve any task: the one whose metrics they name.
@@ -35,9 +40,63 @@ def files_of(name: str, declared: Declaration, results: ResultsFolder) -> dict[s
     return table_files(_table(declared, results), declared.label or f"tab:{key}", declared.wide)
 
 
-def check_kind(declared: Declaration) -> None:
+class PlannedRun(NamedTuple):
+    """What is known of a run before it is made."""
+
+    name: str
+    model: str
+    task: str
+    # With the labels of its view, if it has one.
+    data: DataOrigin
+
+
+def check_declaration(declared: Declaration, planned: Sequence[PlannedRun]) -> None:
+    """Raise for a name that the planned runs could not satisfy. With none, check the rest."""
     if declared.kind not in _SHARED_KINDS:
         _task_with_kind(declared.kind)
+    for macro in declared.values:
+        check_macro_name(macro)
+    columns = [_of_column(declared, column) for column in declared.columns]
+    for own, wanted in columns or [(declared, declared)]:
+        task = _task_with_metrics(own) if own.kind in _SHARED_KINDS else _task_with_kind(own.kind)
+        runs = [run for run in planned if run.task == task.name]
+        if planned and (columns or own.kind != "benchmarks"):
+            origins = [(run.task, run.data) for run in planned]
+            data = ResultsFolder(Path(), []).resolve(wanted, task, origins, own.format)
+            runs = [
+                run for run in runs if (run.data.benchmark, run.data.split, run.data.gold) == data
+            ]
+        runs = [run for run in runs if (run.data.view and run.data.view.name) == wanted.view]
+        for metric in filter(None, [*_metrics_named(own), own.sort_by]):
+            _check_metric(metric, task, runs)
+        for value in own.values.values() if planned else ():
+            for model in filter(None, [value.model, value.minus]):
+                _check_model(model, own, runs)
+
+
+def _check_metric(metric: str, task: Task[Any], runs: Sequence[PlannedRun]) -> None:
+    assert task.scorer
+    if not task.scorer.knows(metric):
+        task.scorer.metric(metric)  # A task with a short list of metrics raises with that list.
+        raise unknown_choice("metric", metric, [*LABEL_METRICS, *SCORE_METRICS, "recall:LABEL"])
+    taxonomies = [run.data.taxonomy for run in runs]
+    labels = {label for taxonomy in taxonomies for label in (*taxonomy.labels, *taxonomy.types)}
+    if labels and (label := metric.partition(":")[2]) and label not in labels:
+        raise unknown_choice("label", label, sorted(labels))
+
+
+def _check_model(model: str, declared: Declaration, runs: Sequence[PlannedRun]) -> None:
+    """Apply the rule of `find_row` to the names that the rows will have."""
+    titles = {run.name: display_name(declared.names, run.name) for run in runs}
+    if model in (*titles, *titles.values()) or (
+        declared.repeats == "separate" and model.rpartition("#")[0] in titles
+    ):
+        return
+    found = {run.name for run in runs if model in (run.name.partition(ARM_SEPARATOR)[0], run.model)}
+    if not found:
+        raise unknown_choice("model", model, titles)
+    if len(found) > 1 and not declared.models:
+        raise InputError(f"{model!r} fits several rows: {'; '.join(sorted(found))}.")
 
 
 def _table(declared: Declaration, results: ResultsFolder) -> PaperTable:
@@ -55,15 +114,22 @@ def _benchmarks(declared: Declaration, results: ResultsFolder) -> PaperTable:
         BenchmarkColumn(**data.model_dump())
         for data in results.published_data(declared, _task_with_metrics(declared))
     ]
-    selections = []
-    for column in columns:
-        own = declared
-        if column.metric:
-            own = declared.model_copy(update={"metrics": (column.metric,), "sort_by": None})
-        keys = DataSelection.model_fields
-        data = DataSelection(**{k: getattr(column, k) or getattr(declared, k) for k in keys})
-        selections.append((column.title, _select(own, data, results)))
+    selections = [
+        (column.title, _select(*_of_column(declared, column), results)) for column in columns
+    ]
     return benchmarks_table(declared, selections)
+
+
+def _of_column(declared: Declaration, column: BenchmarkColumn) -> tuple[Declaration, DataSelection]:
+    own = declared
+    if column.metric:
+        own = declared.model_copy(update={"metrics": (column.metric,), "sort_by": None})
+    keys = DataSelection.model_fields
+    return own, DataSelection(**{k: getattr(column, k) or getattr(declared, k) for k in keys})
+
+
+def _metrics_named(declared: Declaration) -> list[str]:
+    return [*(declared.metrics or ()), *(value.metric for value in declared.values.values())]
 
 
 def _select(declared: Declaration, data: DataSelection, results: ResultsFolder) -> Selection:
@@ -73,7 +139,7 @@ def _select(declared: Declaration, data: DataSelection, results: ResultsFolder) 
 
 def _task_with_metrics(declared: Declaration) -> Task[Any]:
     """The first that knows the first metric named, else the first that has tables."""
-    named = [*(declared.metrics or ()), *(value.metric for value in declared.values.values())]
+    named = _metrics_named(declared)
     tasks = [task for task in TASKS.values() if task.reporter]
     knowing = (task for task in tasks if named and task.scorer and task.scorer.knows(named[0]))
     return next(knowing, tasks[0])

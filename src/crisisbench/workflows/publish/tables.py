@@ -8,7 +8,7 @@ from crisisbench.benchmarks.choice import DataChoice
 from crisisbench.catalog.published import PublishedRuns, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
-from crisisbench.files.atomic import staged_with_cleanup
+from crisisbench.files.atomic import staged
 from crisisbench.files.locations import cannot_read
 from crisisbench.reporting.publishing import TableChanges, TablesCheck
 from crisisbench.store.published import (
@@ -25,7 +25,7 @@ from crisisbench.workflows.publish.declarations import Declarations, find_declar
 from crisisbench.workflows.publish.git_attributes import keep_line_endings
 from crisisbench.workflows.publish.readme import with_ranking
 from crisisbench.workflows.publish.sources import ResultsFolder
-from crisisbench.workflows.publish.table_files import check_kind, files_of
+from crisisbench.workflows.publish.table_files import PlannedRun, check_declaration, files_of
 
 _MAX_DIFF_LINES = 40
 
@@ -44,7 +44,7 @@ def write_tables(
         if _stored(path) == text.encode():
             changes.unchanged.append(path)
         else:
-            with staged_with_cleanup(path) as draft:
+            with staged(path) as draft:
                 draft.write_bytes(text.encode())
             changes.changed.append(path)
     return changes
@@ -102,12 +102,12 @@ def check_tables(
     return check
 
 
-def check_declarations(declarations: dict[str, Declaration]) -> None:
+def check_declarations(declarations: dict[str, Declaration], planned: Sequence[PlannedRun]) -> None:
     """Finds the mistakes that show before any run is published."""
     found = find_declarations(DEFAULT_RESULTS, declarations)
     for name, declared in found.by_name.items():
         try:
-            check_kind(declared)
+            check_declaration(declared, planned)
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
 

@@ -12,9 +12,12 @@ from typing import Any
 
 from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
+from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
+from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
+from crisisbench.core.projection import project_dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.settings import DetectorSettings
@@ -29,7 +32,9 @@ from crisisbench.tasks.prompts import load_prompt, read_prompt_file
 from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.execute import RunConfig
 from crisisbench.workflows.grade import GradeConfig
+from crisisbench.workflows.guards import default_view
 from crisisbench.workflows.prepare import prepare
+from crisisbench.workflows.publish.table_files import PlannedRun
 from crisisbench.workflows.recipes import DATA_FILES, TEXT_FILES
 from crisisbench.workflows.respond import RespondConfig, load_conversations
 from crisisbench.workflows.suite.file import SuiteVote
@@ -133,6 +138,23 @@ class Entries:
         judging = _settings(grade, "run") | _digests({"judges": sorted(map(_model, grade.judges))})
         settings |= {f"grades.{setting}": value for setting, value in judging.items()}
         return Entry(grade_name(replies, grade), data_name(replies.data), settings)
+
+    def planned(
+        self, config: EvalConfig | RespondConfig, name: str, task: str
+    ) -> PlannedRun | None:
+        """Return None where the data or the view cannot be loaded. The run then reports why."""
+        data = self._load(config.data, conversations=isinstance(config, RespondConfig))
+        with suppress(CrisisbenchError):
+            if data is None:
+                return None
+            scored = Dataset(origin=data.selected.origin, examples=())
+            if isinstance(config, EvalConfig):
+                guard, view = guard_named(config.model), config.view
+                view = view or (guard and default_view(guard.guard, SILENT))
+                if view:
+                    scored = project_dataset(scored, load_view(view, scored.origin.taxonomy))
+            return PlannedRun(name, _model(config.model).partition(":")[2], task, scored.origin)
+        return None
 
     def _load(self, choice: DataChoice, *, conversations: bool = False) -> LoadedData | None:
         key = choice.model_dump_json(), conversations

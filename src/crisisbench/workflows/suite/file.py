@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from crisisbench.benchmarks.choice import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
-from crisisbench.core.manifest import REPLY_DECODING
+from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record
 from crisisbench.scoring.voting import Ties, VoteUnit
 from crisisbench.tasks.declarations import Declaration
@@ -22,7 +22,7 @@ class SuiteModel(EvalConfig):
     """Takes any field of an evaluation but its data, in place of the suite's."""
 
     # A detector's labels to the benchmark's, or a file of them.
-    map: dict[str, str] | str = {}
+    map: dict[str, str | list[str]] | str = {}
     grid: Grid = {}
 
     @model_validator(mode="before")
@@ -68,7 +68,7 @@ class SuiteReplies(Record):
     models: tuple[SuiteResponder | str, ...] = Field(min_length=1)
     benchmarks: tuple[DataChoice | str, ...] = Field(min_length=1)
     grid: Grid = {}
-    repeats: int = Field(3, ge=1)
+    repeats: int = Field(3, ge=1, le=MAX_REPEATS)
 
 
 class SuiteGrade(GradeConfig):
@@ -93,7 +93,7 @@ class SuiteFile(Record):
     benchmarks: tuple[DataChoice | str, ...] = ()
     decoding: Decoding = Decoding()
     shots: Shots = Shots()
-    repeats: int = Field(1, ge=1)
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     view: str | None = None
     by_turn: bool = False
     perturb: str | None = None

@@ -1,5 +1,6 @@
 """From a suite file to the configuration of each of its runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,9 @@ from crisisbench.benchmarks.choice import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import REPLY_DECODING
+from crisisbench.core.records import Record
 from crisisbench.files.yaml_records import beside, bundled_yaml, find_yaml, read_yaml
-from crisisbench.models.detectors.settings import read_label_map
+from crisisbench.models.detectors.settings import joined_labels, read_label_map
 from crisisbench.models.guards.names import with_file
 from crisisbench.models.identity import without_secrets
 from crisisbench.models.providers import kind_of
@@ -27,11 +29,12 @@ from crisisbench.workflows.suite.file import (
     SuiteResponder,
     SuiteVote,
 )
-from crisisbench.workflows.suite.grid import arms, differences
+from crisisbench.workflows.suite.grid import Grid, arms, differences
 
 Config = TypeVar("Config", EvalConfig, RespondConfig)
 Listed = TypeVar("Listed", SuiteModel, SuiteResponder)
 
+MAX_RUNS = 10_000
 # The kinds of provider that take no prompt, and that the suite's own grid skips.
 _DETECTORS = ("baseline", "function", "url", "guard")
 
@@ -52,6 +55,11 @@ def load_suite(name_or_path: str, *, limit: int | None = None, published: bool =
     """`limit` applies to every benchmark. Runs that are `published` get distinct names."""
     path = find_yaml("suite", "suites", name_or_path)
     file = read_yaml(path, SuiteFile)
+    if _count_runs(file) > MAX_RUNS:
+        raise InputError(
+            f"{path} makes more than {MAX_RUNS:,} runs, the limit for one suite. Shorten its grids "
+            "or lower its repeats, or split it into several suites."
+        )
     try:
         evaluations = _evaluations(file, path, limit)
         _require_names(evaluations)
@@ -83,6 +91,32 @@ def takes_benchmark_prompt(config: EvalConfig) -> bool:
     return not (detector or trained_at(config.options.engine.lora))
 
 
+def _count_runs(file: SuiteFile) -> int:
+    """Count the runs without building any."""
+
+    def own(model: object, key: str, shared: Any) -> Any:
+        given = isinstance(model, Record) and key in model.model_fields_set
+        return getattr(model, key) if given else shared
+
+    def arms_of(model: object, shared: Grid) -> int:
+        return math.prod(len(values) or 1 for values in own(model, "grid", shared).values())
+
+    repeats = [own(model, "repeats", file.repeats) for model in file.models]
+    runs = len(file.votes) * max(repeats, default=0)
+    for model, times in zip(file.models, repeats, strict=True):
+        runs += times * arms_of(model, _shared_grid(file, model))
+    runs *= len(file.benchmarks)
+    if replies := file.replies:
+        responders = sum(arms_of(model, replies.grid) for model in replies.models)
+        runs += responders * len(replies.benchmarks) * (1 + len(file.grades))
+    return runs
+
+
+def _shared_grid(file: SuiteFile, model: SuiteModel | str) -> Grid:
+    name = model if isinstance(model, str) else model.model
+    return {} if kind_of(provider_of(name)) in _DETECTORS else file.grid
+
+
 def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalConfig]:
     keys = ("decoding", "shots", "repeats", "view", "by_turn", "perturb")
     shared = {key: getattr(file, key) for key in keys}
@@ -90,7 +124,7 @@ def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalCon
     # Model by model, so that local weights load once.
     for given in file.models:
         own = SuiteModel(model=given) if isinstance(given, str) else given
-        grid = {} if kind_of(provider_of(own.model)) in _DETECTORS else file.grid
+        grid = _shared_grid(file, own)
         for arm in _arms(SuiteModel(**shared | {"grid": grid} | _given(own))):
             source = arm.shots.source
             fields = _given(arm, "grid", "map") | {
@@ -99,7 +133,9 @@ def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalCon
                 "view": beside(path, arm.view) if isinstance(arm.view, str) else arm.view,
                 "tune_on": arm.tune_on and beside(path, arm.tune_on),
                 "label_map": (
-                    read_label_map(path.parent / arm.map) if isinstance(arm.map, str) else arm.map
+                    read_label_map(path.parent / arm.map)
+                    if isinstance(arm.map, str)
+                    else {theirs: joined_labels(ours) for theirs, ours in arm.map.items()}
                 ),
             }
             if (model := with_file(arm.model, path.parent.joinpath)) != arm.model:
@@ -161,13 +197,15 @@ def _require_names(configs: Sequence[EvalConfig]) -> None:
 
 def _told_apart(configs: Sequence[Config]) -> list[Config]:
     """Entries that would share a name are named by what differs between them."""
-    named = []
-    for config in configs:
-        alike = [c for c in configs if (name_of(c), c.data) == (name_of(config), config.data)]
-        labels = differences(alike)[alike.index(config)]
-        named.append(
-            config.model_copy(update={"name": _arm_name(config, labels)}) if labels else config
-        )
+    named = list(configs)
+    alike: dict[tuple[str, str], list[int]] = {}
+    for position, config in enumerate(configs):
+        alike.setdefault((name_of(config), config.data.model_dump_json()), []).append(position)
+    for positions in alike.values():
+        group = [configs[position] for position in positions]
+        for position, config, labels in zip(positions, group, differences(group), strict=True):
+            if labels:
+                named[position] = config.model_copy(update={"name": _arm_name(config, labels)})
     return named
 
 

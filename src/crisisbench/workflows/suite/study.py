@@ -8,9 +8,13 @@ from crisisbench.benchmarks.choice import DataChoice
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import repeat_name
+from crisisbench.store.assembly import check_name
+from crisisbench.tasks.by_turn.task import BY_TURN
+from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.grade.task import GRADE
 from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.grade import GradeConfig
-from crisisbench.workflows.publish.allowlist import check_public_name
+from crisisbench.workflows.publish.public_models import PLACE
 from crisisbench.workflows.publish.tables import check_declarations
 from crisisbench.workflows.respond import RespondConfig
 from crisisbench.workflows.suite.adopt import with_kept_prompts
@@ -62,7 +66,9 @@ class Study:
         ]
 
 
-def lay_out(suite: Suite, events: Events, folder: SuiteFolder | None) -> Study:
+def lay_out(
+    suite: Suite, events: Events, folder: SuiteFolder | None, *, dry_run: bool = False
+) -> Study:
     """Only a study with a results folder needs its entries' settings, which takes the data."""
     if folder:
         suite = replace(suite, evaluations=with_kept_prompts(suite.evaluations, folder))
@@ -88,6 +94,8 @@ def lay_out(suite: Suite, events: Events, folder: SuiteFolder | None) -> Study:
     )
     if folder:
         _check_publishable(study)
+    if suite.tables and (folder or dry_run):
+        _check_tables(study, source, folder)
     return study
 
 
@@ -106,16 +114,41 @@ def _ballots(
 
 def _check_publishable(study: Study) -> None:
     """Before anything is paid for."""
-    check_declarations(study.suite.tables)
     if study.suite.replies and not study.suite.grades:
         raise InputError("Replies are published only as grades. Add `grades` to the suite.")
     for entry, count in Counter(study.entries()).items():
         if count > 1:
             raise InputError(f"The suite has {entry} twice. Remove one, or give it a `name`.")
         try:
-            check_public_name(entry.name)
+            check_name(entry.name)
         except InputError as error:
+            raise InputError(f"{entry.name!r}: {error} Give it another `name`.") from error
+        if PLACE.search(entry.name):
             raise InputError(
                 f"{entry.name} cannot be published under that name, which may be a private path "
                 "or address. Give it a `name` of one short line in the suite."
-            ) from error
+            )
+
+
+def _check_tables(study: Study, source: Entries, folder: SuiteFolder | None) -> None:
+    """Find the mistakes in the declarations before anything is paid for."""
+    tables = study.suite.tables
+    labelling = [(config, name_of(config)) for config in study.suite.evaluations]
+    labelling += [(ballot.config, ballot.vote.name) for ballot in study.ballots]
+    runs = [
+        source.planned(config, name, (BY_TURN if config.by_turn else CLASSIFY).name)
+        for config, name in labelling
+    ]
+    for replies, grades in study.replies:
+        runs += [source.planned(replies, entry.name, GRADE.name) for _, entry in grades]
+    planned = [run for run in runs if run]
+    if study.suite.recorded or len(planned) < len(runs):
+        # Not every run is known, so a name that fits none of these may still be right.
+        planned = []
+    try:
+        check_declarations(tables, planned)
+    except InputError:
+        # A table may also show runs that were published by hand.
+        if not (folder and folder.unlocked()):
+            raise
+        check_declarations(tables, [])
