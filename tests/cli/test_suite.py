@@ -218,7 +218,7 @@ def test_a_mistake_is_found_before_anything_is_sent(cli, study, fake, keys, mess
         ({"sort_by": "recall:selfharm"}, "self_harm"),
         ({"benchmark": "mien"}, "mine"),
         ({"kind": "benchmarks", "columns": [{"metric": "acuracy"}]}, "acuracy"),
-        ({"kind": "macros", "values": {"top": {"model": "gpt", "metric": "macro_f1"}}}, MODEL),
+        ({"kind": "macros", "values": {"best": {"model": "gpt", "metric": "macro_f1"}}}, MODEL),
         ({"kind": "macros", "values": {"max": {"model": MODEL, "metric": "macro_f1"}}}, "\\max"),
         ({"kind": "macros", "values": {"Pr": {"model": MODEL, "metric": "macro_f1"}}}, "\\Pr"),
     ],

@@ -168,8 +168,8 @@ def test_grades_that_an_older_parser_read_name_their_cure(cli, tmp_path, monkeyp
     monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "stored"))
     monkeypatch.setenv("CRISISBENCH_HOME", "home")
     old = cli("show", "grades", "--json").json["run"]
-    new = cli("grade", "replies", *JUDGE, "--name", "new", "--cache", "--json").json["run"]
+    new = cli("grade", "replies", *JUDGE, "--name", "new", "--json").json["run"]
     assert f"rerun {old}" in cli("compare", old, new, status=2).err
-    again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--cache", "--json").json
+    again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--json").json
     assert again["requests"]["sent"] == 0
     cli("compare", "grades", new)

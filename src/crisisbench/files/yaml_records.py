@@ -91,44 +91,41 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
 
 @dataclass
 class _Size:
-    values: int = 1
+    values: int = 0
     characters: int = 0
     levels: int = 0
+
+    def add(self, part: "_Size") -> None:
+        self.values += part.values
+        self.characters += part.characters
+        self.levels = max(self.levels, part.levels)
 
 
 def _check_size(content: bytes, path: Path) -> None:
     """Measure the document before it is built. An alias counts as a copy of what it names."""
     anchored: dict[str | None, _Size] = {}
-    unclosed: list[tuple[str | None, _Size]] = [(None, _Size(0))]
-    values = characters = 0
+    unclosed: list[tuple[str | None, _Size]] = [(None, _Size())]
     for event in yaml.parse(content, _Safe):
+        part = _Size()
         if isinstance(event, yaml.CollectionStartEvent):
             # An alias inside the collection that it names would nest without end.
             anchored[event.anchor] = _Size(levels=MAX_NESTING + 1)
-            unclosed.append((event.anchor, _Size()))
-            size = _Size()
+            unclosed.append((event.anchor, _Size(values=1)))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, size = unclosed.pop()
-            size.levels += 1
-            anchored[anchor] = size
+            anchor, part = unclosed.pop()
+            part.levels += 1
+            anchored[anchor] = part
         elif isinstance(event, yaml.ScalarEvent):
-            size = anchored[event.anchor] = _Size(characters=len(event.value))
+            part = anchored[event.anchor] = _Size(1, len(event.value))
         elif isinstance(event, yaml.AliasEvent):
-            size = anchored.get(event.anchor, _Size())
-        else:
-            continue
-        if not isinstance(event, yaml.CollectionEndEvent):
-            values, characters = values + size.values, characters + size.characters
-        if not isinstance(event, yaml.CollectionStartEvent):
-            _, outer = unclosed[-1]
-            outer.values += size.values
-            outer.characters += size.characters
-            outer.levels = max(outer.levels, size.levels)
+            part = anchored.get(event.anchor, part)
+        _, size = unclosed[-1]
+        size.add(part)
         if len(unclosed) - 1 + size.levels > MAX_NESTING:
             raise too_large(path, "its nesting", MAX_NESTING, "levels")
-        if values > MAX_YAML_VALUES:
+        if size.values > MAX_YAML_VALUES:
             raise too_large(path, "with aliases written out, its size", MAX_YAML_VALUES, "values")
-        if characters > MAX_YAML_BYTES:
+        if size.characters > MAX_YAML_BYTES:
             raise too_large(path, "with aliases written out, its size", MAX_YAML_BYTES, "bytes")
 
 
