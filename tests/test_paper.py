@@ -1,5 +1,6 @@
 """Whole studies: the starter repository, the tutorial's commands and the two papers' suites."""
 
+import errno
 import json
 import re
 import shlex
@@ -24,6 +25,24 @@ def test_init_writes_over_nothing(cli, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
     assert "FILE" in cli("init", status=2).err
     assert "--paper" in cli("init", "posts.csv", "--paper", tmp_path / "new", status=2).err
+
+
+def test_init_leaves_nothing_on_a_full_disk_and_finishes_after_a_kill(cli, tmp_path, monkeypatch):
+    write = Path.write_bytes
+
+    def fill_the_disk(path, content):
+        if b"documentclass" in content:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_the_disk)
+        cli("init", "--paper", tmp_path, status=1)
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+    cli("init", "--paper", tmp_path)
+    (tmp_path / "paper.tex").unlink()
+    cli("init", "--paper", tmp_path)
+    assert (tmp_path / "paper.tex").exists()
 
 
 WHEEL = f"crisisbench-{__version__}-py3-none-any.whl"

@@ -210,3 +210,18 @@ def test_a_rerouted_model_is_estimated_at_the_price_of_the_one_that_answers(cli)
 
 def test_a_local_model_costs_nothing_and_an_unpriced_server_an_unknown_sum():
     assert (cost_on("hf", None), cost_on("compatible", None)) == ("none (local)", "unknown")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("eval", "-m", "baseline:majority", "--repeats"),
+        ("respond", "-m", "gpt-4o", "--repeats"),
+        ("eval", "-m", "gpt-4o", "--max-tokens"),
+        ("label", "posts.csv", "-m", "baseline:keywords", "--out", "out", "--chunk-size"),
+        ("label", "posts.csv", "-m", "baseline:keywords", "--out", "out", "--limit"),
+    ],
+    ids=lambda words: f"{words[0]} {words[-1]}",
+)
+def test_a_count_past_its_limit_is_refused_by_its_flag(cli, command):
+    assert command[-1] in cli(*command, 10**30, status=2).err

@@ -244,7 +244,7 @@ def aliases(levels, width):
         ("grid: &own {temperature: *own}", "50"),
         (f"view: &long {'x' * 100_000}\nvotes: [{', '.join(['*long'] * 200)}]", "10,000,000"),
         (f"grid: {{max_tokens: &n {list(range(1, 101))}, context: *n, shots_seed: *n}}", "10,000"),
-        ("repeats: 1000000", "1000"),
+        ("repeats: 1000000", "100"),
     ],
     ids=["wide aliases", "deep aliases", "a loop", "long aliases", "grid", "repeats"],
 )

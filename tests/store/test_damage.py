@@ -61,7 +61,7 @@ def test_repeating_a_command_rebuilds_its_run_from_the_cache(cli, fake):
 def test_a_damaged_run_hides_no_other_even_of_its_name(cli, split, home, damage):
     few = split.select(limit=6)
     whole = few.origin.model_copy(update={"rows": 6})
-    good, bad = (store(few, "same", [row], data=whole) for row in (0, 1))
+    bad, good = (store(few, "same", [row], data=whole) for row in (0, 1))
     damage(home / "runs" / bad)
     listed = cli("runs", "--json")
     assert [run["run"] for run in listed.json["runs"]] == [good]

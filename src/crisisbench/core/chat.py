@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from crisisbench.core.records import Record, Text
+from crisisbench.core.records import MAX_COUNT, Record, Text
 from crisisbench.core.transcripts import Turn
 
 # Stands for the user before an assistant's greeting. Some providers refuse an empty message.
@@ -23,11 +23,11 @@ class Decoding(Record):
 
     temperature: float | None = Field(0.0, ge=0, le=2)
     top_p: float | None = Field(1.0, gt=0, le=1)
-    context: int = Field(4096, gt=0)
-    max_tokens: int = Field(1024, gt=0)
+    context: int = Field(4096, gt=0, le=MAX_COUNT)
+    max_tokens: int = Field(1024, gt=0, le=MAX_COUNT)
     reasoning_effort: str | None = None
     # Tokens for reasoning, on top of `max_tokens`. None takes the model's declared allowance.
-    reasoning_allowance: int | None = Field(None, ge=0)
+    reasoning_allowance: int | None = Field(None, ge=0, le=MAX_COUNT)
     # Hold the reply to the request's JSON schema.
     constrained: bool = False
 

@@ -13,7 +13,7 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import Record, digest
 
 RUN_FORMAT = 1
-MAX_REPEATS = 1000
+MAX_REPEATS = 100
 # Raise it when the same predictions and gold would get another score.
 SCORING_VERSION = 1
 # The provider of replies or labels that a paper's authors released, in files with checksums.

@@ -10,6 +10,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
+# The limit for a count of rows or tokens. A larger one would overflow further on.
+MAX_COUNT = 10**9
 _MOST_PROBLEMS = 100
 _DEFAULT_NOT_MADE = "default_factory_not_called"
 # In place of pydantic's messages that name a class or a Python type.

@@ -20,7 +20,7 @@ class Estimate(Record):
 
 
 class Bootstrap(Record):
-    resamples: int = 10_000
+    resamples: int = Field(default=10_000, le=1_000_000)
     seed: int = 0
 
 

@@ -24,7 +24,7 @@ _MAX_TRIES = 3
 
 
 class Cluster(Record):
-    workers: int = Field(ge=1)
+    workers: int = Field(ge=1, le=1000)
     # HOST:PORT of a running cluster. None starts one on this machine, for this command alone.
     address: str | None = None
     # None gives a worker the GPUs that its model wants, where the cluster has any.

@@ -15,7 +15,7 @@ from crisisbench.benchmarks.message_rows import find_chat_columns
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.records import Record
+from crisisbench.core.records import MAX_COUNT, Record
 from crisisbench.core.transcripts import Speaker
 from crisisbench.files.cells import is_null, read_text, shown
 from crisisbench.files.chats import Turns
@@ -37,7 +37,7 @@ class Corpus(Record):
     id_column: str | None = None
     # Name rows by their place in the file, as is done where it has no id column.
     number_rows: bool = False
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(None, ge=1, le=MAX_COUNT)
 
     def digest(self) -> str:
         if not self.file.is_file():

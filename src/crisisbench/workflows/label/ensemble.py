@@ -11,7 +11,7 @@ from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.records import Record, digest
+from crisisbench.core.records import MAX_COUNT, Record, digest
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.protocols import HostedModel
 from crisisbench.models.providers import kind_of
@@ -48,7 +48,7 @@ class Labelling(Record):
     # Ask a model only about the posts on which the earlier ones have no majority.
     consensus_only: bool = False
     # Posts that are saved together. A folder keeps the size that it began with.
-    chunk_size: int = Field(1000, ge=1)
+    chunk_size: int = Field(1000, ge=1, le=MAX_COUNT)
     cluster: Cluster | None = None
 
 

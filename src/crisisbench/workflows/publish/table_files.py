@@ -13,7 +13,8 @@ from crisisbench.render.paper_formats import table_files
 from crisisbench.reporting.paper_charts import figure_files
 from crisisbench.reporting.paper_grids import Selection, ablation_table, benchmarks_table, select
 from crisisbench.reporting.paper_macros import check_macro_name, macros_file
-from crisisbench.scoring.label_metrics import LABEL_METRICS, SCORE_METRICS
+from crisisbench.scoring.label_metrics import LABEL_METRICS
+from crisisbench.scoring.score_metrics import SCORE_METRICS
 from crisisbench.tasks.declarations import BenchmarkColumn, DataSelection, Declaration
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS
