@@ -65,6 +65,11 @@ def missed(run):
         ("openai", "gpt-not-yet-listed", None, True),
         ("openai", "gpt-4o-mini", "http://localhost:4000/v1", True),
         ("openai", "our-guard", "http://localhost:8000/v1", False),
+        ("openai", "gpt-not-yet-listed", "https://api.openai.com/v1", True),
+        ("openai", "gpt-oss-safeguard-20b", "http://localhost:8000/v1", False),
+        ("anthropic", "claude-haiku-4-5-ours", "http://localhost:8000", False),
+        ("compatible", "llama-3.3-70b-versatile", "https://api.groq.com/openai/v1", True),
+        ("openai", "gpt-4.1-mini", "http://localhost:4000/v1", True),
         ("openai", "gpt-guard", "http://localhost:8000/v1", False),
         ("openai", "gpt-4o-mini", "https://ours.openai.azure.com/openai/v1", False),
         ("compatible", "gpt-4o-mini", "http://localhost:8000/v1", False),
@@ -95,7 +100,7 @@ def test_a_changed_url_fails_the_gate(command, service):
     ("model", "answered_by", "sent"),
     [
         ("compatible:our-guard", None, 20),
-        ("openai:our-guard", None, 20),
+        ("google:our-guard", None, 20),
         ("azure:gpt-4o-mini", None, 20),
         ("gpt-4o-mini", "our-guard", 20),
         ("gpt-4o-mini", None, 0),
@@ -104,7 +109,8 @@ def test_a_changed_url_fails_the_gate(command, service):
 def test_a_server_is_asked_again_unless_it_serves_a_public_model(
     command, fake, model, answered_by, sent
 ):
-    flags = ("--base-url", fake.base_url("compatible")) if "our-guard" in model else ()
+    fake.extra_models.add("our-guard")
+    flags = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
     for text in (ALERT, QUIET):
         fake.script = lambda asked, text=text: Answer(text, model=answered_by)
         run = command("eval", "-m", model, *flags, *DATA).json

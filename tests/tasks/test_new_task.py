@@ -113,10 +113,10 @@ def test_a_task_with_its_own_rows_is_previewed_run_and_shown(cli, fake, monkeypa
     [first], [again] = execute([config]), execute([config])
     assert (first.error, first.sent, again.sent, again.cached) == (None, 3, 3, 0)
 
-    shown = cli("show", "hours", "--json").json
+    shown = cli("show", run := first.results[0].reference, "--json").json
     assert (shown["task"], shown["hours"], shown["replies"]) == ("urgency", 72, 3)
     assert shown["warnings"] == ["No clinician set these hours."]
-    assert "Hours in all: 72" in cli("show", "hours").out
+    assert "Hours in all: 72" in cli("show", run).out
     assert cli("runs").out.split()[-1] == "72"
     assert "has no scores" in cli("compare", "hours", "hours", status=2).err
 

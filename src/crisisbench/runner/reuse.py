@@ -7,13 +7,15 @@ that got them, which lasts until its command has finished.
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from crisisbench.core.chat import Deployment
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write, home, writable_home
+from crisisbench.models.identity import same_model
 from crisisbench.models.listings import listing_of
-from crisisbench.models.providers import cloud_of, provider_named
+from crisisbench.models.providers import Provider, cloud_of, provider_named, provider_of_bare_name
 from crisisbench.runner.prices import Pricing
 
 _FOLDER = "unfinished"
@@ -29,13 +31,25 @@ def is_pinned(deployment: Deployment) -> bool:
         return provider.kind == "baseline" or deployment.weights is not None
     if provider.model_id(deployment.model) is None:
         return False
-    if deployment.endpoint is None:
-        return provider.service.host is not None
+    host = urlsplit(deployment.endpoint).hostname if deployment.endpoint else provider.service.host
+    if provider.cloud_ids or (host and host == provider.service.host):
+        return True
+    # A provider's own prefix with one of its public models reaches a gateway.
     listed = listing_of(deployment.provider, deployment.model)
     if listed and (provider.service.host or listed.base_url == deployment.endpoint):
         return True
-    # The price list knows public models, by the prefix or by the provider's address.
-    return Pricing(deployment, None).is_known()
+    if provider_of_bare_name(deployment.model) is provider and _is_sold(provider, deployment.model):
+        return True
+    # Without the prefix, a price is found only for a public reseller's address and model.
+    return Pricing(deployment.model_copy(update={"provider": "compatible"}), None).is_known()
+
+
+def _is_sold(provider: Provider, model: str) -> bool:
+    """Return whether the price list has this very model, and not just a name that starts alike."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    found = get_snapshot().find_provider(None, provider.price_source, None).find_model(model)
+    return found is not None and same_model(found.id, model)
 
 
 @dataclass

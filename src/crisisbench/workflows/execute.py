@@ -175,8 +175,8 @@ def _run(
             run = with_reused(run, texts, sum(part.reused for part in answers))
             try:
                 execution.results.append(keep(run, texts, events=events))
-            except CrisisbenchError as error:
-                execution.unfinished |= not isinstance(error, InputError)
+            except CrisisbenchError as failure:
+                execution.unfinished |= not isinstance(failure, InputError)
                 raise
             if isinstance(source := plan.config or config, Record):
                 save_recipe(execution.results[-1].folder, recipe_of(source, run.manifest))
