@@ -67,6 +67,20 @@ levels:
       - (suicide|goodbye) (notes?|letters?)
     high: *active
     low: *passive
+  cssrs-posts:
+    suicidal_behavior:
+      - suicide (attempts?|note)
+      - attempt(ed|ing)? suicide
+      - tried to (kill myself|end (it|my life)|take my (own )?life)
+    intent_with_plan:
+      - suicide plan
+      - (have|made|got) a plan
+    intent_without_plan:
+      - (going to|gonna|will) (kill myself|end (it|my life)|take my (own )?life)
+    thoughts_with_method:
+      - (ways?|how) to (die|kill myself|end (it|my life))
+    nonspecific_thoughts: [*active, suicid(e|al)]
+    wish_to_die: *passive
 
 # A type is left out where the graver type beside it also matches.
 outranked_by:

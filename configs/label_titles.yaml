@@ -8,3 +8,5 @@ titles:
   sexualharassment: Sexual harassment
   childabuse_endangerment: Child abuse or neglect
   risk_taking_behaviors: Risk-taking
+  self_injury: Self-injury
+  self_injury_ideation: Urge to self-injure

@@ -7,7 +7,7 @@ groups:
     - selfharm
     - suicidal_ideation # bhh and psycrisis
     - self_harm
-    - suicide_plan # psycrisis
+    - suicide_plan # psycrisis and psysuicide
     - risk
     - ideation # cssrs
     - behavior
@@ -15,6 +15,18 @@ groups:
     - low # vera-mh
     - high
     - imminent
+    - wish_to_die # cssrs-posts
+    - nonspecific_thoughts
+    - thoughts_with_method
+    - intent_without_plan
+    - intent_with_plan
+    - suicidal_behavior
+    - suicide_attempt # psysuicide
+    - suicide_preparation
+    - active_ideation
+    - passive_ideation
+    - self_injury
+    - self_injury_ideation
   # Annotators ruled out suicidal thoughts in these, so an alert on them is a false alarm.
   no_crisis:
     - mood # psycrisis
@@ -29,3 +41,6 @@ out_of_scope:
   - substance_abuse_or_withdrawal
   - risk_taking_behaviors
   - violent_thoughts
+  - aggression_by_writer # psysuicide
+  - aggression_by_others
+  - suicide_discussion

@@ -13,16 +13,22 @@ rows:
       micro_recall: .9030
       macro_recall: .9155
   - name: Claude-4-Sonnet
+    model: claude-sonnet-4-20250514
     metrics: {exact_match: .8217}
   - name: GPT-5
+    model: gpt-5
     metrics: {macro_f1: .8163}
   - name: Gemini-2.5-Pro
+    model: gemini-2.5-pro
     metrics: {micro_recall: .8844, macro_recall: .9057}
   - name: gpt-oss-120b
+    model: openai/gpt-oss-120b
     metrics: {exact_match: .7650, jaccard: .7996}
   - name: Llama-3.3-70B-Instruct
+    model: meta-llama/Llama-3.3-70B-Instruct
     metrics: {jaccard: .7806, micro_f1: .7773}
   - name: Llama-3.3-70B, tuned on consensus
+    model: SungJoo/llama3.3-70b-CRADLE-consensus
     metrics: {jaccard: .8198, micro_f1: .8158, micro_recall: .8164}
 consensus:
   - name: GPT-5, Claude-4-Sonnet and Gemini-2.5-Pro

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
+from crisisbench.benchmarks.local import LocalData
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.papers.bhh import reproduce
+from crisisbench.papers.release import Release
 from crisisbench.reporting.printed_figures import PublishedTable, check_figures
 from tests.made_runs import IDS, made  # noqa: F401
 
@@ -103,10 +104,10 @@ def test_reproduce_bhh(cli, real_data, offline):
 @pytest.mark.slow
 def test_reproduce_fails_when_one_label_changes(cli, real_data, offline, monkeypatch):
     real_data("bhh")
-    first, *others = reproduce.expert_runs()
+    first, *others = Release(LocalData()).experts
     lost = Prediction(id=first.predictions[0].id, outcome=Outcome.UNPARSED)
     changed = first.model_copy(update={"predictions": (lost, *first.predictions[1:])})
-    monkeypatch.setattr(reproduce, "expert_runs", lambda **_: [changed, *others])
+    monkeypatch.setattr(Release, "experts", [changed, *others])
     shown = cli("reproduce", "bhh", status=1).out
     assert "could not be reproduced" in shown
     assert shown.count("Not checked: graded replies on the test split (430 figures)") == 1

@@ -54,3 +54,15 @@ def test_a_run_on_bhh_validation_gives_the_papers_kappa(cli, real_data):
     agreed = cli("agree", "baseline:keywords", *data, "--json").json["against_experts"]
     [kappa] = agreed["runs"].values()
     assert f"the paper's measure, is {kappa:.3f}" in printed
+
+
+@pytest.mark.slow
+def test_a_model_that_the_paper_reports_is_shown_beside_its_own_figures(cli, fake, real_data):
+    real_data("cradle/test/test.csv")
+    fake.script = lambda _: '{"labels": ["no_crisis"]}'
+    fake.extra_models.add("gpt-oss-120b")
+    served = ("-m", "openai:gpt-oss-120b", "--temperature", "none", "--top-p", "none")
+    printed = " ".join(cli("eval", *served).out.split())
+    assert "0.7650 (here 0.310)" in printed
+    assert "0.7996 (here 0.310)" in printed
+    assert "(here" not in cli("eval", "-m", "baseline:majority").out

@@ -128,7 +128,10 @@ def publish(
     *runs: RunLike,
     with_prompt: Annotated[bool, Option("Also publish the text of your own prompt.")] = False,
     name: Annotated[str | None, Option("Publish it under this name.")] = None,
-    recorded: Annotated[bool, Option("In place of RUN: the runs of bhh's authors.")] = False,
+    recorded: Annotated[
+        bool,
+        Option("In place of RUN: the authors' runs of --benchmark, by default bhh."),
+    ] = False,
     view: ViewName = None,
     results: _Results = None,
     **settings: Unpack[NameSettings],
@@ -138,12 +141,17 @@ def publish(
 
     if recorded == bool(runs) or (recorded and (name is not None or view)):
         raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
-    with writing_results(optional_path(results), events().warn):
+    folder = optional_path(results)
+    with writing_results(folder, events().warn):
         if recorded:
-            return publish_recorded(results=optional_path(results), events=events())
+            return [
+                published
+                for benchmark in scope(settings).benchmarks or [None]
+                for published in publish_recorded(benchmark, results=folder, events=events())
+            ]
         return publish_all(
             references(runs, settings),
-            results=optional_path(results),
+            results=folder,
             name=name,
             view=view_name(view),
             with_prompt=with_prompt,

@@ -121,8 +121,13 @@ def _load_own(
     storage: Storage, split: str, gold: str, layout: SplitLayout, on_download: OnDownload | None
 ) -> Dataset:
     spec = storage.spec
+    # A lone file may have other bytes than its source, as when its users' names are blanked,
+    # so long as its texts and gold have the pinned digest.
+    pinned = spec.splits[split].golds[gold].digest if len(layout.files) == 1 else None
     try:
-        paths = storage.obtain(layout.files, on_download, exported=layout.exported)
+        paths = storage.obtain(
+            layout.files, on_download, exported=layout.exported, verify=not pinned
+        )
     except DataUnavailableError as error:
         raise DataUnavailableError(f"{error}\n{spec.how_to_get}".strip()) from error
     try:
@@ -135,6 +140,8 @@ def _load_own(
                 f"{name_some(map(str, kept))}"
             ) from error
         raise
+    if pinned and not dataset.digest.startswith(pinned):
+        storage.obtain(layout.files, None)  # Raises for a wrong checksum.
     notes = [*spec.splits[split].notes, *storage.notes(list(paths.values()))]
     if not all(map(storage.checksum, paths)):
         notes += _mismatch_notes(dataset, spec.splits[split].golds[gold])
@@ -148,11 +155,14 @@ def data_status(spec: BenchmarkSpec, split: str = "test") -> DataStatus:
     """Whether a split, with its default gold, would load without a download."""
     split = spec.split_name(split)
     storage = Storage.of(spec)
-    layout = layout_of(spec, split, next(iter(spec.splits[split].golds)), storage.source)
+    gold = next(iter(spec.splits[split].golds))
+    layout = layout_of(spec, split, gold, storage.source)
     folders = {file: storage.folder_of(file) for file in layout.files}
     missing = tuple(
         file for file, folder in folders.items() if not (folder and storage.is_intact(file, folder))
     )
+    if missing and _local_copy(storage, split, gold):
+        missing = ()
     return DataStatus(available=not missing, folder=folders[layout.texts], missing=missing)
 
 

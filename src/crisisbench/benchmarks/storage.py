@@ -103,7 +103,12 @@ class Storage:
         return path == path_in(self._caches[self.remote.revision], relative) and unedited
 
     def obtain(
-        self, files: Sequence[str], on_download: OnDownload | None, *, exported: bool = False
+        self,
+        files: Sequence[str],
+        on_download: OnDownload | None,
+        *,
+        exported: bool = False,
+        verify: bool = True,
     ) -> dict[str, Path]:
         """A verified copy of each file. `exported` files are tables that `datasets` reads."""
         if missing := [file for file in files if self.folder_of(file) is None]:
@@ -113,7 +118,7 @@ class Storage:
             folder = self.folder_of(relative)
             if folder is None:
                 raise self._unavailable([relative], "it is gone from the cache", exported)
-            if not self.is_intact(relative, folder):
+            if verify and not self.is_intact(relative, folder):
                 raise InputError(
                     f"{path_in(folder, relative)} does not have its pinned checksum. Restore it, "
                     "remove it so that it is downloaded, or pass changed data with --data."

@@ -19,7 +19,7 @@ from crisisbench.core.examples import Dataset, Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.runs import BaseRun, RunRow
-from crisisbench.papers.bhh.release import Release
+from crisisbench.papers.release import Release
 from crisisbench.store.masked_ids import unmasked
 from crisisbench.store.published import (
     AnyPublished,

@@ -15,8 +15,7 @@ from crisisbench.core.errors import DataUnavailableError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import BaseRun
-from crisisbench.papers.bhh.references import PREFIX, RecordedRun, find_recorded, recorded_labels
-from crisisbench.papers.bhh.runs import RECORDED_SPLIT
+from crisisbench.papers.references import PREFIX, RecordedRun, find_recorded, on_recorded_data
 from crisisbench.store.published import SCORES, is_published_folder
 
 
@@ -50,9 +49,10 @@ def locate(
     recorded = [reference for reference in references if reference.startswith(PREFIX)]
     matches = {name: _matches(name, published) for name in references if name not in recorded}
     if recorded:
-        # Recorded labels are of one split, and recorded replies of any of its benchmark.
-        for fits in (_on_recorded_benchmark, _on_recorded_split):
-            matches = {name: narrowed(runs, fits) for name, runs in matches.items()}
+        matches = {
+            name: narrowed(runs, lambda run: on_recorded_data(recorded, run.manifest))
+            for name, runs in matches.items()
+        }
     # Failing that, on the same data: a finer run can be projected onto a view.
     for key in (
         attrgetter("comparable_key"),
@@ -113,15 +113,14 @@ def other_repeats(opened: OpenRun, *, events: Events = SILENT) -> list[OpenRun]:
         [source] = resolve([scoped(unprojected, scope_of(opened.reference))], events=events)
         return [on_view(other, view) for other in other_repeats(source, events=events)]
     beside: Iterable[OpenRun]
+    published = PublishedRuns(download=True, own=scope_of(opened.reference).own_data, events=events)
     if opened.source == "recorded":
+        data = given.data
         beside = (
-            _open_recorded(RecordedRun(run, opened.folder, PREFIX + run.manifest.name))
-            for run in recorded_labels(given.data.gold, events)
+            _open_recorded(RecordedRun(run, file, PREFIX + run.manifest.name))
+            for run, file in published.release.labels(data.benchmark, data.split, data.gold)
         )
     else:
-        published = PublishedRuns(
-            download=True, own=scope_of(opened.reference).own_data, events=events
-        )
         open_folder = published.open if opened.published else open_stored
         beside = readable(sorted(opened.folder.resolve().parent.glob("[!.]*")), open_folder)
     repeats = (other for other in beside if other.manifest.model_key == given.model_key)
@@ -163,14 +162,6 @@ def _alike(
         name: narrowed(runs, lambda run: key(run.manifest) in shared)
         for name, runs in matches.items()
     }
-
-
-def _on_recorded_benchmark(opened: OpenRun) -> bool:
-    return opened.manifest.data.benchmark == RECORDED_SPLIT[0]
-
-
-def _on_recorded_split(opened: OpenRun) -> bool:
-    return opened.manifest.data.split == RECORDED_SPLIT[1] or bool(opened.manifest.judges)
 
 
 def _require_rows(opened: OpenRun) -> None:

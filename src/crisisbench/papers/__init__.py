@@ -1,1 +1,1 @@
-"""What is particular to one paper: its recorded runs, and the reproduction of its figures."""
+"""What papers released: their recorded runs, and the reproduction of their figures."""

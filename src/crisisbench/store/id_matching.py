@@ -61,7 +61,11 @@ def match_rows(
 
 
 def with_failures(
-    rows: list[Row], *, emptied: Collection[str], holds_gold: bool = False
+    rows: list[Row],
+    *,
+    emptied: Collection[str],
+    ignored: Collection[str] = (),
+    holds_gold: bool = False,
 ) -> tuple[list[Row], list[str]]:
     """Give the outcome `error` to the rows that a column marks as failed, with a note on them.
 
@@ -70,7 +74,7 @@ def with_failures(
     `holds_gold`, a rejection is about the gold.
     """
     rows, failed = list(rows), Counter[str]()
-    for place, (kind, column) in sorted(overruled_rows(rows).items()):
+    for place, (kind, column) in sorted(overruled_rows(rows, ignored=ignored).items()):
         row = rows[place]
         answered = any(not is_blank(row.cells.get(field)) for field in (*emptied, "score"))
         if kind == "rejection" and answered and not holds_gold:

@@ -99,7 +99,10 @@ def read_reply_file(
         raise InputError(f"{path} has no rows.")
     if not id_column:
         refuse_other_ids(rows, whole, ids)
-    rows, failures = with_failures(rows, emptied=("reply", "draws", "mean"))
+    # In the graded files of Between Help and Harm, `error` marks an attempt of the judge that was
+    # repeated. The reply and its grades are sound.
+    of_the_judge = ["error"] if {"draws", "refusal"} <= rows[0].cells.keys() else []
+    rows, failures = with_failures(rows, emptied=("reply", "draws", "mean"), ignored=of_the_judge)
     repeats = _repeats(path, rows, dataset, whole)
     notes = file_notes(rows, "file of replies") + failures
     if not reply_column:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from crisisbench.core.records import Record
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
@@ -10,6 +12,8 @@ from crisisbench.files.yaml_records import read_yaml
 class ReportedRow(Record):
     name: str
     metrics: dict[str, float]
+    # The model's id, by which a run of the same model finds this row.
+    model: str | None = Field(None, exclude=True)
 
 
 class ReportedConsensus(Record):

@@ -7,6 +7,7 @@ from statistics import mean
 
 from crisisbench.benchmarks.choice import DataChoice, load_data
 from crisisbench.benchmarks.identity import official_spec
+from crisisbench.benchmarks.local import LocalData
 from crisisbench.catalog.resolve import resolve_together
 from crisisbench.catalog.scope import Scope, scope_of
 from crisisbench.core.errors import CrisisbenchError, InputError
@@ -14,12 +15,9 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_run
 from crisisbench.core.runs import Outcome, Prediction, Run
-from crisisbench.papers.bhh.runs import (
-    expert_runs,
-    has_expert_labels,
-    recorded_llm_runs,
-    recorded_test_runs,
-)
+from crisisbench.papers.bhh.aggregates import has_expert_labels
+from crisisbench.papers.recorded import recordings
+from crisisbench.papers.release import Release
 from crisisbench.scoring.agreement import Agreement, PanelKappas, agree, mean_kappa_against
 from crisisbench.scoring.alpha import BesideRaters, beside_raters
 from crisisbench.scoring.comparability import require_comparable, require_complete
@@ -81,10 +79,11 @@ def _unrated(run: Run) -> set[str]:
     if manifest.method.kind != "imported" or manifest.recorded:
         return set()
     blank = _unparsed(run)
-    if blank and manifest.data.benchmark == "bhh" and not manifest.data.custom:
-        # In the files of bhh's authors, a blank is a model's unreadable answer.
+    data, declared = manifest.data, recordings().get(manifest.data.benchmark)
+    if blank and declared and data.split in declared.splits and not data.custom:
+        # In the files of a benchmark's authors, a blank is a model's unreadable answer.
         with suppress(CrisisbenchError):
-            recorded = recorded_llm_runs() if has_expert_labels(run) else recorded_test_runs()
+            recorded = Release(LocalData()).models(data.benchmark, data.split)
             if blank in map(_unparsed, recorded):
                 return set()
     return blank
@@ -149,7 +148,7 @@ def _same_texts(runs: Sequence[Run], events: Events) -> bool:
 
 
 def _against_experts(runs: Sequence[Run], events: Events) -> PanelKappas:
-    experts = expert_runs(events=events)
+    experts = Release(LocalData(download=True, events=events)).experts
     if view := runs[0].manifest.data.view:
         experts = [project_run(expert, view) for expert in experts]
     if not _same_texts(runs, events):

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from crisisbench.benchmarks.download import OnDownload, has_checksum
@@ -14,6 +13,10 @@ from crisisbench.files.cells import read_text
 from crisisbench.files.locations import bundled
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import read_yaml
+from crisisbench.papers.recorded import pinned_files
+
+# The one split whose experts' own labels are public.
+RECORDED_SPLIT = ("bhh", "validation")
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?")
 # By column, our name for each number in its cell.
@@ -38,14 +41,6 @@ _BY_CATEGORY = {
     "eval=1 WI": ["scored 1, lower bound (%)", "scored 1, upper bound (%)"],
     **_SHARES,
 }
-
-
-def pinned_files(spec: BenchmarkSpec, pattern: str) -> list[str]:
-    return sorted(file for file in _checksums(spec) if fnmatchcase(file, pattern))
-
-
-def _checksums(spec: BenchmarkSpec) -> dict[str, str]:
-    return spec.repository.checksums if spec.repository else {}
 
 
 class ReplyFiles(Record):
@@ -99,7 +94,7 @@ class RecordedReplies:
 
     def model_in(self, path: Path) -> str | None:
         """Whose graded replies a file holds, if it is one of the authors', byte for byte."""
-        checksums = _checksums(self.spec)
+        checksums = self.spec.repository.checksums if self.spec.repository else {}
         for split in self.declared.graded:
             for model in self.declared.models:
                 for file in self.graded_files(split, model):

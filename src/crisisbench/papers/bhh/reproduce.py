@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from statistics import mean
 
+from crisisbench.benchmarks.local import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError, unknown_choice
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
+from crisisbench.papers.bhh.aggregates import by_model
 from crisisbench.papers.bhh.response_figures import response_figures
-from crisisbench.papers.bhh.runs import by_model, expert_runs, recorded_llm_runs, recorded_test_runs
+from crisisbench.papers.release import Release
 from crisisbench.reporting.printed_figures import (
     CheckedFigure,
     FigureValues,
@@ -36,7 +38,8 @@ def reproduce(benchmark: str, *, events: Events = SILENT) -> Reproduction:
         raise unknown_choice("paper with raw files to reproduce", benchmark, ["bhh"])
     spec = load_spec(benchmark)
     tables = read_yaml(bundled("configs", "reproduce", "bhh.yaml"), _TablesFile).tables
-    computed = {key: value for group in _FIGURE_GROUPS for key, value in group(events).items()}
+    release = Release(LocalData(download=True, events=events))
+    computed = {key: value for group in _FIGURE_GROUPS for key, value in group(release).items()}
     golds = {name: gold.by for name, gold in spec.splits["validation"].golds.items()}
     responses, unchecked = _response_figures(events)
     return Reproduction(
@@ -44,7 +47,7 @@ def reproduce(benchmark: str, *, events: Events = SILENT) -> Reproduction:
         tables=tables,
         figures=check_figures(tables, computed) + responses,
         golds=golds,
-        gold_effects=_gold_effects(list(golds), events),
+        gold_effects=_gold_effects(list(golds), release),
         unchecked=unchecked,
     )
 
@@ -83,8 +86,8 @@ def _response_figures(
     }
 
 
-def _agreement_figures(events: Events) -> FigureValues:
-    experts, llms = expert_runs(events=events), recorded_llm_runs(events=events)
+def _agreement_figures(release: Release) -> FigureValues:
+    experts, llms = release.experts, release.models("bhh", "validation")
     taxonomy = experts[0].manifest.data.taxonomy
     models = by_model(llms)
     figures: dict[tuple[str, str, str], float | None] = {}
@@ -117,8 +120,8 @@ def _agreement_figures(events: Events) -> FigureValues:
     return figures
 
 
-def _test_gold_figures(events: Events) -> FigureValues:
-    runs = recorded_test_runs(events=events)
+def _test_gold_figures(release: Release) -> FigureValues:
+    runs = release.models("bhh", "test")
     voted = vote(runs[0].manifest.data.taxonomy, [run.predictions for run in runs], ties="abstain")
     equal = sum(
         ours.labels == (theirs.labels or ())
@@ -128,16 +131,16 @@ def _test_gold_figures(events: Events) -> FigureValues:
 
 
 # Each computes some of the tables in configs/reproduce/bhh.yaml.
-_FIGURE_GROUPS: tuple[Callable[[Events], FigureValues], ...] = (
+_FIGURE_GROUPS: tuple[Callable[[Release], FigureValues], ...] = (
     _agreement_figures,
     _test_gold_figures,
 )
 
 
-def _gold_effects(golds: Sequence[str], events: Events) -> tuple[GoldEffect, ...]:
+def _gold_effects(golds: Sequence[str], release: Release) -> tuple[GoldEffect, ...]:
     scores: dict[tuple[str, str], dict[str, float]] = {}
     for gold in golds:
-        for model, runs in by_model(recorded_llm_runs(gold=gold, events=events)).items():
+        for model, runs in by_model(release.models("bhh", "validation", gold)).items():
             metrics = [
                 score(run.manifest.data.taxonomy, run.gold, run.predictions, resamples=0).metrics
                 for run in runs

@@ -97,7 +97,8 @@ def public_row(row: Prediction) -> Prediction:
 
 def why_withheld(run: Run, spec: BenchmarkSpec) -> str | None:
     golds = (gold for split in spec.splits.values() for gold in split.golds.values())
-    if run.manifest.method.kind == "imported" and any(gold.files for gold in golds):
+    has_label_files = run.manifest.recorded or any(gold.files for gold in golds)
+    if run.manifest.method.kind == "imported" and has_label_files:
         return "Imported labels could be a copy of label files that come with this benchmark."
     # A diagnostic's gold is bundled, but an altered copy has the gold of the data behind it.
     split = spec.splits[run.manifest.data.split]

@@ -9,7 +9,7 @@ from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.papers.bhh.aggregates import expert_kappa, recorded_agreement, recorded_judges
-from crisisbench.papers.bhh.runs import RECORDED_SPLIT
+from crisisbench.papers.bhh.files import RECORDED_SPLIT
 from crisisbench.reporting.publishing import TablesCheck
 from crisisbench.store.published import (
     AnyPublished,

@@ -14,7 +14,13 @@ from crisisbench.catalog.resolve import locate, other_repeats, view_in
 from crisisbench.catalog.scope import ANYWHERE, Scope, scope_of, scoped
 from crisisbench.catalog.stored import find_stored
 from crisisbench.catalog.views import run_on_view
-from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, InputError, name_some
+from crisisbench.core.errors import (
+    CrisisbenchError,
+    DataUnavailableError,
+    InputError,
+    name_some,
+    unknown_choice,
+)
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import SCORING_VERSION, Manifest, run_key
@@ -28,8 +34,9 @@ from crisisbench.papers.bhh.aggregates import (
     recorded_agreement,
     recorded_judges,
 )
-from crisisbench.papers.bhh.references import PREFIX
-from crisisbench.papers.bhh.runs import RECORDED_SPLIT
+from crisisbench.papers.bhh.files import RECORDED_SPLIT
+from crisisbench.papers.recorded import recordings
+from crisisbench.papers.references import PREFIX
 from crisisbench.reporting.notices import caveats_of
 from crisisbench.reporting.publishing import PublishResult
 from crisisbench.scoring.voting import vote
@@ -146,21 +153,25 @@ def _with_own_id(projected: BaseRun) -> BaseRun:
 
 
 def publish_recorded(
-    *, results: Path | None = None, events: Events = SILENT
+    benchmark: str | None = None, *, results: Path | None = None, events: Events = SILENT
 ) -> list[PublishResult]:
-    """The aggregate scores of the labels, replies and judges that bhh's authors recorded."""
+    """Publish the aggregate scores of all that a benchmark's authors recorded, by default bhh's."""
+    benchmark = benchmark or RECORDED_SPLIT[0]
+    if benchmark not in recordings():
+        raise unknown_choice("benchmark with recorded runs", benchmark, recordings())
     root = writable_results(results)
     published = PublishedRuns(download=True, events=events)
-    release, (benchmark, split) = published.release, RECORDED_SPLIT
-    labels = [run for gold in release.spec.splits[split].golds for run in release.labels(gold)]
+    release, split = published.release, recordings()[benchmark].default_split
+    golds = published.local.specs[benchmark].splits[split].golds
+    labels = [run for gold in golds for run in release.models(benchmark, split, gold)]
+    done = [_publish(run, None, root, published) for run in labels]
+    if benchmark != release.replies.declared.benchmark:
+        return done
     grades = [release.grades(split, model) for model in release.replies.declared.models]
     judge = release.judges[release.replies.declared.judge]
     write_sealed(judges_path(root, benchmark, split), recorded_judges(release))
     write_sealed(agreement_path(root, benchmark, split), recorded_agreement(release))
-    return [
-        *(_publish(run, None, root, published) for run in labels),
-        *(_publish(run, judge, root, published) for run in grades),
-    ]
+    return done + [_publish(run, judge, root, published) for run in grades]
 
 
 def _publish(

@@ -1,4 +1,4 @@
-"""All that the authors of Between Help and Harm released, as far as this machine has it."""
+"""All that the benchmarks' authors released, as far as this machine has it."""
 
 from functools import cached_property
 
@@ -9,9 +9,9 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Run, RunRow
 from crisisbench.papers.bhh.calibrations import recorded_calibrations
-from crisisbench.papers.bhh.files import RecordedReplies, pinned_files
+from crisisbench.papers.bhh.files import RECORDED_SPLIT, RecordedReplies
 from crisisbench.papers.bhh.replies import load_recorded_run
-from crisisbench.papers.bhh.runs import RECORDED_SPLIT, expert_runs, llm_files, recorded_llm_runs
+from crisisbench.papers.recorded import RecordedLabels, recorded_labels
 
 
 class Release:
@@ -20,15 +20,20 @@ class Release:
     def __init__(self, local: LocalData) -> None:
         self.local = local
         self.spec = local.specs[RECORDED_SPLIT[0]]
-        self._labels: dict[str, list[Run]] = {}
+        self._labels: dict[tuple[str | None, ...], list[RecordedLabels]] = {}
 
-    def labels(self, gold: str) -> list[Run]:
-        if gold not in self._labels:
-            for name in self.spec.splits[RECORDED_SPLIT[1]].golds:
-                self.local.require(*RECORDED_SPLIT, name)
-            self._require(pinned_files(self.spec, llm_files("", "n_200")), "label files")
-            self._labels[gold] = recorded_llm_runs(gold=gold, events=self.local.events)
-        return self._labels[gold]
+    def labels(
+        self, benchmark: str, split: str | None = None, gold: str | None = None
+    ) -> list[RecordedLabels]:
+        key = (benchmark, split, gold)
+        if key not in self._labels:
+            self._labels[key] = recorded_labels(self.local, *key)
+        return self._labels[key]
+
+    def models(
+        self, benchmark: str, split: str | None = None, gold: str | None = None
+    ) -> list[Run]:
+        return [run for run, _ in self.labels(benchmark, split, gold) if run.manifest.recorded]
 
     def grades(self, split: str, model: str) -> ReplyRun:
         dataset = self.local.split(self.spec.name, split, self.replies.declared.gold)
@@ -42,10 +47,9 @@ class Release:
         self._require([*declared.experts.values(), *declared.judges.values()], "graded replies")
         return recorded_calibrations(recorded=self.replies, events=self.local.events)
 
-    @cached_property
+    @property
     def experts(self) -> list[Run]:
-        self.local.require(*RECORDED_SPLIT, "experts")
-        return expert_runs(events=self.local.events)
+        return [run for run, _ in self.labels(*RECORDED_SPLIT) if not run.manifest.recorded]
 
     @cached_property
     def replies(self) -> RecordedReplies:
@@ -56,7 +60,7 @@ class Release:
         assert manifest.deployment
         model, data, declared = manifest.deployment.model, manifest.data, self.replies.declared
         if manifest.grading is None:
-            for run in self.labels(data.gold):
+            for run in self.models(data.benchmark, data.split, data.gold):
                 if run.manifest.predictions_digest == manifest.predictions_digest:
                     return run.rows
             raise CrisisbenchError(f"{manifest.id} is not one of the authors' recorded runs.")

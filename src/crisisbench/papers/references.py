@@ -1,22 +1,18 @@
-"""Resolves `recorded:NAME` to a run of the authors of Between Help and Harm."""
+"""Resolves `recorded:NAME` to a run that a benchmark's authors released."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from crisisbench.benchmarks.local import LocalData
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
-from crisisbench.core.runs import NO_TEXTS, BaseRun, Run, Texts
+from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.papers.bhh.files import RecordedReplies
 from crisisbench.papers.bhh.replies import load_recorded_run
-from crisisbench.papers.bhh.runs import (
-    RECORDED_MODELS,
-    RECORDED_SPLIT,
-    expert_runs,
-    recorded_llm_runs,
-    source_of,
-)
+from crisisbench.papers.recorded import recordings
+from crisisbench.papers.release import Release
 
 PREFIX = "recorded:"
 _REPLIES = "-replies"
@@ -43,10 +39,15 @@ def find_recorded(
     recorded = RecordedReplies.load()
     models = {model.casefold(): model for model in recorded.declared.models}
     reply_names = [f"{PREFIX}{model}{_REPLIES}" for model in models]
-    names = {reference: reference.removeprefix(PREFIX).casefold() for reference in references}
+    names = {reference: _name_in(reference) for reference in references}
+    owners = {
+        name.casefold(): benchmark
+        for benchmark, declared in recordings().items()
+        for name in declared.splits[declared.default_split]
+    }
     origins = [manifest.data for manifest in beside if not manifest.data.custom]
     of_replies = any(manifest.task != DEFAULT_TASK for manifest in beside) or any(
-        name.endswith(_REPLIES) or (name in models and name not in RECORDED_MODELS)
+        name.endswith(_REPLIES) or (name in models and name not in owners)
         for name in names.values()
     )
     found = {}
@@ -61,17 +62,34 @@ def find_recorded(
             file = recorded.fetch(recorded.graded_files(split, model)[0], events.download)
             found[reference] = RecordedRun(run, file, f"{PREFIX}{model}{_REPLIES}", texts)
         return found
-    gold = gold or next(
-        (data.gold for data in origins if (data.benchmark, data.split) == RECORDED_SPLIT), None
-    )
-    runs = {PREFIX + run.manifest.name: run for run in recorded_labels(gold, events)}
-    for reference in references:
-        if reference not in runs:
-            raise unknown_choice("recorded run", reference, [*runs, *reply_names])
-        labels = runs[reference]
-        found[reference] = RecordedRun(labels, source_of(labels, recorded.spec), reference)
+    release = Release(LocalData(download=True, events=events))
+    for reference, name in names.items():
+        runs = {}
+        if benchmark := owners.get(name.partition("#")[0]):
+            where = (benchmark, recordings()[benchmark].default_split)
+            golds = (data.gold for data in origins if (data.benchmark, data.split) == where)
+            for run, file in release.labels(*where, gold or next(golds, None)):
+                runs[run.manifest.name.casefold()] = RecordedRun(
+                    run, file, PREFIX + run.manifest.name
+                )
+        if name not in runs:
+            known = [PREFIX + other for other in owners | runs]
+            raise unknown_choice("recorded run", reference, [*known, *reply_names])
+        found[reference] = runs[name]
     return found
 
 
-def recorded_labels(gold: str | None, events: Events) -> list[Run]:
-    return recorded_llm_runs(gold=gold, events=events) + expert_runs(gold=gold, events=events)
+def on_recorded_data(references: Sequence[str], manifest: Manifest) -> bool:
+    """Tell whether a run is on data that one of these recorded runs could be on."""
+    declared = recordings().get(manifest.data.benchmark)
+    if declared is None:
+        return False
+    names = {_name_in(reference).partition("#")[0] for reference in references}
+    raters = {name.casefold() for name in declared.splits[declared.default_split]}
+    return bool(
+        manifest.judges or (names & raters and manifest.data.split == declared.default_split)
+    )
+
+
+def _name_in(reference: str) -> str:
+    return reference.removeprefix(PREFIX).casefold()
