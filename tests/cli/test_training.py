@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from crisisbench.reporting.notices import warnings_of
 from crisisbench.training.settings import settings_for
 from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.train import plan_training
+from crisisbench.workflows.train import train as train_into
 from tests.command import open_result
 from tests.training.corpus import PLACES, rows, write_benchmark, write_rows
 
@@ -209,3 +211,12 @@ def test_the_shipped_configs_are_the_papers_six_and_flags_win():
         assert listing_named(plan.base).papers == ("cradle",)
         assert plan.train_split in load_spec(plan.benchmark).splits
         assert (settings_for("lora", plan.settings).epochs, plan.limit) == (1, 9)
+
+
+def test_two_commands_at_once_train_once(weather, out):
+    given = {"base": "baseline:tfidf", "benchmark": str(weather[1]), "train_split": "train"}
+    training = plan_training(None, given)
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(lambda _: train_into(training, out), range(2)))
+    assert sorted(trained.reused for trained in both) == [False, True]
+    assert {path.name for path in out.iterdir()} == {RECORD_FILE, *both[0].record.files}

@@ -173,3 +173,16 @@ def test_grades_that_an_older_parser_read_name_their_cure(cli, tmp_path, monkeyp
     again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--json").json
     assert again["requests"]["sent"] == 0
     cli("compare", "grades", new)
+
+
+def test_a_format_2_study_is_not_made_again(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-2-tables", tmp_path / "study"))
+
+    def files():
+        return {path: path.read_bytes() for path in Path("results").rglob("[!.]*.*")}
+
+    before = files()
+    cli("suite", "suite.yaml", "--results", "results")
+    assert files() == before
+    published = ("baseline:keywords", "--results", "results", "--benchmark", "data/sample.yaml")
+    assert cli("rerun", *published, "--json").json["rerun"]["changed_rows"] == []

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from crisisbench.files.locations import cannot_write
 
+FOLDER_LOCK = ".crisisbench.lock"
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.partial(-lock)?")
 
 
@@ -56,17 +57,17 @@ def remove_abandoned_drafts(folder: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path, warn: Callable[[str], None]) -> Iterator[None]:
+def locked(folder: Path, warn: Callable[[str], None], *, mode: int = 0o777) -> Iterator[None]:
     """Wait until no other command is writing in the folder, and keep them out.
 
     The system drops the lock of a killed command, and the next one clears its drafts away.
     """
     from filelock import FileLock, Timeout
 
-    path, is_new = folder / ".crisisbench.lock", not folder.exists()
+    path, is_new = folder / FOLDER_LOCK, not folder.exists()
     with ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(mode, parents=True, exist_ok=True)
             lock = FileLock(path)
             try:
                 stack.enter_context(lock.acquire(blocking=False))

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.atomic import is_draft, staged, write_text
+from crisisbench.files.atomic import FOLDER_LOCK, is_draft, staged, write_text
 from crisisbench.files.locations import cannot_write
 from crisisbench.models.trained.record import (
     RECORD_FILE,
@@ -26,7 +26,11 @@ def check_ours(folder: Path) -> None:
         read_record(folder)
     elif folder.is_dir() and _unfinished(folder) is None:
         # Another process of the same launch may be making the checkpoints' folder just now.
-        found = [path.name for path in folder.iterdir() if not is_draft(path)]
+        found = [
+            path.name
+            for path in folder.iterdir()
+            if not is_draft(path) and path.name != FOLDER_LOCK
+        ]
         if found and _unfinished(folder) is None:
             raise InputError(
                 f"{folder} holds files that `train` did not write: {name_some(sorted(found))}. "
@@ -64,8 +68,6 @@ def fingerprints(folder: Path) -> set[str]:
 def begin(folder: Path, fingerprint: str) -> None:
     """Keeps this training's checkpoints, and any finished model until the new one is ready."""
     try:
-        # A vocabulary, and even weights, can give posts away.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _unfinished(folder) != fingerprint:
             shutil.rmtree(folder / UNFINISHED_FOLDER, ignore_errors=True)
             with staged(folder / UNFINISHED_FOLDER) as draft:

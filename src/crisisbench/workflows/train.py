@@ -19,7 +19,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
-from crisisbench.files.atomic import write_text
+from crisisbench.files.atomic import locked, write_text
 from crisisbench.files.locations import cannot_write
 from crisisbench.files.signatures import file_digest
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
@@ -144,23 +144,25 @@ def train(
         bases = chain([base], earlier)
         base = next((other for other in bases if _fingerprint(other, rows) in begun), base)
     fingerprint = _fingerprint(base, rows)
-    done = folder.already_trained(out, fingerprint, overwrite=overwrite)
     job = TrainingJob(rows, base.settings, out / UNFINISHED_FOLDER, folder.output_of(out), on_step)
     if not is_main_process():
+        done = folder.already_trained(out, fingerprint, overwrite=overwrite)
         if done is None and base.method != "tfidf":
             base.fit(job)
         return None
-    if done is not None:
-        return Trained(out, done, _stored_curves(out, done), reused=True)
-    folder.begin(out, fingerprint)
-    try:
-        record = _record(base, dataset, job, base.fit(job), fingerprint)
-    except BaseException as error:
-        folder.abandon(out)
-        if isinstance(error, OSError):
-            raise cannot_write(out, error) from error
-        raise
-    folder.finish(out, record)
+    # The folder is private, since a vocabulary, and even weights, can give posts away.
+    with locked(out, events.warn, mode=0o700):
+        if done := folder.already_trained(out, fingerprint, overwrite=overwrite):
+            return Trained(out, done, _stored_curves(out, done), reused=True)
+        folder.begin(out, fingerprint)
+        try:
+            record = _record(base, dataset, job, base.fit(job), fingerprint)
+        except BaseException as error:
+            folder.abandon(out)
+            if isinstance(error, OSError):
+                raise cannot_write(out, error) from error
+            raise
+        folder.finish(out, record)
     return Trained(out, record, _stored_curves(out, record))
 
 
