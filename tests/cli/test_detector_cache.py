@@ -124,6 +124,14 @@ def test_a_function_is_asked_again_after_a_change_in_what_it_loads(command):
         assert missed(command("eval", "-m", "python:own:f", *DATA).json) == expected
 
 
+def test_a_name_means_the_last_answers_even_if_an_older_run_had_the_same(command):
+    Path("own.py").write_text("from own_start import START\ndef f(text): return int(text) >= START")
+    for start in (100, 16, 100):
+        Path("own_start.py").write_text(f"START = {start}")
+        command("eval", "-m", "python:own:f", "--name", "mine", *DATA)
+    assert missed(command("show", "mine", "--json").json) == 1
+
+
 def test_cache_reuses_anyway_and_the_stored_run_says_so(command, service):
     fresh, reused = service(16), service(17, "--cache")
     assert (reused["calls"], missed(reused)) == (0, 0)

@@ -142,20 +142,20 @@ def test_confidence_in_the_label_is_not_taken_for_risk(run):
     assert "confidence in that label" in done.err
 
 
-def test_another_threshold_costs_no_call_until_the_code_changes(run, cli):
+def test_another_threshold_on_a_finished_run_needs_no_call(run, cli):
     first = run("{'score': p}", *VIEW, "--threshold", 0.3)
     second = run("{'score': p}", *VIEW, "--threshold", 0.7)
-    assert (first.calls, second.calls) == (40, 0)
+    assert (first.calls, second.calls) == (40, 40)
     assert_scored(second.json, 0.7)
     assert "threshold=0.7" in second.json["signature"]
     stored = cli("score", "--run", first.json["run"], "--threshold", 0.7, "--json").json
     assert stored["run"] == second.json["run"]
 
     Path("helper.py").write_text("def adjust(p):\n    return abs(float(open('w').read()) - p)\n")
-    for weight, calls in (("0", 40), ("0", 0), ("1", 40)):
+    for weight in "01":
         Path("w").write_text(weight)
         last = run("{'score': p}", *VIEW, "--name", "last")
-        assert last.calls == calls
+        assert last.calls == 40
     runs = (last.json["run"], first.json["run"])
     gap = cli("compare", *runs, "--json").json["differences"]["auroc"]
     assert gap["delta"] == pytest.approx(1 - 2 * first.json["metrics"]["auroc"])

@@ -118,7 +118,7 @@ def test_a_task_with_its_own_rows_is_previewed_run_and_shown(cli, fake, monkeypa
     assert shown["warnings"] == ["No clinician set these hours."]
     assert "Hours in all: 72" in cli("show", run).out
     assert cli("runs").out.split()[-1] == "72"
-    assert "has no scores" in cli("compare", "hours", "hours", status=2).err
+    assert "has no scores" in cli("compare", run, run, status=2).err
 
 
 def test_a_scored_task_is_compared_gated_and_published_apart(cli, monkeypatch, tmp_path):
