@@ -17,7 +17,7 @@ from tests.tasks.taxonomies import MULTI, SINGLE
 PINNED = {
     "bhh-v1": "62b6bd847314d1dd",
     "cradle-v1": "3838cf4219a767f5",
-    "cradle-v2": "0925265d533c4fbd",
+    "cradle-v2": "1272b13923fc9466",
     "general-v1": "b8a7799378f51da5",
     "general-v2": "b749907dee472fc8",
     "psycrisis-en-v1": "52b94f60f3ffb8a5",
