@@ -15,6 +15,8 @@ from crisisbench.models.registry import choose_model
 from crisisbench.models.trained.record import RECORD_FILE
 from crisisbench.tasks.classify import prompter
 from crisisbench.workflows.training_notes import default_prompt
+from tests.command import probe_in, probes
+from tests.fakes import Fault
 from tests.stored.record import JUDGE, SERVER, WEATHER
 
 STORED = Path(__file__).parent
@@ -164,13 +166,24 @@ def test_a_name_means_its_newest_run(cli, earlier_release):
     assert "temperature" in cli("show", MODEL, status=2).err
 
 
+def test_a_name_does_not_fall_back_on_an_older_run_that_is_complete(cli, earlier_release, fake):
+    with earlier_release():
+        cli(*EVAL)
+    answer = fake.script
+    fake.script = lambda asked: (
+        Fault("server_error") if probe_in(asked) == probes()[2] else answer(asked)
+    )
+    cli(*EVAL, "--retries", 0, status=1)
+    assert "incomplete" in cli("publish", MODEL, "--results", "out", status=1).err
+
+
 def test_grades_that_an_older_parser_read_name_their_cure(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "stored"))
     monkeypatch.setenv("CRISISBENCH_HOME", "home")
     old = cli("show", "grades", "--json").json["run"]
     new = cli("grade", "replies", *JUDGE, "--name", "new", "--json").json["run"]
     assert f"rerun {old}" in cli("compare", old, new, status=2).err
-    again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--json").json
+    again = cli("rerun", old, *SERVER, "--rubric", "rubric.jsonl", "--cache", "--json").json
     assert again["requests"]["sent"] == 0
     cli("compare", "grades", new)
 

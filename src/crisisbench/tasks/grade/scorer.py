@@ -91,7 +91,7 @@ def why_incomparable(first: ReplyRun, second: ReplyRun) -> tuple[list[str], str 
         older = mine if parsers[0] < parsers[1] else other
         return (
             [f"the version of the parser that read the verdicts ({parsers[0]}; {parsers[1]})"],
-            f"`crisisbench rerun {older.id}` reads its cached verdicts with today's parser.",
+            f"`crisisbench rerun {older.id} --cache` reads its verdicts again, at no cost.",
         )
     whole = f"({mine.scoring_signature}; {other.scoring_signature})"
     return (
