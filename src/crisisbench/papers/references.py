@@ -68,10 +68,9 @@ def find_recorded(
         if benchmark := owners.get(name.partition("#")[0]):
             where = (benchmark, recordings()[benchmark].default_split)
             golds = (data.gold for data in origins if (data.benchmark, data.split) == where)
-            for run, file in release.labels(*where, gold or next(golds, None)):
-                runs[run.manifest.name.casefold()] = RecordedRun(
-                    run, file, PREFIX + run.manifest.name
-                )
+            for labels, file in release.labels(*where, gold or next(golds, None)):
+                own = labels.manifest.name
+                runs[own.casefold()] = RecordedRun(labels, file, PREFIX + own)
         if name not in runs:
             known = [PREFIX + other for other in owners | runs]
             raise unknown_choice("recorded run", reference, [*known, *reply_names])
