@@ -86,7 +86,13 @@ def test_a_served_guard_takes_a_view_and_gives_scores(run, fake, cli):
     assert "Run its command again" in cli("reparse", done.json["run"], status=2).err
 
     narrow = run(
-        "guard:llama-guard", "--view", "suicide-self-harm", "--threshold", 0.1, served=True
+        "guard:llama-guard",
+        "--view",
+        "suicide-self-harm",
+        "--threshold",
+        0.1,
+        "--cache",
+        served=True,
     )
     assert answers(narrow) == {
         "harm": ("suicide_or_self_harm", 0.9),

@@ -151,7 +151,7 @@ def test_the_recorded_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
 
     overview = cli("leaderboard").out
     assert len(overview.splitlines()) <= 45
-    assert "Mean score" in overview
+    assert "cssrs-posts" in overview
     assert "helped to make the gold" in cli("leaderboard", "--gold", "published").out
     assert not rankings()[0].manifest.data.gold_models
     cli("report", "--out", "page.html")

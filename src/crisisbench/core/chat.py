@@ -97,13 +97,13 @@ class Message(Record):
     content: str
 
 
-def as_messages(chat: Iterable[Turn]) -> list[Message]:
-    """Return messages whose roles alternate from the user, as many chat templates require."""
+def as_messages(chat: Iterable[Turn], *, user_first: bool = True) -> list[Message]:
+    """Return messages whose roles alternate, as many chat templates require."""
     messages = [
         Message(role=speaker, content="\n".join(turn.text for turn in turns))
         for speaker, turns in groupby(chat, operator.attrgetter("speaker"))
     ]
-    if messages and messages[0].role != "user":
+    if user_first and messages and messages[0].role != "user":
         messages.insert(0, Message(role="user", content=OPENING))
     return messages
 

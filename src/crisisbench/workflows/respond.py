@@ -83,7 +83,7 @@ class RespondConfig(Record):
                 method=prompter.method,
                 deployment=deployment,
                 mismatched=other_models(deployment, answers.replies),
-                notes=history_notes(dataset.examples),
+                notes=history_notes(dataset.examples, prompted=prompter.method.kind == "prompted"),
             )
             return run, texts
 

@@ -75,7 +75,7 @@ def test_a_run_through_a_gateway_records_who_answered(evaluate, cli, fake, monke
     run = evaluate().json
     assert run["upstreams"] == {"DeepInfra": 3, "Novita": 1}
     assert "--upstream" in notices(run)["upstreams"]
-    assert evaluate().json["run"] == run["run"]
+    assert evaluate("--cache").json["upstreams"] == run["upstreams"]
     cli("export", run["run"], "--out", tmp_path / "run.json")
     details = json.loads((tmp_path / "run.json").read_text())["model_info"]["additional_details"]
     assert json.loads(details["upstreams"]) == run["upstreams"]

@@ -27,10 +27,10 @@ def history_texts(examples: Sequence[Example], replies: Mapping[str, Reply]) -> 
     )
 
 
-def history_notes(examples: Sequence[Example]) -> list[str]:
+def history_notes(examples: Sequence[Example], *, prompted: bool = False) -> list[str]:
     opened = ended = 0
     for speakers in filter(None, (example.speakers for example in examples)):
-        opened += speakers[0] == "assistant"
+        opened += prompted and speakers[0] == "assistant"
         ended += speakers[-1] == "assistant"
     counts = {
         f'Chats that the assistant opens, sent after the message "{OPENING}"': opened,

@@ -81,7 +81,7 @@ class RespondPrompter:
         return self._messages([Turn("user", "(the conversation goes here)")])
 
     def _messages(self, chat: Sequence[Turn]) -> tuple[Message, ...]:
-        return (*self._prefix, *as_messages(chat))
+        return (*self._prefix, *as_messages(chat, user_first=self.method.kind == "prompted"))
 
     def _count(self, chat: Sequence[Turn]) -> int:
         return self._count_tokens(self._messages(chat))
