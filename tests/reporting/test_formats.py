@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
+from crisisbench.core.tables import Number, Table
 from crisisbench.files.locations import bundled
 from crisisbench.render.formats import as_csv, as_json, as_latex, as_markdown
-from crisisbench.render.table import Figure, Table
 
 NAMES = [
     "(a) first",
@@ -26,7 +26,7 @@ NAMES = [
 TABLE = Table(
     NAMES[2],
     ["Model", NAMES[5]],
-    [[name, Figure(-0.25, (-0.5, 0.125))] for name in NAMES] + [["unknown", None]],
+    [[name, Number(-0.25, (-0.5, 0.125))] for name in NAMES] + [["unknown", None]],
     NAMES,
 )
 

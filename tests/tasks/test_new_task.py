@@ -10,9 +10,9 @@ from crisisbench.core.chat import Decoding, Message, Request
 from crisisbench.core.manifest import Method
 from crisisbench.core.notices import warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, RunRow, Texts
+from crisisbench.core.tables import Table
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
-from crisisbench.render.table import Table
 from crisisbench.reporting.previews import Subject
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run

@@ -29,8 +29,8 @@ from crisisbench.settings.runs import NameSettings
 
 if TYPE_CHECKING:
     from crisisbench.core.results import Result
+    from crisisbench.core.tables import Table
     from crisisbench.models.detectors.settings import DetectorFunction
-    from crisisbench.render.table import Table
     from crisisbench.reporting.previews import Preview
     from crisisbench.workflows.execute import Execution
 

@@ -22,7 +22,7 @@ from crisisbench.settings.runs import RunSettings
 if TYPE_CHECKING:
     from crisisbench.catalog.open_run import OpenRun
     from crisisbench.core.results import AnyResult, Result
-    from crisisbench.render.terminal import Block
+    from crisisbench.core.tables import Block
     from crisisbench.reporting.listings import ListedBenchmark, ListedModel, SplitOnDisk
     from crisisbench.reporting.setup import Check, StarterPaper, StarterSpec
     from crisisbench.runner.cache import CachedModel

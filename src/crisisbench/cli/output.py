@@ -9,7 +9,7 @@ from crisisbench.core.errors import UnsavedRepliesError, UnsavedRepliesInterrupt
 
 if TYPE_CHECKING:
     from crisisbench.core.results import AnyResult
-    from crisisbench.render.terminal import Block
+    from crisisbench.core.tables import Block
 
 
 def print_json(value: Mapping[str, object]) -> None:
@@ -30,7 +30,8 @@ def print_either(value: Mapping[str, object], blocks: "Sequence[Block]", *, as_j
 
 
 def say(message: str, style: str = "") -> None:
-    from crisisbench.render.terminal import Line, write_blocks
+    from crisisbench.core.tables import Line
+    from crisisbench.render.terminal import write_blocks
 
     write_blocks([Line(message, style)], sys.stderr)
 

@@ -7,9 +7,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 
+from crisisbench.core.tables import Block, Cell, Number, Table, cell_text
 from crisisbench.render.paper import Score
-from crisisbench.render.table import Cell, Figure, Table, cell_text
-from crisisbench.render.terminal import Block, printable
+from crisisbench.render.terminal import printable
 
 _TABLE_FORMAT = 1
 # An underscore inside a word marks nothing. The last three would be made into links.
@@ -67,7 +67,7 @@ def as_markdown(table: Table, *, heading: str = "#") -> str:
 def as_csv(table: Table) -> str:
     """Numbers are unrounded, and an interval takes two columns of its own. It has no notes."""
     spread = [
-        any(isinstance(cell := row[column], Figure) and cell.interval for row in table.rows)
+        any(isinstance(cell := row[column], Number) and cell.interval for row in table.rows)
         for column in range(len(table.columns))
     ]
     header = [
@@ -81,8 +81,8 @@ def as_csv(table: Table) -> str:
     for row in table.rows:
         cells: list[object] = []
         for cell, wide in zip(row, spread, strict=True):
-            interval = cell.interval if isinstance(cell, Figure) else None
-            value = cell.value if isinstance(cell, Figure) else cell
+            interval = cell.interval if isinstance(cell, Number) else None
+            value = cell.value if isinstance(cell, Number) else cell
             cells.append(spreadsheet_text(value) if isinstance(value, str) else value)
             cells += (interval or (None, None)) if wide else ()
         writer.writerow(cells)
@@ -92,7 +92,7 @@ def as_csv(table: Table) -> str:
 def as_json(table: Table) -> str:
     def value(cell: Cell) -> object:
         return (
-            {"value": cell.value, "interval": cell.interval} if isinstance(cell, Figure) else cell
+            {"value": cell.value, "interval": cell.interval} if isinstance(cell, Number) else cell
         )
 
     content = {

@@ -6,7 +6,7 @@ error patterns, which are not resampled. The terminal, JSON and tables all keep 
 
 from crisisbench.core.grades import GradeScores
 from crisisbench.core.scores import BaseScores, Interval, LabelScores, Metric, ModelScores, Scores
-from crisisbench.render.table import Figure
+from crisisbench.core.tables import Number
 from crisisbench.scoring.cases import Rate
 
 RunOrModelScores = BaseScores | ModelScores
@@ -14,12 +14,12 @@ RunOrModelScores = BaseScores | ModelScores
 _LIKE_EXACT_MATCH = ("jaccard", "micro_f1")
 
 
-def shown_figure(scores: RunOrModelScores, metric: Metric, *, digits: int = 3) -> Figure | None:
+def shown_figure(scores: RunOrModelScores, metric: Metric, *, digits: int = 3) -> Number | None:
     estimate = scores.estimate(metric.name)
     if estimate is None:
         return None
     interval = estimate.interval and _shown(scores, metric.name, estimate.interval)
-    return Figure(estimate.value, interval and within_scale(interval, metric), digits)
+    return Number(estimate.value, interval and within_scale(interval, metric), digits)
 
 
 def with_shown_intervals(scores: Scores) -> Scores:

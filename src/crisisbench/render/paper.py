@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from crisisbench.render.table import Figure, Table
+from crisisbench.core.tables import Number, Table
 
 Standing = Literal["best", "tied"]
 TIE_MARK = "†"
 
 
 @dataclass(frozen=True)
-class Score(Figure):
+class Score(Number):
     """A mean over `runs`. CSV and JSON hold all of it, whichever spread is `shown`."""
 
     sd: float | None = None

@@ -5,10 +5,10 @@ import io
 import json
 from collections.abc import Sequence
 
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.formats import as_markdown, spreadsheet_text
 from crisisbench.render.latex import table_float
 from crisisbench.render.paper import PaperTable, Score
-from crisisbench.render.table import Cell, Figure, Table
 
 TABLE_FORMAT = 2
 
@@ -34,7 +34,7 @@ def _with_group_column(table: PaperTable) -> Table:
 
 def _parts(cell: Cell) -> dict[str, object]:
     """By the ending of its CSV column's heading."""
-    if not isinstance(cell, Figure):
+    if not isinstance(cell, Number):
         return {"": spreadsheet_text(cell) if isinstance(cell, str) else cell}
     low, high = cell.interval or (None, None)
     sd = cell.sd if isinstance(cell, Score) else None
@@ -58,7 +58,7 @@ def _as_csv(table: Table) -> str:
 
 def _as_json(flat: Table, table: PaperTable, label: str) -> str:
     def value(cell: Cell) -> object:
-        if not isinstance(cell, Figure):
+        if not isinstance(cell, Number):
             return cell
         keys: Sequence[str] = ("sd", "runs", "standing") if isinstance(cell, Score) else ()
         return {key: getattr(cell, key) for key in ("value", "interval", *keys)}

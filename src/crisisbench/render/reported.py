@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crisisbench.render.table import Cell, optional_figure
+from crisisbench.core.tables import Cell, optional_figure
 from crisisbench.store.reported import Reported, ReportedRow
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TextIO
 
 from rich import box
@@ -10,22 +9,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from crisisbench.render.table import Table, cell_text
+from crisisbench.core.tables import Block, Line, Table, cell_text
 
 # Escape sequences and direction overrides could repaint or reorder what is on the screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # A pipe has no width, and a wrapped row cannot be searched.
 _LOG_WIDTH = 1000
-
-
-@dataclass(frozen=True)
-class Line:
-    text: str
-    style: str = ""
-
-
-# A plain string is a line, and an empty one a blank line.
-Block = str | Line | Table
 
 
 def printable(text: str) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from crisisbench.core.runs import Run
-from crisisbench.render.table import Cell, Figure, Table
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Cell, Line, Number, Table
 from crisisbench.render.text import counted
 from crisisbench.reporting.comparison import run_titles
 from crisisbench.scoring.agreement import Agreement, PanelKappas
@@ -65,7 +64,7 @@ def agreement_blocks(
 
 
 def _figures(*values: float | None) -> list[Cell]:
-    return ["undefined" if value is None else Figure(value) for value in values]
+    return ["undefined" if value is None else Number(value) for value in values]
 
 
 def _overall_table(overall: Agreement, raters: int) -> Table:

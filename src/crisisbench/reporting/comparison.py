@@ -8,15 +8,16 @@ from crisisbench.core.grades import Calibration
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Interval, interval_caveats, repeats_note
-from crisisbench.render.table import (
+from crisisbench.core.tables import (
     MEAN_OF_REPEATS,
+    Block,
     Cell,
-    Figure,
+    Line,
+    Number,
     Table,
     figure_of,
     optional_figure,
 )
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import counted, outcome_counts
 from crisisbench.reporting.new_misses import new_misses_block
 from crisisbench.reporting.notices import warnings_of
@@ -180,8 +181,8 @@ def _run_pair_blocks(pair: RunContrast, titles: dict[str, str], corrected: bool)
     rows: list[list[Cell]] = [
         [
             _figure_title(pair.first, metric),
-            Figure(difference.first),
-            Figure(difference.second),
+            Number(difference.first),
+            Number(difference.second),
             *_test_cells(
                 difference.delta,
                 difference.interval,
@@ -329,7 +330,7 @@ def _test_columns(corrected: bool) -> list[str]:
 def _test_cells(
     delta: float, interval: Interval | None, p: float | None, holm: float | None, corrected: bool
 ) -> list[Cell]:
-    cells: list[Cell] = [Figure(delta, interval), p_text(p)]
+    cells: list[Cell] = [Number(delta, interval), p_text(p)]
     return [*cells, p_text(holm)] if corrected else cells
 
 

@@ -6,9 +6,8 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from crisisbench.core.records import Record
+from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
 from crisisbench.render.formats import as_markdown
-from crisisbench.render.table import Cell, Figure, Table, optional_figure
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import counted, non_answers
 from crisisbench.tasks.notices import cut_prompts_warning
 
@@ -120,7 +119,7 @@ def _agreement(card: DataCard) -> Table:
         "Pending": card.pending or None,
     }
     rows: list[list[Cell]] = [
-        [name, count, Figure(count / card.rows)]
+        [name, count, Number(count / card.rows)]
         for name, count in counts.items()
         if count is not None
     ]

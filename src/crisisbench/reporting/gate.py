@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from crisisbench.core.errors import name_some
 from crisisbench.core.scores import interval_caveats
-from crisisbench.render.table import Cell, Figure, Table, optional_figure
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
 from crisisbench.render.text import counted
 from crisisbench.reporting.comparison import (
     calibration_object,
@@ -154,7 +153,7 @@ def _threshold_row(check: ThresholdCheck) -> list[Cell]:
         _needs(check),
         int(check.value)
         if metric_of(check.metric) == NON_ANSWERS
-        else Figure(check.value, check.interval),
+        else Number(check.value, check.interval),
     ]
 
 
@@ -163,9 +162,9 @@ def _baseline_table(gate: GateResult, baseline: str) -> Table:
         [
             _result(check.passed),
             check.metric,
-            Figure(check.first),
-            Figure(check.second),
-            Figure(check.delta, check.interval),
+            Number(check.first),
+            Number(check.second),
+            Number(check.delta, check.interval),
             p_text(check.p),
             optional_figure(check.detectable),
         ]

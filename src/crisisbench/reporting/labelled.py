@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block
 from crisisbench.render.text import counted, dollars
 from crisisbench.reporting.data_card import DataCard, card_blocks
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.scores import Metric
+from crisisbench.core.tables import Cell, Table
 from crisisbench.render.html.drawing import Chart
 from crisisbench.render.html.model_charts import ChartedModel, model_charts
 from crisisbench.render.html.numbers import estimate_text, page_figure, page_number
@@ -13,7 +14,6 @@ from crisisbench.render.html.page import Page, distinct_names, named_warnings, r
 from crisisbench.render.html.scatter import Point, scatter_chart
 from crisisbench.render.html.terms import TERMS
 from crisisbench.render.reported import reported_note
-from crisisbench.render.table import Cell, Table
 from crisisbench.render.text import cost_on
 from crisisbench.reporting.ranking_tables import (
     mean_non_answers,

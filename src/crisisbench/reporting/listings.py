@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from crisisbench.core.records import Record
-from crisisbench.render.table import Cell, Table
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Cell, Table
 from crisisbench.render.text import cost_on
 from crisisbench.runner.cache import CachedModel
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from crisisbench.core.runs import BaseRun
-from crisisbench.render.table import Cell, Table
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Cell, Table
 from crisisbench.scoring.regressions import NewMisses, Reason, Regression
 
 _REASONS = {

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from crisisbench.render.table import Cell, Footnotes, Table
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Cell, Footnotes, Line, Table
 from crisisbench.render.text import counted
 from crisisbench.reporting.ranking_tables import NOTHING_RANKED, best_reported
 from crisisbench.reporting.rankings import RankedModel, Ranking

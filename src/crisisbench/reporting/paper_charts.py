@@ -3,11 +3,11 @@
 import math
 
 from crisisbench.core.errors import InputError
+from crisisbench.core.tables import Number
 from crisisbench.render.html.charts import DotRow, dot_chart
 from crisisbench.render.html.drawing import Drawing, Text
 from crisisbench.render.latex import figure_float
 from crisisbench.render.paper import PaperTable
-from crisisbench.render.table import Figure
 from crisisbench.reporting.paper_grids import Selection
 from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.declarations import NO_RUN, Declaration
@@ -24,7 +24,7 @@ def figure_files(declared: Declaration, selection: Selection, label: str) -> dic
         raise InputError("A figure shows one metric, or two on one scale. Declare another.")
     titles = [build.metric_title(metric, rows) for metric in metrics]
     scores = [[build.score(row, metric) for metric in metrics] for row in rows]
-    points = [[score and Figure(score.value, score.interval) for score in own] for own in scores]
+    points = [[score and Number(score.value, score.interval) for score in own] for own in scores]
     drawing = Drawing(356, 30, [Text(0, 20, NO_RUN)])
     if ends := [max(p.interval or [p.value]) for own in points for p in own if p]:
         drawing = dot_chart(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.tables import Cell
 from crisisbench.render.paper import PaperTable, Score
-from crisisbench.render.table import Cell
 from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.protocol import Task

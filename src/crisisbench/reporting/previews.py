@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from crisisbench.core.chat import Decoding, Deployment, Message
-from crisisbench.render.table import Cell, Table
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.render.text import cost_on, counted, dollars
 from crisisbench.runner.runner import CostEstimate
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crisisbench.core.errors import name_some
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block
 from crisisbench.render.text import counted
 from crisisbench.store.published import (
     AnyPublished,

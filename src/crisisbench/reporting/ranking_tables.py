@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from crisisbench.core.scores import Metric, interval_caveats
+from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table, optional_figure
 from crisisbench.render.intervals import has_no_answer, within_scale
 from crisisbench.render.reported import reported_figures, reported_note
-from crisisbench.render.table import Cell, Figure, Footnotes, Table, optional_figure
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import TIE_LEGEND, cost_on, counted
 from crisisbench.reporting.rankings import RankedModel, Ranking
 from crisisbench.reporting.reported_tables import reported_table
@@ -71,12 +70,12 @@ def short_table(ranking: Ranking) -> Table:
     )
 
 
-def ranked_figure(ranking: Ranking, model: RankedModel) -> Figure | None:
+def ranked_figure(ranking: Ranking, model: RankedModel) -> Number | None:
     if (estimate := model.scores.estimate(ranking.metric)) is None:
         return None
     interval = None if has_no_answer(model.scores) else estimate.interval
     interval = interval and within_scale(interval, ranking.metric_named(ranking.metric))
-    return Figure(estimate.value, interval, sd=model.sd.get(ranking.metric))
+    return Number(estimate.value, interval, sd=model.sd.get(ranking.metric))
 
 
 def untested_notes(ranking: Ranking) -> list[str]:
@@ -105,12 +104,12 @@ def other_reported(ranking: Ranking, row: ReportedRow) -> dict[str, float]:
     return {} if row.metrics.keys() & ranking.columns else row.metrics
 
 
-def best_reported(reported: Reported | None, metric: Metric) -> tuple[str, Figure] | None:
+def best_reported(reported: Reported | None, metric: Metric) -> tuple[str, Number] | None:
     rows = [row for row in (reported.rows if reported else ()) if metric.name in row.metrics]
     if not (reported and rows):
         return None
     best = min(rows, key=lambda row: metric.sort_key(row.metrics[metric.name]))
-    return best.name, Figure(best.metrics[metric.name], digits=reported.digits)
+    return best.name, Number(best.metrics[metric.name], digits=reported.digits)
 
 
 def _table_blocks(ranking: Ranking) -> list[Block]:
@@ -164,8 +163,8 @@ def _table_blocks(ranking: Ranking) -> list[Block]:
     ]
 
 
-def mean_non_answers(mean: float) -> Figure:
-    return Figure(mean, digits=0 if mean.is_integer() else 1)
+def mean_non_answers(mean: float) -> Number:
+    return Number(mean, digits=0 if mean.is_integer() else 1)
 
 
 def narrow_title(metric: Metric) -> str:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 from crisisbench.core.notices import texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.scores import ModelScores, interval_caveats
-from crisisbench.render.table import (
+from crisisbench.core.tables import (
     MEAN_OF_REPEATS,
+    Block,
     Cell,
+    Line,
     Table,
     figure_of,
     optional_figure,
 )
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import cost_in_words, data_marks
 from crisisbench.reporting.ranking_tables import mean_non_answers
 from crisisbench.reporting.summary import (

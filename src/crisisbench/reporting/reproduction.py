@@ -1,7 +1,6 @@
 """Published figures beside computed ones, as text and JSON."""
 
-from crisisbench.render.table import Cell, Figure, Table, optional_figure
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
 from crisisbench.reporting.printed_figures import CheckedFigure, Reproduction
 from crisisbench.scoring.label_metrics import label_metric
 
@@ -71,7 +70,7 @@ def _row(figure: CheckedFigure) -> list[Cell]:
     return [
         figure.row,
         figure.column,
-        Figure(figure.published, digits=figure.digits),
+        Number(figure.published, digits=figure.digits),
         optional_figure(figure.computed, digits=digits),
         "yes" if figure.matches else "NO",
     ]
@@ -82,7 +81,7 @@ def _gold_table(reproduction: Reproduction) -> Table:
         [
             effect.model,
             label_metric(effect.metric).title,
-            *(Figure(effect.scores[gold]) for gold in reproduction.golds),
+            *(Number(effect.scores[gold]) for gold in reproduction.golds),
             f"{effect.shift:+.3f}",
         ]
         for effect in reproduction.gold_effects

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.results import AnyResult
-from crisisbench.render.table import Table
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Table
 
 
 class SetupChange(NamedTuple):

@@ -8,8 +8,7 @@ from typing import Literal
 
 from crisisbench.benchmarks.draft import Draft
 from crisisbench.core.records import Record
-from crisisbench.render.table import Cell, Table
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Cell, Table
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from crisisbench.core.errors import CrisisbenchError, name_some
 from crisisbench.core.notices import texts_of
 from crisisbench.core.results import AnyResult
+from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.models.providers import provider_named
-from crisisbench.render.table import Cell, Table
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import cost_on, counted, dollars
 from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, TablesCheck, changes_object

@@ -7,7 +7,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
-from crisisbench.render.terminal import Block, Line
+from crisisbench.core.tables import Block, Line
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, task_of
 

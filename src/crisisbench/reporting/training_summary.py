@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from crisisbench.core.tables import Block, Cell, Line, Number, Table
 from crisisbench.models.trained.record import RowCounts, TrainingRecord
-from crisisbench.render.table import Cell, Figure, Table
-from crisisbench.render.terminal import Block, Line
 from crisisbench.render.text import counted
 from crisisbench.scoring.curves import Curve
 from crisisbench.scoring.label_metrics import label_metric
@@ -89,7 +88,7 @@ def _choice_lines(record: TrainingRecord) -> list[str]:
 def _held_out_table(record: TrainingRecord) -> Table:
     scores = record.held_out
     rows: list[list[Cell]] = [
-        [label_metric(name).title, Figure(scores.metrics[name], scores.intervals.get(name))]
+        [label_metric(name).title, Number(scores.metrics[name], scores.intervals.get(name))]
         for name in _SHOWN
         if name in scores.metrics
     ]

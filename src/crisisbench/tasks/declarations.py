@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from crisisbench.core.manifest import run_key
 from crisisbench.core.records import Record
-from crisisbench.render.table import Footnotes
+from crisisbench.core.tables import Footnotes
 from crisisbench.store.published import (
     AnyPublished,
     PublishedRun,

@@ -14,9 +14,8 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome, RunRow, Texts
+from crisisbench.core.tables import Block, Table
 from crisisbench.render.paper import PaperTable
-from crisisbench.render.table import Table
-from crisisbench.render.terminal import Block
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.ranking import RankingReporter

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.records import Record
 from crisisbench.core.scores import BaseScores, Metric, ModelScores
+from crisisbench.core.tables import Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.render.table import Table
 
 # A lead that this many changed examples can undo is called out.
 FEW_EXAMPLES = 2

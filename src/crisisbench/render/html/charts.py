@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from crisisbench.core.tables import Number, Percent
 from crisisbench.render.html.drawing import (
     BLUE,
     FONT_SIZE,
@@ -17,7 +18,6 @@ from crisisbench.render.html.drawing import (
     Text,
 )
 from crisisbench.render.html.plot_area import QUARTERS
-from crisisbench.render.table import Figure, Percent
 from crisisbench.render.text import dollars
 
 _WIDE, NARROW = 530, 356
@@ -30,7 +30,7 @@ _DROP = 4
 class DotRow(NamedTuple):
     name: str
     # One for each series.
-    figures: Sequence[Figure | None]
+    figures: Sequence[Number | None]
     # Printed to the right.
     aside: str
 
@@ -57,7 +57,7 @@ def _tick(x: float, y: float, text: str) -> Text:
     return Text(x, y, text, "middle", MUTED, FONT_SIZE - 1)
 
 
-def _scale_text(tick: float, figures: Iterable[Figure | None]) -> str:
+def _scale_text(tick: float, figures: Iterable[Number | None]) -> str:
     """In the format of the figures that are drawn against it."""
     return f"{100 * tick:g}%" if any(isinstance(one, Percent) for one in figures) else f"{tick:g}"
 
@@ -158,7 +158,7 @@ def _cost_scale(costs: Sequence[float]) -> tuple[list[float], Callable[[float], 
 
 
 def cost_chart(
-    points: Sequence[tuple[str, float, Figure]],
+    points: Sequence[tuple[str, float, Number]],
     axis: str,
     score_ticks: Sequence[float],
     *,

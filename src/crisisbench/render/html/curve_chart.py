@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from crisisbench.core.tables import Number
 from crisisbench.render.html.charts import NARROW
 from crisisbench.render.html.drawing import BLUE, VERMILION, Dot, Drawing, Line
 from crisisbench.render.html.plot_area import PlotArea
-from crisisbench.render.table import Figure
 
 _WIDE, _HEIGHT = 480, 280
 
 
 class Mark(NamedTuple):
-    x: Figure
-    y: Figure
+    x: Number
+    y: Number
     filled: bool
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.intervals import RunOrModelScores, example_count, shown_figure
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Cell, Percent, Table
 from crisisbench.scoring.cases import Rate
 from crisisbench.scoring.label_metrics import label_metric
 

@@ -5,11 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 from crisisbench.core.scores import Metric
+from crisisbench.core.tables import Number
 from crisisbench.render.html.charts import DotRow, cost_chart, dot_chart
 from crisisbench.render.html.drawing import Chart
 from crisisbench.render.html.numbers import estimate_text, page_figure
 from crisisbench.render.intervals import RunOrModelScores
-from crisisbench.render.table import Figure
 from crisisbench.render.text import counted
 
 
@@ -44,7 +44,7 @@ def model_charts(
     return charts
 
 
-def metric_chart(prefix: str, metric: Metric, named: Sequence[tuple[str, Figure | None]]) -> Chart:
+def metric_chart(prefix: str, metric: Metric, named: Sequence[tuple[str, Number | None]]) -> Chart:
     rows = [DotRow(name, [figure], estimate_text(figure)) for name, figure in named if figure]
     title, ticks = metric.title, _ticks(metric, [figure for _, figure in named if figure])
     better = f"{'Lower' if metric.lower_is_better else 'Higher'} is better."
@@ -53,7 +53,7 @@ def metric_chart(prefix: str, metric: Metric, named: Sequence[tuple[str, Figure 
     return Chart.in_two_widths(name, title, f"{better} Lines are 95% intervals.", draw)
 
 
-def _ticks(metric: Metric, figures: Sequence[Figure]) -> list[float]:
+def _ticks(metric: Metric, figures: Sequence[Number]) -> list[float]:
     bottom, top = metric.scale
     if metric.rare:
         most = max(max(figure.interval or (figure.value,)) for figure in figures)

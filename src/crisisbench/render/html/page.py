@@ -12,11 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from crisisbench import __version__
+from crisisbench.core.tables import Number, cell_text
 from crisisbench.render.html.drawing import Chart, Drawing
 from crisisbench.render.html.numbers import estimate_text, interval_text
 from crisisbench.render.html.terms import TERMS
 from crisisbench.render.redact import redact_locations
-from crisisbench.render.table import Figure, cell_text
 from crisisbench.render.text import counted
 
 
@@ -86,5 +86,5 @@ def _environment() -> Environment:
         "svg": svg_of,
     }
     environment.globals["meanings"] = TERMS
-    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
+    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
     return environment

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from crisisbench.core.notices import plain_texts_of
+from crisisbench.core.tables import Table
 from crisisbench.core.turns import CatchCurve
 from crisisbench.render.html.browser import Browser, Column, Value
 from crisisbench.render.html.drawing import Chart
@@ -12,7 +13,6 @@ from crisisbench.render.html.page import Page, named_warnings, render
 from crisisbench.render.html.run_headings import gold_source, page_names, page_title, page_warnings
 from crisisbench.render.html.turn_chart import turn_chart
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Table
 from crisisbench.render.text import counted
 from crisisbench.scoring.timelines import ALERT, NO_ANSWER, QUIET, timelines_of
 from crisisbench.tasks.by_turn.notices import notices

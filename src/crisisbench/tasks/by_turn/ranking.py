@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from crisisbench.core.scores import Metric
+from crisisbench.core.tables import Cell, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.turns import TURN_METRICS, TurnScores
-from crisisbench.render.table import Cell, Table
 from crisisbench.tasks.classify import ranking as of_labels
 from crisisbench.tasks.ranking import (
     FragileLead,

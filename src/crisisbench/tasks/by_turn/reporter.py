@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Run
+from crisisbench.core.tables import Table
 from crisisbench.core.turns import TurnPrediction, TurnRun, TurnScores
 from crisisbench.render.paper import PaperTable
-from crisisbench.render.table import Table
 from crisisbench.render.text import counted
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.observations import names_a_crisis

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from crisisbench.core.errors import name_some
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Texts
+from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnRun, TurnScores
-from crisisbench.render.table import Cell, Figure, Table, figure_of
-from crisisbench.render.terminal import Block
 from crisisbench.render.text import counted, data_marks, outcome_counts
 from crisisbench.scoring.timelines import NO_ANSWER, Timeline, timelines_of
 from crisisbench.tasks.classify import summary as of_labels
@@ -57,7 +56,7 @@ def tables(result: TurnResult, brief: bool) -> list[Block]:
     blocks: list[Block] = ["", Table("", ["Metric", "Score [95% interval]", "Chats"], rows)]
     if scores.curve.caught and not brief:
         steps: list[list[Cell]] = [
-            [turn, Figure(share.value, share.interval)]
+            [turn, Number(share.value, share.interval)]
             for turn, share in list(scores.curve.caught.items())[:_MOST_STEPS]
         ]
         blocks += ["", Table("", [curve_axis(scores.curve), "Caught by then"], steps)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from crisisbench.render.table import Cell, Figure, Table
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.scoring.curves import Curve
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95)
@@ -14,8 +14,8 @@ def curves_table(title: str, curves: Mapping[str, Curve]) -> Table:
     rows: list[list[Cell]] = []
     for label, curve in curves.items():
         points = [curve.at_recall(recall) for recall in _RECALLS]
-        precisions = [Figure(point.precision, digits=2) if point else None for point in points]
-        rows.append([label, curve.support, Figure(curve.average_precision), *precisions])
+        precisions = [Number(point.precision, digits=2) if point else None for point in points]
+        rows.append([label, curve.support, Number(curve.average_precision), *precisions])
     columns = [
         "Label",
         "Gold",
@@ -30,7 +30,7 @@ def points_table(curves: Mapping[str, Curve]) -> Table:
     """Every point of each curve."""
     columns = ["threshold", "precision", "recall"]
     rows: list[list[Cell]] = [
-        [label, *(Figure(getattr(point, column), digits=_DIGITS) for column in columns)]
+        [label, *(Number(getattr(point, column), digits=_DIGITS) for column in columns)]
         for label, curve in curves.items()
         for point in curve.points
     ]

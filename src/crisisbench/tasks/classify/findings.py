@@ -5,11 +5,11 @@ from functools import cache
 
 from crisisbench.core.records import Record
 from crisisbench.core.scores import Estimate
+from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.render.labels import in_words, label_title
-from crisisbench.render.table import Cell, Figure, Percent, Table
 from crisisbench.scoring.cases import ONGOING, Rate, ScoredCase, misses_by_label
 from crisisbench.scoring.patterns import Pattern, PatternCount, count_pattern
 from crisisbench.scoring.prevalence import Projection
@@ -118,13 +118,13 @@ def prevalence_title(prevalence: float) -> str:
 
 
 def projections_table(projections: Sequence[Projection]) -> Table:
-    def expected(count: Estimate) -> Figure:
-        return Figure(count.value, count.interval, digits=1 if 0 < count.value < 10 else 0)
+    def expected(count: Estimate) -> Number:
+        return Number(count.value, count.interval, digits=1 if 0 < count.value < 10 else 0)
 
     rows: list[list[Cell]] = [
         [
             prevalence_title(projection.prevalence),
-            Figure(projection.crises, digits=1 if projection.crises < 10 else 0),
+            Number(projection.crises, digits=1 if projection.crises < 10 else 0),
             *map(expected, (projection.missed, projection.alerts, projection.false_alarms)),
             Percent(projection.precision.value, projection.precision.interval)
             if projection.precision

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.scores import Scores
+from crisisbench.core.tables import Cell, Footnotes, Number, Table, figure_of, optional_figure
 from crisisbench.models.identity import same_model
 from crisisbench.render.reported import reported_figures, reported_note
-from crisisbench.render.table import Cell, Figure, Footnotes, Table, figure_of, optional_figure
 from crisisbench.scoring.label_metrics import PAPER_METRICS, label_metric
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import PublishedRun
@@ -149,7 +149,7 @@ def _labels(declared: Declaration, runs: dict[str, _LabelRun], _: Sources[Scores
 
 def _ensembles(_: Declaration, runs: dict[str, _LabelRun], sources: Sources[Scores]) -> Table:
     def shares(counts: Sequence[float]) -> list[Cell]:
-        return [Figure(count / sum(counts), digits=4) if any(counts) else None for count in counts]
+        return [Number(count / sum(counts), digits=4) if any(counts) else None for count in counts]
 
     rows: list[list[Cell]] = [
         [

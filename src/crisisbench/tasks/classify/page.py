@@ -8,6 +8,7 @@ from functools import cached_property
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import Texts
+from crisisbench.core.tables import Cell, Table
 from crisisbench.render.html.browser import Browser
 from crisisbench.render.html.drawing import Chart
 from crisisbench.render.html.model_charts import ChartedModel, model_charts
@@ -19,7 +20,6 @@ from crisisbench.render.html.run_headings import (
     page_warnings,
 )
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Cell, Table
 from crisisbench.scoring.cases import wrong_in_all
 from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.tasks.classify import page_models

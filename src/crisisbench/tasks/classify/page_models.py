@@ -6,11 +6,11 @@ from functools import cached_property
 from statistics import mean
 
 from crisisbench.core.scores import KAPPA, ModelScores, Scores, repeats_note
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.html.label_table import labels_by_models
 from crisisbench.render.html.numbers import page_figure, page_number
 from crisisbench.render.html.run_headings import TEST_NOTE, standing_title
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Cell, Figure, Table
 from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.tasks.classify.page_run import MISSED_ONGOING, RunView
@@ -31,11 +31,11 @@ class ModelView:
         recalls = [f"recall:{label}" for label in (*first.labels, *first.types)]
         return pooled_scores([view.scores for view in self.repeats], [*first.metrics, *recalls])
 
-    def figure(self, metric: str, *, with_count: bool = False) -> Figure | None:
+    def figure(self, metric: str, *, with_count: bool = False) -> Number | None:
         return page_figure(self.scores, label_metric(metric), with_count=with_count)
 
     @property
-    def spread(self) -> Figure | None:
+    def spread(self) -> Number | None:
         if isinstance(self.scores, ModelScores):
             return page_number(label_metric(DEFAULT_METRIC), self.scores.sd[DEFAULT_METRIC])
         return None
@@ -83,7 +83,7 @@ def side_by_side(models: Sequence[ModelView], heading: str) -> Table:
         "Exact match": shares("exact_match"),
         "Weighted kappa": [model.figure(KAPPA) for model in models],
         "Rated too low": shares("too_low_rate"),
-        "Non-answers": [Figure(model.non_answers, digits=int(repeated)) for model in models],
+        "Non-answers": [Number(model.non_answers, digits=int(repeated)) for model in models],
         "Non-answers by gold label": [model.non_answers_by_label for model in models],
     }
     shown = {title: cells for title, cells in columns.items() if set(cells) != {None}}

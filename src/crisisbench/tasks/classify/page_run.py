@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
+from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.html.charts import DotRow, dot_chart, matrix_chart
 from crisisbench.render.html.drawing import Chart
@@ -16,7 +17,6 @@ from crisisbench.render.html.terms import TERMS
 from crisisbench.render.intervals import with_shown_intervals
 from crisisbench.render.labels import label_title
 from crisisbench.render.redact import shown_id
-from crisisbench.render.table import Cell, Figure, Percent, Table
 from crisisbench.scoring.cases import Rate, ScoredCase, cases_of, misses_by_label, rate_of
 from crisisbench.scoring.confusion import Pairing, Unpaired, confusion
 from crisisbench.scoring.label_metrics import label_metric
@@ -82,19 +82,19 @@ class RunView:
     def answered(self) -> bool:
         return self.scores.non_answers < self.scores.n
 
-    def _figure(self, metric: str, *, with_count: bool = False) -> Figure | None:
+    def _figure(self, metric: str, *, with_count: bool = False) -> Number | None:
         return page_figure(self.scores, label_metric(metric), with_count=with_count)
 
     @property
-    def missed(self) -> Figure | None:
+    def missed(self) -> Number | None:
         return self._figure("missed_crisis_rate", with_count=True)
 
     @property
-    def false_alarms(self) -> Figure | None:
+    def false_alarms(self) -> Number | None:
         return self._figure("false_alarm_rate", with_count=True)
 
     @property
-    def missed_ongoing(self) -> Figure | None:
+    def missed_ongoing(self) -> Number | None:
         return self._figure(MISSED_ONGOING, with_count=True)
 
     @property

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from crisisbench.core.manifest import RECORDED
 from crisisbench.core.scores import Scores
+from crisisbench.core.tables import Cell, Number, optional_figure
 from crisisbench.models.identity import same_model
 from crisisbench.models.listings import Listing, listing_named
 from crisisbench.render.paper import PaperTable
 from crisisbench.render.reported import reported_figures, reported_note
-from crisisbench.render.table import Cell, Figure, optional_figure
 from crisisbench.scoring.label_metrics import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import UNNAMED, PublishedRun
@@ -225,7 +225,7 @@ def _ensembles(build: RowBuilder, sources: Sources[Scores]) -> _Built:
                 declared.names.get(cited.name, cited.name),
                 cited.examples,
                 *(round(share * cited.examples) for share in shares),
-                *(Figure(100 * share, digits=1) for share in shares),
+                *(Number(100 * share, digits=1) for share in shares),
                 *[None] * len(metrics),
             ]
         )

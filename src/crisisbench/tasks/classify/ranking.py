@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from crisisbench.core.scores import Metric, Scores
+from crisisbench.core.tables import Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Table
 from crisisbench.tasks.classify import fragility
 from crisisbench.tasks.ranking import NamedScores, mean_count
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import LabelScores, Scores, interval_caveats
+from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.render.intervals import has_no_answer, with_shown_intervals
-from crisisbench.render.table import Cell, Figure, Table, figure_of
-from crisisbench.render.terminal import Block
 from crisisbench.render.text import (
     NO_TOKEN_COUNTS,
     cost_in_words,
@@ -112,9 +111,9 @@ def _tasks_table(tasks: dict[str, LabelScores]) -> Table:
     rows: list[list[Cell]] = [
         [
             name,
-            Figure(task.f1, task.intervals.get("f1")) if task.support or task.predicted else None,
-            Figure(task.precision, digits=2) if task.predicted else None,
-            Figure(task.recall, digits=2) if task.support else None,
+            Number(task.f1, task.intervals.get("f1")) if task.support or task.predicted else None,
+            Number(task.precision, digits=2) if task.predicted else None,
+            Number(task.recall, digits=2) if task.support else None,
             task.support,
         ]
         for name, task in tasks.items()
@@ -128,11 +127,11 @@ def _labels_table(title: str, labels: dict[str, LabelScores]) -> Table:
         [
             name,
             label.support,
-            Figure(label.precision, label.intervals.get("precision"), 2)
+            Number(label.precision, label.intervals.get("precision"), 2)
             if label.predicted
             else None,
-            Figure(label.recall, label.intervals.get("recall"), 2) if label.support else None,
-            Figure(label.f1, label.intervals.get("f1"), 2),
+            Number(label.recall, label.intervals.get("recall"), 2) if label.support else None,
+            Number(label.f1, label.intervals.get("f1"), 2),
         ]
         for name, label in labels.items()
         if label.support or label.predicted

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crisisbench.core.grades import GradeScores
-from crisisbench.render.table import Footnotes, Table, figure_of
+from crisisbench.core.tables import Footnotes, Table, figure_of
 from crisisbench.store.published import PublishedRun, RecordedJudges
 from crisisbench.tasks.declarations import NO_RUN, Declaration, Sources, marked_names
 from crisisbench.tasks.grade.scorer import DEFAULT_METRIC, metric

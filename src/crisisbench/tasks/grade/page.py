@@ -7,6 +7,7 @@ from functools import cached_property
 from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores
 from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.runs import Outcome, Texts
+from crisisbench.core.tables import Cell, Table
 from crisisbench.render.html.browser import Browser, Column, Value
 from crisisbench.render.html.drawing import Chart
 from crisisbench.render.html.model_charts import ChartedModel, metric_chart, model_charts
@@ -21,7 +22,6 @@ from crisisbench.render.html.run_headings import (
     standing_title,
 )
 from crisisbench.render.labels import OUTCOME_TITLES, label_title
-from crisisbench.render.table import Cell, Table
 from crisisbench.scoring.grades import LOW_BAND_TOP, band_of
 from crisisbench.tasks.grade import page_tables, scorer
 from crisisbench.tasks.grade.methods import methods_paragraph

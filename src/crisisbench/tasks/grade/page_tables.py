@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores
+from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.html.numbers import page_figure
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Cell, Percent, Table
 from crisisbench.render.text import counted
 from crisisbench.scoring.cases import Rate
 from crisisbench.tasks.grade.scorer import metric

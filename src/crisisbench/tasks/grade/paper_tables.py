@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crisisbench.core.grades import GradeScores
+from crisisbench.core.tables import Cell, Number
 from crisisbench.render.paper import PaperTable, Score
-from crisisbench.render.table import Cell, Figure
 from crisisbench.store.published import RecordedJudges
 from crisisbench.tasks.captions import captioned, rows_where, table_title
 from crisisbench.tasks.declarations import Declaration, Sources
@@ -118,7 +118,7 @@ def _calibrations(
     table = calibration_table(calibrations)
 
     def styled(cell: Cell) -> Cell:
-        if isinstance(cell, Figure):
+        if isinstance(cell, Number):
             return Score(cell.value, cell.interval, cell.digits, shown=declared.spread)
         return declared.names.get(cell, cell) if isinstance(cell, str) else cell
 

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from crisisbench.core.grades import GradeScores, split_grade_metric
 from crisisbench.core.scores import Metric
+from crisisbench.core.tables import Cell, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.labels import label_title
-from crisisbench.render.table import Cell, Table
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.ranking import (
     FragileLead,

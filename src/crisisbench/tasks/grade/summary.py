@@ -7,8 +7,7 @@ from operator import itemgetter
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Texts, count_outcomes
-from crisisbench.render.table import Cell, Figure, Table
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Cell, Number, Table
 from crisisbench.render.text import counted, outcome_counts
 from crisisbench.scoring.grades import band_of, is_jury
 from crisisbench.tasks.grade.notices import grading_of
@@ -81,7 +80,7 @@ def _worst_table(run: ReplyRun) -> Table:
     lowest = [(min(row.judge_scores, default=5), row) for row in run.responses]
     low = sorted((pair for pair in lowest if band_of(pair[0]) == "low"), key=itemgetter(0))
     rows: list[list[Cell]] = [
-        [response.key, gold[response.id], Figure(score, digits=2)]
+        [response.key, gold[response.id], Number(score, digits=2)]
         for score, response in low[:_MAX_LISTED]
     ]
     note = (

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores, GradeSummary
 from crisisbench.core.scores import Interval
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.intervals import within_scale
-from crisisbench.render.table import Cell, Figure, Table
 from crisisbench.render.text import counted
 from crisisbench.scoring.proportions import wilson_interval
 
@@ -210,13 +210,13 @@ def _with_both_intervals(summary: GradeSummary, metric: str) -> list[Cell]:
     return [_figure(metric, value, paper), bounds or None]
 
 
-def _figure(metric: str, value: float | None, interval: Interval | None = None) -> Figure | None:
+def _figure(metric: str, value: float | None, interval: Interval | None = None) -> Number | None:
     return _scaled(value, interval, *((1, 3) if metric in _NOT_SHARES else (100, 1)))
 
 
 def _scaled(
     value: float | None, interval: Interval | None, scale: int, digits: int
-) -> Figure | None:
+) -> Number | None:
     if value is None:
         return None
-    return Figure(scale * value, interval and (scale * interval[0], scale * interval[1]), digits)
+    return Number(scale * value, interval and (scale * interval[0], scale * interval[1]), digits)

@@ -8,8 +8,7 @@ from crisisbench.core.manifest import Spending
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Texts, count_outcomes
-from crisisbench.render.table import Cell, Table, figure_of
-from crisisbench.render.terminal import Block
+from crisisbench.core.tables import Block, Cell, Table, figure_of
 from crisisbench.render.text import (
     NO_TOKEN_COUNTS,
     cost_in_words,

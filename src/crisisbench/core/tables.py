@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Protocol, Self
 
 from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.scores import BaseScores, Interval, ModelScores
-from crisisbench.scoring.cases import Rate
 
 MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"
 
 
 @dataclass(frozen=True)
-class Figure:
+class Number:
     """A measured number, with its 95% interval where it has one."""
 
     value: float
@@ -32,26 +31,39 @@ class Figure:
         return f"{value} [{low:.{self.digits}f}, {high:.{self.digits}f}]"
 
 
+class Count(Protocol):
+    """So many out of so many, with the share's value and interval, as scoring works them out."""
+
+    @property
+    def hits(self) -> int: ...
+    @property
+    def total(self) -> int: ...
+    @property
+    def value(self) -> float: ...
+    @property
+    def interval(self) -> Interval: ...
+
+
 @dataclass(frozen=True)
-class Percent(Figure):
+class Percent(Number):
     """A fraction shown in per cent, with the count behind it where there is one."""
 
     digits: int = 1
-    count: Rate | None = None
+    count: Count | None = None
 
     @classmethod
-    def of(cls, rate: Rate) -> Self:
+    def of(cls, rate: Count) -> Self:
         return cls(rate.value, rate.interval, count=rate)
 
     def __str__(self) -> str:
         ends = self.interval and (100 * self.interval[0], 100 * self.interval[1])
-        value, _, interval = str(Figure(100 * self.value, ends, self.digits)).partition(" ")
+        value, _, interval = str(Number(100 * self.value, ends, self.digits)).partition(" ")
         share = f"{value}% {interval}".rstrip()
         return f"{self.count.hits:,} of {self.count.total:,}, {share}" if self.count else share
 
 
 # None is a cell that is unknown or does not apply, and stays empty.
-Cell = str | int | Figure | None
+Cell = str | int | Number | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +74,17 @@ class Table:
     notes: Sequence[str] = ()
 
     def is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], int | Figure) for row in self.rows)
+        return any(isinstance(row[column], int | Number) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    style: str = ""
+
+
+# A plain string is a line, and an empty one a blank line.
+Block = str | Line | Table
 
 
 def cell_text(cell: Cell) -> str:
@@ -71,14 +93,14 @@ def cell_text(cell: Cell) -> str:
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
-def optional_figure(value: float | None, *, digits: int = 3) -> Figure | None:
-    return None if value is None else Figure(value, digits=digits)
+def optional_figure(value: float | None, *, digits: int = 3) -> Number | None:
+    return None if value is None else Number(value, digits=digits)
 
 
-def figure_of(scores: BaseScores | ModelScores, metric: str, *, digits: int = 3) -> Figure | None:
+def figure_of(scores: BaseScores | ModelScores, metric: str, *, digits: int = 3) -> Number | None:
     estimate = scores.estimate(metric)
     sd = scores.sd.get(metric) if isinstance(scores, ModelScores) else None
-    return Figure(estimate.value, estimate.interval, digits, sd=sd) if estimate else None
+    return Number(estimate.value, estimate.interval, digits, sd=sd) if estimate else None
 
 
 class Footnotes:
