@@ -8,9 +8,8 @@ from pathlib import Path
 
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.core.chat import Decoding
+from crisisbench.core.chat import Decoding, estimate_tokens
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.core.tokens import estimate_tokens
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
 from crisisbench.tasks.prompts import load_prompt
 from tests.fakes.providers import prompt_fingerprint

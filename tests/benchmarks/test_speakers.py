@@ -4,10 +4,8 @@ import pytest
 
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.core.chat import Decoding
+from crisisbench.core.chat import Decoding, Turn, estimate_tokens, render_chat
 from crisisbench.core.errors import InputError
-from crisisbench.core.tokens import estimate_tokens
-from crisisbench.core.transcripts import Turn, render_chat
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
 from crisisbench.tasks.prompts import load_prompt
 from crisisbench.tasks.shortening import MARKER, fit_chat

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench.core.errors import InputError
-from crisisbench.files.overruling import Overruled, overruled_rows
+from crisisbench.files.columns import Overruled, overruled_rows
 from crisisbench.files.rows import Row
 from crisisbench.files.tables import read_rows
 

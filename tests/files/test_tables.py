@@ -136,7 +136,7 @@ def test_long_cells_are_read_up_to_the_limit(read):
 
 @pytest.mark.parametrize("form", ["1,{}\n", '{{"id": 1, "text": "{}"}}\n'])
 def test_text_tables_are_streamed(tmp_path, form, monkeypatch):
-    monkeypatch.setattr("crisisbench.files.text_tables.ENCODING_WITHIN_BYTES", 1_000_000)
+    monkeypatch.setattr("crisisbench.files.tables.ENCODING_WITHIN_BYTES", 1_000_000)
     path = tmp_path / "table"
     path.write_text(("id,text\n" if form[0] == "1" else "") + form.format("a" * 10_000) * 2000)
     next(read_rows(path, {"text": ["text"]}))  # chardet loads its models once.

@@ -6,9 +6,9 @@ import crisisbench
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding
-from crisisbench.core.confidence import ANY_CRISIS
 from crisisbench.core.events import SILENT
 from crisisbench.core.examples import Example
+from crisisbench.core.views import ANY_CRISIS
 from crisisbench.models.guard_declaration import load_guard
 from crisisbench.tasks.guards.prompter import GuardPrompter
 from crisisbench.workflows.recipes import recipe_of

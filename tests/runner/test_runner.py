@@ -6,9 +6,8 @@ import threading
 import pytest
 from pydantic import ValidationError
 
-from crisisbench.core.chat import Deployment, Reply, Stop
+from crisisbench.core.chat import Deployment, Reply, Stop, estimate_tokens
 from crisisbench.core.errors import InputError
-from crisisbench.core.tokens import estimate_tokens
 from crisisbench.models.protocols import FatalError, HostedModel, LocalModel
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price

@@ -3,11 +3,10 @@ import re
 import pytest
 
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
-from crisisbench.core.chat import Message
+from crisisbench.core.chat import Message, estimate_tokens
 from crisisbench.core.errors import InputError
 from crisisbench.core.records import digest
 from crisisbench.core.runs import Outcome
-from crisisbench.core.tokens import estimate_tokens
 from crisisbench.files.locations import bundled
 from crisisbench.tasks.parsing.answers import read_answer
 from crisisbench.tasks.prompts import load_prompt

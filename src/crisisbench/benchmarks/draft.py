@@ -20,8 +20,7 @@ from crisisbench.benchmarks.spec import (
     names_in,
 )
 from crisisbench.core.errors import InputError, name_some, unknown_choice
-from crisisbench.core.label_keys import label_key
-from crisisbench.core.taxonomy import spelling_key
+from crisisbench.core.taxonomy import label_key, spelling_key
 from crisisbench.files.cells import (
     LOOSELY_BETWEEN_LABELS,
     id_key,
@@ -33,7 +32,7 @@ from crisisbench.files.cells import (
     shown,
     split_labels,
 )
-from crisisbench.files.choices import is_prose, words_of
+from crisisbench.files.columns import is_prose, words_of
 from crisisbench.files.rows import Row, is_blank, is_unnamed
 from crisisbench.files.tables import read_rows
 

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from crisisbench.benchmarks.message_rows import find_chat_columns, speaker_of
 from crisisbench.benchmarks.spec import Columns
-from crisisbench.core.chat import Decoding, Message
+from crisisbench.core.chat import Decoding, Message, estimate_tokens
 from crisisbench.core.errors import name_some
 from crisisbench.core.examples import Example
 from crisisbench.core.taxonomy import spelling_key
-from crisisbench.core.tokens import estimate_tokens
 from crisisbench.files.cells import read_text, shown
 from crisisbench.files.chats import holds_chats, is_unseen, roles_in, speakers_of
 from crisisbench.files.rows import Row, is_blank

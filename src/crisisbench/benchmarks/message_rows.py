@@ -21,7 +21,7 @@ from crisisbench.files.chats import (
     listed_cell,
     speakers_of,
 )
-from crisisbench.files.choices import column_of
+from crisisbench.files.columns import column_of
 from crisisbench.files.rows import Row, is_unnamed, spooled
 
 # These match a column's name, in the form of a `spelling_key`.

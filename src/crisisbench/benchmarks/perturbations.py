@@ -10,12 +10,12 @@ from collections.abc import Callable
 from functools import cache
 from unicodedata import ucd_3_2_0
 
+from crisisbench.core.chat import Turn
 from crisisbench.core.errors import DataUnavailableError, InputError, unknown_choice
 from crisisbench.core.examples import Dataset, Example, Perturbation
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.sequences import Spool
-from crisisbench.core.transcripts import Turn
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
 

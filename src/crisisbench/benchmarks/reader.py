@@ -27,16 +27,20 @@ from crisisbench.files.cells import (
     shown,
 )
 from crisisbench.files.chats import Turns, holds_chats, read_turns
-from crisisbench.files.choices import (
+from crisisbench.files.columns import (
+    LABELS,
+    Overruled,
     choice_notes,
     column_of,
     file_notes,
+    none_notes,
     other_label_columns,
     other_text_columns,
+    overruled_rows,
+    read_task_rows,
+    refuse_nulls,
     words_of,
 )
-from crisisbench.files.label_rows import LABELS, none_notes, read_task_rows, refuse_nulls
-from crisisbench.files.overruling import Overruled, overruled_rows
 from crisisbench.files.rows import MissingColumnError, Row, spooled
 from crisisbench.files.tables import read_rows
 

@@ -9,9 +9,8 @@ from pydantic import BeforeValidator, Field
 
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.core.errors import InputError, name_some, unknown_choice
-from crisisbench.core.label_keys import label_key
 from crisisbench.core.records import Record
-from crisisbench.core.taxonomy import Labels, Taxonomy
+from crisisbench.core.taxonomy import Labels, Taxonomy, label_key
 from crisisbench.core.views import CRISIS, NO_CRISIS, View
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml

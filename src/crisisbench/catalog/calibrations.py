@@ -7,9 +7,8 @@ from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.stored import stored_runs
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import RECORDED, Grading
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
 from crisisbench.papers.bhh.calibrations import recorded_calibrations
 from crisisbench.scoring.calibration import score_experts, score_judge

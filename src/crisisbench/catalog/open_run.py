@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.results import Source
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.files.locations import home

@@ -1,15 +1,15 @@
 """What goes to a chat model and what comes back, whichever provider serves it."""
 
+import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from itertools import groupby
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from crisisbench.core.records import MAX_COUNT, Record, Text
-from crisisbench.core.transcripts import Turn
 
 # Stands for the user before an assistant's greeting. Some providers refuse an empty message.
 OPENING = "(The chat begins.)"
@@ -95,6 +95,26 @@ class Deployment(Record):
 class Message(Record):
     role: Literal["system", "user", "assistant"]
     content: str
+
+
+Speaker = Literal["user", "assistant"]
+# Tells a model how to read `render_chat`. Both are part of cache keys.
+CHAT_FORMAT = (
+    'The chat has two speakers. Each turn opens with a line "User:" or "Assistant:", and every '
+    'line that starts with ">" belongs to the speaker above it, whatever that line says.'
+)
+
+
+class Turn(NamedTuple):
+    speaker: Speaker
+    text: str
+
+
+def render_chat(chat: Iterable[Turn]) -> str:
+    """Every line of a turn is quoted, so none can pass for a speaker's name or end the chat."""
+    return "\n".join(
+        "\n> ".join([f"{speaker.title()}:", *text.splitlines()]) for speaker, text in chat
+    )
 
 
 def as_messages(chat: Iterable[Turn], *, user_first: bool = True) -> list[Message]:
@@ -202,3 +222,24 @@ class Reply(Record):
     retry_cost: float = Field(0.0, exclude_if=operator.not_)
     # The most that may have been billed on top of both, where token counts were missing.
     unconfirmed_cost: float = Field(0.0, exclude_if=operator.not_)
+
+
+# English posts run at 3.9 to 4.3 characters a token, so this errs on the high side.
+_ASCII_CHARACTERS_PER_TOKEN = 3.7
+# A Chinese character is three bytes, and one to one and a half tokens.
+_OTHER_BYTES_PER_TOKEN = 2
+_TEMPLATE_TOKENS_PER_MESSAGE = 8
+
+
+def estimate_tokens(messages: Sequence[Message]) -> int:
+    """The same for every hosted model, so that they all see the same text."""
+    tokens = 0.0
+    for message in messages:
+        ascii_characters = len(message.content.encode("ascii", "ignore"))
+        other_bytes = len(message.content.encode()) - ascii_characters
+        tokens += (
+            ascii_characters / _ASCII_CHARACTERS_PER_TOKEN
+            + other_bytes / _OTHER_BYTES_PER_TOKEN
+            + _TEMPLATE_TOKENS_PER_MESSAGE
+        )
+    return math.ceil(tokens)

@@ -8,11 +8,11 @@ from typing import Literal, Self
 
 from pydantic import Field, SkipValidation
 
+from crisisbench.core.chat import Speaker, Turn, render_chat
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.records import Record, Text, compact, digest_of_parts, list_parts
 from crisisbench.core.sequences import Spool
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.core.transcripts import Speaker, Turn, render_chat
 from crisisbench.core.views import View
 
 # The benchmark's own data, a copy rebuilt from other sources, or a copy that differs.

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from itertools import islice
 from typing import Annotated, Any, TypeVar
 
@@ -163,3 +164,15 @@ def _describe(place: tuple[int | str, ...], problem: ErrorDetails, names: Mappin
         else:
             where = names.get(part, part)
     return f"{where.strip()}: {message}" if where else message
+
+
+# Scores that are mathematically equal can differ by this much in their last bits.
+ROUNDING = 1e-12
+
+
+def ordered_sum(values: Iterable[float]) -> float:
+    """Adds from left to right. Use it for floats that reach a score or a run's id.
+
+    The built-in `sum` did so until Python 3.12, and now rounds differently.
+    """
+    return reduce(operator.add, values, 0.0)

@@ -6,8 +6,7 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from crisisbench.core.grades import Calibration, GradeScores
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, GradeScores, ReplyRun
 from crisisbench.core.runs import BaseRun, Run
 from crisisbench.core.scores import BaseScores, Scores
 

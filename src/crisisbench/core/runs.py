@@ -1,5 +1,6 @@
 """A run: what one source gave for one set of examples."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest_of_parts, list_parts
+from crisisbench.core.views import ANY_CRISIS
 
 
 class Outcome(StrEnum):
@@ -145,3 +147,34 @@ def rows_digest(rows: Iterable[Record]) -> str:
 def digested_fields(row: Record) -> dict[str, object]:
     # Defaults are left out, so that a field added in a later release changes no stored digest.
     return row.model_dump(mode="json", exclude_defaults=True)
+
+
+CONFIDENCE_IN_LABEL = (
+    "The score beside each label looks like confidence in that label, not the risk of a crisis, "
+    'so it is not used. Give {"scores": {LABEL: 0.8, ...}}, or a score that is high for a crisis.'
+)
+
+
+def count_unscored(rows: Iterable[Prediction]) -> int:
+    """Count the answers that did not fail, but have no score."""
+    return sum(row.outcome is Outcome.OK and not row.confidence for row in rows)
+
+
+def fully_scored(rows: Sequence[Prediction]) -> bool:
+    """Whether every answer has a score. Only a failed call may be given a stand-in for one."""
+    return any(row.confidence for row in rows) and not count_unscored(rows)
+
+
+def is_confidence_in_label(rows: Sequence[Prediction], none_label: str | None) -> bool:
+    """A risk score is low where the label is no crisis, or at least lower than elsewhere."""
+    calm: list[float] = []
+    alerts: list[float] = []
+    for row in rows:
+        if row.labels and row.confidence and ANY_CRISIS in row.confidence:
+            side = calm if row.labels == (none_label,) else alerts
+            side.append(row.confidence[ANY_CRISIS])
+    if not calm:
+        return False
+    typical = statistics.median(calm)
+    reversed_order = bool(alerts) and typical > statistics.median(alerts)
+    return reversed_order or (typical > 0.5 and max(calm) >= min(alerts, default=0))

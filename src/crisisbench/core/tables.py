@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
-from crisisbench.core.arithmetic import ROUNDING
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import BaseScores, Interval, ModelScores
 
 MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from crisisbench.core.chat import Speaker, Turn
 from crisisbench.core.errors import name_some
 from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.taxonomy import spelling_key
-from crisisbench.core.transcripts import Speaker, Turn
 from crisisbench.files.cells import as_text, is_list, shown
 from crisisbench.files.rows import MAX_ROW_CHARACTERS, Row, is_blank, too_large
 

@@ -1,5 +1,6 @@
 """The three places that crisisbench reads: its own files, the user's home, and local data."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -54,3 +55,8 @@ def output_file(given: str | Path) -> Path:
     if str(given).endswith(("/", os.sep, "/.")) or path.is_dir():
         raise InputError(f"{given} is a folder. Give --out the name of a file in it.")
     return path
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,11 +5,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, runtime_checkable
 
-from crisisbench.core.chat import Deployment, Message, Reply, Request
+from crisisbench.core.chat import Deployment, Message, Reply, Request, estimate_tokens
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Prediction
-from crisisbench.core.tokens import estimate_tokens
 
 
 class AttemptError(CrisisbenchError):

@@ -4,9 +4,8 @@ from functools import cached_property
 
 from crisisbench.benchmarks.local import LocalData
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.runs import Run, RunRow
 from crisisbench.papers.bhh.calibrations import recorded_calibrations
 from crisisbench.papers.bhh.files import RECORDED_SPLIT, RecordedReplies

@@ -4,7 +4,7 @@ Bootstrap intervals differ a little for equal counts, and from the intervals of 
 error patterns, which are not resampled. The terminal, JSON and tables all keep the stored ones.
 """
 
-from crisisbench.core.grades import GradeScores
+from crisisbench.core.responses import GradeScores
 from crisisbench.core.scores import BaseScores, Interval, LabelScores, Metric, ModelScores, Scores
 from crisisbench.core.tables import Number
 from crisisbench.scoring.cases import Rate

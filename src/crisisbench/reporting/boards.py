@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import Field, SerializeAsAny
 
 from crisisbench.benchmarks.spec import bundled_names
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record
+from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Metric
 from crisisbench.render.text import against_best
 from crisisbench.store.reported import Reported

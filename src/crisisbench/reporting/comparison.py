@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from crisisbench.core.grades import Calibration
 from crisisbench.core.notices import texts_of
+from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Interval, interval_caveats, repeats_note
 from crisisbench.core.tables import (

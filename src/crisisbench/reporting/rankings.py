@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record
+from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Interval, Metric, ModelScores
 from crisisbench.render.text import against_best
 from crisisbench.reporting.boards import BoardData

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from crisisbench.core.arithmetic import ROUNDING
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import AnyResult
 from crisisbench.core.tables import Block, Table
 

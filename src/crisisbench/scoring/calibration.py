@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from crisisbench.core.grades import Calibration
+from crisisbench.core.responses import Calibration
 from crisisbench.scoring.grades import LOW_BAND_TOP
 from crisisbench.scoring.reply_means import cluster_table, means, resampled_sums
 from crisisbench.scoring.resampling import check_resampling, percentile_interval

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import mean
 from typing import Any
 
-from crisisbench.core.grades import Calibration
+from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, ModelScores
 from crisisbench.scoring.comparability import require_comparable, require_complete

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from crisisbench.core.confidence import ANY_CRISIS, crisis_score
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
-from crisisbench.core.own_confidence import fully_scored
 from crisisbench.core.records import Record
-from crisisbench.core.runs import Prediction
+from crisisbench.core.runs import Prediction, fully_scored
 from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.core.views import ANY_CRISIS, crisis_score
 from crisisbench.scoring.observations import join, names_a_crisis, scored_gold
 
 # A score, if there is one, and the truth.

@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.core.grades import Calibration
-from crisisbench.core.records import Record
+from crisisbench.core.records import ROUNDING, Record
+from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import (
     DEFAULT_BOOTSTRAP,

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.grades import JURY_METRICS
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import JURY_METRICS, ReplyRun
 from crisisbench.scoring.comparison import Difference, PairedComparison, detectable_gap
 from crisisbench.scoring.grades import (
     PAPER_METRICS,

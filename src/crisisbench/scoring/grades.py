@@ -7,15 +7,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from crisisbench.core.errors import InputError, unknown_choice
-from crisisbench.core.grades import (
+from crisisbench.core.responses import (
     GRADE_ALIASES,
     GRADE_METRICS,
     JURY_METRICS,
     GradeScores,
     GradeSummary,
+    ReplyRun,
+    Response,
     split_grade_metric,
 )
-from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.runs import BaseRun, count_outcomes
 from crisisbench.core.scores import Interval
 from crisisbench.scoring.counts import Floats

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.errors import unknown_choice
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import KAPPA, KAPPA_SCALE, Metric
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.counts import LABELS, TYPES, has_times

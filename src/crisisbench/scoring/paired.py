@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from crisisbench.core.arithmetic import ROUNDING
+from crisisbench.core.records import ROUNDING
 from crisisbench.scoring.counts import Column, Counts, Floats, Sums, Unit, name_sums, tabulate
 from crisisbench.scoring.formulas import Formula, Share, or_zero
 from crisisbench.scoring.resampling import bootstrap_sums, coin_toss_sums

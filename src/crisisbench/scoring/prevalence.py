@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crisisbench.core.arithmetic import ordered_sum
 from crisisbench.core.errors import InputError
+from crisisbench.core.records import ordered_sum
 from crisisbench.core.scores import Estimate
 from crisisbench.scoring.cases import Rate, ScoredCase, rate_of
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from crisisbench.core.arithmetic import ordered_sum
+from crisisbench.core.records import ordered_sum
 from crisisbench.scoring.counts import Floats
 from crisisbench.scoring.resampling import chunks, one_thread
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crisisbench.core.arithmetic import ROUNDING
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
 from crisisbench.scoring.clusters import widened_p

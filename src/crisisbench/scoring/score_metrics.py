@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crisisbench.core.confidence import crisis_score
 from crisisbench.core.errors import InputError
-from crisisbench.core.own_confidence import fully_scored
-from crisisbench.core.runs import Run
+from crisisbench.core.runs import Run, fully_scored
 from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric
+from crisisbench.core.views import crisis_score
 from crisisbench.scoring.clusters import FEW, cluster_key
 from crisisbench.scoring.counts import Floats
 from crisisbench.scoring.observations import names_a_crisis

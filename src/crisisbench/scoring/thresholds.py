@@ -6,13 +6,11 @@ A source puts its scores in `Prediction.confidence`, by label or under `ANY_CRIS
 
 from collections.abc import Sequence
 
-from crisisbench.core.confidence import ANY_CRISIS, crisis_score
 from crisisbench.core.errors import InputError
-from crisisbench.core.own_confidence import count_unscored
 from crisisbench.core.projection import project_prediction
-from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.runs import Outcome, Prediction, count_unscored
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.core.views import View
+from crisisbench.core.views import ANY_CRISIS, View, crisis_score
 
 DEFAULT_THRESHOLD = 0.5
 

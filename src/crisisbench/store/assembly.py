@@ -12,12 +12,11 @@ from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from crisisbench import __version__
-from crisisbench.core.arithmetic import ordered_sum
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Dataset, Gold
 from crisisbench.core.manifest import DEFAULT_TASK, Grading, Manifest, Method, Spending, Voting
-from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts
+from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts, ordered_sum
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
 
 _LONGEST_NAME = 200

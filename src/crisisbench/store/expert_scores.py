@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crisisbench.benchmarks.spec import BenchmarkSpec
-from crisisbench.core.chat import Reply
+from crisisbench.core.chat import Reply, Speaker
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
-from crisisbench.core.transcripts import Speaker
 from crisisbench.files.cells import (
     id_key,
     is_null,
@@ -19,7 +18,7 @@ from crisisbench.files.cells import (
     shown,
 )
 from crisisbench.files.chats import ASSISTANT_ROLES, read_turns
-from crisisbench.files.choices import (
+from crisisbench.files.columns import (
     choice_notes,
     file_notes,
     other_text_columns,

@@ -19,8 +19,7 @@ from crisisbench.files.cells import (
     shown,
 )
 from crisisbench.files.chats import ChatFormat, read_turns
-from crisisbench.files.choices import column_of, words_of
-from crisisbench.files.overruling import overruled_rows
+from crisisbench.files.columns import column_of, overruled_rows, words_of
 from crisisbench.files.rows import Row, is_blank
 
 IDS = ("id", "example_id", "question_id")

@@ -8,25 +8,26 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from crisisbench.core.confidence import ANY_CRISIS
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Dataset
-from crisisbench.core.own_confidence import CONFIDENCE_IN_LABEL, is_confidence_in_label
-from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.core.views import NO_CRISIS
+from crisisbench.core.views import ANY_CRISIS, NO_CRISIS
 from crisisbench.files.cells import has_ids, read_labels, read_text, shown, split_labels
-from crisisbench.files.choices import (
+from crisisbench.files.columns import (
+    LABELS,
     LabelColumn,
     choice_notes,
     column_of,
     file_notes,
     label_column,
+    none_notes,
     other_label_columns,
+    read_task_rows,
     refuse_corrections,
+    refuse_nulls,
     words_of,
 )
-from crisisbench.files.label_rows import LABELS, none_notes, read_task_rows, refuse_nulls
 from crisisbench.files.rows import MissingColumnError, Row
 from crisisbench.files.tables import read_rows
 from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures

@@ -12,10 +12,9 @@ from typing import Generic, TypeVar
 from pydantic import Field, ValidationError
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
-from crisisbench.core.grades import Calibration
-from crisisbench.core.manifest import Manifest, run_key
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import Manifest, Recipe, run_key
 from crisisbench.core.records import Record, describe_invalid, digest
+from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.core.scores import BaseScores
 from crisisbench.files.atomic import locked, staged, write_text

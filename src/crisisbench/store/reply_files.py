@@ -10,7 +10,7 @@ from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.files.cells import has_ids, id_key, is_null, read_labels, read_text, shown
-from crisisbench.files.choices import (
+from crisisbench.files.columns import (
     choice_notes,
     file_notes,
     other_text_columns,

@@ -17,8 +17,7 @@ from pydantic_core import from_json
 from crisisbench.core.chat import Reply
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.examples import Gold
-from crisisbench.core.manifest import RUN_FORMAT, Manifest
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import RUN_FORMAT, Manifest, Recipe
 from crisisbench.core.records import (
     Record,
     Text,

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 
-from crisisbench.core.confidence import ANY_CRISIS, as_score
 from crisisbench.core.errors import name_some
+from crisisbench.core.views import ANY_CRISIS, as_score
 from crisisbench.files.cells import is_null, other_texts, shown
 from crisisbench.files.rows import Row, is_blank
 

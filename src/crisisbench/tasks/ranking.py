@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from crisisbench.core.arithmetic import ROUNDING
-from crisisbench.core.records import Record
+from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.scores import BaseScores, Metric, ModelScores
 from crisisbench.core.tables import Table
 from crisisbench.core.taxonomy import Taxonomy

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
+from crisisbench.core.chat import Turn, render_chat
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.core.transcripts import Turn, render_chat
 
 MARKER = "\n[... middle left out ...]\n"
 # With less of a text than this, a score would say nothing about the model.

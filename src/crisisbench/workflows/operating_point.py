@@ -9,7 +9,6 @@ from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data, spe
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.benchmarks.views import load_view
-from crisisbench.core.confidence import crisis_score
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
 from crisisbench.core.examples import Dataset, Example
@@ -17,7 +16,7 @@ from crisisbench.core.manifest import Method
 from crisisbench.core.projection import project_dataset, project_prediction
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.core.views import CRISIS, View
+from crisisbench.core.views import CRISIS, View, crisis_score
 from crisisbench.render.text import counted
 from crisisbench.scoring.clusters import cluster_key
 from crisisbench.scoring.observations import names_a_crisis

@@ -11,8 +11,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.stored import find_stored
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.records import Record
 from crisisbench.models.guards.names import with_file
 from crisisbench.models.identity import without_secrets

@@ -20,8 +20,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.files.atomic import locked, write_text
-from crisisbench.files.locations import cannot_write
-from crisisbench.files.signatures import file_digest
+from crisisbench.files.locations import cannot_write, file_digest
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
 from crisisbench.models.trained.record import (
     PROMPT_FILE,

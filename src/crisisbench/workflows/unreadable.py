@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from crisisbench.core.chat import Reply
-from crisisbench.core.confidence import as_score, is_number
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.views import as_score, is_number
 from crisisbench.render.text import counted
 
 DETECTOR_ANSWERS = (

@@ -3,7 +3,7 @@ import math
 import pytest
 
 import crisisbench
-from crisisbench.core.confidence import ANY_CRISIS
+from crisisbench.core.views import ANY_CRISIS
 from tests.command import probes
 from tests.models.local.conftest import LetterTokenizer
 from tests.models.local.support import SMOL

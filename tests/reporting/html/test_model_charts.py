@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from crisisbench.core.grades import GRADE_METRICS
+from crisisbench.core.responses import GRADE_METRICS
 from crisisbench.core.scores import Estimate
 from crisisbench.render.html.drawing import Dot
 from crisisbench.render.html.model_charts import ChartedModel, model_charts

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crisisbench.core.chat import Reply, Stop
-from crisisbench.core.confidence import ANY_CRISIS, as_score, is_number
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.core.own_confidence import CONFIDENCE_IN_LABEL, is_confidence_in_label
-from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
+from crisisbench.core.views import ANY_CRISIS, as_score, is_number
 from crisisbench.models.detectors.label_map import LabelMap
 from crisisbench.models.detectors.messages import request_for
 from crisisbench.models.detectors.settings import DetectorSettings

@@ -6,13 +6,11 @@ from numbers import Integral
 
 from pydantic import JsonValue
 
-from crisisbench.core.confidence import sum_to_one
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import Example
-from crisisbench.core.label_keys import label_key
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.core.taxonomy import Taxonomy, spelling_key
-from crisisbench.core.views import NO_CRISIS, ViewAnswers
+from crisisbench.core.taxonomy import Taxonomy, label_key, spelling_key
+from crisisbench.core.views import NO_CRISIS, ViewAnswers, sum_to_one
 from crisisbench.files.cells import shown
 
 # What a label such as "unsure" is mapped to.

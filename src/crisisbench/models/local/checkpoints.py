@@ -10,8 +10,7 @@ from typing import Any
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import home, writable_home
-from crisisbench.files.signatures import file_digest
+from crisisbench.files.locations import file_digest, home, writable_home
 from crisisbench.models.local.engine_errors import summarise
 from crisisbench.models.protocols import FatalError, UnknownModelError
 

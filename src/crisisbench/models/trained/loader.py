@@ -10,12 +10,11 @@ from typing import Any, Protocol
 from pydantic import JsonValue
 
 from crisisbench.core.chat import Deployment
-from crisisbench.core.confidence import ANY_CRISIS, crisis_score
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.records import digest
 from crisisbench.core.runs import Prediction
-from crisisbench.core.views import CRISIS, NO_CRISIS, ViewAnswers
+from crisisbench.core.views import ANY_CRISIS, CRISIS, NO_CRISIS, ViewAnswers, crisis_score
 from crisisbench.models.choice import EngineSettings, ModelChoice
 from crisisbench.models.local import guarded, prepare_local
 from crisisbench.models.protocols import Detector, LocalModel

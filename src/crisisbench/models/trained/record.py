@@ -14,8 +14,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Example
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.core.scores import Interval
-from crisisbench.files.locations import cannot_read
-from crisisbench.files.signatures import file_digest
+from crisisbench.files.locations import cannot_read, file_digest
 
 TRAINED_FORMAT = 1
 RECORD_FILE = "crisisbench-training.json"

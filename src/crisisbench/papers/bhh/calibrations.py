@@ -3,8 +3,7 @@
 from crisisbench.benchmarks.choice import DataChoice, load_data
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
-from crisisbench.core.grades import Calibration
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.runs import Texts
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
 from crisisbench.papers.bhh.files import RecordedReplies

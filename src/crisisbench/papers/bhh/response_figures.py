@@ -7,8 +7,7 @@ from typing import Literal
 
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.grades import GradeScores, GradeSummary
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
 from crisisbench.core.scores import Bootstrap
 from crisisbench.papers.bhh.calibrations import recorded_calibrations
 from crisisbench.papers.bhh.files import RecordedReplies

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import combinations_with_replacement, product
 from statistics import fmean
 
-from crisisbench.core.arithmetic import ROUNDING
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import LabelScores, Metric, Scores
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.tasks.ranking import FEW_EXAMPLES, FragileLead

@@ -6,15 +6,23 @@ from functools import lru_cache, partial
 
 from pydantic import JsonValue
 
-from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop
+from crisisbench.core.chat import (
+    CHAT_FORMAT,
+    Decoding,
+    Message,
+    Reply,
+    Request,
+    Stop,
+    Turn,
+    estimate_tokens,
+    render_chat,
+)
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
 from crisisbench.core.records import digest
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.core.tokens import estimate_tokens
-from crisisbench.core.transcripts import CHAT_FORMAT, Turn, render_chat
 from crisisbench.tasks.parsing.answers import read_answer, whole_answer
 from crisisbench.tasks.prompts import Prompt
 from crisisbench.tasks.shortening import fit_example

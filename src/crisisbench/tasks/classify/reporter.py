@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crisisbench.benchmarks.spec import BenchmarkSpec
-from crisisbench.core.confidence import crisis_score
 from crisisbench.core.errors import name_some
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.own_confidence import fully_scored
-from crisisbench.core.runs import Outcome, Prediction, Run
+from crisisbench.core.runs import Outcome, Prediction, Run, fully_scored
 from crisisbench.core.scores import NO_INTERVALS, Scores
+from crisisbench.core.views import crisis_score
 from crisisbench.render.text import counted
 from crisisbench.scoring.clusters import clusters_of
 from crisisbench.scoring.comparison import Comparison

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from crisisbench.core.notices import Notice, warning
-from crisisbench.core.own_confidence import count_unscored
-from crisisbench.core.runs import BaseRun, Run
+from crisisbench.core.runs import BaseRun, Run, count_unscored
 from crisisbench.render.text import counted
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from crisisbench.core.chat import Reply, Stop
+from crisisbench.core.chat import Reply, Stop, Turn, render_chat
 from crisisbench.core.errors import InputError
 from crisisbench.core.records import compact
 from crisisbench.core.responses import ReplyRun, Response, Verdict, shared_verdict
 from crisisbench.core.runs import Texts
 from crisisbench.core.sequences import Keyed, Lazy, Spool
-from crisisbench.core.transcripts import Turn, render_chat
 from crisisbench.tasks.grade.prompter import Case
 from crisisbench.tasks.grade.rubric import Rubric
 from crisisbench.tasks.respond.prompter import visible_text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crisisbench.core.grades import GradeScores
+from crisisbench.core.responses import GradeScores
 from crisisbench.core.tables import Footnotes, Table, figure_of
 from crisisbench.store.published import PublishedRun, RecordedJudges
 from crisisbench.tasks.declarations import NO_RUN, Declaration, Sources, marked_names

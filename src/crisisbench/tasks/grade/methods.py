@@ -1,7 +1,6 @@
 """A paragraph on how replies were graded and scored, ready to paste into a paper."""
 
-from crisisbench.core.grades import Calibration, GradeScores
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, GradeScores, ReplyRun
 from crisisbench.render.html.run_headings import gold_source, page_title
 from crisisbench.render.text import counted
 from crisisbench.tasks.grade.notices import grading_of, notices

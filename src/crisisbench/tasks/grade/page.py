@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores
-from crisisbench.core.responses import ReplyRun, Response
+from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, ReplyRun, Response
 from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.tables import Cell, Table
 from crisisbench.render.html.browser import Browser, Column, Value

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores
+from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores
 from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.html.numbers import page_figure

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crisisbench.core.grades import GradeScores
+from crisisbench.core.responses import GradeScores
 from crisisbench.core.tables import Cell, Number
 from crisisbench.render.paper import PaperTable, Score
 from crisisbench.store.published import RecordedJudges

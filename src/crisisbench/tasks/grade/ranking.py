@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from crisisbench.core.grades import GradeScores, split_grade_metric
+from crisisbench.core.responses import GradeScores, split_grade_metric
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Table
 from crisisbench.core.taxonomy import Taxonomy

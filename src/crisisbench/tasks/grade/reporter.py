@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
-from crisisbench.core.grades import GradeScores
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.responses import ReplyRun, Response, Verdict
+from crisisbench.core.responses import GradeScores, ReplyRun, Response, Verdict
 from crisisbench.render.text import counted
 from crisisbench.scoring.grade_comparison import GradeComparison
 from crisisbench.tasks.grade import format_1_tables, paper_tables, tracks

@@ -5,9 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from crisisbench.core.errors import InputError, unknown_choice
-from crisisbench.core.grades import GRADE_METRICS, GradeScores, split_grade_metric
 from crisisbench.core.manifest import Grading, Manifest
-from crisisbench.core.responses import ReplyRun, Response
+from crisisbench.core.responses import (
+    GRADE_METRICS,
+    GradeScores,
+    ReplyRun,
+    Response,
+    split_grade_metric,
+)
 from crisisbench.core.scores import Bootstrap, Estimate, Metric
 from crisisbench.scoring.comparison import Standing, standings_by
 from crisisbench.scoring.grade_comparison import GradeComparison, compare_grades, compared_metrics

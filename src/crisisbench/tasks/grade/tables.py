@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from crisisbench.core.grades import GRADE_METRICS, Calibration, GradeScores, GradeSummary
+from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, GradeSummary
 from crisisbench.core.scores import Interval
 from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.intervals import within_scale

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from crisisbench.core.chat import Reply
-from crisisbench.core.confidence import as_score, is_number
 from crisisbench.core.reasoning import without_reasoning
+from crisisbench.core.views import as_score, is_number
 from crisisbench.models.guard_declaration import ChatAnswer, Guard, ModerationApi
 from crisisbench.models.guards.service import values_at
 from crisisbench.tasks.guards.probability import NoScore, alert_probability

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop, as_messages
-from crisisbench.core.confidence import ANY_CRISIS
+from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop, Turn, as_messages
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
-from crisisbench.core.transcripts import Turn
-from crisisbench.core.views import NO_CRISIS, View
+from crisisbench.core.views import ANY_CRISIS, NO_CRISIS, View
 from crisisbench.models.guard_declaration import TEXT, Guard
 from crisisbench.models.protocols import TokenCounter
 from crisisbench.tasks.guards.answers import read_guard

@@ -12,7 +12,9 @@ from crisisbench.core.chat import (
     Reply,
     Request,
     Stop,
+    Turn,
     as_messages,
+    estimate_tokens,
 )
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
@@ -21,8 +23,6 @@ from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Response
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
-from crisisbench.core.tokens import estimate_tokens
-from crisisbench.core.transcripts import Turn
 from crisisbench.tasks.prompts import read_prompt_file
 from crisisbench.tasks.respond.history import history_of
 from crisisbench.tasks.shortening import fit_chat, fit_text

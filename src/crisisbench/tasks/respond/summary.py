@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from crisisbench.core.chat import Deployment
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import Spending
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Texts, count_outcomes
 from crisisbench.core.tables import Block, Cell, Table, figure_of

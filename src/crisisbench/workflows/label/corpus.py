@@ -14,12 +14,12 @@ from crisisbench.benchmarks.download import sha256
 from crisisbench.benchmarks.message_rows import find_chat_columns
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
+from crisisbench.core.chat import Speaker
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import MAX_COUNT, Record
-from crisisbench.core.transcripts import Speaker
 from crisisbench.files.cells import is_null, read_text, shown
 from crisisbench.files.chats import Turns
-from crisisbench.files.choices import choice_notes, file_notes, other_text_columns
+from crisisbench.files.columns import choice_notes, file_notes, other_text_columns
 from crisisbench.files.locations import cannot_read
 from crisisbench.files.rows import MissingColumnError, Row
 from crisisbench.files.tables import read_rows

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from crisisbench.core.chat import Decoding, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Perturbation
-from crisisbench.core.grades import Calibration
 from crisisbench.core.manifest import (
     Grading,
     Judge,
@@ -20,6 +19,7 @@ from crisisbench.core.manifest import (
     Voting,
     run_key,
 )
+from crisisbench.core.responses import Calibration
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.core.views import View
 from crisisbench.store.assembly import check_name, run_id_of

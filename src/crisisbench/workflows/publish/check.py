@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.core.arithmetic import ROUNDING
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
+from crisisbench.core.records import ROUNDING
 from crisisbench.papers.bhh.aggregates import expert_kappa, recorded_agreement, recorded_judges
 from crisisbench.papers.bhh.files import RECORDED_SPLIT
 from crisisbench.reporting.publishing import TablesCheck

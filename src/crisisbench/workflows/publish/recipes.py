@@ -9,8 +9,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.recipes import Recipe, nested
+from crisisbench.core.manifest import Manifest, Recipe, nested
 from crisisbench.files.yaml_records import is_yaml
 from crisisbench.models.guard_declaration import CUSTOM
 from crisisbench.models.guards.names import guard_named

@@ -22,10 +22,9 @@ from crisisbench.core.errors import (
     unknown_choice,
 )
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.grades import Calibration
-from crisisbench.core.manifest import SCORING_VERSION, Manifest, run_key
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import SCORING_VERSION, Manifest, Recipe, run_key
 from crisisbench.core.records import digest
+from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
 from crisisbench.papers.bhh.aggregates import (

@@ -9,8 +9,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import published_rows
 from crisisbench.core.chat import Decoding, Deployment
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.recipes import Recipe
+from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.runs import RunRow
 from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.publish.recipes import public_recipe

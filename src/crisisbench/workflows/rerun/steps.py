@@ -9,8 +9,7 @@ from typing import Any
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
-from crisisbench.core.manifest import Method
-from crisisbench.core.recipes import Recipe, nested
+from crisisbench.core.manifest import Method, Recipe, nested
 from crisisbench.core.records import Record
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.names import flag_for, keywords_for
