@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from crisisbench.core.tables import Cell, cell_text
 from crisisbench.render.formats import latex_text
-from crisisbench.render.html.drawing import Dot, Drawing, Line, Shape, Text
 from crisisbench.render.paper import PaperTable, Score
+from crisisbench.reporting.html.drawing import Dot, Drawing, Line, Shape, Text
 
 _SYMBOLS = {
     "±": r"$\pm$",

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.model_charts import ChartedModel, model_charts
-from crisisbench.render.html.numbers import estimate_text, page_figure, page_number
-from crisisbench.render.html.page import Page, distinct_names, named_warnings, render
-from crisisbench.render.html.scatter import Point, scatter_chart
-from crisisbench.render.html.terms import TERMS
 from crisisbench.render.reported import reported_note
 from crisisbench.render.text import cost_on
+from crisisbench.reporting.html.charts import Point, scatter_chart
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
+from crisisbench.reporting.html.numbers import estimate_text, page_figure, page_number
+from crisisbench.reporting.html.page import Page, distinct_names, named_warnings, render
+from crisisbench.reporting.html.terms import TERMS
 from crisisbench.reporting.ranking_tables import (
     mean_non_answers,
     other_reported,

@@ -4,10 +4,10 @@ import math
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.tables import Number
-from crisisbench.render.html.charts import DotRow, dot_chart
-from crisisbench.render.html.drawing import Drawing, Text
 from crisisbench.render.latex import figure_float
 from crisisbench.render.paper import PaperTable
+from crisisbench.reporting.html.charts import DotRow, dot_chart
+from crisisbench.reporting.html.drawing import Drawing, Text
 from crisisbench.reporting.paper_grids import Selection
 from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.declarations import NO_RUN, Declaration
@@ -16,7 +16,7 @@ _AXIS_ENDS = (0.2, 0.4, 1, 2, 4, 8, 20, 40, 100)
 
 
 def figure_files(declared: Declaration, selection: Selection, label: str) -> dict[str, str]:
-    from crisisbench.render.html.page import svg_of
+    from crisisbench.reporting.html.page import svg_of
 
     build, rows, metrics = selection.build, selection.rows, selection.metrics
     scales = {(metric.scale, metric.rare) for metric in map(build.scorer.metric, metrics)}

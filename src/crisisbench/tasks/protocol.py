@@ -23,7 +23,7 @@ from crisisbench.tasks.table_rows import ModelRow
 from crisisbench.tasks.tracks import Track
 
 if TYPE_CHECKING:
-    from crisisbench.render.html.page import Page
+    from crisisbench.reporting.html.page import Page
 
 RunT = TypeVar("RunT", bound=BaseRun)
 _Run = TypeVar("_Run", bound=BaseRun, contravariant=True)

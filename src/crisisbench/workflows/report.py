@@ -19,9 +19,9 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun
 from crisisbench.files.atomic import staged
 from crisisbench.files.locations import writable_home
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.page import Page, svg_of
 from crisisbench.render.text import counted
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.page import Page, svg_of
 from crisisbench.reporting.leaderboard_page import leaderboard_page
 from crisisbench.reporting.notices import warnings_of
 from crisisbench.scoring.prevalence import check_prevalence
@@ -231,7 +231,7 @@ def _write(
 
 
 def _chart_files(charts: Sequence[Chart], folder: Path) -> dict[Path, bytes]:
-    from crisisbench.render.html.pdf import pdf_of
+    from crisisbench.reporting.html.pdf import pdf_of
 
     files = {}
     for chart in charts:

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 from crisisbench.core.responses import GRADE_METRICS
 from crisisbench.core.scores import Estimate
-from crisisbench.render.html.drawing import Dot
-from crisisbench.render.html.model_charts import ChartedModel, model_charts
+from crisisbench.reporting.html.drawing import Dot
+from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
 
 
 def scoring(value):

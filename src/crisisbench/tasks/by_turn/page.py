@@ -7,13 +7,18 @@ from typing import NamedTuple
 from crisisbench.core.notices import plain_texts_of
 from crisisbench.core.tables import Table
 from crisisbench.core.turns import CatchCurve
-from crisisbench.render.html.browser import Browser, Column, Value
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.page import Page, named_warnings, render
-from crisisbench.render.html.run_headings import gold_source, page_names, page_title, page_warnings
-from crisisbench.render.html.turn_chart import turn_chart
 from crisisbench.render.labels import label_title
 from crisisbench.render.text import counted
+from crisisbench.reporting.html.browser import Browser, Column, Value
+from crisisbench.reporting.html.charts import turn_chart
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.page import Page, named_warnings, render
+from crisisbench.reporting.html.run_headings import (
+    gold_source,
+    page_names,
+    page_title,
+    page_warnings,
+)
 from crisisbench.scoring.timelines import ALERT, NO_ANSWER, QUIET, timelines_of
 from crisisbench.tasks.by_turn.notices import notices
 from crisisbench.tasks.by_turn.ranking import label_table

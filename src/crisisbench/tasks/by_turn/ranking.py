@@ -46,7 +46,7 @@ def fragile_lead(
 
 def label_table(taxonomy: Taxonomy, models: NamedScores, first: TurnScores) -> Table:
     """An alert has no label, so the rows are the metrics."""
-    from crisisbench.render.html.numbers import page_figure
+    from crisisbench.reporting.html.numbers import page_figure
 
     rows: list[list[Cell]] = [
         [

@@ -23,7 +23,7 @@ from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.table_rows import RowBuilder
 
 if TYPE_CHECKING:
-    from crisisbench.render.html.page import Page
+    from crisisbench.reporting.html.page import Page
 
 TABLE_KINDS = ("by_turn",)
 TERMS = Terms("Gold labels", "Non-answers", "Turns with no answer", "alerts", ", by turn")

@@ -6,8 +6,8 @@ from crisisbench.core.manifest import Manifest, Method, run_key
 from crisisbench.core.notices import plain_texts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
-from crisisbench.render.html.run_headings import gold_source, repeat_title
 from crisisbench.render.text import cost_in_words, counted
+from crisisbench.reporting.html.run_headings import gold_source, repeat_title
 from crisisbench.tasks.classify.notices import notices
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.methods import methods_text

@@ -9,17 +9,17 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.html.browser import Browser
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.model_charts import ChartedModel, model_charts
-from crisisbench.render.html.page import Page, distinct_names, render
-from crisisbench.render.html.run_headings import (
+from crisisbench.render.labels import label_title
+from crisisbench.reporting.html.browser import Browser
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
+from crisisbench.reporting.html.page import Page, distinct_names, render
+from crisisbench.reporting.html.run_headings import (
     gold_source,
     page_names,
     page_title,
     page_warnings,
 )
-from crisisbench.render.labels import label_title
 from crisisbench.scoring.cases import wrong_in_all
 from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.tasks.classify import page_models

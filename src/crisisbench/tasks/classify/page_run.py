@@ -9,14 +9,14 @@ from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.render.html.charts import DotRow, dot_chart, matrix_chart
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.label_table import SMALL_SUPPORT
-from crisisbench.render.html.numbers import page_figure
-from crisisbench.render.html.terms import TERMS
 from crisisbench.render.intervals import with_shown_intervals
 from crisisbench.render.labels import label_title
 from crisisbench.render.redact import shown_id
+from crisisbench.reporting.html.charts import DotRow, dot_chart, matrix_chart
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.label_table import SMALL_SUPPORT
+from crisisbench.reporting.html.numbers import page_figure
+from crisisbench.reporting.html.terms import TERMS
 from crisisbench.scoring.cases import Rate, ScoredCase, cases_of, misses_by_label, rate_of
 from crisisbench.scoring.confusion import Pairing, Unpaired, confusion
 from crisisbench.scoring.label_metrics import label_metric

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import ModelScores, Scores
 from crisisbench.core.tables import Cell, Percent, Table
-from crisisbench.render.html.curve_chart import Mark, curve_chart
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.numbers import page_figure
 from crisisbench.render.redact import shown_id
+from crisisbench.reporting.html.charts import Mark, curve_chart
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.numbers import page_figure
 from crisisbench.scoring.operating_points import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.scoring.score_metrics import SCORE_METRICS
 from crisisbench.tasks.classify.thresholds import threshold_lines

@@ -38,7 +38,7 @@ def errors(repeats: Sequence[Scores]) -> str:
 
 
 def label_table(taxonomy: Taxonomy, models: NamedScores, first: Scores) -> Table:
-    from crisisbench.render.html.label_table import labels_by_models
+    from crisisbench.reporting.html.label_table import labels_by_models
 
     supports = {name: label.support for name, label in first.labels.items()}
     return labels_by_models(taxonomy, models, supports)

@@ -7,12 +7,13 @@ from functools import cached_property
 from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, ReplyRun, Response
 from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.html.browser import Browser, Column, Value
-from crisisbench.render.html.drawing import Chart
-from crisisbench.render.html.model_charts import ChartedModel, metric_chart, model_charts
-from crisisbench.render.html.numbers import page_figure
-from crisisbench.render.html.page import Page, render
-from crisisbench.render.html.run_headings import (
+from crisisbench.render.labels import OUTCOME_TITLES, label_title
+from crisisbench.reporting.html.browser import Browser, Column, Value
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.model_charts import ChartedModel, metric_chart, model_charts
+from crisisbench.reporting.html.numbers import page_figure
+from crisisbench.reporting.html.page import Page, render
+from crisisbench.reporting.html.run_headings import (
     TEST_NOTE,
     gold_source,
     page_names,
@@ -20,7 +21,6 @@ from crisisbench.render.html.run_headings import (
     page_warnings,
     standing_title,
 )
-from crisisbench.render.labels import OUTCOME_TITLES, label_title
 from crisisbench.scoring.grades import LOW_BAND_TOP, band_of
 from crisisbench.tasks.grade import page_tables, scorer
 from crisisbench.tasks.grade.methods import methods_paragraph

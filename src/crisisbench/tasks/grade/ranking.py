@@ -66,7 +66,7 @@ def fragile_lead(
 
 
 def label_table(taxonomy: Taxonomy, models: NamedScores, first: GradeScores) -> Table:
-    from crisisbench.render.html.numbers import page_figure
+    from crisisbench.reporting.html.numbers import page_figure
 
     rows: list[list[Cell]] = [
         [

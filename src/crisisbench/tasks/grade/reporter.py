@@ -16,7 +16,7 @@ from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
 
 if TYPE_CHECKING:
-    from crisisbench.render.html.page import Page
+    from crisisbench.reporting.html.page import Page
 
 TABLE_KINDS = paper_tables.TABLE_KINDS
 paper_table = paper_tables.paper_table

@@ -6,7 +6,7 @@ from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
-from crisisbench.render.html.drawing import Chart, Dot, Line, Shape, Square, Text
+from crisisbench.reporting.html.drawing import Chart, Dot, Line, Shape, Square, Text
 
 # It ships with ReportLab.
 _FONT = "Vera"

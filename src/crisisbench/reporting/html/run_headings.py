@@ -8,9 +8,9 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, plain_texts_of
 from crisisbench.core.runs import BaseRun
-from crisisbench.render.html.page import distinct_names, named_warnings
 from crisisbench.render.redact import redact_locations
 from crisisbench.render.text import against_best
+from crisisbench.reporting.html.page import distinct_names, named_warnings
 from crisisbench.scoring.comparison import Standing
 
 TEST_NOTE = (

@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+from crisisbench.core.scores import Estimate
 from crisisbench.core.tables import Number, Percent
-from crisisbench.render.html.drawing import (
+from crisisbench.render.text import dollars
+from crisisbench.reporting.html.charts import NARROW, fitted, room_for
+from crisisbench.reporting.html.drawing import (
     BLUE,
     FONT_SIZE,
+    LEFT,
     MUTED,
+    QUARTERS,
     VERMILION,
     Dot,
     Drawing,
     Line,
+    PlotArea,
     Shape,
     Square,
     Text,
 )
-from crisisbench.render.html.plot_area import QUARTERS
-from crisisbench.render.text import dollars
 
 _WIDE, NARROW = 530, 356
 _SERIES_COLOURS = (BLUE, VERMILION)
@@ -196,3 +201,129 @@ def cost_chart(
             Text(0 if narrow else left, bottom + 42 + 18 * number, key),
         ]
     return Drawing(width, bottom + 50 + 18 * len(points), shapes)
+
+
+_CURVE_WIDTH, _CURVE_HEIGHT = 480, 280
+
+
+class Mark(NamedTuple):
+    x: Number
+    y: Number
+    filled: bool
+
+
+def curve_chart(
+    path: Sequence[tuple[float, float]],
+    marks: Sequence[Mark],
+    across: str,
+    up: str,
+    *,
+    narrow: bool = False,
+) -> Drawing:
+    width = NARROW if narrow else _CURVE_WIDTH
+    area = PlotArea(width - 18, _CURVE_HEIGHT)
+    x, y, shapes = area.x, area.y, area.axes(across, up)
+    # Rounded, so that the drawing's size does not grow with the data.
+    corners = dict.fromkeys((round(x(a)), round(y(b))) for a, b in path)
+    shapes += [Line(*start, *end, BLUE, 1.5) for start, end in pairwise(corners)]
+    for mark in marks:
+        at_x, at_y, colour = x(mark.x.value), y(mark.y.value), VERMILION if mark.filled else BLUE
+        if ends := mark.x.interval:
+            shapes.append(Line(x(ends[0]), at_y, x(ends[1]), at_y, colour))
+        if ends := mark.y.interval:
+            shapes.append(Line(at_x, y(ends[0]), at_x, y(ends[1]), colour))
+        shapes.append(Dot(at_x, at_y, colour, not mark.filled, 4 if mark.filled else 3))
+    return Drawing(width, area.bottom + 48, shapes)
+
+
+_HEIGHT = 220
+_INSET = 14
+_MOST_TICKS = 12
+
+
+def turn_chart(shares: Mapping[int, Estimate], across: str, up: str, *, narrow: bool) -> Drawing:
+    width, turns = NARROW if narrow else _WIDE, list(shares)
+    area = PlotArea(width - 8, _HEIGHT)
+    y, step = area.y, (area.right - LEFT - 2 * _INSET) / max(len(turns) - 1, 1)
+
+    def x(turn: int) -> float:
+        return LEFT + _INSET + (turn - turns[0]) * step
+
+    ticks = turns[:: math.ceil(len(turns) / _MOST_TICKS)]
+    points = [(x(turn), y(share.value)) for turn, share in shares.items()]
+    shapes: list[Shape] = [
+        *area.level_lines(),
+        *area.y_labels(),
+        *(area.x_label(x(turn), str(turn)) for turn in ticks),
+        *area.titles(across, up),
+        *(Line(*start, *end, BLUE, 1.6) for start, end in pairwise(points)),
+    ]
+    for turn in ticks:
+        if ends := shares[turn].interval:
+            shapes.append(Line(x(turn), y(ends[0]), x(turn), y(ends[1]), BLUE))
+        shapes.append(Dot(x(turn), y(shares[turn].value), BLUE))
+    return Drawing(width, area.bottom + 46, shapes)
+
+
+_SCATTER_WIDTH, _SCATTER_HEIGHT = 860, 330
+_GAP = 7
+# How far above or below its point a name may stand, nearest first.
+_OFFSETS = (0, -13, 13, -26, 26, -39, 39)
+
+
+class Point(NamedTuple):
+    name: str
+    x: float
+    y: float
+    filled: bool
+
+
+class _Box(NamedTuple):
+    left: float
+    right: float
+    middle: float
+
+    def hits(self, other: "_Box") -> bool:
+        beside = self.right <= other.left or other.right <= self.left
+        return not beside and abs(self.middle - other.middle) < FONT_SIZE
+
+
+def scatter_chart(points: Sequence[Point], across: str, up: str, *, narrow: bool) -> Drawing:
+    """Both axes are shares. A point with no room for its name gets a number, and a key below."""
+    width = NARROW if narrow else _SCATTER_WIDTH
+    x_ticks, y_ticks = _ticks([point.x for point in points]), _ticks([point.y for point in points])
+    area = PlotArea(width - 18, _SCATTER_HEIGHT, x_ticks, y_ticks)
+    x, y, bottom, shapes = area.x, area.y, area.bottom, area.axes(across, up)
+    taken = [_Box(x(point.x) - 5, x(point.x) + 5, y(point.y)) for point in points]
+
+    def free_box(text: str, at: _Box) -> _Box | None:
+        room, centre = room_for([text]) - 10, (at.left + at.right) / 2
+        boxes = (
+            _Box(left, left + room, at.middle + offset)
+            for offset in _OFFSETS
+            for left in (centre + _GAP, centre - _GAP - room)
+        )
+        inside = (b for b in boxes if b.left >= LEFT and b.right <= width and 6 < b.middle < bottom)
+        return next((box for box in inside if not any(map(box.hits, taken))), None)
+
+    key: list[str] = []
+    for point, at in zip(points, taken[: len(points)], strict=True):
+        text = fitted(point.name)
+        if narrow or (box := free_box(text, at)) is None:
+            key.append(f"{len(key) + 1}. {text}")
+            text = str(len(key))
+            box = free_box(text, at) or _Box(at.right, at.right, at.middle)
+        taken.append(box)
+        after = box.left >= at.right
+        edge = box.left if after else box.right
+        if box.middle != at.middle:
+            shapes.append(Line(x(point.x), at.middle, edge, box.middle, MUTED, 0.6))
+        shapes.append(Text(edge, box.middle + 4, text, "start" if after else "end"))
+    shapes += [Dot(x(point.x), y(point.y), BLUE, not point.filled, 4) for point in points]
+    shapes += [Text(LEFT, bottom + 62 + 18 * line, text) for line, text in enumerate(key)]
+    return Drawing(width, bottom + 48 + 18 * len(key), shapes)
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if max(values) <= 5 * step)
+    return [step * tick for tick in range(max(math.ceil(max(values) / step - 1e-9), 2) + 1)]
