@@ -8,7 +8,6 @@ from typing import NamedTuple
 from crisisbench.core.scores import Estimate
 from crisisbench.core.tables import Number, Percent
 from crisisbench.render.text import dollars
-from crisisbench.reporting.html.charts import NARROW, fitted, room_for
 from crisisbench.reporting.html.drawing import (
     BLUE,
     FONT_SIZE,
