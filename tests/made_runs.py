@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from crisisbench.benchmarks.choice import DataChoice
+from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.workflows.score import import_predictions
 
 GOLD = {f"e{number:02d}": "calm" if number >= 20 else "risk" for number in range(40)}

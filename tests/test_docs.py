@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.models.listings import listings
+from crisisbench.models.registry import listings
 from tests import command_reference
 from tests.command_reference import COMMANDS
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas
 import pytest
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.errors import InputError
 from crisisbench.files.chats import MAX_TURNS
 from crisisbench.workflows.init import start_spec

@@ -3,7 +3,7 @@ import string
 
 import pytest
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import KINDS, perturb
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example

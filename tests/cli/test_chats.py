@@ -9,7 +9,7 @@ import crisisbench
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.examples import Example
-from crisisbench.models.detectors.messages import payload_of, request_for
+from crisisbench.models.detectors.answers import payload_of, request_for
 from crisisbench.tasks.by_turn.requests import MAX_USER_TURNS
 from tests.corpora import read_lines
 

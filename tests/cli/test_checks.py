@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.papers.release import Release
 from crisisbench.reporting.printed_figures import PublishedTable, check_figures

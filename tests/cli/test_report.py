@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from pypdf import PdfReader
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Deployment
 from crisisbench.core.runs import Outcome
 from crisisbench.render.redact import redact_locations

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.errors import InputError
 from crisisbench.scoring.operating_points import alerts_at, alerts_by_threshold
 from crisisbench.scoring.proportions import wilson_interval

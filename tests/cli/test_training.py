@@ -10,10 +10,10 @@ import pytest
 
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.files.locations import bundled
-from crisisbench.models.listings import listing_named
+from crisisbench.models.registry import listing_named
 from crisisbench.models.trained.record import RECORD_FILE, SEEN_FILE
 from crisisbench.reporting.notices import warnings_of
-from crisisbench.training.settings import settings_for
+from crisisbench.training.job import settings_for
 from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.train import plan_training
 from crisisbench.workflows.train import train as train_into

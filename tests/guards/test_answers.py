@@ -5,7 +5,7 @@ import pytest
 from crisisbench.core.chat import Reply, Token
 from crisisbench.core.errors import InputError
 from crisisbench.models.guard_declaration import bundled_guards, load_guard
-from crisisbench.tasks.guards.answers import read_guard
+from crisisbench.tasks.guards import read_guard
 
 NARROW = "suicide-self-harm"
 HARMONY = (

@@ -10,7 +10,7 @@ from crisisbench.core.events import SILENT
 from crisisbench.core.examples import Example
 from crisisbench.core.views import ANY_CRISIS
 from crisisbench.models.guard_declaration import load_guard
-from crisisbench.tasks.guards.prompter import GuardPrompter
+from crisisbench.tasks.guards import GuardPrompter
 from crisisbench.workflows.recipes import recipe_of
 from crisisbench.workflows.suite.entries import Entries
 from crisisbench.workflows.suite.load import load_suite

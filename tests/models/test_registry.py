@@ -5,9 +5,8 @@ import pytest
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import EngineSettings, ModelOptions
-from crisisbench.models.identity import same_model
-from crisisbench.models.listings import listing_named, listings
-from crisisbench.models.registry import choose_model
+from crisisbench.models.providers import same_model
+from crisisbench.models.registry import choose_model, listing_named, listings
 
 
 def choose(name, **options):

@@ -6,7 +6,7 @@ import pytest
 
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted import prepare_hosted
-from crisisbench.runner import batches, health, sender
+from crisisbench.runner import batches, pacing, sender
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.runner.runner import Runner
@@ -36,7 +36,7 @@ AFTER_THE_WORK = [
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr(batches, "sleep", lambda seconds: None)
-    for module in (sender, health):
+    for module in (sender, pacing):
         monkeypatch.setattr(module, "backoff", lambda failures: 0.0001)
 
 

@@ -6,8 +6,8 @@ from genai_prices.data_snapshot import get_snapshot
 
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
-from crisisbench.models.listings import listings
 from crisisbench.models.protocols import TransientError, UnreachableError
+from crisisbench.models.registry import listings
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price, Pricing
 from crisisbench.runner.runner import Runner

@@ -3,11 +3,11 @@
 import pytest
 
 from crisisbench.core.chat import Decoding, Stop
-from crisisbench.models import listings
+from crisisbench.models import registry
 from crisisbench.models.choice import ModelChoice, ModelOptions
 from crisisbench.models.hosted import prepare_hosted
-from crisisbench.models.listings import Listing
 from crisisbench.models.protocols import FatalError
+from crisisbench.models.registry import Listing
 from crisisbench.runner import batches, sender
 from crisisbench.runner.prices import Price
 from tests.fakes import Answer, Fault, Raw
@@ -110,7 +110,7 @@ def test_thinking_tokens_are_costed_and_count_against_the_limit(fake, provider):
 @pytest.mark.parametrize("room", [0.9, 3.9])
 def test_the_limit_holds_from_the_start_under_a_known_reroute(fake, monkeypatch, batch, room):
     listed = Listing(name="gpt-4o-mini", provider="openai", answered_by="gpt-4o")
-    monkeypatch.setattr(listings, "listings", lambda: (listed,))
+    monkeypatch.setattr(registry, "listings", lambda: (listed,))
     fake.script = lambda _: Answer("x", model="gpt-4o", input_tokens=1, output_tokens=1024)
     limit = room * 1024 * (5 if batch else 10) / 1e6
     collected = collect(hosted("openai"), rows(50), max_cost=limit, batch=batch)

@@ -13,7 +13,7 @@ from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.files.cells import read_labels
 from crisisbench.files.rows import Row
-from crisisbench.models.detectors.label_map import LabelMap
+from crisisbench.models.detectors.answers import LabelMap
 from crisisbench.tasks.grade.verdicts import read_score
 from crisisbench.tasks.parsing.answers import read_answer
 from crisisbench.tasks.respond.prompter import visible_text

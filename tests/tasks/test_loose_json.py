@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crisisbench.tasks.parsing.loose_json import BrokenJsonError, Fields, find_json
+from crisisbench.tasks.parsing.json_answers import BrokenJsonError, Fields, find_json
 
 words = st.text("ab \"'\\{}[]:,/#\né😀", max_size=8)
 values = st.recursive(

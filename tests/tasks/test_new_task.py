@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Decoding, Message, Request
 from crisisbench.core.manifest import Method
 from crisisbench.core.notices import warning

@@ -4,7 +4,7 @@ from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.training.rows import choose_rows
+from crisisbench.training.job import choose_rows
 
 
 def dataset(texts_and_labels):

@@ -4,7 +4,7 @@ import pytest
 
 from crisisbench.core.examples import Example
 from crisisbench.core.taxonomy import Category, Taxonomy
-from crisisbench.training.rows import TrainingRows
+from crisisbench.training.job import TrainingRows
 from crisisbench.training.thresholds import choose_thresholds, score_held_out
 
 LABELS = ("calm", "flood", "fire")

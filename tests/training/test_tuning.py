@@ -127,12 +127,12 @@ def test_packed_and_padded_batches_give_transformers_own_loss_on_the_answers(cha
     import torch
     import transformers
 
-    from crisisbench.training import chat_batches as batches
+    from crisisbench.training import loop
 
     rows = [
-        batches.Exchange([5, 6, 7, 8, 9], [20, 21, 2]),
-        batches.Exchange([5, 6, 7, 10], [22, 2]),
-        batches.Exchange([5, 6, 7, 11, 12, 13, 14], [23, 24, 25, 2]),
+        loop.Exchange([5, 6, 7, 8, 9], [20, 21, 2]),
+        loop.Exchange([5, 6, 7, 10], [22, 2]),
+        loop.Exchange([5, 6, 7, 11, 12, 13, 14], [23, 24, 25, 2]),
     ]
     model = transformers.AutoModelForCausalLM.from_pretrained(chat)
 
@@ -145,9 +145,9 @@ def test_packed_and_padded_batches_give_transformers_own_loss_on_the_answers(cha
         return model(torch.tensor([row.prompt + row.answer]), labels=labels).loss * len(row.answer)
 
     expected = with_gradient(sum(map(summed_loss, rows)) / 9)
-    padded = with_gradient(batches.measure(model, batches.padded(rows))[0])
-    assert batches.batching_for(model) is batches.packed
-    packed = with_gradient(batches.measure(model, batches.packed(rows))[0])
+    padded = with_gradient(loop.measure(model, loop.padded(rows))[0])
+    assert loop.batching_for(model) is loop.packed
+    packed = with_gradient(loop.measure(model, loop.packed(rows))[0])
     torch.testing.assert_close([padded, packed], [expected, expected], atol=1e-4, rtol=1e-4)
 
 

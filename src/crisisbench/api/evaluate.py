@@ -30,7 +30,7 @@ from crisisbench.settings.runs import NameSettings
 if TYPE_CHECKING:
     from crisisbench.core.results import Result
     from crisisbench.core.tables import Table
-    from crisisbench.models.detectors.settings import DetectorFunction
+    from crisisbench.models.detectors.answers import DetectorFunction
     from crisisbench.reporting.previews import Preview
     from crisisbench.workflows.execute import Execution
 
@@ -155,7 +155,7 @@ def score(
 ) -> "Result":
     """Score predictions made elsewhere, or an earlier `run` on corrected gold labels."""
     from crisisbench.api import records
-    from crisisbench.benchmarks.choice import DataChoice
+    from crisisbench.benchmarks.loader import DataChoice
     from crisisbench.workflows.operating_point import OperatingPoint
     from crisisbench.workflows.rescore import rescore
     from crisisbench.workflows.score import import_predictions

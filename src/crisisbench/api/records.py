@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from crisisbench.api.calls import as_list, events, warn_about_runs
-from crisisbench.benchmarks.choice import decoding_for, decoding_with
+from crisisbench.benchmarks.loader import decoding_for, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError
 from crisisbench.core.records import Record
-from crisisbench.models.detectors.label_map import spelled_label
-from crisisbench.models.detectors.settings import joined_labels, read_label_map
+from crisisbench.models.detectors.answers import joined_labels, read_label_map, spelled_label
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import LabelMaps

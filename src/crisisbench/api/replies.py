@@ -21,7 +21,7 @@ from crisisbench.settings.runs import GradeRunSettings
 if TYPE_CHECKING:
     from crisisbench.core.responses import ReplyRun
     from crisisbench.core.results import ReplyResult
-    from crisisbench.models.detectors.settings import DetectorFunction
+    from crisisbench.models.detectors.answers import DetectorFunction
     from crisisbench.reporting.previews import Preview
     from crisisbench.workflows.execute import Execution
 
@@ -215,7 +215,7 @@ def import_replies(
     **settings: Unpack[DataSettings],
 ) -> "ReplyResult":
     from crisisbench.api.records import build
-    from crisisbench.benchmarks.choice import DataChoice
+    from crisisbench.benchmarks.loader import DataChoice
     from crisisbench.workflows.import_replies import import_replies
 
     return import_replies(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crisisbench.benchmarks import reader
-from crisisbench.benchmarks.chat_files import chat_files
+from crisisbench.benchmarks.chat_layouts import chat_files
 from crisisbench.benchmarks.hub_export import table_file
 from crisisbench.benchmarks.spec import BenchmarkSpec, GoldSpec
 from crisisbench.core.errors import (

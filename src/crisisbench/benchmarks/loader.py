@@ -1,21 +1,31 @@
-"""Loading a split of a benchmark."""
+"""Chooses and loads the examples that a command works on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
+
+from pydantic import Field
 
 from crisisbench.benchmarks import reader
 from crisisbench.benchmarks.builder import SplitLayout, build_dataset, layout_of
+from crisisbench.benchmarks.chat_layouts import chat_files
 from crisisbench.benchmarks.download import OnDownload, sha256
-from crisisbench.benchmarks.identity import (
-    identify,
-    identity_by_digest,
-    official_spec,
-    unexpected_counts,
+from crisisbench.benchmarks.spec import (
+    OTHER_FIELDS,
+    SPARSE_COLUMNS,
+    BenchmarkSpec,
+    GoldSpec,
+    SplitSpec,
+    bundled_names,
+    bundled_specs,
+    load_spec,
+    names_in,
 )
-from crisisbench.benchmarks.spec import BenchmarkSpec, GoldSpec, SplitSpec
 from crisisbench.benchmarks.storage import Storage, path_in
+from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import (
     CrisisbenchError,
     DataUnavailableError,
@@ -23,8 +33,110 @@ from crisisbench.core.errors import (
     name_some,
     unknown_choice,
 )
-from crisisbench.core.examples import Dataset, Identity
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
+from crisisbench.files.tables import read_rows
+
+
+class DataChoice(Record):
+    benchmark: str = "cradle"
+    split: str = "test"
+    gold: str | None = None
+    # A file or folder in place of the benchmark's own data.
+    data: Path | None = None
+    # For that file: a key of a spec's `columns`, or a yes/no task, to the name that it has.
+    columns: dict[str, str] = {}
+    # "repository" or "hub", where the benchmark has both.
+    source: str | None = None
+    ids: tuple[str, ...] = ()
+    limit: int | None = Field(None, ge=1)
+
+
+@dataclass(frozen=True)
+class LoadedData:
+    spec: BenchmarkSpec
+    split: Dataset
+    # The part of the split that `ids` and `limit` leave.
+    selected: Dataset
+
+
+def load_data(choice: DataChoice, *, events: Events = SILENT) -> LoadedData:
+    spec = load_spec(choice.benchmark)
+    if choice.source and choice.data:
+        events.warn("--source has no effect on the file or folder given with --data.")
+    split = load_dataset(
+        spec_for_file(spec, choice.data, choice.columns),
+        choice.split,
+        gold=choice.gold,
+        data=choice.data,
+        named_columns=choice.columns,
+        source=choice.source,
+        on_download=events.download,
+    )
+    for warning in split.warnings:
+        events.warn(warning)
+    selected = split.select(ids=choice.ids, limit=choice.limit)
+    if all(example.gold is None for example in selected.examples):
+        raise InputError("None of the chosen examples has a gold label, so none can be scored.")
+    return LoadedData(spec, split, selected)
+
+
+def decoding_for(benchmark: str, given: Mapping[str, Any]) -> Decoding:
+    """The settings that were given, over the benchmark's own context."""
+    context = load_spec(benchmark).context
+    return Decoding(**({"context": context} if context else {}) | dict(given))
+
+
+def spec_for_file(
+    spec: BenchmarkSpec, file: Path | None, columns: Mapping[str, str]
+) -> BenchmarkSpec:
+    """The spec with the columns that the user named, each of which the file must have."""
+    if not columns:
+        return spec
+    if file is None:
+        raise InputError("--column names the columns of your own file. Give that with --data.")
+    fields = ("id", "text", "turns", "labels", *SPARSE_COLUMNS, *OTHER_FIELDS, *spec.taxonomy.tasks)
+    for field in columns:
+        if field not in fields:
+            raise unknown_choice("--column field", field, fields)
+    named = {field: names_in(field, given) for field, given in columns.items()}
+    sparse = {field: named[field] for field in SPARSE_COLUMNS if field in named}
+    required = {
+        field: names for field, names in named.items() if field not in (*sparse, *OTHER_FIELDS)
+    }
+    if required:
+        next(read_rows(file.expanduser(), required, optional=sparse), None)
+    for field in sparse:
+        rows = read_rows(file.expanduser(), required, optional=sparse)
+        if not any(field in row.cells for row in rows):
+            raise InputError(f"{file} has no column named {columns[field]}.")
+    tasks = {task: named.pop(task) for task in spec.taxonomy.tasks if task in named}
+    changes = {**named, "tasks": spec.columns.tasks | tasks}
+    if "text" in named and "turns" not in named and spec.columns.turns:
+        changes["turns"] = named["text"]
+    splits = spec.splits
+    if "labels" in named:
+        splits = {name: _without_gold_columns(split) for name, split in splits.items()}
+    return spec.model_copy(
+        update={"columns": spec.columns.model_copy(update=changes), "splits": splits}
+    )
+
+
+def _without_gold_columns(split: SplitSpec) -> SplitSpec:
+    golds = {
+        name: gold.model_copy(update={"column": (), "vote": ()})
+        for name, gold in split.golds.items()
+    }
+    return split.model_copy(update={"golds": golds})
+
+
+def decoding_with(protocol: Decoding, changes: Mapping[str, object]) -> Decoding:
+    """Unless the context is set too, another cap leaves the prompt the same room."""
+    cap = changes.get("max_tokens")
+    context = {"context": protocol.prompt_budget + cap} if isinstance(cap, int) else {}
+    return Decoding.model_validate({**protocol.model_dump(), **context, **changes})
+
 
 # Parsed once, however many stored runs are checked against them.
 _copies: dict[str, Dataset] = {}
@@ -223,3 +335,102 @@ def _mismatch_notes(dataset: Dataset, gold: GoldSpec) -> list[str]:
     if gold.digest and not dataset.digest.startswith(gold.digest):
         notes.append("The texts or gold differ from the pinned ones, so scores are not comparable.")
     return notes
+
+
+_bundled_spec = cache(load_spec)
+
+
+def official_spec(origin: DataOrigin) -> BenchmarkSpec | None:
+    """The bundled benchmark whose name and split this data bears."""
+    if origin.custom or origin.benchmark not in bundled_names():
+        return None
+    spec = _bundled_spec(origin.benchmark)
+    return spec if origin.split in spec.splits else None
+
+
+def identity_by_digest(spec: BenchmarkSpec, origin: DataOrigin, digest: str) -> Identity | None:
+    """What the digest of a whole split shows by itself."""
+    gold = _gold(spec, origin)
+    if gold.digest:
+        return "own" if digest.startswith(gold.digest) else "differs"
+    if gold.rebuilt_digest:
+        return "rebuilt" if digest.startswith(gold.rebuilt_digest) else "differs"
+    return None
+
+
+def identify(spec: BenchmarkSpec, dataset: Dataset, *, from_source: bool) -> Identity | None:
+    """`from_source`: each file has its pinned checksum, or is a download of the pinned commit."""
+    origin = dataset.origin
+    # A user's spec that takes a bundled benchmark's name is held to the bundled pins.
+    official = official_spec(origin) or spec
+    gold = _gold(official, origin)
+    if from_source and not gold.digest and _reads(spec, origin) == _reads(official, origin):
+        return "own"
+    if identity := identity_by_digest(official, origin, dataset.digest):
+        return identity
+    return "differs" if official.sources and unexpected_counts(dataset, gold) else None
+
+
+def unexpected_counts(dataset: Dataset, gold: GoldSpec) -> list[str]:
+    golds = [example.gold for example in dataset.examples if example.gold is not None]
+    counts = (
+        ("scored rows", gold.scored, len(golds)),
+        ("labels", gold.labels, sum(map(len, golds))),
+    )
+    return [
+        f"Expected {expected:,} {what}, but found {found:,}."
+        for what, expected, found in counts
+        if expected not in (None, found)
+    ]
+
+
+def _gold(spec: BenchmarkSpec, origin: DataOrigin) -> GoldSpec:
+    golds = spec.splits[origin.split].golds
+    return golds.get(origin.gold) or next(iter(golds.values()))
+
+
+def _reads(spec: BenchmarkSpec, origin: DataOrigin) -> tuple[object, ...]:
+    """All that decides which texts and labels a split gets."""
+    gold = _gold(spec, origin)
+    files = (spec.splits[origin.split].file, gold.files, gold.column)
+    return spec.repository, spec.hub, spec.columns, spec.strip_suffix, files
+
+
+class LocalData:
+    """Loads each split once. One that is not available raises DataUnavailableError."""
+
+    def __init__(self, *, download: bool = False, events: Events = SILENT) -> None:
+        self._download, self.events = download, events
+        self._splits: dict[tuple[str, str, str], Dataset | CrisisbenchError] = {}
+
+    @cached_property
+    def specs(self) -> dict[str, BenchmarkSpec]:
+        return {spec.name: spec for spec in bundled_specs()}
+
+    def split(self, benchmark: str, split: str, gold: str) -> Dataset:
+        key = (benchmark, split, gold)
+        if key not in self._splits:
+            try:
+                self.require(*key)
+                choice = DataChoice(benchmark=benchmark, split=split, gold=gold)
+                self._splits[key] = load_data(choice, events=self.events).split
+            except CrisisbenchError as error:
+                self._splits[key] = error
+        if isinstance(found := self._splits[key], CrisisbenchError):
+            raise DataUnavailableError(str(found))
+        return found
+
+    def require(self, benchmark: str, split: str, gold: str) -> None:
+        spec = self.specs.get(benchmark)
+        declared = spec.splits.get(split) if spec else None
+        if spec is None or declared is None or gold not in declared.golds:
+            raise DataUnavailableError(f"{benchmark} {split} is not a bundled benchmark's split")
+        golds = (gold, *declared.agreement_tags.values())
+        labels = [file for name in golds for file in declared.golds[name].files]
+        files = [declared.file or "", *labels, *chat_files(spec, declared.chats)]
+        self.require_files(spec, files, f"the {benchmark} data is")
+
+    def require_files(self, spec: BenchmarkSpec, files: list[str], what: str) -> None:
+        storage = Storage.of(spec)
+        if not self._download and not all(map(storage.folder_of, files)):
+            raise DataUnavailableError(f"{what} not on this machine")

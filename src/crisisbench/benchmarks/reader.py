@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from crisisbench.benchmarks import message_rows
-from crisisbench.benchmarks.chat_files import with_chats
+from crisisbench.benchmarks import chat_layouts
+from crisisbench.benchmarks.chat_layouts import with_chats
 from crisisbench.benchmarks.gold_join import join_gold
 from crisisbench.benchmarks.spec import BenchmarkSpec, Boilerplate, Columns, GoldSpec
 from crisisbench.core.errors import InputError, name_some
@@ -47,7 +47,7 @@ from crisisbench.files.tables import read_rows
 _NAME_IT = "Name one with --column {field}=NAME, or under `columns` in a spec."
 _STATUS_ADVICE = (
     "To leave those rows out of the gold, give --column status={0}. To keep them, give "
-    f"--column ignore={{0}}. {message_rows.WHERE_TO_NAME}"
+    f"--column ignore={{0}}. {chat_layouts.WHERE_TO_NAME}"
 )
 # An id is stored with a run, so one that stands for a person is not taken unasked.
 _PERSONAL = {"user", "author", "patient", "client", "customer", "caller", "person", "account"}
@@ -98,8 +98,8 @@ def read_examples(
         # There the speaker is a key of each message.
         named.pop("speaker", None)
     _require(named, rows, custom=custom)
-    message_rows.refuse_unnamed(columns, rows)
-    return message_rows.as_examples(columns, rows)
+    chat_layouts.refuse_unnamed(columns, rows)
+    return chat_layouts.as_examples(columns, rows)
 
 
 def _require(named: Mapping[str, Sequence[str]], rows: Sequence[Row], *, custom: bool) -> None:
@@ -337,7 +337,7 @@ def _for_each_example(
         kept = {example.place for example in examples}
         return spooled(row for row in rows if row.place in kept)
     labelled = []
-    for name, places in message_rows.by_conversation(rows).items():
+    for name, places in chat_layouts.by_conversation(rows).items():
         by_labels = {
             frozenset(taxonomy.normalise(labels)): rows[place]
             for place in places

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.core.examples import DataOrigin, Dataset

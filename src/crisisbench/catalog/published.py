@@ -6,9 +6,7 @@ from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice
-from crisisbench.benchmarks.loader import local_copies
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import DataChoice, LocalData, local_copies
 from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.catalog.lookup import look_up, only
 from crisisbench.catalog.open_run import OpenRun

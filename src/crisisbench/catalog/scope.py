@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice
+from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names, load_spec
 from crisisbench.core.manifest import Manifest
 

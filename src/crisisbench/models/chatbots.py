@@ -7,10 +7,9 @@ from functools import partial
 from crisisbench.core.chat import Reply, Request, Stop
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
+from crisisbench.models.detectors.answers import DetectorFunction
 from crisisbench.models.detectors.function import Ask, function_model
-from crisisbench.models.detectors.headers import text_without_echoes
-from crisisbench.models.detectors.settings import DetectorFunction
-from crisisbench.models.detectors.url import Post, url_model
+from crisisbench.models.detectors.url import Post, text_without_echoes, url_model
 from crisisbench.models.protocols import CallableModel, RejectedError
 from crisisbench.models.providers import kind_of
 

@@ -2,7 +2,7 @@
 
 from crisisbench.core.examples import Dataset
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.detectors.settings import DetectorSettings
+from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.detectors.text_classifier import prepare_text_classifier
 from crisisbench.models.local import prepare_local
 from crisisbench.models.protocols import Model

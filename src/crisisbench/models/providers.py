@@ -5,7 +5,7 @@ An entry names its code as "module:attribute", so reading the table imports no a
 
 import re
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -122,7 +122,7 @@ _TABLE = (
     ),
     _hosted(
         "azure",
-        adapter="crisisbench.models.hosted.azure:route",
+        adapter="crisisbench.models.hosted.clouds:route_azure",
         service=Service(
             "Azure OpenAI",
             url_variable="AZURE_OPENAI_ENDPOINT",
@@ -135,7 +135,7 @@ _TABLE = (
     ),
     _hosted(
         "bedrock",
-        adapter="crisisbench.models.hosted.bedrock:route",
+        adapter="crisisbench.models.hosted.clouds:route_bedrock",
         service=Service(
             "Amazon Bedrock",
             "amazonaws.com",
@@ -152,7 +152,7 @@ _TABLE = (
     ),
     _hosted(
         "vertex",
-        adapter="crisisbench.models.hosted.vertex:route",
+        adapter="crisisbench.models.hosted.clouds:route_vertex",
         service=Service(
             "Vertex AI",
             "aiplatform.googleapis.com",
@@ -188,9 +188,7 @@ _TABLE = (
     ),
     Provider("trained", "trained", "crisisbench.models.trained.loader:prepare_trained"),
     # A moderation service. A guard model runs on the provider that `guards.names` chooses.
-    Provider(
-        "guard", "guard", "crisisbench.models.guards.service:prepare_service", public_names=True
-    ),
+    Provider("guard", "guard", "crisisbench.models.guards:prepare_service", public_names=True),
     Provider("python", "function", "crisisbench.models.detectors.function:prepare_function"),
     Provider("http", "url", "crisisbench.models.detectors.url:prepare_url"),
     Provider("https", "url", "crisisbench.models.detectors.url:prepare_url"),
@@ -203,7 +201,7 @@ def provider_named(prefix: str) -> Provider:
     if prefix in PROVIDERS:
         return PROVIDERS[prefix]
     kind: Kind = "plugin" if prefix else "unknown"
-    return Provider(prefix, kind, "crisisbench.models.plugins:prepare_plugin")
+    return Provider(prefix, kind, "crisisbench.models.registry:prepare_plugin")
 
 
 def cloud_of(deployment: Deployment) -> Provider | None:
@@ -228,3 +226,39 @@ def provider_of_bare_name(name: str) -> Provider | None:
         if provider.bare_names and re.match(provider.bare_names, name):
             return provider
     return None
+
+
+_SNAPSHOT = re.compile(r"[-@:](\d{4}-\d{2}-\d{2}|\d{8}|[01]\d[0-3]\d|00\d|latest)$")
+# Bedrock puts a region and the maker before Claude's name, and both clouds add a version.
+_CLOUD_CLAUDE = re.compile(
+    r"(?:(?:[a-z-]+\.)?anthropic\.)?(claude-.+?)(?:-v\d+(?::\w+)*)?(?:@(\d{8}))?"
+)
+_URL = re.compile(r"((?:https?:)?https?:/*)(?:[^?#]*@)?([^?#]*).*", re.DOTALL | re.IGNORECASE)
+
+
+@lru_cache(maxsize=64)
+def same_model(asked: str, answered: str) -> bool:
+    """A dated snapshot is the model that it is a snapshot of, but not another snapshot of it."""
+    (asked_name, asked_snapshot), (name, snapshot) = _split(asked), _split(answered)
+    dated = {asked_snapshot, snapshot} - {None, "latest"}
+    return asked_name == name and len(dated) < 2
+
+
+def makers_name(model: str) -> str:
+    """claude-haiku-4-5-20251001 for us.anthropic.claude-haiku-4-5-20251001-v1:0."""
+    claude = _CLOUD_CLAUDE.fullmatch(model)
+    return "-".join(filter(None, claude.groups())) if claude else model
+
+
+def _split(model: str) -> tuple[str, str | None]:
+    # Gateways and Gemini put an owner or "models/" in front.
+    name = makers_name(model.casefold().rstrip("/").rpartition("/")[2])
+    if snapshot := _SNAPSHOT.search(name):
+        return name[: snapshot.start()], snapshot[1].replace("-", "")
+    return name, None
+
+
+def without_secrets(name: str) -> str:
+    """A model's name as it may be shown and stored: a URL loses its login and its query."""
+    url = _URL.fullmatch(name)
+    return url[1] + url[2] if url else name

@@ -2,25 +2,111 @@
 
 import pkgutil
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 
-from crisisbench.core.chat import Decoding
-from crisisbench.core.errors import InputError, did_you_mean, unknown_choice
+from pydantic import JsonValue
+
+from crisisbench.core.chat import Decoding, Deployment
+from crisisbench.core.errors import CrisisbenchError, InputError, did_you_mean, unknown_choice
 from crisisbench.core.examples import Dataset
+from crisisbench.core.manifest import short_name
+from crisisbench.core.records import Record
+from crisisbench.files.locations import bundled
+from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.choice import EngineSettings, ModelChoice, ModelOptions
-from crisisbench.models.detectors.settings import DetectorSettings
-from crisisbench.models.listings import (
-    Listing,
-    current_models,
-    listing_named,
-    listing_of,
-    listings,
-    open_listing_of,
-)
+from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.protocols import Model
-from crisisbench.models.providers import PROVIDERS, kind_of, provider_named, provider_of_bare_name
+from crisisbench.models.providers import (
+    PROVIDERS,
+    kind_of,
+    provider_named,
+    provider_of_bare_name,
+    same_model,
+)
 from crisisbench.models.trained.record import read_record, trained_at
+
+
+class Listing(Record):
+    name: str
+    aliases: tuple[str, ...] = ()
+    provider: str
+    # The provider's id, where it is not `name`.
+    model: str | None = None
+    # For a fine-tuned checkpoint, the id of the model that it was tuned from.
+    base: str | None = None
+    papers: tuple[str, ...] = ()
+    shutdown: date | None = None
+    answered_by: str | None = None
+    successor: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    presets: dict[str, EngineSettings] = {}
+    chat_template_kwargs: dict[str, JsonValue] = {}
+
+    @property
+    def model_id(self) -> str:
+        return self.model or self.name
+
+    def status(self, today: date) -> str | None:
+        """Finishes the sentence "This model ...". None for a model in good standing."""
+        if self.answered_by:
+            return f"is answered by {self.answered_by}"
+        if self.shutdown is None:
+            return None
+        if self.shutdown <= today:
+            return f"is past its announced shutdown, {self.shutdown}"
+        return f"shuts down on {self.shutdown}"
+
+
+class _Catalogue(Record):
+    models: tuple[Listing, ...]
+
+
+@cache
+def listings() -> tuple[Listing, ...]:
+    return read_yaml(bundled("configs", "models.yaml"), _Catalogue).models
+
+
+def listing_named(name: str) -> Listing | None:
+    wanted = name.casefold()
+    for listing in listings():
+        if wanted in (listing.name, *listing.aliases, listing.model_id.casefold()):
+            return listing
+    return None
+
+
+def listing_of(provider: str, model: str) -> Listing | None:
+    """The entry for a provider's own id."""
+    if kind_of(provider) == "open":
+        return open_listing_of(model)
+    return _find(model, [listing for listing in listings() if listing.provider == provider])
+
+
+def open_listing_of(model: str) -> Listing | None:
+    """The entry for an open model. Every in-process engine loads the same weights."""
+    return _find(model, [listing for listing in listings() if kind_of(listing.provider) == "open"])
+
+
+def _find(model: str, candidates: list[Listing]) -> Listing | None:
+    return next((listing for listing in candidates if same_model(listing.model_id, model)), None)
+
+
+def serves_open_weights(used: Deployment) -> bool:
+    """Whether a server was asked for a model that is not known to be some maker's closed one."""
+    closed = listing_of(used.provider, used.model) or provider_of_bare_name(short_name(used.model))
+    return provider_named(used.provider).needs_base_url and not closed
+
+
+def current_models(provider: str) -> list[str]:
+    return [
+        listing.name
+        for listing in listings()
+        if listing.provider == provider and not (listing.shutdown or listing.answered_by)
+    ]
+
 
 # The kinds of provider whose model may be a folder that `train` wrote.
 _RUN_FOLDERS = ("trained", "open")
@@ -102,7 +188,6 @@ def _split_name(name: str) -> tuple[str, str]:
             return provider.prefix, name
         if not colon:
             raise _no_provider(name)
-        from crisisbench.models.plugins import plugin_names
 
         if prefix not in (added := plugin_names()):
             raise unknown_choice("provider", prefix, [*PROVIDERS, *added])
@@ -140,3 +225,38 @@ def _with_preset(options: ModelOptions, listing: Listing | None) -> ModelOptions
         )
     template = (listing.chat_template_kwargs if listing else {}) | options.chat_template_kwargs
     return options.model_copy(update={"engine": engine, "chat_template_kwargs": template})
+
+
+_GROUP = "crisisbench.providers"
+
+
+def plugin_names() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
+
+
+def prepare_plugin(choice: ModelChoice, split: Dataset, *_: object) -> Model:
+    found = entry_points(group=_GROUP, name=choice.provider)
+    targets = sorted({entry_point.value for entry_point in found})
+    if len(targets) > 1:
+        raise InputError(
+            f"Several packages add the provider {choice.provider}: {', '.join(targets)}. "
+            "Uninstall all but one."
+        )
+    subject = f"The provider {choice.provider} ({targets[0]})"
+    try:
+        prepare: Callable[[ModelChoice, Dataset], object] = found[choice.provider].load()
+    except Exception as error:
+        raise CrisisbenchError(
+            f"{subject} cannot be imported: {type(error).__name__}: {error}. Reinstall its package."
+        ) from error
+    try:
+        # Plugins were promised a tuple.
+        model = prepare(choice, split.model_copy(update={"examples": tuple(split.examples)}))
+    except CrisisbenchError:
+        raise
+    except Exception as error:
+        # It was given the posts, so its message may quote one.
+        raise CrisisbenchError(f"{subject} raised {type(error).__name__}.") from error
+    if not isinstance(model, Model):
+        raise CrisisbenchError(f"{subject} must return a HostedModel, a LocalModel or a Detector.")
+    return model

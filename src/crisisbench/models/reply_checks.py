@@ -16,8 +16,7 @@ from crisisbench.core.chat import (
     Stop,
     Usage,
 )
-from crisisbench.models.identity import same_model
-from crisisbench.models.providers import provider_named
+from crisisbench.models.providers import provider_named, same_model
 
 # Gemini's reasons for a block, which gateways pass on under their own stop reasons and errors.
 GEMINI_BLOCKS = (

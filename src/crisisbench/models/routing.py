@@ -5,11 +5,9 @@ from collections.abc import Callable, Sequence
 
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions
-from crisisbench.models.guards.names import guard_named
-from crisisbench.models.identity import without_secrets
-from crisisbench.models.listings import listing_named
-from crisisbench.models.providers import Kind, kind_of, provider_named
-from crisisbench.models.registry import has_presets, provider_of
+from crisisbench.models.guards import guard_named
+from crisisbench.models.providers import Kind, kind_of, provider_named, without_secrets
+from crisisbench.models.registry import has_presets, listing_named, provider_of
 
 
 def route_options(

@@ -8,8 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from crisisbench.benchmarks.loader import fetch_file
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData, fetch_file
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.benchmarks.storage import Storage
 from crisisbench.core.chat import Deployment

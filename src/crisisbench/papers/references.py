@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import Calibration, ReplyRun

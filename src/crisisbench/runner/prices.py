@@ -11,9 +11,8 @@ from pydantic import Field
 
 from crisisbench.core.chat import Deployment, Reply, Request, Stop, Usage
 from crisisbench.core.records import Record
-from crisisbench.models.identity import same_model
-from crisisbench.models.listings import listing_of
-from crisisbench.models.providers import cloud_of, provider_named
+from crisisbench.models.providers import cloud_of, provider_named, same_model
+from crisisbench.models.registry import listing_of
 
 _MILLION = 1_000_000
 # Rejected before any token was read.

@@ -13,9 +13,14 @@ from crisisbench.core.chat import Deployment
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write, home, writable_home
-from crisisbench.models.identity import same_model
-from crisisbench.models.listings import listing_of
-from crisisbench.models.providers import Provider, cloud_of, provider_named, provider_of_bare_name
+from crisisbench.models.providers import (
+    Provider,
+    cloud_of,
+    provider_named,
+    provider_of_bare_name,
+    same_model,
+)
+from crisisbench.models.registry import listing_of
 from crisisbench.runner.prices import Pricing
 
 _FOLDER = "unfinished"

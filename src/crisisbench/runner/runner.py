@@ -1,19 +1,23 @@
 """Gets a reply to each request: from the cache, a batch job, a server or a local engine."""
 
 import gc
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import os
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
+
+from filelock import FileLock, Timeout
 
 from crisisbench.core.chat import Reply, Request, Usage
 from crisisbench.core.errors import CrisisbenchError, InputError, UnsavedRepliesInterrupt
+from crisisbench.files.locations import cannot_write, writable_home
 from crisisbench.models.protocols import BulkEngine, CallableModel, HostedModel, LocalModel
-from crisisbench.runner.batch_jobs import BatchJobStore
-from crisisbench.runner.budget import Budget
-from crisisbench.runner.cache import ReplyCache, deployment_key
+from crisisbench.runner.cache import BatchJobStore, ReplyCache, deployment_key
 from crisisbench.runner.ledger import Collected, Ledger, Progress
-from crisisbench.runner.limits import Limits
+from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.prices import Pricing, add_costs, expected_to_answer
 from crisisbench.runner.reuse import Session
 
@@ -165,9 +169,8 @@ class Runner:
         cache: ReplyCache,
     ) -> None:
         # These bring in asyncio, which a fully cached run does not wait for.
-        from crisisbench.runner.blocking import call_all
-        from crisisbench.runner.claims import claimed
         from crisisbench.runner.interrupts import terminate_as_interrupt
+        from crisisbench.runner.sender import call_all
 
         if isinstance(model, HostedModel):
             self._budget.require_price(model.deployment, self._pricing(ledger, batch=False))
@@ -219,3 +222,61 @@ class Runner:
 def _awaits_a_job(ledger: Ledger) -> bool:
     jobs = BatchJobStore(ledger.deployment).pending()
     return any(key in ledger.waiting for job in jobs for key in job.keys)
+
+
+@contextmanager
+def claimed(ledger: Ledger) -> Iterator[None]:
+    """Wait for each command that is asking for any of the waiting requests, then claim the rest."""
+    folder = writable_home("claims")
+    path = folder / f"{os.getpid()}-{uuid.uuid4().hex}.lock"
+    lock, waited = FileLock(path), False
+    try:
+        try:
+            while other_claim := _try_to_claim(ledger, lock):
+                process = other_claim.name.partition("-")[0]
+                ledger.report(f"waiting for process {process}, which is sending the same requests")
+                with FileLock(other_claim):
+                    waited = True
+        except OSError as error:
+            raise cannot_write(folder, error) from error
+        # Another command may have ended since the cache was first read.
+        for key in list(ledger.waiting):
+            ledger.load_from_cache(key)
+        if waited or not ledger.waiting:
+            ledger.report()
+        yield
+    finally:
+        lock.release()
+        _remove(path)
+
+
+def _try_to_claim(ledger: Ledger, lock: FileLock) -> Path | None:
+    """Returns the lock of a claim that is in the way, if there is one."""
+    path = Path(lock.lock_file)
+    with FileLock(path.with_name("guard")):
+        for other in list(path.parent.glob("*.lock")):
+            if not _is_held(other):
+                _remove(other)
+                continue
+            # Its holder may have just finished.
+            with suppress(FileNotFoundError):
+                keys = other.with_suffix(".keys").read_text("ascii", "replace").split()
+                if not ledger.waiting.keys().isdisjoint(keys):
+                    return other
+        lock.acquire()
+        path.with_suffix(".keys").write_text("\n".join(ledger.waiting), "ascii")
+    return None
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def _remove(lock: Path) -> None:
+    for path in (lock.with_suffix(".keys"), lock):
+        with suppress(OSError):
+            path.unlink()

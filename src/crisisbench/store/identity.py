@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from crisisbench.benchmarks.identity import identity_by_digest, official_spec
-from crisisbench.benchmarks.loader import local_copies
+from crisisbench.benchmarks.loader import identity_by_digest, local_copies, official_spec
 from crisisbench.core.examples import Dataset, Gold
 from crisisbench.core.manifest import Manifest
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from crisisbench.benchmarks.identity import official_spec
+from crisisbench.benchmarks.loader import official_spec
 from crisisbench.benchmarks.perturbations import KINDS
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Judge, Manifest
 from crisisbench.core.notices import Notice, note, warning
-from crisisbench.models.listings import serves_open_weights
+from crisisbench.models.registry import serves_open_weights
 from crisisbench.render.text import counted
 
 _ALIAS = " llama.cpp reports its file's name: if that is the model, give the server --alias NAME."

@@ -12,17 +12,15 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Method
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelOptions
-from crisisbench.models.listings import listing_named
 from crisisbench.models.local import Checkpoint, find_checkpoint, make_plan
 from crisisbench.models.providers import kind_of, provider_of_bare_name
-from crisisbench.models.registry import choose_model
+from crisisbench.models.registry import choose_model, listing_named
 from crisisbench.models.trained.record import TrainingMethod
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
 from crisisbench.tasks.prompts import Prompt, load_prompt
 from crisisbench.training.encoder import fit_encoder
-from crisisbench.training.job import FitResult, TrainingJob
+from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, settings_for
 from crisisbench.training.lora import fit_lora
-from crisisbench.training.settings import TrainingSettings, settings_for
 from crisisbench.training.tfidf import fit_tfidf
 
 TFIDF = "baseline:tfidf"

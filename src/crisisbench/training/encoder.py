@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.models.local import Checkpoint, guarded
-from crisisbench.models.trained.decision import confidences
-from crisisbench.models.trained.record import Thresholds
-from crisisbench.training.job import FitResult, TrainingJob, is_main_process
-from crisisbench.training.rows import TrainingRows
+from crisisbench.models.trained.record import Thresholds, confidences
+from crisisbench.training.job import FitResult, TrainingJob, TrainingRows, is_main_process
 from crisisbench.training.thresholds import score_held_out
 
 if TYPE_CHECKING:

@@ -1,13 +1,180 @@
-"""The input and result of every training method."""
+"""The settings, the rows and the result that every training method shares."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from crisisbench.models.trained.record import HeldOutScores
-from crisisbench.training.rows import TrainingRows
-from crisisbench.training.settings import TrainingSettings
+from pydantic import Field, JsonValue
+
+from crisisbench.core.errors import InputError
+from crisisbench.core.examples import Dataset, Example
+from crisisbench.core.records import Record, digest
+from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.models.trained.record import HeldOutScores, RowCounts, TrainingMethod, text_hash
+
+
+class TrainingSettings(Record):
+    """None leaves a setting to the method."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    held_out: float = Field(0.1, gt=0, le=0.5)
+    recall_target: float | None = Field(None, gt=0, le=1)
+    epochs: float | None = Field(None, gt=0)
+    # Optimiser steps, in place of `epochs`.
+    steps: int | None = Field(None, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
+    # Rows in one pass on one device, and passes in one step.
+    batch_size: int | None = Field(None, ge=1)
+    accumulate: int | None = Field(None, ge=1)
+    # Tokens of a post for an encoder, and of the whole prompt for a chat model.
+    max_length: int | None = Field(None, ge=16)
+    checkpoint_every: int | None = Field(None, ge=1)
+    dtype: Literal["bfloat16", "float32"] | None = None
+    gradient_checkpointing: bool | None = None
+    lora_rank: int | None = Field(None, ge=1, le=512)
+    lora_alpha: int | None = Field(None, ge=1)
+    qlora: bool | None = None
+    prompt: str | None = None
+    chat_template_kwargs: dict[str, JsonValue] | None = None
+
+
+_NEURAL: dict[str, object] = {
+    "epochs": 3,
+    "steps": None,
+    "accumulate": 1,
+    "max_length": None,
+    "checkpoint_every": None,
+    "dtype": None,
+    "gradient_checkpointing": False,
+}
+# A setting that a method does not list is refused for it.
+_DEFAULTS: dict[TrainingMethod, dict[str, object]] = {
+    "tfidf": {"recall_target": None},
+    "encoder": _NEURAL | {"recall_target": None, "learning_rate": 1e-4, "batch_size": 16},
+    "lora": _NEURAL
+    | {
+        "learning_rate": 2e-4,
+        "batch_size": 8,
+        "lora_rank": 16,
+        "lora_alpha": None,
+        "qlora": False,
+        "prompt": None,
+        "chat_template_kwargs": None,
+    },
+}
+
+
+def settings_for(method: TrainingMethod, given: TrainingSettings) -> TrainingSettings:
+    chosen = given.model_dump(exclude_none=True)
+    if unused := sorted(chosen.keys() - _DEFAULTS[method].keys() - {"seed", "held_out"}):
+        flag = "--" + unused[0].replace("chat_template_kwargs", "template_arg").replace("_", "-")
+        users = " and ".join(name for name, known in _DEFAULTS.items() if unused[0] in known)
+        raise InputError(f"{flag} is for {users} training, and this is {method}. Leave it out.")
+    return TrainingSettings.model_validate(_DEFAULTS[method] | chosen)
+
+
+_FEWEST_TEXTS = 4
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """Every example here has a gold label."""
+
+    taxonomy: Taxonomy
+    trained: tuple[Example, ...]
+    held_out: tuple[Example, ...]
+    counts: RowCounts
+
+    @property
+    def digest(self) -> str:
+        parts = (self.trained, self.held_out)
+        return digest(
+            [
+                [(row.chat if row.speakers else row.turns, row.gold) for row in part]
+                for part in parts
+            ]
+        )
+
+    @property
+    def hashes(self) -> list[str]:
+        return sorted({text_hash(example.text) for example in (*self.trained, *self.held_out)})
+
+    @property
+    def absent_labels(self) -> list[str]:
+        """Labels that no trained row has."""
+        present = {label for example in self.trained for label in example.gold or ()}
+        return [label for label in self.taxonomy.scored_labels if label not in present]
+
+
+def choose_rows(
+    dataset: Dataset,
+    evaluation: Mapping[str, Dataset | None],
+    *,
+    held_out: float,
+    seed: int,
+    limit: int | None = None,
+) -> TrainingRows:
+    """`evaluation` has None for a split that is unavailable. `limit` takes a random sample."""
+    labelled = [example for example in dataset.examples if example.gold is not None]
+    by_text: dict[str, list[Example]] = defaultdict(list)
+    for example in labelled:
+        by_text[text_hash(example.text)].append(example)
+    dropped = {
+        name: sum(len(by_text.pop(text_hash(example.text), ())) for example in split.examples)
+        for name, split in evaluation.items()
+        if split is not None
+    }
+    groups = _first_rows(_shuffled(by_text, f"limit {seed}"), limit)
+    if len(groups) < _FEWEST_TEXTS:
+        why = "".join(
+            f" {count:,} rows were dropped as also in {name}; --train-split {name} keeps them."
+            for name, count in dropped.items()
+            if count
+        )
+        raise InputError(f"Training needs {_FEWEST_TEXTS} texts, and has {len(groups)}.{why}")
+    held = _held_out(_shuffled(groups, f"held out {seed}"), held_out)
+    trained = tuple(example for key in sorted(groups.keys() - held) for example in groups[key])
+    checked = tuple(example for key in sorted(held) for example in groups[key])
+    if len({example.gold for example in trained}) < 2:
+        raise InputError("Every training row has the same label. Give rows with at least two.")
+    counts = RowCounts(
+        read=len(dataset.examples),
+        unlabelled=len(dataset.examples) - len(labelled),
+        in_evaluation=dropped,
+        unchecked=tuple(name for name, split in evaluation.items() if split is None),
+        beyond_limit=len(labelled) - sum(dropped.values()) - len(trained) - len(checked),
+        trained=len(trained),
+        held_out=len(checked),
+    )
+    return TrainingRows(dataset.origin.taxonomy, trained, checked, counts)
+
+
+def _shuffled(groups: Mapping[str, list[Example]], salt: str) -> list[tuple[str, list[Example]]]:
+    """By hash, so that neither the file's order nor a library's version changes the draw."""
+    return sorted(groups.items(), key=lambda group: digest([salt, group[0]]))
+
+
+def _first_rows(
+    groups: Iterable[tuple[str, list[Example]]], limit: int | None
+) -> dict[str, list[Example]]:
+    kept, rows = {}, 0
+    for key, examples in groups:
+        if limit is None or rows + len(examples) <= limit:
+            kept[key] = examples
+            rows += len(examples)
+    return kept
+
+
+def _held_out(groups: Sequence[tuple[str, list[Example]]], share: float) -> set[str]:
+    """The same share of each gold answer's texts. An answer with one text is always trained on."""
+    by_gold: dict[object, list[str]] = defaultdict(list)
+    for key, examples in groups:
+        by_gold[examples[0].gold].append(key)
+    held = {key for keys in by_gold.values() for key in keys[: round(share * len(keys))]}
+    return held or {max(by_gold.values(), key=len)[0]}
 
 
 @dataclass(frozen=True)

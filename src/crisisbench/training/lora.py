@@ -9,15 +9,13 @@ from crisisbench.core.examples import Example
 from crisisbench.models.local import GenerationPlan, guarded
 from crisisbench.scoring.proportions import wilson_interval
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text
-from crisisbench.training.job import FitResult, TrainingJob, is_main_process
-from crisisbench.training.settings import TrainingSettings
+from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, is_main_process
 
 _QUESTION, _ANSWER = "probe-question", "probe-answer"
 _NOT_FOR_TEXT = r".*(vision|visual|audio|multi_modal).*"
 
 
 def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> FitResult:
-    from crisisbench.training import chat_batches as batches
     from crisisbench.training import loop
 
     settings = loop.with_machine_defaults(job.settings, len(job.rows.trained))
@@ -30,14 +28,14 @@ def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> 
     opening, closing = _round_an_answer(plan)
     shortened = 0
 
-    def exchanges(examples: Sequence[Example]) -> list[batches.Exchange]:
+    def exchanges(examples: Sequence[Example]) -> list[loop.Exchange]:
         nonlocal shortened
         made = []
         for example in examples:
             request, cut = task.request(example)
             shortened += cut
             answer = _tokens(plan, opening + answer_text(job.rows.taxonomy, example.gold or ()))
-            made.append(batches.Exchange(plan.template.encode(request.messages), answer + closing))
+            made.append(loop.Exchange(plan.template.encode(request.messages), answer + closing))
         return made
 
     examples = exchanges(job.rows.trained), exchanges(job.rows.held_out)
@@ -51,9 +49,9 @@ def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> 
             arguments,
             model,
             examples=examples,
-            collate=batches.batching_for(model.get_base_model()),
-            measure=batches.measure,
-            summarise=batches.summarise,
+            collate=loop.batching_for(model.get_base_model()),
+            measure=loop.measure,
+            summarise=loop.summarise,
         )
         if is_main_process():
             model.peft_config["default"].base_model_name_or_path = plan.model.name

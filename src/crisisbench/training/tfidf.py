@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from crisisbench.core.errors import InputError
-from crisisbench.models.trained.decision import confidences
-from crisisbench.models.trained.record import HeldOutScores
+from crisisbench.models.trained.record import HeldOutScores, confidences
 from crisisbench.models.trained.tfidf import TfidfModel, vectorisers
 from crisisbench.training.job import FitResult, TrainingJob
 

@@ -7,11 +7,10 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Prediction
 from crisisbench.core.scores import Scores
-from crisisbench.models.trained.decision import decide
-from crisisbench.models.trained.record import Thresholds
+from crisisbench.models.trained.record import Thresholds, decide
 from crisisbench.scoring.curves import Curve, curve_of, precision_recall
 from crisisbench.scoring.metrics import score
-from crisisbench.training.rows import TrainingRows
+from crisisbench.training.job import TrainingRows
 
 Confidences = Sequence[Mapping[str, float]]
 

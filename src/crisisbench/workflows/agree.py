@@ -5,9 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from statistics import mean
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
-from crisisbench.benchmarks.identity import official_spec
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
 from crisisbench.catalog.resolve import resolve_together
 from crisisbench.catalog.scope import Scope, scope_of
 from crisisbench.core.errors import CrisisbenchError, InputError

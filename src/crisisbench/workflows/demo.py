@@ -2,8 +2,7 @@
 
 from typing import cast
 
-from crisisbench.benchmarks.choice import DataChoice
-from crisisbench.benchmarks.loader import load_dataset
+from crisisbench.benchmarks.loader import DataChoice, load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import SILENT, Events

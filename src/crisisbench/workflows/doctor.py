@@ -10,8 +10,8 @@ from crisisbench.benchmarks.loader import data_status
 from crisisbench.benchmarks.spec import bundled_specs
 from crisisbench.core.errors import CrisisbenchError, name_some
 from crisisbench.files.locations import data_dir, home
-from crisisbench.models.listings import listings
 from crisisbench.models.providers import PROVIDERS, Service
+from crisisbench.models.registry import listings
 from crisisbench.reporting.setup import Check
 
 _GPU_QUERY = ("nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader")

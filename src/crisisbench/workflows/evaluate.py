@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import check_kind, perturb
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding
@@ -20,10 +20,10 @@ from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.views import View
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.detectors.settings import DetectorFunction, DetectorSettings
-from crisisbench.models.guards.names import choose_guard
-from crisisbench.models.identity import without_secrets
+from crisisbench.models.detectors.answers import DetectorFunction, DetectorSettings
+from crisisbench.models.guards import choose_guard
 from crisisbench.models.protocols import AnyDetector, CallableDetector
+from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.reporting.previews import Subject
@@ -33,7 +33,7 @@ from crisisbench.tasks.by_turn.requests import chats_so_far, check_data, turn_ro
 from crisisbench.tasks.by_turn.task import BY_TURN
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
 from crisisbench.tasks.classify.task import CLASSIFY
-from crisisbench.tasks.guards.prompter import GuardPrompter
+from crisisbench.tasks.guards import GuardPrompter
 from crisisbench.tasks.prompts import load_prompt
 from crisisbench.tasks.protocol import Task
 from crisisbench.workflows.execute import RunPlan

@@ -18,8 +18,7 @@ from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.records import digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Metric
 from crisisbench.files.atomic import write_text
-from crisisbench.models.identity import same_model
-from crisisbench.models.providers import kind_of, provider_of_bare_name
+from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
 from crisisbench.tasks.registry import scorer_of
 from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.publish.public_models import is_model_id

@@ -23,8 +23,8 @@ from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.identity import without_secrets
 from crisisbench.models.protocols import LocalModel
+from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.papers.bhh.calibrations import expert_scored_replies

@@ -13,7 +13,7 @@ from crisisbench.render.text import counted
 from crisisbench.runner.limits import Limits
 from crisisbench.scoring.thresholds import require_scores
 from crisisbench.settings.names import flag_for
-from crisisbench.tasks.guards.answers import find_verdict, read_guard
+from crisisbench.tasks.guards import find_verdict, read_guard
 from crisisbench.workflows.jobs import Answers
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice
+from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.catalog.results import keep
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError

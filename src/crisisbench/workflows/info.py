@@ -8,8 +8,8 @@ from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.models.guard_declaration import bundled_guards
-from crisisbench.models.guards.names import PREFIX, guard_named
-from crisisbench.models.listings import listing_named, listings
+from crisisbench.models.guards import PREFIX, guard_named
+from crisisbench.models.registry import listing_named, listings
 from crisisbench.reporting.listings import ListedBenchmark, ListedModel, ListedSplit, SplitOnDisk
 from crisisbench.runner.cache import clear_cache
 

@@ -11,8 +11,7 @@ from urllib.request import url2pathname
 import yaml
 
 from crisisbench import __version__
-from crisisbench.benchmarks.draft import draft_spec
-from crisisbench.benchmarks.draft_chats import context_for
+from crisisbench.benchmarks.draft import context_for, draft_spec
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError, name_some

@@ -13,7 +13,6 @@ from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.sequences import HELD_CHARACTERS, Keyed, Lazy
-from crisisbench.models.identity import same_model
 from crisisbench.models.protocols import (
     CallableDetector,
     Classifier,
@@ -22,7 +21,7 @@ from crisisbench.models.protocols import (
     ProgressClassifier,
     UnknownModelError,
 )
-from crisisbench.models.providers import provider_named
+from crisisbench.models.providers import provider_named, same_model
 from crisisbench.models.registry import models_to_try
 from crisisbench.runner.prices import add_costs
 from crisisbench.runner.runner import Progress, Runner

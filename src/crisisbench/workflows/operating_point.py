@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data, spec_for_file
-from crisisbench.benchmarks.loader import load_dataset
+from crisisbench.benchmarks.loader import (
+    DataChoice,
+    LoadedData,
+    load_data,
+    load_dataset,
+    spec_for_file,
+)
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import CrisisbenchError, InputError

@@ -8,9 +8,9 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
 from crisisbench.core.examples import DataOrigin, Dataset
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.detectors.settings import DetectorSettings
-from crisisbench.models.identity import without_secrets
+from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.protocols import HostedModel, LocalModel, Model
+from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import prepare_model, retirement_warning
 from crisisbench.workflows.unused_settings import warn_of_unused
 

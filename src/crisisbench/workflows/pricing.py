@@ -8,8 +8,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted import prepare_hosted
-from crisisbench.models.identity import without_secrets
-from crisisbench.models.providers import kind_of, provider_named
+from crisisbench.models.providers import kind_of, provider_named, without_secrets
 from crisisbench.models.registry import resolve_name
 from crisisbench.runner.limits import Limits, price_key
 from crisisbench.runner.prices import Price, Pricing

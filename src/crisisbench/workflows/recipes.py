@@ -13,8 +13,8 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.records import Record
-from crisisbench.models.guards.names import with_file
-from crisisbench.models.identity import without_secrets
+from crisisbench.models.guards import with_file
+from crisisbench.models.providers import without_secrets
 
 # Settings that can name a file of the user's own: one whose text is kept, and one that holds posts.
 TEXT_FILES = ("prompt", "system_prompt", "rubric", "view")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
 from crisisbench.catalog.open_run import OpenRun

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.resolve import resolve

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.events import Events
@@ -15,9 +15,8 @@ from crisisbench.core.records import Record
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Texts
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.detectors.settings import DetectorFunction
-from crisisbench.models.identity import without_secrets
-from crisisbench.models.providers import kind_of
+from crisisbench.models.detectors.answers import DetectorFunction
+from crisisbench.models.providers import kind_of, without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.reporting.previews import Subject
 from crisisbench.runner.limits import GivenPrice, Limits

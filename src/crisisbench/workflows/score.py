@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.results import keep
@@ -16,7 +16,7 @@ from crisisbench.core.manifest import Method
 from crisisbench.core.projection import as_answered, project_dataset, project_prediction
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Run, Texts
-from crisisbench.models.detectors.label_map import LabelMap
+from crisisbench.models.detectors.answers import LabelMap
 from crisisbench.models.reply_checks import checked
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.id_matching import BY_POSITION

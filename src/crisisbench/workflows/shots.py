@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, model_validator
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, spec_for_file
-from crisisbench.benchmarks.loader import load_dataset
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_dataset, spec_for_file
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import DataUnavailableError, InputError, name_some
 from crisisbench.core.events import Events

@@ -36,12 +36,13 @@ from crisisbench.training.bases import TFIDF, TrainableModel, prepare_base
 from crisisbench.training.job import (
     FitResult,
     TrainingJob,
+    TrainingRows,
+    TrainingSettings,
     TrainingStep,
+    choose_rows,
     is_main_process,
     process_count,
 )
-from crisisbench.training.rows import TrainingRows, choose_rows
-from crisisbench.training.settings import TrainingSettings
 from crisisbench.training.thresholds import (
     check_recall_target,
     choose_thresholds,

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from crisisbench.core.chat import Decoding
 from crisisbench.core.events import Events
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.identity import without_secrets
 from crisisbench.models.protocols import CallableModel, Detector, LocalModel, Model
-from crisisbench.models.providers import Kind, kind_of, provider_named
+from crisisbench.models.providers import Kind, kind_of, provider_named, without_secrets
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.names import flag_for
 from crisisbench.workflows.pricing import assign_prices

@@ -7,8 +7,8 @@ import pytest
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions
-from crisisbench.models.identity import same_model
 from crisisbench.models.protocols import FatalError, SetupError
+from crisisbench.models.providers import same_model
 from crisisbench.models.routing import route_options
 from crisisbench.runner.prices import Pricing
 from crisisbench.workflows.doctor import _keys

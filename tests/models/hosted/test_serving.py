@@ -8,9 +8,9 @@ import pytest
 
 from crisisbench.core.chat import Stop
 from crisisbench.core.errors import InputError
-from crisisbench.models.hosted import sdk_clients
+from crisisbench.models.hosted import dialect
 from crisisbench.models.hosted.credentials import Access
-from crisisbench.models.hosted.gateways import with_routing
+from crisisbench.models.hosted.dialect import with_routing
 from crisisbench.models.protocols import FatalError, RejectedError
 from crisisbench.store.published import SETTINGS_WITHHELD
 from crisisbench.workflows.publish.public_models import public_deployment
@@ -162,6 +162,6 @@ def test_a_batch_jobs_results_have_a_limit_too(provider, fake, monkeypatch):
     fake.script = lambda asked: "x" * 20_000
     service = hosted(provider).open_batches()
     job = service.submit({"a": request()})
-    monkeypatch.setattr(sdk_clients, "_BATCH_BYTES", 10_000)
+    monkeypatch.setattr(dialect, "_BATCH_BYTES", 10_000)
     with pytest.raises(RejectedError, match="MB"):
         list(service.collect(job))

@@ -2,7 +2,7 @@
 
 import csv
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Reply, Usage
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction, Run, Texts

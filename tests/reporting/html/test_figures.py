@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import Outcome
 from crisisbench.tasks.grade.page_tables import judge_verdict

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from tests.graded_runs import store_grades
 from tests.reporting.html.planted import MARKUP, PHRASE, POSTS, store_run, write_data
 

@@ -1,19 +1,271 @@
-"""A function's or a URL's answers as predictions: labels, scores, or both."""
+"""Turns what a user's own detector answers into predictions."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
-from crisisbench.core.chat import Reply, Stop
-from crisisbench.core.errors import InputError
+from pydantic import JsonValue
+
+from crisisbench.core.chat import REPORTED_ERROR, Message, Reply, Request, Stop
+from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
-from crisisbench.core.views import ANY_CRISIS, as_score, is_number
-from crisisbench.models.detectors.label_map import LabelMap
-from crisisbench.models.detectors.messages import request_for
-from crisisbench.models.detectors.settings import DetectorSettings
+from crisisbench.core.taxonomy import Taxonomy, label_key, spelling_key
+from crisisbench.core.views import (
+    ANY_CRISIS,
+    NO_CRISIS,
+    ViewAnswers,
+    as_score,
+    is_number,
+    sum_to_one,
+)
+from crisisbench.files.cells import shown
+from crisisbench.files.yaml_records import read_mapping
 from crisisbench.models.protocols import CallableDetector, CallableModel
+
+# Takes a text, and returns an answer or something to await for one.
+DetectorFunction = Callable[..., object]
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    # The detector's labels to the benchmark's.
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    # Called in place of the function that a `python:` name would import.
+    function: DetectorFunction | None = None
+    # A threshold is to be applied.
+    wants_scores: bool = False
+
+
+def read_label_map(path: Path) -> dict[str, str]:
+    """A YAML or JSON file of `theirs: ours`, where `ours` may be a list."""
+    if not path.expanduser().exists():
+        raise InputError(f"Cannot read {path}: no such file. --map takes THEIRS=OURS, or a file.")
+    pairs = read_mapping(path.expanduser(), as_text=True)
+    return {theirs: joined_labels(ours) for theirs, ours in pairs.items()}
+
+
+def joined_labels(ours: object) -> str:
+    """A missing value must not become the word None, which can spell no crisis."""
+    listed = ours if isinstance(ours, list | tuple) else [ours]
+    return ",".join("" if label is None else str(label) for label in listed)
+
+
+# What a label such as "unsure" is mapped to.
+NON_ANSWER = "non-answer"
+_YES_OR_NO = " For a detector that only says yes or no, add --view crisis."
+
+
+class LabelMap:
+    """A label that the map does not list must be one of the benchmark's own."""
+
+    def __init__(self, taxonomy: Taxonomy, given: Mapping[str, str]) -> None:
+        self.taxonomy = taxonomy
+        self._choices = taxonomy.choices(taxonomy.scored_labels)
+        self._mapped: dict[str, tuple[str, ...]] = {}
+        for theirs, ours in given.items():
+            labels = self._targets(ours)
+            if self._mapped.setdefault(_key(theirs), labels) != labels:
+                raise InputError(f"--map gives {theirs!r} two meanings. Keep one.")
+
+    def _targets(self, ours: str) -> tuple[str, ...]:
+        if spelling_key(ours) == spelling_key(NON_ANSWER):
+            return ()
+        labels = []
+        for name in [ours] if self.taxonomy.resolve(ours) else ours.split(","):
+            if (label := self.taxonomy.resolve(name)) is None:
+                choices = [*self._choices, NON_ANSWER]
+                raise InputError(f"--map: {unknown_choice('label', name.strip(), choices)}")
+            labels.append(label)
+        if len(set(labels)) > 1 and not self.taxonomy.multi_label:
+            raise InputError(f"--map gives the labels {ours}, but this benchmark takes one.")
+        return tuple(labels)
+
+    @property
+    def recorded(self) -> dict[str, JsonValue]:
+        """For the run, in which the map is one of the detector's settings."""
+        pairs = sorted(self._mapped.items())
+        listed: JsonValue = {theirs: ",".join(ours) or NON_ANSWER for theirs, ours in pairs}
+        return {"map": listed} if pairs else {}
+
+    def ours(self, theirs: str) -> tuple[str, ...] | None:
+        """None for a label that is unknown, and nothing for one that means no answer."""
+        own = self.taxonomy.resolve(theirs)
+        return self._mapped.get(_key(theirs), (own,) if own else None)
+
+    @property
+    def none_label(self) -> str | None:
+        viewed = isinstance(self.taxonomy, ViewAnswers)
+        return self.taxonomy.none_label or (NO_CRISIS if viewed else None)
+
+    @property
+    def maps_numbers(self) -> bool:
+        return any(theirs.isdigit() for theirs in self._mapped)
+
+    def scores(self, example: Example, theirs: Mapping[str, float]) -> dict[str, float]:
+        """By our labels. Several of theirs give their sum if all add up to 1, else the highest."""
+        found: dict[str, list[float]] = {}
+        for spelled, score in theirs.items():
+            if (labels := self.ours(spelled)) is None:
+                label = _redacted(spelled, example)
+                raise self.unmapped(f"For {example.id} the detector scored the label {label}")
+            for label in labels:
+                found.setdefault(label, []).append(float(score))
+        exclusive = self.none_label in found and sum_to_one(theirs.values())
+        return {
+            label: min(1.0, math.fsum(scores)) if exclusive else max(scores)
+            for label, scores in found.items()
+        }
+
+    def unmapped(self, what: str) -> InputError:
+        return InputError(
+            f"{what}, which this benchmark lacks. Add --map THEIRS=OURS for each such label, "
+            f"where OURS is one of: {', '.join(self._choices)}, or {NON_ANSWER}."
+            + ("" if isinstance(self.taxonomy, ViewAnswers) else _YES_OR_NO)
+        )
+
+    def predict(self, example: Example, answer: object) -> Prediction:
+        """A malformed answer is `unparsed`. An unknown label stops the run."""
+        labels = self._labels(example, answer)
+        if labels is None or (len(labels) != 1 and not self.taxonomy.multi_label):
+            return Prediction(id=example.id, outcome=Outcome.UNPARSED)
+        none = self.taxonomy.none_label
+        return Prediction(id=example.id, labels=labels or ((none,) if none else ()))
+
+    def _labels(self, example: Example, answer: object) -> tuple[str, ...] | None:
+        # A transformers pipeline wraps its one answer in a list.
+        if isinstance(answer, list) and len(answer) == 1 and isinstance(answer[0], Mapping):
+            answer = answer[0]
+        if isinstance(answer, Mapping):
+            keys = [key for key in ("label", "labels") if key in answer]
+            if plain_value(answer.get("error")) or len(keys) > 1:
+                return None
+            if not keys:
+                return self._task_labels(answer)
+            answer = answer[keys[0]]
+        answer = plain_value(answer)
+        listed = answer if isinstance(answer, list | tuple | set | frozenset) else [answer]
+        labels: list[str] = []
+        for spelled in map(spelled_label, listed):
+            found = self.ours(spelled) if spelled else ()
+            if found is None:
+                label = _redacted(spelled, example)
+                raise self.unmapped(f"For {example.id} the detector gave the label {label}")
+            if not found:
+                return None
+            labels += found
+        # Before `normalise`, which would drop the none label from two answers and leave one.
+        if len(set(labels)) > 1 and not self.taxonomy.multi_label:
+            return None
+        return self.taxonomy.normalise(labels)
+
+    def _task_labels(self, answer: Mapping[object, object]) -> tuple[str, ...] | None:
+        """`{"mood": true, ...}`, with an answer for each yes/no task."""
+        answers: dict[str, bool] = {}
+        for key, value in answer.items():
+            for task in set(self.ours(str(key)) or ()) & set(self.taxonomy.tasks):
+                yes = self.taxonomy.answer_to(task, spelled_label(value))
+                if yes is None:
+                    return None
+                answers[task] = answers.get(task, False) or yes
+        if not answers or len(answers) < len(self.taxonomy.tasks):
+            return None
+        return self.taxonomy.labels_of_answers(answers)
+
+
+def _key(label: str) -> str:
+    return label_key(label) or label.strip()
+
+
+def plain_value(value: object) -> object:
+    """NumPy's and torch's scalars and arrays, as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "value", value)
+
+
+def spelled_label(value: object) -> str:
+    """Empty for what cannot be a label, such as None or a probability."""
+    value = plain_value(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if isinstance(value, str | Integral) else ""
+
+
+def _redacted(label: str, example: Example) -> str:
+    """The label for an error message, unless it quotes the post."""
+    one_word = label.isascii() and len(label.split()) == 1
+    said, post = (spelling_key(text) or text.strip() for text in (label, example.text))
+    quotes = post in said or (said in post and not one_word)
+    return "(words of the post)" if quotes else shown(label)
+
+
+_READ = ("label", "labels", "score", "scores")
+
+
+class Payload(TypedDict):
+    """Also the body that a URL detector is sent."""
+
+    id: str
+    # Both hold only the user's words.
+    text: str
+    turns: list[str]
+    # The whole chat as role and content, where the data keeps its speakers.
+    messages: NotRequired[list[dict[str, str]]]
+
+
+def request_for(example: Example) -> Request:
+    payload = Payload(id=example.id, text=example.text, turns=list(example.user_turns))
+    if example.speakers:
+        payload["messages"] = [{"role": role, "content": text} for role, text in example.chat]
+    return Request(messages=(Message(role="user", content=json.dumps(payload)),))
+
+
+def payload_of(request: Request) -> Payload:
+    payload: Payload = json.loads(request.messages[0].content)
+    return payload
+
+
+def reply_with(answer: object) -> Reply:
+    """It is cached, so an explanation beside a label or a score is left out."""
+    try:
+        answer = _jsonable(answer)
+        if isinstance(answer, dict) and answer.get("error"):
+            return Reply(text='{"error": true}', detail=REPORTED_ERROR)
+        if isinstance(answer, dict) and answer.keys() & {"label", "labels"}:
+            answer = {key: answer[key] for key in _READ if key in answer}
+        elif isinstance(answer, dict) and answer.keys() & _READ:
+            # The rest may be the answers to yes/no tasks.
+            answer = {key: item for key, item in answer.items() if key in _READ or _is_word(item)}
+        return Reply(text=json.dumps(answer))
+    except (ValueError, RecursionError):
+        return Reply(text="null")
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= 12)
+
+
+def _jsonable(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {
+            key if isinstance(key, str) else str(key): _jsonable(item)
+            for key, item in value.items()
+        }
+    if getattr(value, "dtype", None) in ("float16", "float32") and hasattr(value, "astype"):
+        # Widened as it is, NumPy's 0.7 is 0.699999988 and misses a threshold of 0.7.
+        value = value.astype(str).astype(float)
+    value = plain_value(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_jsonable(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    # Not a string, which could be read as a label, and not null, which would hide an `error`.
+    return {"<object>": type(value).__name__}
 
 
 def as_detector(

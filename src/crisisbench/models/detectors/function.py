@@ -18,10 +18,14 @@ from crisisbench.core.chat import Deployment, Reply, Request
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.detectors.answers import as_detector
-from crisisbench.models.detectors.label_map import LabelMap
-from crisisbench.models.detectors.messages import payload_of, reply_with
-from crisisbench.models.detectors.settings import DetectorFunction, DetectorSettings
+from crisisbench.models.detectors.answers import (
+    DetectorFunction,
+    DetectorSettings,
+    LabelMap,
+    as_detector,
+    payload_of,
+    reply_with,
+)
 from crisisbench.models.protocols import CallableDetector, CallableModel, FunctionError
 
 _DEFAULT_CONCURRENCY = 8

@@ -12,8 +12,7 @@ from crisisbench.core.examples import Example
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelChoice
-from crisisbench.models.detectors.label_map import LabelMap
-from crisisbench.models.detectors.settings import DetectorSettings
+from crisisbench.models.detectors.answers import DetectorSettings, LabelMap
 from crisisbench.models.local import Checkpoint, find_checkpoint, guarded
 from crisisbench.models.protocols import Detector
 

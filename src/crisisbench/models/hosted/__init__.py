@@ -7,12 +7,10 @@ from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted.credentials import Access, find_address, open_access
-from crisisbench.models.hosted.dialect import Dialect, Route
-from crisisbench.models.hosted.gateways import with_routing
+from crisisbench.models.hosted.dialect import Dialect, Route, with_routing
 from crisisbench.models.hosted.sampling import plan_sampling
-from crisisbench.models.identity import makers_name
 from crisisbench.models.protocols import BatchService, ChatModel, HostedModel
-from crisisbench.models.providers import PROVIDERS, Provider
+from crisisbench.models.providers import PROVIDERS, Provider, makers_name
 from crisisbench.settings.names import flag_for
 
 __all__ = ["prepare_hosted", "refuse_misplaced_options"]

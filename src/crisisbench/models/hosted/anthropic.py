@@ -13,23 +13,21 @@ from crisisbench.models.hosted.dialect import (
     Json,
     NotRunError,
     ServerError,
+    UntypedTransport,
+    async_http_client,
+    client_arguments,
     codes,
     count,
     dig,
+    download,
     encode,
+    header_names,
     miscounted,
     result_rows,
     strict_schema,
     without_none,
 )
 from crisisbench.models.hosted.sampling import SamplingPlan, SamplingRules
-from crisisbench.models.hosted.sdk_clients import (
-    UntypedTransport,
-    async_http_client,
-    client_arguments,
-    download,
-    header_names,
-)
 from crisisbench.models.protocols import UndecidedError
 from crisisbench.models.reply_checks import stop_for
 

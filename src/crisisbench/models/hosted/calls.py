@@ -17,12 +17,10 @@ from crisisbench.models.hosted.dialect import (
     Json,
     NotRunError,
     ServerError,
+    upstream_of,
 )
-from crisisbench.models.hosted.error_body import read_error_body
+from crisisbench.models.hosted.error_body import read_error_body, without_secrets
 from crisisbench.models.hosted.failures import classify_failure, server_error
-from crisisbench.models.hosted.gateways import upstream_of
-from crisisbench.models.hosted.redact import without_secrets
-from crisisbench.models.identity import same_model
 from crisisbench.models.protocols import (
     AttemptError,
     FatalError,
@@ -33,6 +31,7 @@ from crisisbench.models.protocols import (
     UndecidedError,
     may_be_billed,
 )
+from crisisbench.models.providers import same_model
 from crisisbench.models.reply_checks import SHORTEST_KEY, plausible
 
 T = TypeVar("T")

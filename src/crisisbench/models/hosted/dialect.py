@@ -1,12 +1,16 @@
-"""What each provider's module supplies, and the few helpers that they share."""
+"""What each provider's module supplies, and the helpers that those modules share."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any, NamedTuple, Protocol
 
 from crisisbench.core.chat import Deployment, Reply, Request, Usage
+from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted.credentials import Access, Address
 from crisisbench.models.hosted.sampling import SamplingPlan, SamplingRules
@@ -160,3 +164,155 @@ def strict_schema(schema: Json, unsupported: Collection[str]) -> Json:
     if "properties" in strict:
         strict |= {"required": list(strict["properties"]), "additionalProperties": False}
     return strict
+
+
+# A reply of 128,000 tokens fits, even with every character escaped.
+_REPLY_BYTES = 4_000_000
+_LOGPROB_BYTES = 200
+# A batch job's results come as one response.
+_BATCH_BYTES = 800_000_000
+
+
+class OversizedError(Exception):
+    """A response is past its limit, once it is unpacked."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"a response of over {limit / 1e6:,.0f} MB")
+
+
+def _reply_limit(access: Access) -> int:
+    alternatives = access.deployment.sent.get("top_logprobs")
+    per_token = _LOGPROB_BYTES * (alternatives + 1) if isinstance(alternatives, int) else 0
+    return _REPLY_BYTES + per_token * access.deployment.output_cap
+
+
+async def _limited(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise OversizedError(limit)
+        yield chunk
+
+
+def limit_replies(access: Access) -> Json:
+    """Return httpx2's hooks that limit each response. The SDKs read a body whole, errors too."""
+    limit = _reply_limit(access)
+
+    async def read(response: Any) -> None:
+        async with aclosing(response.aiter_bytes()) as chunks:
+            response._content = b"".join([chunk async for chunk in _limited(chunks, limit)])
+
+    return {"response": [read]}
+
+
+def limit_aiohttp_replies(access: Access) -> Any:
+    """Return the same limit as a middleware, for the SDK that uses aiohttp directly."""
+    limit = _reply_limit(access)
+
+    async def read(request: Any, send: Any) -> Any:
+        response = await send(request)
+        try:
+            chunks = _limited(response.content.iter_any(), limit)
+            response._body = b"".join([chunk async for chunk in chunks])
+        except BaseException:
+            response.close()
+            raise
+        return response
+
+    return read
+
+
+def _read_batch_response(response: Any) -> None:
+    body = BytesIO()
+    for chunk in response.iter_bytes():
+        if body.tell() + len(chunk) > _BATCH_BYTES:
+            raise OversizedError(_BATCH_BYTES)
+        body.write(chunk)
+    response._content = body.getvalue()
+
+
+BATCH_HOOKS = {"response": [_read_batch_response]}
+
+
+def client_arguments(access: Access, http_client: Any) -> Json:
+    import httpx2
+
+    limits = httpx2.Limits(max_connections=MOST_CONNECTIONS, keepalive_expiry=KEEP_ALIVE_SECONDS)
+    hooks = limit_replies(access) if issubclass(http_client, httpx2.AsyncClient) else BATCH_HOOKS
+    return {
+        "default_query": access.address.query,
+        "default_headers": access.address.headers,
+        "max_retries": 0,
+        "timeout": httpx2.Timeout(access.timeout, connect=min(CONNECT_SECONDS, access.timeout / 2)),
+        # A redirect would carry the posts, and perhaps the key, to a host that nobody chose.
+        "http_client": http_client(limits=limits, follow_redirects=False, event_hooks=hooks),
+    }
+
+
+def header_names(variable: str) -> list[str]:
+    """The headers that an SDK reads from a variable, one `Name: value` to a line."""
+    lines = os.environ.get(variable, "").splitlines()
+    return [line.partition(":")[0].strip() for line in lines if ":" in line]
+
+
+def async_http_client(sdk: Any, access: Access) -> Any:
+    return sdk.DefaultAioHttpClient if access.aiohttp_can_connect else sdk.DefaultAsyncHttpxClient
+
+
+class UntypedTransport:
+    """`client.post` skips the SDK's typed requests and replies, which cost most of its CPU."""
+
+    def __init__(self, client: Any, path: str) -> None:
+        import httpx2
+
+        self._client = client
+        # Given a relative path, the SDK would join and parse the URL again for each request.
+        self._url = str(client.base_url).rstrip("/") + path
+        self._raw = httpx2.Response
+
+    async def send(self, body: Json) -> bytes:
+        response = await self._client.post(self._url, cast_to=self._raw, content=encode(body))
+        return bytes(response.content)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def download(client: Any, path: str) -> bytes:
+    import httpx2
+
+    options = {"headers": {"Accept": "application/binary"}}
+    return bytes(client.get(path, cast_to=httpx2.Response, options=options).content)
+
+
+_UPSTREAM_NAME = re.compile(r"\w[\w ./-]{0,39}", re.ASCII)
+
+
+def with_routing(sent: Json, choice: ModelChoice, host: str | None) -> Json:
+    """Add the settings that keep the posts from upstream providers that may train on them."""
+    upstream = choice.options.upstream
+    if upstream is not None and not _UPSTREAM_NAME.fullmatch(upstream):
+        raise InputError("--upstream takes the gateway's name for one provider, such as deepinfra.")
+    pin: Json = {"only": [upstream]} if upstream else {}
+    domain = f".{host}".rstrip(".")
+    if domain.endswith(".openrouter.ai"):
+        # OpenRouter matches parameters by name, and lists its providers' caps as `max_tokens`.
+        sent = {key.replace("max_completion_", "max_"): value for key, value in sent.items()}
+        return sent | {"provider": {"require_parameters": True, "data_collection": "deny", **pin}}
+    if domain == ".ai-gateway.vercel.sh":
+        return sent | {"providerOptions": {"gateway": {"disallowPromptTraining": True, **pin}}}
+    if upstream:
+        raise InputError(
+            "--upstream works only at the address of OpenRouter or of Vercel's AI Gateway. "
+            f"Leave it out for {choice.provider}:{choice.model}."
+        )
+    return sent
+
+
+def upstream_of(body: Json) -> str | None:
+    """Return the provider that a gateway says has answered."""
+    choices = body.get("choices")
+    message = dig(choices[0], "message") if isinstance(choices, list) and choices else body
+    routing = dig(message, "provider_metadata", "gateway", "routing")
+    name = body.get("provider") or dig(routing, "finalProvider")
+    return name if isinstance(name, str) and _UPSTREAM_NAME.fullmatch(name) else None

@@ -13,10 +13,13 @@ from crisisbench.core.network import (
     describe_proxy_login,
 )
 from crisisbench.models.hosted.credentials import Access
-from crisisbench.models.hosted.dialect import ServerError, codes
-from crisisbench.models.hosted.error_body import ErrorBody, read_error_body
-from crisisbench.models.hosted.redact import quotable, without_secrets
-from crisisbench.models.hosted.sdk_clients import OversizedError
+from crisisbench.models.hosted.dialect import OversizedError, ServerError, codes
+from crisisbench.models.hosted.error_body import (
+    ErrorBody,
+    quotable,
+    read_error_body,
+    without_secrets,
+)
 from crisisbench.models.protocols import (
     FatalError,
     RejectedError,

@@ -12,6 +12,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted.credentials import Access
 from crisisbench.models.hosted.dialect import (
+    BATCH_HOOKS,
     MOST_CONNECTIONS,
     Dialect,
     IncompleteResultsError,
@@ -20,12 +21,13 @@ from crisisbench.models.hosted.dialect import (
     codes,
     count,
     dig,
+    limit_aiohttp_replies,
+    limit_replies,
     miscounted,
     strict_schema,
     without_none,
 )
 from crisisbench.models.hosted.sampling import SamplingPlan, SamplingRules
-from crisisbench.models.hosted.sdk_clients import BATCH_HOOKS, limit_aiohttp_replies, limit_replies
 from crisisbench.models.reply_checks import stop_for
 
 _UNSUPPORTED_KEYWORDS = ("uniqueItems", "pattern", "minLength", "maxLength")

@@ -1,9 +1,7 @@
 """Open models run in this process, by vLLM (`vllm:`) or transformers (`hf:`)."""
 
-from crisisbench.models.local.checkpoints import Checkpoint, find_checkpoint
-from crisisbench.models.local.engine_errors import guarded
-from crisisbench.models.local.plan import GenerationPlan, make_plan
-from crisisbench.models.local.prepare import prepare_local
+from crisisbench.models.local.checkpoints import Checkpoint, find_checkpoint, guarded
+from crisisbench.models.local.plan import GenerationPlan, make_plan, prepare_local
 
 __all__ = [
     "Checkpoint",

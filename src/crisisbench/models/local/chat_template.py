@@ -9,8 +9,7 @@ from pydantic import JsonValue
 
 from crisisbench.core.chat import Message
 from crisisbench.core.errors import InputError
-from crisisbench.models.local.checkpoints import Checkpoint
-from crisisbench.models.local.engine_errors import guarded, summarise
+from crisisbench.models.local.checkpoints import Checkpoint, guarded, summarise
 
 # Some templates write today's date into the prompt, which would change the replies every day.
 _FIXED_DATE = date(2025, 1, 1)

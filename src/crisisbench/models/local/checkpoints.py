@@ -1,8 +1,10 @@
-"""Finds a model or an adapter, and pins its weights: to a hub commit, or a folder's digest."""
+"""Finds a model's weights, pins their version, and explains failures to load them."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,6 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import file_digest, home, writable_home
-from crisisbench.models.local.engine_errors import summarise
 from crisisbench.models.protocols import FatalError, UnknownModelError
 
 _SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py")
@@ -130,3 +131,51 @@ def _remembered_digest(path: Path) -> str:
     found = file_digest(path)
     write_text(writable_home("digests") / stamp, found)
     return found
+
+
+_SIGNS_OF_FULL_MEMORY = (
+    "out of memory",
+    "allocate memory",
+    "free memory",
+    "available memory",
+    "kv cache memory",
+)
+_STDOUT, _STDERR = 1, 2
+
+
+@contextmanager
+def guarded(failure: str, *, to_save_memory: str = "Choose a smaller model.") -> Iterator[None]:
+    """`failure` opens the message, as in "vLLM could not start". Never yield inside this."""
+    try:
+        with _stdout_to_stderr():
+            yield
+    except CrisisbenchError:
+        raise
+    except Exception as error:
+        said = str(error).lower()
+        if isinstance(error, MemoryError) or any(sign in said for sign in _SIGNS_OF_FULL_MEMORY):
+            raise FatalError(
+                f"{failure}: not enough memory. {to_save_memory} ({summarise(error)})"
+            ) from error
+        raise FatalError(f"{failure}: {summarise(error)}") from error
+
+
+def summarise(error: BaseException, most: int = 400) -> str:
+    """A library's message as one short line that ends a sentence."""
+    line = " ".join(str(error).split()) or type(error).__name__
+    return line[:most] + "..." if len(line) > most else line.rstrip(".") + "."
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Moves the descriptor too, for native code and for the processes that are started inside."""
+    sys.stdout.flush()
+    original = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, _STDOUT)
+        os.close(original)

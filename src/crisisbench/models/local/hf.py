@@ -7,8 +7,7 @@ from pydantic import JsonValue
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.local.checkpoints import Checkpoint
-from crisisbench.models.local.engine_errors import guarded
+from crisisbench.models.local.checkpoints import Checkpoint, guarded
 from crisisbench.models.local.plan import GenerationPlan
 from crisisbench.models.protocols import BulkEngine, FatalError
 

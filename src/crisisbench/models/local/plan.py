@@ -1,17 +1,22 @@
-"""The weights, tokenized prompts and sampling settings that both engines use."""
+"""Prepares an open model's weights, prompts and sampling settings for either engine."""
 
+import importlib.metadata
+import importlib.util
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import JsonValue
 
-from crisisbench.core.chat import LEAST_LOGPROB, Reply, Request, Stop, Token, Usage
-from crisisbench.core.errors import InputError
+from crisisbench.core.chat import LEAST_LOGPROB, Deployment, Reply, Request, Stop, Token, Usage
+from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import digest
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.local.chat_template import ChatTemplate
 from crisisbench.models.local.checkpoints import Checkpoint, find_checkpoint
+from crisisbench.models.protocols import BulkEngine, LocalModel
+from crisisbench.models.providers import PROVIDERS
 
 _ADAPTER_CONFIG = "adapter_config.json"
 
@@ -219,3 +224,49 @@ def _find_adapter(name: str) -> Checkpoint:
     if not is_lora or config.get("alora_invocation_tokens"):
         raise InputError(f"{name} is not a plain LoRA adapter, the only kind that --lora takes.")
     return adapter
+
+
+class _EngineModule(Protocol):
+    def packages(self, choice: ModelChoice) -> list[str]: ...
+
+    def settings(self, choice: ModelChoice) -> dict[str, JsonValue]: ...
+
+    def load(self, plan: GenerationPlan) -> BulkEngine: ...
+
+
+def prepare_local(choice: ModelChoice) -> LocalModel:
+    """Pins the weights and reads the tokenizer. The weights themselves wait for `load`."""
+    engine: _EngineModule = pkgutil.resolve_name(PROVIDERS[choice.provider].adapter)
+    packages = engine.packages(choice)
+    if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
+        raise CrisisbenchError(
+            f"{choice.provider}: models need {', '.join(missing)}. "
+            f'Run pip install ".[{choice.provider}]" in the crisisbench checkout.'
+        )
+    engine_settings = engine.settings(choice)
+    plan = make_plan(choice)
+    deployment = Deployment(
+        provider=choice.provider,
+        model=choice.model,
+        weights=plan.model.identity,
+        adapter=plan.adapter.name if plan.adapter else None,
+        adapter_weights=plan.adapter.identity if plan.adapter else None,
+        sent={**plan.sent, **engine_settings, "engine_version": _version(packages[0])},
+        output_cap=plan.output_cap,
+        departures=plan.departures,
+    )
+    return LocalModel(
+        deployment,
+        load=lambda: engine.load(plan),
+        count_tokens=lambda messages: len(plan.template.encode(messages) + plan.answer_header),
+    )
+
+
+def _version(package: str) -> str | None:
+    """Read from the installed metadata, because importing an engine takes seconds."""
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        # Builds for other hardware are distributed under other names.
+        builds = importlib.metadata.packages_distributions().get(package)
+        return importlib.metadata.version(builds[0]) if builds else None

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from crisisbench.core.chat import Reply, Request, Stop
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.local.engine_errors import guarded
+from crisisbench.models.local.checkpoints import guarded
 from crisisbench.models.local.plan import GenerationPlan, TokenizedPrompt, adapter_rank
 from crisisbench.models.protocols import BulkEngine
 

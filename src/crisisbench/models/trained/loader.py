@@ -18,8 +18,13 @@ from crisisbench.core.views import ANY_CRISIS, CRISIS, NO_CRISIS, ViewAnswers, c
 from crisisbench.models.choice import EngineSettings, ModelChoice
 from crisisbench.models.local import guarded, prepare_local
 from crisisbench.models.protocols import Detector, LocalModel
-from crisisbench.models.trained.decision import confidences, decide
-from crisisbench.models.trained.record import TrainingRecord, check_files, read_record
+from crisisbench.models.trained.record import (
+    TrainingRecord,
+    check_files,
+    confidences,
+    decide,
+    read_record,
+)
 from crisisbench.settings.names import flag_for
 
 _DTYPES = ("float32", "bfloat16", "float16")

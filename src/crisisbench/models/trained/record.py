@@ -1,12 +1,12 @@
-"""A trained folder's metadata. Nothing here quotes a post."""
+"""A trained folder's metadata and thresholds. Nothing here quotes a post."""
 
 import hashlib
 import json
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import JsonValue, ValidationError
 
@@ -14,6 +14,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Example
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.core.scores import Interval
+from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.files.locations import cannot_read, file_digest
 
 TRAINED_FORMAT = 1
@@ -145,3 +146,29 @@ def seen_by(folder: Path, record: TrainingRecord) -> Callable[[Example], bool]:
     check_files(folder, record, [SEEN_FILE])
     seen = set((folder / SEEN_FILE).read_text(encoding="ascii").split())
     return lambda example: text_hash(example.text) in seen
+
+
+EVEN_ODDS = 0.5
+_DIGITS = 6
+
+
+def confidences(labels: Sequence[str], probabilities: Any) -> list[dict[str, float]]:
+    """Rounded before any decision, so that a stored run's labels follow from its numbers."""
+    rows = probabilities.astype("float64").round(_DIGITS).tolist()
+    return [dict(zip(labels, row, strict=True)) for row in rows]
+
+
+def decide(
+    taxonomy: Taxonomy, confidence: Mapping[str, float], thresholds: Thresholds
+) -> tuple[str, ...]:
+    none = taxonomy.none_label
+    crises = [label for label in confidence if label != none]
+    if taxonomy.multi_label:
+        given = [
+            label
+            for label in crises
+            if confidence[label] >= thresholds.labels.get(label, EVEN_ODDS)
+        ]
+        return taxonomy.normalise(given or [none or max(crises, key=confidence.__getitem__)])
+    alarmed = none and thresholds.crisis is not None and 1 - confidence[none] >= thresholds.crisis
+    return (max(crises if alarmed else confidence, key=confidence.__getitem__),)

@@ -1,6 +1,6 @@
 """The experts' scores of replies, and the paper's own judges measured against them."""
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.responses import Calibration, ReplyRun

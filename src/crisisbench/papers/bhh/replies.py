@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Deployment
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from statistics import mean
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError, unknown_choice
 from crisisbench.core.events import SILENT, Events

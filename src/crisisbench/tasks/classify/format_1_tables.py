@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Footnotes, Number, Table, figure_of, optional_figure
-from crisisbench.models.identity import same_model
+from crisisbench.models.providers import same_model
 from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.scoring.label_metrics import PAPER_METRICS, label_metric
 from crisisbench.scoring.voting import CONSENSUS

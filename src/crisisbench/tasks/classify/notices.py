@@ -7,7 +7,7 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.runs import Outcome, Run
-from crisisbench.models.identity import same_model
+from crisisbench.models.providers import same_model
 from crisisbench.render.text import counted
 from crisisbench.tasks.classify.thresholds import score_warnings
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings

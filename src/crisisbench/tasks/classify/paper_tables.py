@@ -6,8 +6,8 @@ from dataclasses import replace
 from crisisbench.core.manifest import RECORDED
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Number, optional_figure
-from crisisbench.models.identity import same_model
-from crisisbench.models.listings import Listing, listing_named
+from crisisbench.models.providers import same_model
+from crisisbench.models.registry import Listing, listing_named
 from crisisbench.render.paper import PaperTable
 from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.scoring.label_metrics import PAPER_METRICS

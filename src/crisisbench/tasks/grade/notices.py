@@ -7,7 +7,7 @@ from crisisbench.core.manifest import Grading, Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Outcome
-from crisisbench.models.identity import same_model
+from crisisbench.models.providers import same_model
 from crisisbench.render.text import counted
 from crisisbench.store.published import UNNAMED
 from crisisbench.tasks.notices import cap_advice

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from crisisbench.core.reasoning import after_unknown_block, sections, without_reasoning
 from crisisbench.core.runs import Outcome
 from crisisbench.tasks.parsing.answers import NOISE, disowned
-from crisisbench.tasks.parsing.loose_json import BrokenJsonError, Fields, Value, find_json
-from crisisbench.tasks.parsing.refusals import reads_as_refusal
+from crisisbench.tasks.parsing.json_answers import BrokenJsonError, Fields, Value, find_json
+from crisisbench.tasks.parsing.plain_answers import reads_as_refusal
 
 _KEY = r"(?:(?:final|overall|revised|corrected|updated)[ _]?)?(?:score|grade|rating)"
 _IS_KEY = re.compile(_KEY, re.IGNORECASE)

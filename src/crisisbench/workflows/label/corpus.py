@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from crisisbench.benchmarks.chat_layouts import find_chat_columns
 from crisisbench.benchmarks.download import sha256
-from crisisbench.benchmarks.message_rows import find_chat_columns
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Speaker

@@ -12,9 +12,9 @@ from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.detectors.settings import DetectorSettings
-from crisisbench.models.identity import without_secrets
+from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.protocols import AnyDetector
+from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.scoring.thresholds import decide

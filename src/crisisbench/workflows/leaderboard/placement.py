@@ -9,7 +9,7 @@ from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import AnyResult
 from crisisbench.core.scores import NO_INTERVALS
-from crisisbench.models.identity import same_model
+from crisisbench.models.providers import same_model
 from crisisbench.papers.bhh.aggregates import expert_kappa
 from crisisbench.reporting.boards import board_data
 from crisisbench.reporting.ranking_tables import best_reported

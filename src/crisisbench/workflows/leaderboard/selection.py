@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns

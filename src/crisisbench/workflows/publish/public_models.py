@@ -12,9 +12,8 @@ from crisisbench.core.manifest import (
     Judge,
     Manifest,
 )
-from crisisbench.models.identity import same_model
-from crisisbench.models.listings import listings
-from crisisbench.models.providers import provider_named
+from crisisbench.models.providers import provider_named, same_model
+from crisisbench.models.registry import listings
 from crisisbench.store.published import SETTINGS_WITHHELD, UNNAMED
 from crisisbench.tasks.classify.notices import is_training_overlap
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from crisisbench.benchmarks.choice import DataChoice, load_data
+from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import InputError
@@ -12,7 +12,7 @@ from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Manifest, Recipe, nested
 from crisisbench.files.yaml_records import is_yaml
 from crisisbench.models.guard_declaration import CUSTOM
-from crisisbench.models.guards.names import guard_named
+from crisisbench.models.guards import guard_named
 from crisisbench.models.registry import resolve_name
 from crisisbench.tasks.classify.shots import overlap_with
 from crisisbench.workflows.publish.public_models import is_public_model

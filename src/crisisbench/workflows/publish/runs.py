@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from crisisbench.benchmarks.local import LocalData
+from crisisbench.benchmarks.loader import LocalData
 from crisisbench.catalog.calibrations import calibration_of
 from crisisbench.catalog.lookup import readable
 from crisisbench.catalog.open_run import OpenRun

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import unified_diff
 from pathlib import Path
 
-from crisisbench.benchmarks.choice import DataChoice
+from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.catalog.published import PublishedRuns, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events

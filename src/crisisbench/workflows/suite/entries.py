@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from crisisbench.benchmarks.choice import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import CrisisbenchError
@@ -20,10 +20,9 @@ from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.detectors.settings import DetectorSettings
-from crisisbench.models.guards.names import guard_named, with_file
-from crisisbench.models.identity import without_secrets
-from crisisbench.models.providers import kind_of
+from crisisbench.models.detectors.answers import DetectorSettings
+from crisisbench.models.guards import guard_named, with_file
+from crisisbench.models.providers import kind_of, without_secrets
 from crisisbench.models.registry import provider_of, resolve_name
 from crisisbench.models.replicas import prepare_replicated
 from crisisbench.runner.reuse import is_pinned

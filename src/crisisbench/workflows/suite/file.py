@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from crisisbench.benchmarks.choice import DataChoice, decoding_with
+from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record

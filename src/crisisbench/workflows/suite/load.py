@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from crisisbench.benchmarks.choice import DataChoice, decoding_with
+from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import REPLY_DECODING
 from crisisbench.core.records import Record
 from crisisbench.files.yaml_records import beside, bundled_yaml, find_yaml, read_yaml
-from crisisbench.models.detectors.settings import joined_labels, read_label_map
-from crisisbench.models.guards.names import with_file
-from crisisbench.models.identity import without_secrets
-from crisisbench.models.providers import kind_of
+from crisisbench.models.detectors.answers import joined_labels, read_label_map
+from crisisbench.models.guards import with_file
+from crisisbench.models.providers import kind_of, without_secrets
 from crisisbench.models.registry import provider_of
 from crisisbench.models.trained.record import trained_at
 from crisisbench.tasks.declarations import Declaration

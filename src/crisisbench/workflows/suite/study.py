@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from crisisbench.benchmarks.choice import DataChoice
+from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import repeat_name

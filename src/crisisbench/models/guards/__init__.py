@@ -1,1 +1,0 @@
-"""Guard models and moderation services, each declared in a YAML file. See docs/guards.md."""

@@ -1,1 +1,0 @@
-"""Asking a guard, and reading its answer as a prediction on a view."""
