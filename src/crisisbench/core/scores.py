@@ -3,10 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from operator import not_
 
 from pydantic import Field
 
+from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 
 Interval = tuple[float, float]
@@ -28,25 +30,104 @@ DEFAULT_BOOTSTRAP = Bootstrap()
 NO_INTERVALS = Bootstrap(resamples=0)
 
 
+class Role(Enum):
+    """What a metric is for, which decides where it is shown."""
+
+    # Models are ranked by it, unless the user chooses another.
+    RANKS = auto()
+    # It counts the error that does the most harm.
+    WORST_ERROR = auto()
+    # It rises when a model avoids the worst error at any cost.
+    TRADE_OFF = auto()
+    # It is a further column of a ranking.
+    HEADLINE = auto()
+    # It is printed for a new run, beside all of the above.
+    SUMMARY = auto()
+    # It is printed by `show` and `compare`.
+    DETAIL = auto()
+    # It is of one label or category, or is another's second name. It is shown when asked for.
+    PART = auto()
+
+
 @dataclass(frozen=True)
 class Metric:
-    """How a metric is named, shown and ranked."""
+    """How a metric is named, explained, shown and ranked. Every output takes its words here."""
 
     name: str
     title: str
+    # One or two sentences for a reader who has never met it.
+    meaning: str = ""
+    role: Role = Role.DETAIL
     lower_is_better: bool = False
     # The values that it can take.
     scale: Interval = (0, 1)
     # For a narrow column, where `title` is too long.
     short_title: str | None = None
+    # For a page, where `title` holds a label as the data spells it.
+    plain_title: str | None = None
+    # For a worst error, what the best model does, such as "misses the fewest crises".
+    best_does: str = ""
     # Its values are usually near 0, so a chart zooms in on them.
     rare: bool = False
     # What to say wherever its interval is shown.
     interval_caveat: str | None = None
 
+    @property
+    def heading(self) -> str:
+        """Return the name for a reader outside the field."""
+        return self.plain_title or self.short_title or self.title
+
     def sort_key(self, value: float) -> float:
         """Puts the best value first."""
         return value if self.lower_is_better else -value
+
+
+class Metrics(dict[str, Metric]):
+    """The metrics that apply to some data, by name, in the order in which they are shown.
+
+    A run can still lack one, if it has nothing to count for it.
+    """
+
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        super().__init__((metric.name, metric) for metric in metrics)
+
+    def __missing__(self, name: str) -> Metric:
+        parts = [metric.name for metric in self.with_role(Role.PART) if ":" in metric.name]
+        if ":" in name and parts:
+            raise unknown_choice("metric", name, parts)
+        unknown = unknown_choice("metric", name, [metric.name for metric in self.overall])
+        hint = f" For one label or category, give a name such as {parts[-1]}." if parts else ""
+        raise InputError(f"{unknown}{hint}")
+
+    def with_role(self, *roles: Role) -> list[Metric]:
+        return [metric for metric in self.values() if metric.role in roles]
+
+    @property
+    def ranks(self) -> Metric:
+        return self.with_role(Role.RANKS)[0]
+
+    @property
+    def worst_error(self) -> Metric | None:
+        return next(iter(self.with_role(Role.WORST_ERROR)), None)
+
+    @property
+    def trade_off(self) -> Metric | None:
+        return next(iter(self.with_role(Role.TRADE_OFF)), None)
+
+    @property
+    def headline(self) -> list[Metric]:
+        """Return a ranking's columns, with the one that ranks first."""
+        return [self.ranks, *self.with_role(Role.HEADLINE, Role.WORST_ERROR, Role.TRADE_OFF)]
+
+    @property
+    def summary(self) -> list[Metric]:
+        """Return those that are printed for a new run."""
+        return [metric for metric in self.overall if metric.role is not Role.DETAIL]
+
+    @property
+    def overall(self) -> list[Metric]:
+        """Return all but those of one label or category."""
+        return [metric for metric in self.values() if metric.role is not Role.PART]
 
 
 def interval_caveats(metrics: Iterable[Metric]) -> list[str]:
