@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 from pathlib import Path
 
 from tests.contract.scenario import KEYS_ONLY
@@ -42,16 +43,23 @@ def promised(name, printed):
     return kept if document is None else kept | {"json": document}
 
 
-def write(file, steps):
-    lines = [
-        f"{json.dumps(name)}: {json.dumps(_without_text(promised(name, printed)))}"
-        for name, printed in steps.items()
-    ]
-    (FOLDER / file).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def write(file, content):
+    (FOLDER / file).write_text(json.dumps(content, indent=1) + "\n")
 
 
 def read(file):
     return json.loads((FOLDER / file).read_text())
+
+
+def write_steps(folder, steps):
+    shutil.rmtree(FOLDER / folder)
+    (FOLDER / folder).mkdir()
+    for name, printed in steps.items():
+        write(f"{folder}/{name}.json", _without_text(promised(name, printed)))
+
+
+def read_steps(folder):
+    return {file.stem: read(file) for file in (FOLDER / folder).glob("*.json")}
 
 
 def _are_messages(items):

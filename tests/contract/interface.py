@@ -1,13 +1,9 @@
-"""The commands' flags, the functions' keywords and the attributes of what they return."""
+"""The commands' flags and the functions' keywords."""
 
-import dataclasses
 import inspect
-from collections.abc import Mapping
-from functools import cached_property
 from typing import get_args, get_type_hints
 
 import typer.main
-from pydantic import BaseModel
 
 import crisisbench
 from tests.command import app
@@ -52,62 +48,3 @@ def keywords(function):
 def functions():
     exported = {name: getattr(crisisbench, name) for name in crisisbench.__all__}
     return {name: value for name, value in exported.items() if inspect.isfunction(value)}
-
-
-def _items(value):
-    if isinstance(value, Mapping):
-        return list(value.values())
-    is_plain = isinstance(value, list | tuple) and not hasattr(value, "_fields")
-    return list(value) if is_plain else []
-
-
-def _attributes(value):
-    kind = type(value)
-    if not kind.__module__.startswith("crisisbench"):
-        return []
-    if isinstance(value, BaseModel):
-        names = list(kind.model_fields)
-    elif dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
-    else:
-        names = list(getattr(value, "_fields", ()))
-    names += [
-        name
-        for name, member in inspect.getmembers(kind)
-        if isinstance(member, property | cached_property) and not hasattr(BaseModel, name)
-    ]
-    return sorted({name for name in names if not name.startswith("_")})
-
-
-def attribute_paths(returned):
-    """The attributes of each type of record, under the first path that leads to one.
-
-    In a path, `*` is any item of a list or a mapping.
-    """
-    found, seen = {}, set()
-
-    def visit(value, path):
-        for item in _items(value):
-            visit(item, f"{path}.*")
-        names = _attributes(value)
-        # Each function's own result is listed, even if its type has been met.
-        if names and path not in found and (type(value) not in seen or "." not in path):
-            seen.add(type(value))
-            found[path] = names
-        for name in names:
-            visit(getattr(value, name, None), f"{path}.{name}")
-
-    for name, value in returned.items():
-        visit(value, name)
-    return found
-
-
-def values_at(returned, path):
-    first, *steps = path.split(".")
-    values = [returned[first]]
-    for step in steps:
-        if step == "*":
-            values = [item for value in values for item in _items(value)]
-        else:
-            values = [getattr(value, step, None) for value in values]
-    return values

@@ -6,9 +6,9 @@ from tests.contract import expected
 from tests.contract.scenario import REAL_DATA_STEPS, STEPS, play
 
 
-def assert_kept(file, steps):
-    recorded = expected.read(file)
-    assert list(steps) == list(recorded), "Record again: python -m tests.contract.record"
+def assert_kept(folder, steps):
+    recorded = expected.read_steps(folder)
+    assert steps.keys() == recorded.keys(), "Record again: python -m tests.contract.record"
     broken = [
         difference
         for name, printed in steps.items()
@@ -21,13 +21,13 @@ def assert_kept(file, steps):
 
 @pytest.mark.slow
 def test_every_command_keeps_its_json(tmp_path):
-    assert_kept("commands.json", play(STEPS, tmp_path, "--json"))
+    assert_kept("commands", play(STEPS, tmp_path, "--json"))
 
 
 @pytest.mark.slow
 def test_the_commands_that_need_real_data_keep_their_json(tmp_path, real_data):
     data_dir = real_data("bhh").parent
-    assert_kept("real-data.json", play(REAL_DATA_STEPS, tmp_path, "--json", data_dir=data_dir))
+    assert_kept("real-data", play(REAL_DATA_STEPS, tmp_path, "--json", data_dir=data_dir))
 
 
 def test_the_scenario_runs_every_recorded_command():
