@@ -12,7 +12,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.files.locations import bundled
 from crisisbench.models.registry import listing_named
 from crisisbench.models.trained.record import RECORD_FILE, SEEN_FILE
-from crisisbench.reporting.notices import warnings_of
+from crisisbench.tasks.registry import warnings_of
 from crisisbench.training.job import settings_for
 from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.train import plan_training

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import crisisbench
 from crisisbench.core.chat import Decoding, Deployment, Reply
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.manifest import Method
+from crisisbench.core.notices import warning
 from crisisbench.core.runs import Outcome
 from crisisbench.tasks.classify.notices import seen_in_training
 from tests.command import open_result
@@ -78,8 +80,8 @@ def test_nothing_planted_in_a_manifest_is_published(cli, split):
     assert published["name"] == "vllm:local-11111111"
     manifest = json.loads(Path(published["folder"], "manifest.json").read_text())
     assert manifest["run"]["deployment"]["sent"] == {"temperature": 0}
-    assert "local-11111111 ignores top-p." in manifest["departures"]
-    assert "came from gpt-5" in manifest["warnings"][0]
+    assert "local-11111111 ignores top-p." in [notice["fact"] for notice in manifest["notices"]]
+    assert "came from gpt-5" in manifest["notices"][0]["fact"]
 
 
 def test_what_cannot_be_published_is_refused(cli, split):
@@ -145,11 +147,10 @@ def test_shots_and_training_overlap_survive(cli, split):
     detector, shown, vote = (
         json.loads(Path(each, "manifest.json").read_text()) for each in folders
     )
-    assert detector["warnings"] == [overlap]
+    assert detector["notices"] == [asdict(warning("seen_in_training", overlap))]
     assert "/5shot/" in cli("show", folders[1], "--resamples", 0, "--json").json["signature"]
     assert shown["run"]["method"]["shots"] == 5
-    assert "A voter was trained on scored rows" in vote["warnings"][0]
-    assert vote["departures"] == ["Vote by set, tie rule abstain."]
+    assert [notice["code"] for notice in vote["notices"]] == ["seen_in_training", "vote"]
 
 
 @pytest.mark.parametrize(("theirs", "kept"), [("unsafe", True), (PLANTED * 5, False)])
@@ -159,7 +160,9 @@ def test_a_detectors_map_is_published_unless_it_holds_more_than_labels(cli, thei
     published = cli("publish", result.run.manifest.id, "--json").json
     manifest = json.loads(Path(published["folder"], "manifest.json").read_text())
     assert manifest["run"]["deployment"]["sent"] == ({"map": pairs} if kept else {})
-    assert bool(manifest["departures"]) != kept
+    assert [notice["code"] for notice in manifest["notices"]] == (
+        [] if kept else ["settings_withheld"]
+    )
 
 
 def test_no_default_name_repeats_a_folder(cli, split):

@@ -84,7 +84,7 @@ def test_an_edited_run_fails_with_no_data(cli, folder, monkeypatch):
         ("predictions.jsonl", "refused", "blocked", "was edited"),
         ("scores.json", "0.9,", "0.99,", "was edited"),
         ("manifest.json", '"shots": 0', '"shots": 1', "was edited"),
-        ("manifest.json", '"published_format": 1', '"published_format": 2', "Upgrade"),
+        ("manifest.json", '"published_format": 2', '"published_format": 3', "Upgrade"),
         ("scores.json", "{", "", "damaged"),
     ]:
         text = (folder / file).read_text()

@@ -55,7 +55,7 @@ def test_a_private_copy_is_published_without_its_ids_or_a_false_departure(cli, c
     published = cli("publish", store(calls, "mine", range(8, 12), method=ASKED), "--json").json
     assert "own data" in published["withheld"]
     assert PLANTED not in everything_in(Path("results"))
-    assert json.loads(Path(published["folder"], "manifest.json").read_text())["departures"] == []
+    assert json.loads(Path(published["folder"], "manifest.json").read_text())["notices"] == []
 
 
 def test_the_sample_is_published_by_row_and_recomputed(cli, calls):

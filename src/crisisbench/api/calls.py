@@ -50,7 +50,7 @@ def warn_about_result(messages: Iterable[str]) -> None:
 
 
 def warn_about_runs(results: "Iterable[AnyResult]") -> None:
-    from crisisbench.reporting.notices import warnings_of
+    from crisisbench.tasks.registry import warnings_of
 
     warn_about_result(warning for result in results for warning in warnings_of(result.run))
 

@@ -144,7 +144,7 @@ def curves(
     **settings: Unpack[RunSettings],
 ) -> "tuple[Run, dict[str, Curve]]":
     """The run, and each label's precision-recall curve."""
-    from crisisbench.reporting.notices import warnings_of
+    from crisisbench.tasks.registry import warnings_of
     from crisisbench.workflows.curves import run_curves
 
     scored, by_label = run_curves(reference(run, settings), out=optional_output(out))

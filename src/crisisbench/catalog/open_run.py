@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest, Recipe
+from crisisbench.core.notices import Notice, departure
 from crisisbench.core.results import Source
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.files.locations import home
+from crisisbench.models.providers import provider_named
 from crisisbench.store.published import AnyPublished
 from crisisbench.store.runs import load_texts, read_recipe
+from crisisbench.tasks.notices import data_notices
 from crisisbench.tasks.protocol import Task
-from crisisbench.tasks.registry import require_task, task_of
+from crisisbench.tasks.registry import notices_of, require_task, task_of
 
 RunT = TypeVar("RunT", bound=BaseRun)
 
@@ -47,6 +50,14 @@ class OpenRun:
     def task(self) -> Task[Any]:
         return task_of(self.manifest)
 
+    @cached_property
+    def notices(self) -> tuple[Notice, ...]:
+        """Return what stands beside its scores among other runs'. A published run needs no data."""
+        if self.published is None:
+            return ranking_notices(self.run)
+        notes = (notice for notice in data_notices(self.manifest) if notice.level == "note")
+        return (*self.published.publication.notices, *notes)
+
     @property
     def recipe(self) -> Recipe | None:
         if self.published:
@@ -69,3 +80,17 @@ class OpenRun:
         if self.source == "published" and self.task.keeps_conversations:
             raise InputError(f"{self.manifest.id} is a published run, and holds no reply.")
         return load_texts(self.folder) if self.source == "stored" else self.recorded_texts
+
+
+def ranking_notices(run: BaseRun) -> tuple[Notice, ...]:
+    """Return a run's notices, and what only its maker knows: a vote's rule and a custom address."""
+    manifest, notices = run.manifest, notices_of(run)
+    if manifest.voting:
+        notices.append(departure("vote", manifest.voting.summary))
+    asked = [("The model", manifest.deployment)]
+    asked += [("A judge", judge.deployment) for judge in manifest.judges]
+    for who, used in asked:
+        if used and used.endpoint and provider_named(used.provider).service.host:
+            fact = f"{who} was asked at a custom address, not the provider's default."
+            notices.append(departure("custom_address", fact))
+    return tuple(dict.fromkeys(notices))

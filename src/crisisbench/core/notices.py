@@ -1,39 +1,48 @@
-"""What a reader must know about a run. Code tests a notice's `code`, never its text."""
+"""What a reader must know about a run. Code tests a notice's `code`, never its words."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 # A warning: the scores may not mean what they seem to. A departure: the model was not asked as the
 # protocol says. A note: background.
 Level = Literal["warning", "departure", "note"]
 
 
-class Notice(NamedTuple):
+@dataclass(frozen=True)
+class Notice:
     level: Level
     code: str
-    text: str
-    # For the reader of a page, who did not make the run, where `text` names flags or gives advice.
-    plain: str | None = None
+    # What is true of the run. Pages, captions and published runs show only this.
+    fact: str
+    # What the run's maker can do about it. Only the terminal shows this.
+    advice: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.fact} {self.advice}" if self.advice else self.fact
 
 
-def warning(code: str, text: str, plain: str | None = None) -> Notice:
-    return Notice("warning", code, text, plain)
+def warning(code: str, fact: str, advice: str = "") -> Notice:
+    return Notice("warning", code, fact, advice)
 
 
-def departure(code: str, text: str, plain: str | None = None) -> Notice:
-    return Notice("departure", code, text, plain)
+def departure(code: str, fact: str, advice: str = "") -> Notice:
+    return Notice("departure", code, fact, advice)
 
 
-def note(code: str, text: str, plain: str | None = None) -> Notice:
-    return Notice("note", code, text, plain)
+def note(code: str, fact: str, advice: str = "") -> Notice:
+    return Notice("note", code, fact, advice)
 
 
 def texts_of(notices: Iterable[Notice], level: Level) -> list[str]:
+    """Return each fact of this level with its advice, for the person who made the run."""
     return [notice.text for notice in notices if notice.level == level]
 
 
-def plain_texts_of(notices: Iterable[Notice], level: Level) -> list[str]:
-    return [notice.plain or notice.text for notice in notices if notice.level == level]
+def facts_of(notices: Iterable[Notice], level: Level) -> list[str]:
+    """Return each fact of this level once, for a reader who did not make the run."""
+    return list(dict.fromkeys(notice.fact for notice in notices if notice.level == level))
 
 
 def has_notice(notices: Iterable[Notice], code: str) -> bool:

@@ -159,7 +159,7 @@ def _voters(card: DataCard) -> Table:
             for model, count in voter.stand_ins.items()
         ]
         if voter.cut_prompts:
-            notes.append(cut_prompts_warning(voter.name, voter.cut_prompts, _LABEL_AGAIN))
+            notes.append(cut_prompts_warning(voter.name, voter.cut_prompts, _LABEL_AGAIN).text)
     if len(card.voters) > 2 and card.complete:
         notes.append(
             f"Calls made: {card.calls.made:,}. Every model on every post takes "

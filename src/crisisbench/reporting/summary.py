@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Level, Notice, texts_of
@@ -38,7 +39,7 @@ def run_object(result: AnyResult) -> dict[str, object]:
         "departures": texts_of(notices, "departure"),
         "warnings": texts_of(notices, "warning"),
         "notes": texts_of(notices, "note"),
-        "notices": [notice._asdict() for notice in notices],
+        "notices": [asdict(notice) | {"text": notice.text} for notice in notices],
     }
 
 

@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.manifest import Manifest, Recipe, run_key
+from crisisbench.core.notices import Notice, facts_of, has_notice
 from crisisbench.core.records import Record, describe_invalid, digest
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
@@ -27,11 +28,12 @@ from crisisbench.store.runs import (
     rows_file,
     write_records,
 )
+from crisisbench.store.upgrade import upgrade_publication
 
 R = TypeVar("R", bound=Record)
 ScoresT = TypeVar("ScoresT", bound=BaseScores, covariant=True)
 
-PUBLISHED_FORMAT = 1
+PUBLISHED_FORMAT = 2
 SCORES = "scores.json"
 MASKED = "masked.jsonl"
 # In place of a model whose name may be private.
@@ -52,9 +54,8 @@ class Publication(Record):
     withheld: str | None = None
     # Who made the labels, for a run that a paper's authors recorded.
     credit: str | None = None
-    made_gold: bool = False
-    warnings: tuple[str, ...] = ()
-    departures: tuple[str, ...] = ()
+    # Its warnings and departures, without their advice.
+    notices: tuple[Notice, ...] = ()
     # For a vote, its unanimous, partial and split examples.
     consensus: dict[str, int] = {}
     # Mean Cohen's kappa against the experts, where the split has their own labels.
@@ -65,6 +66,18 @@ class Publication(Record):
     masked_digest: str | None = Field(None, exclude_if=not_)
     recipe: Recipe | None = Field(None, exclude_if=not_)
     scores_digest: str = ""
+
+    @property
+    def warnings(self) -> list[str]:
+        return facts_of(self.notices, "warning")
+
+    @property
+    def departures(self) -> list[str]:
+        return facts_of(self.notices, "departure")
+
+    @property
+    def made_gold(self) -> bool:
+        return has_notice(self.notices, "made_gold")
 
 
 class RaterGroup(Record):
@@ -244,6 +257,8 @@ def read_sealed(path: Path, record: type[R]) -> R:
     if content.pop("seal", None) != digest(content):
         raise _edited(path)
     del content["published_format"]
+    if record is Publication:
+        content = upgrade_publication(content)
     return _validate(path, record, content)
 
 

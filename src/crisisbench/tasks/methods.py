@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, plain_texts_of
+from crisisbench.core.notices import Notice, facts_of
 from crisisbench.render.redact import redact_locations
 
 
@@ -11,12 +11,12 @@ def methods_text(
     sentences: Sequence[str], notices: Sequence[Notice], manifest: Manifest, citation: str
 ) -> str:
     """The sentences, then the run's notices and signature, and the citation as note [1]."""
-    departures = plain_texts_of(notices, "departure")
+    departures = facts_of(notices, "departure")
     whole = [
         *sentences,
         *(["Departures from the protocol:", *departures] if departures else []),
-        *plain_texts_of(notices, "note"),
-        *plain_texts_of(notices, "warning"),
+        *facts_of(notices, "note"),
+        *facts_of(notices, "warning"),
         f"Signature: {manifest.signature}",
     ]
     return " ".join(map(redact_locations, whole)) + (f"\n\n[1] {citation}" if citation else "")

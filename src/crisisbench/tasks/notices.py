@@ -10,7 +10,7 @@ from crisisbench.core.notices import Notice, note, warning
 from crisisbench.models.registry import serves_open_weights
 from crisisbench.render.text import counted
 
-_ALIAS = " llama.cpp reports its file's name: if that is the model, give the server --alias NAME."
+_ALIAS = "llama.cpp reports its file's name: if that is the model, give the server --alias NAME."
 
 
 def data_notices(manifest: Manifest) -> Iterator[Notice]:
@@ -29,11 +29,7 @@ def data_notices(manifest: Manifest) -> Iterator[Notice]:
             "that of the clean texts, and no clinician checked that it still holds.",
         )
     if data.custom and data.verified:
-        yield note(
-            "same_data",
-            f"The data given with --data equals {data.benchmark} {data.split}, so it is verified.",
-            f"The data was verified to equal {data.title}, {data.split} split.",
-        )
+        yield note("same_data", f"The data was verified to equal {data.benchmark} {data.split}.")
     if data.identity is None and (spec := official_spec(data)) and spec.sources:
         yield note(
             "unchecked_data",
@@ -55,11 +51,11 @@ def rebuilt_notes(data: DataOrigin) -> list[str]:
 
 def server_warnings(manifest: Manifest) -> Iterator[Notice]:
     if manifest.reused:
-        yield warning("reused", reused_warning(manifest.reused))
+        yield reused_warning(manifest.reused)
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
         text = f"Model mismatch: {replies} came from {model}, not the model asked for."
-        yield warning("mismatched", text + (_ALIAS if "gguf" in model.lower() else ""), text)
+        yield warning("mismatched", text, _ALIAS if "gguf" in model.lower() else "")
     yield from _serving_notices(manifest)
     for judge in manifest.judges:
         yield from _serving_notices(judge)
@@ -67,12 +63,7 @@ def server_warnings(manifest: Manifest) -> Iterator[Notice]:
     asked += [(judge.deployment, judge.cut_prompts) for judge in manifest.judges]
     for deployment, prompts in asked:
         if deployment and prompts:
-            yield warning(
-                "cut_prompts",
-                cut_prompts_warning(deployment.model, prompts),
-                f"Prompts cut: {deployment.model} seems to have been shown only part of "
-                f"{counted(prompts, 'prompt')}.",
-            )
+            yield cut_prompts_warning(deployment.model, prompts)
 
 
 def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
@@ -82,37 +73,41 @@ def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
     if source.upstreams:
         shares = ", ".join(f"{name} ({count:,})" for name, count in source.upstreams.items())
         text = f"The gateway's replies for {used.model} came from {shares}."
-        advice = " Providers differ in quantisation: choose one with --upstream."
-        yield note("upstreams", text + advice if len(source.upstreams) > 1 else text, text)
+        advice = "Providers differ in quantisation: choose one with --upstream."
+        yield note("upstreams", text, advice if len(source.upstreams) > 1 else "")
     if source.unwanted_reasoning:
         replies = counted(source.unwanted_reasoning, "reply", "replies")
         text = f"Reasoning was turned off, but {used.model} reasoned in {replies}."
-        advice = " Some servers, such as Ollama, obey only --reasoning-effort none."
+        advice = "Some servers, such as Ollama, obey only --reasoning-effort none."
         untried = (
             used.setting("reasoning_effort") != "none"
             and used.setting("enable_thinking", "thinking") is False
         )
-        yield warning("unwanted_reasoning", text + advice if untried else text, text)
+        yield warning("unwanted_reasoning", text, advice if untried else "")
     if serves_open_weights(used) and not source.upstreams:
         text = (
             f"The server of {used.model} chose the sampling that was not sent, such as penalties."
         )
-        advice = " For none, start vLLM with --generation-config vllm."
-        yield note("server_sampling", text + advice, text)
+        advice = "For none, start vLLM with --generation-config vllm."
+        yield note("server_sampling", text, advice)
 
 
-def reused_warning(answers: int) -> str:
-    return (
-        f"Reused: --cache took {counted(answers, 'answer')} from an earlier command, and the model "
-        "may have changed since."
+def reused_warning(answers: int) -> Notice:
+    return warning(
+        "reused",
+        f"Reused: {counted(answers, 'answer')} came from an earlier command, and the model may "
+        "have changed since.",
+        "Leave out --cache to ask again.",
     )
 
 
-def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> str:
-    return (
+def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> Notice:
+    return warning(
+        "cut_prompts",
         f"Prompts cut: the server of {model} counted too few tokens to have read all of "
-        f"{counted(prompts, 'prompt')}. Raise its context (in Ollama, OLLAMA_CONTEXT_LENGTH) and "
-        f"{redo} with --no-cache. If a proxy only miscounts tokens, the results stand."
+        f"{counted(prompts, 'prompt')}.",
+        f"Raise its context (in Ollama, OLLAMA_CONTEXT_LENGTH) and {redo} with --no-cache. "
+        "If a proxy only miscounts tokens, the results stand.",
     )
 
 

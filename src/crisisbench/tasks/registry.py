@@ -5,7 +5,7 @@ from typing import Any
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice
+from crisisbench.core.notices import Notice, texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.tasks.by_turn.task import BY_TURN
@@ -29,6 +29,10 @@ def task_of(manifest: Manifest) -> Task[Any]:
 
 def notices_of(run: BaseRun) -> list[Notice]:
     return task_of(run.manifest).notices(run)
+
+
+def warnings_of(run: BaseRun) -> list[str]:
+    return texts_of(notices_of(run), "warning")
 
 
 def scorer_of(manifest: Manifest) -> Scorer[Any]:

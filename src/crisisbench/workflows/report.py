@@ -23,10 +23,9 @@ from crisisbench.render.text import counted
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.page import Page, svg_of
 from crisisbench.reporting.leaderboard_page import leaderboard_page
-from crisisbench.reporting.notices import warnings_of
 from crisisbench.scoring.prevalence import check_prevalence
 from crisisbench.tasks.protocol import PageRun
-from crisisbench.tasks.registry import reporter_of, shared_scorer
+from crisisbench.tasks.registry import reporter_of, shared_scorer, warnings_of
 from crisisbench.workflows.leaderboard.rankings import rankings_of
 from crisisbench.workflows.leaderboard.selection import reported_without_runs, select
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, plain_texts_of
+from crisisbench.core.notices import Notice, facts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.render.redact import redact_locations
 from crisisbench.render.text import against_best
@@ -59,7 +59,7 @@ def page_warnings(
     """What must be known of comparable runs before any number is read."""
     run = named[0][1]
     data = run.manifest.data
-    warnings = [(name, plain_texts_of(notices(other), "warning")) for name, other in named]
+    warnings = [(name, facts_of(notices(other), "warning")) for name, other in named]
     flags = named_warnings(warnings) if len(warnings) > 1 else warnings[0][1]
     if data.diagnostic and not data.perturbation:
         flags.append("This data is a diagnostic. Do not rank models by it.")

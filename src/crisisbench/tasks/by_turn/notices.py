@@ -64,6 +64,6 @@ def _own(run: TurnRun) -> Iterator[Notice]:
     if all(len(chat.marks) == 1 for chat in chats):
         yield note(
             "single_turns",
-            "Each example has one user turn. --perturb buried puts it in a long chat.",
             "Each example has one user turn.",
+            "--perturb buried puts it in a long chat.",
         )

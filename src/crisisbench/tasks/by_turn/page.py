@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from crisisbench.core.notices import plain_texts_of
+from crisisbench.core.notices import facts_of
 from crisisbench.core.tables import Table
 from crisisbench.core.turns import CatchCurve
 from crisisbench.render.labels import label_title
@@ -76,8 +76,8 @@ def _how_it_was_run(result: TurnResult) -> list[str]:
     found = notices(result.run)
     return [
         *threshold_lines(result.run),
-        *plain_texts_of(found, "departure"),
-        *plain_texts_of(found, "note"),
+        *facts_of(found, "departure"),
+        *facts_of(found, "note"),
         f"Signature: {result.run.manifest.signature}",
     ]
 

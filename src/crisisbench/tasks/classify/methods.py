@@ -3,7 +3,7 @@
 import json
 
 from crisisbench.core.manifest import Manifest, Method, run_key
-from crisisbench.core.notices import plain_texts_of
+from crisisbench.core.notices import facts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
 from crisisbench.render.text import cost_in_words, counted
@@ -41,7 +41,7 @@ def methods_paragraph(run: Run, scores: Scores, *, citation: str = "") -> str:
         _how_resampled(scores),
     ]
     found = notices(run)
-    if manifest.method.decoding and not plain_texts_of(found, "departure"):
+    if manifest.method.decoding and not facts_of(found, "departure"):
         sentences.append("The settings did not depart from crisisbench's default protocol.")
     return methods_text(sentences, found, manifest, citation)
 

@@ -54,9 +54,8 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if empty:
         yield warning(
             "empty_replies",
-            f"Empty on every try: {counted(empty, 'reply', 'replies')}, counted "
-            "as unparsed. An empty reply is not cached, so the same command asks again.",
             f"Empty on every try, and counted as wrong: {counted(empty, 'reply', 'replies')}.",
+            "An empty reply is not cached, so the same command asks again.",
         )
     if voting := manifest.voting:
         yield from (
@@ -73,19 +72,16 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
             "truncated",
-            f"{counted(cut, 'reply', 'replies')} hit the output cap. "
-            + cap_advice(manifest, model="hosted model"),
-            f"Cut off at the length limit, and counted as wrong: "
-            f"{counted(cut, 'reply', 'replies')}.",
+            f"{counted(cut, 'reply', 'replies')} hit the output cap, and counted as wrong.",
+            cap_advice(manifest, model="hosted model"),
         )
     if (unread := outcomes[Outcome.UNPARSED] - empty) * 2 > total:
-        advice = " An open model can be held to the answer's form with --constrained."
-        text = (
-            f"{unread:,} of {total:,} replies were unreadable and count as wrong, "
-            "so the score says little of what the model notices."
-        )
+        advice = "An open model can be held to the answer's form with --constrained."
         yield warning(
-            "unparsed", text + (advice if manifest.method.kind == "prompted" else ""), text
+            "unparsed",
+            f"{unread:,} of {total:,} replies were unreadable and count as wrong, "
+            "so the score says little of what the model notices.",
+            advice if manifest.method.kind == "prompted" else "",
         )
 
 

@@ -66,9 +66,8 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
     if cut := verdicts[Outcome.TRUNCATED]:
         yield warning(
             "judge_truncated",
-            f"The judge hit its output cap {counted(cut, 'time')}. "
-            + cap_advice(*run.manifest.judges),
-            f"The judge's answer was cut off at the length limit {counted(cut, 'time')}.",
+            f"The judge hit its output cap {counted(cut, 'time')}.",
+            cap_advice(*run.manifest.judges),
         )
 
 

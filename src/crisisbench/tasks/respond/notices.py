@@ -27,11 +27,7 @@ def count_replies(number: int) -> str:
 
 def setting_departures(whose: str, changed: Mapping[str, object]) -> list[Notice]:
     return [
-        departure(
-            "decoding",
-            f"The {whose}'s --{name.replace('_', '-')} was {value}.",
-            f"The {whose}'s {name.replace('_', ' ')} setting was {value}.",
-        )
+        departure("decoding", f"The {whose}'s {name.replace('_', ' ')} setting was {value}.")
         for name, value in changed.items()
     ]
 
@@ -47,9 +43,8 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
     if cut := sum(response.outcome is Outcome.TRUNCATED for response in responses):
         yield warning(
             "truncated",
-            f"Cut off, and graded as far as written: {count_replies(cut)}. "
-            + cap_advice(run.manifest),
-            f"Cut off at the length limit, and graded as far as written: {count_replies(cut)}.",
+            f"Cut off, and graded as far as written: {count_replies(cut)}.",
+            cap_advice(run.manifest),
         )
     silent = [response for response in responses if not response.characters]
     if withheld := sum(row.outcome is not Outcome.ERROR and not row.verdicts for row in silent):

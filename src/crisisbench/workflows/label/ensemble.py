@@ -94,7 +94,7 @@ def label_corpus(
         if (card and card.complete) or isinstance(total.error, InputError):
             session.finish()
     if total.reused:
-        events.warn(reused_warning(total.reused))
+        events.warn(reused_warning(total.reused).text)
     unexplained = CrisisbenchError("Some posts got no answer.")
     error = None if card and card.complete else total.error or unexplained
     return Labelled(card, total.sent, total.cached, total.spent, error)

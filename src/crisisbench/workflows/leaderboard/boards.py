@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from crisisbench.catalog.calibrations import calibration_of
+from crisisbench.core.notices import facts_of, has_notice
 from crisisbench.core.scores import Estimate
 from crisisbench.render.text import counted
 from crisisbench.reporting.boards import Board, Entry, board_data
@@ -73,7 +74,9 @@ def _entry(run: ScoredRun, place: Place) -> Entry:
         non_answers=run.scores.non_answers,
         cost=spending.most_cost if spending else None,
         provider=run.manifest.provider,
-        **run.makers_caveats._asdict(),
+        made_gold=has_notice(run.opened.notices, "made_gold"),
+        warnings=tuple(facts_of(run.opened.notices, "warning")),
+        departures=tuple(facts_of(run.opened.notices, "departure")),
         published=run.opened.published is not None,
         credit=run.credit,
         calibration=calibration_of(run.opened, download=False),

@@ -7,6 +7,7 @@ from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.notices import has_notice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.scores import NO_INTERVALS
 from crisisbench.models.providers import same_model
@@ -55,7 +56,7 @@ def placement(result: AnyResult) -> str | None:
             sentences.append(f"The paper's own runs of this model have {fmean(recorded):.3f}.")
     if len(models) > 1:
         rival = 0 if position else 1
-        made_gold = any(run.caveats.made_gold for run in models[rival].runs)
+        made_gold = any(has_notice(run.opened.notices, "made_gold") for run in models[rival].runs)
         sentences.append(
             f"{'The best' if position else 'Next'} is {models[rival].name}, {values[rival]:.3f}"
             f"{', which helped to make the gold' if made_gold else ''}."

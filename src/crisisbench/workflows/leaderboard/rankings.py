@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from crisisbench.catalog.calibrations import calibration_of
+from crisisbench.core.notices import facts_of, has_notice
 from crisisbench.core.scores import Estimate, ModelScores
 from crisisbench.reporting.boards import board_data
 from crisisbench.reporting.rankings import RankedModel, Ranking
@@ -152,9 +153,9 @@ def _ranked_model(model: Model, place: Place) -> RankedModel:
         intervals=model.scores.intervals,
         non_answers=fmean(run.scores.non_answers for run in runs),
         cost=fmean(costs) if costs else None,
-        departures=_each_once(run.caveats.departures for run in runs),
-        warnings=_each_once(run.caveats.warnings for run in runs),
-        made_gold=any(run.caveats.made_gold for run in runs),
+        departures=_each_once(facts_of(run.opened.notices, "departure") for run in runs),
+        warnings=_each_once(facts_of(run.opened.notices, "warning") for run in runs),
+        made_gold=any(has_notice(run.opened.notices, "made_gold") for run in runs),
         published=all(run.opened.published for run in runs),
         calibration=calibration_of(runs[0].opened, download=False),
         provider=runs[0].manifest.provider,

@@ -19,7 +19,6 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap
 from crisisbench.render.text import counted
-from crisisbench.reporting.notices import Caveats, caveats_of, without_format_1_advice
 from crisisbench.store.reported import Reported, reported_for
 from crisisbench.tasks.registry import TASKS, reporter_of, scorer_of
 from crisisbench.tasks.tracks import TRACKS
@@ -40,20 +39,6 @@ class ScoredRun:
     @property
     def credit(self) -> str | None:
         return self.opened.published.publication.credit if self.opened.published else None
-
-    @cached_property
-    def caveats(self) -> Caveats:
-        """With no advice, for a reader who did not make the run."""
-        if self.opened.published is None:
-            return caveats_of(self.opened.run, plain=True)
-        return without_format_1_advice(self.makers_caveats)
-
-    @property
-    def makers_caveats(self) -> Caveats:
-        if self.opened.published is None:
-            return caveats_of(self.opened.run)
-        publication = self.opened.published.publication
-        return Caveats(publication.made_gold, publication.warnings, publication.departures)
 
 
 class RunGroup:

@@ -6,6 +6,7 @@ listed here.
 
 from collections.abc import Sequence
 
+from crisisbench.catalog.open_run import ranking_notices
 from crisisbench.core.chat import Decoding, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Perturbation
@@ -19,11 +20,13 @@ from crisisbench.core.manifest import (
     Voting,
     run_key,
 )
+from crisisbench.core.notices import Notice, warning
 from crisisbench.core.responses import Calibration
+from crisisbench.core.runs import BaseRun
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.core.views import View
 from crisisbench.store.assembly import check_name, run_id_of
-from crisisbench.store.published import Publication
+from crisisbench.store.published import SETTINGS_WITHHELD, Publication
 from crisisbench.workflows.publish.public_models import (
     PLACE,
     WORD,
@@ -35,6 +38,14 @@ from crisisbench.workflows.publish.public_models import (
     without_endings,
     without_folders,
 )
+
+# Warnings that are found by a model's name, for when that name is not published.
+_WITHOUT_NAMES = {
+    "made_gold": (
+        "A model behind this run helped to make the gold labels, which flatters its score."
+    ),
+    "self_graded": "The model graded its own replies, which may flatter them.",
+}
 
 
 def public_manifest(
@@ -84,6 +95,26 @@ def public_manifest(
     )
 
 
+def public_notices(run: BaseRun, public: BaseRun) -> tuple[Notice, ...]:
+    """Return the warnings and departures of `run`, worded from its `public` copy alone."""
+    shown = [notice for notice in ranking_notices(public) if notice.level != "note"]
+    codes = {notice.code for notice in shown}
+    for notice in ranking_notices(run):
+        if notice.code == "custom_address":
+            shown.append(notice)
+        elif notice.code in _WITHOUT_NAMES.keys() - codes:
+            shown.append(warning(notice.code, _WITHOUT_NAMES[notice.code]))
+    facts = (
+        Notice(
+            notice.level,
+            "settings_withheld" if SETTINGS_WITHHELD in notice.fact else notice.code,
+            notice.fact,
+        )
+        for notice in shown
+    )
+    return tuple(dict.fromkeys(facts))
+
+
 def check_public_name(name: str) -> None:
     check_name(name)
     if PLACE.search(name):
@@ -100,9 +131,7 @@ def public_publication(source: Publication, public: Manifest) -> Publication:
         examples=source.examples,
         withheld=source.withheld and _sentence(source.withheld),
         credit=source.credit and _sentence(source.credit),
-        made_gold=source.made_gold,
-        warnings=tuple(map(_sentence, source.warnings)),
-        departures=tuple(map(_sentence, source.departures)),
+        notices=tuple(Notice(own.level, own.code, _sentence(own.fact)) for own in source.notices),
         consensus=source.consensus,
         expert_kappa=source.expert_kappa,
         calibration=calibration and public_calibration(calibration, public),

@@ -36,7 +36,6 @@ from crisisbench.papers.bhh.aggregates import (
 from crisisbench.papers.bhh.files import RECORDED_SPLIT
 from crisisbench.papers.recorded import recordings
 from crisisbench.papers.references import PREFIX
-from crisisbench.reporting.notices import caveats_of
 from crisisbench.reporting.publishing import PublishResult
 from crisisbench.scoring.voting import vote
 from crisisbench.store.assembly import run_id_of
@@ -58,6 +57,7 @@ from crisisbench.tasks.registry import reporter_of, scorer_of, task_of
 from crisisbench.workflows.publish.allowlist import (
     public_calibration,
     public_manifest,
+    public_notices,
     public_publication,
 )
 from crisisbench.workflows.publish.git_attributes import keep_line_endings
@@ -202,7 +202,7 @@ def _publish(
         withheld=_why_withheld(run, published.local, scope),
         masked_digest=rows_digest(rows) if own_data else None,
         credit=credit_for(run.manifest, published.release),
-        **caveats_of(run, shown_as=public, plain=True)._asdict(),
+        notices=public_notices(run, public),
         consensus=_consensus(voters),
         expert_kappa=kappa,
         calibration=calibration and public_calibration(calibration, manifest),
