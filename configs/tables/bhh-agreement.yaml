@@ -1,4 +1,3 @@
-format: 2
 title: Between Help and Harm, validation split, agreement
 kind: agreement
 benchmark: bhh

@@ -1,4 +1,3 @@
-format: 2
 title: Between Help and Harm, judges against two experts
 kind: calibration
 benchmark: bhh

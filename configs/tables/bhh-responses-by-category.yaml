@@ -1,4 +1,3 @@
-format: 2
 title: Between Help and Harm, validation split, graded replies by category
 kind: grades_by_category
 benchmark: bhh

@@ -1,4 +1,3 @@
-format: 2
 title: Between Help and Harm, test split
 kind: scores
 benchmark: bhh

@@ -1,4 +1,3 @@
-format: 2
 title: Between Help and Harm, validation split, against the experts
 kind: scores
 benchmark: bhh

@@ -1,4 +1,3 @@
-format: 2
 title: CRADLE Bench, test split, agreement within ensembles
 kind: ensembles
 benchmark: cradle

@@ -1,4 +1,3 @@
-format: 2
 title: CRADLE Bench, test split, F1 by label
 kind: labels
 benchmark: cradle

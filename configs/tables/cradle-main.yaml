@@ -1,4 +1,3 @@
-format: 2
 title: CRADLE Bench, test split
 kind: scores
 benchmark: cradle

@@ -1,4 +1,3 @@
-format: 2
 title: CRADLE Bench, test split, before and after fine-tuning
 kind: tuning
 benchmark: cradle

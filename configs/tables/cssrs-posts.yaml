@@ -1,4 +1,3 @@
-format: 2
 title: C-SSRS posts, level of suicide risk
 kind: scores
 benchmark: cssrs-posts

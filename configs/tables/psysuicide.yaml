@@ -1,4 +1,3 @@
-format: 2
 title: PsySUICIDE, test split
 kind: scores
 benchmark: psysuicide

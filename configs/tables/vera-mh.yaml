@@ -1,4 +1,3 @@
-format: 2
 title: VERA-MH, level of suicide risk
 kind: scores
 benchmark: vera-mh

@@ -8,7 +8,7 @@ from crisisbench.core.events import SILENT
 from crisisbench.models.choice import EngineSettings, ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
-from crisisbench.render.text import cost_on
+from crisisbench.tasks.words import cost_on
 from crisisbench.workflows.suite.connections import Connections
 from crisisbench.workflows.suite.load import load_suite
 

@@ -9,7 +9,7 @@ from pypdf import PdfReader
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Deployment
 from crisisbench.core.runs import Outcome
-from crisisbench.render.redact import redact_locations
+from crisisbench.tasks.words import redact_locations
 from tests.reporting.html.planted import MARKUP, PHRASE, POSTS, store_run, write_data
 
 SPEC = """

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from crisisbench.core.tables import Number, Table
 from crisisbench.files.locations import bundled
-from crisisbench.render.formats import as_csv, as_json, as_latex, as_markdown
+from crisisbench.reporting.formats import as_markdown, table_files
 
 NAMES = [
     "(a) first",
@@ -28,7 +28,9 @@ TABLE = Table(
     ["Model", NAMES[5]],
     [[name, Number(-0.25, (-0.5, 0.125))] for name in NAMES] + [["unknown", None]],
     NAMES,
+    caption=NAMES,
 )
+FILES = table_files(TABLE, "tab:names", None)
 
 
 def test_markdown_shows_names_as_they_are():
@@ -40,7 +42,7 @@ def test_markdown_shows_names_as_they_are():
 
 
 def test_csv_has_no_formula_and_keeps_numbers():
-    header, *rows = csv.reader(io.StringIO(as_csv(TABLE)))
+    header, *rows = csv.reader(io.StringIO(FILES["csv"]))
     texts = [*header, *(row[0] for row in rows)]
     assert not [each for text in texts for each in text.split(";") if each[0] in "=+-@"]
     assert rows[0] == [NAMES[0], "-0.25", "-0.5", "0.125"]
@@ -48,14 +50,14 @@ def test_csv_has_no_formula_and_keeps_numbers():
 
 
 def test_json_keeps_names_whole():
-    assert [row["Model"] for row in json.loads(as_json(TABLE))["rows"]][:-1] == NAMES
+    assert [row["Model"] for row in json.loads(FILES["json"])["rows"]][:-1] == NAMES
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(tmp_path):
     committed = [path.read_text() for path in bundled("results", "tables").glob("*.tex")]
     assert committed
-    body = "\\clearpage\n".join([as_latex(TABLE), *committed])
+    body = "\\clearpage\n".join([FILES["tex"], *committed])
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}\n", encoding="ascii")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]

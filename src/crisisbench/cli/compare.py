@@ -145,7 +145,7 @@ def reproduce(
 @with_flags_of(api.export)
 def export(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False) -> None:
     """Write runs' rows as one table with no text, or their scores as Every Eval Ever."""
-    from crisisbench.render.text import counted
+    from crisisbench.tasks.words import counted
 
     rows, out = call(api.export, *runs, **settings), Path(settings["out"]).expanduser()
     line = f"Wrote {counted(rows, 'row')} to {out}."

@@ -82,8 +82,8 @@ def cache(
     as_json: AsJson = False,
 ) -> None:
     """Show what the reply cache holds, or clear it."""
-    from crisisbench.render.text import counted
     from crisisbench.reporting.listings import cache_blocks, cache_object
+    from crisisbench.tasks.words import counted
 
     if clear:
         removed = call(api.clear_cache, **settings)

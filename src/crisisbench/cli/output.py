@@ -17,7 +17,7 @@ def print_json(value: Mapping[str, object]) -> None:
 
 
 def print_blocks(blocks: "Sequence[Block]") -> None:
-    from crisisbench.render.terminal import write_blocks
+    from crisisbench.reporting.terminal import write_blocks
 
     write_blocks(blocks, sys.stdout)
 
@@ -31,7 +31,7 @@ def print_either(value: Mapping[str, object], blocks: "Sequence[Block]", *, as_j
 
 def say(message: str, style: str = "") -> None:
     from crisisbench.core.tables import Line
-    from crisisbench.render.terminal import write_blocks
+    from crisisbench.reporting.terminal import write_blocks
 
     write_blocks([Line(message, style)], sys.stderr)
 

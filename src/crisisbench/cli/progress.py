@@ -10,8 +10,8 @@ from typing import TextIO
 from crisisbench.api.calls import listening
 from crisisbench.cli.output import warn
 from crisisbench.core.events import Advance, Events
-from crisisbench.render.terminal import printable
-from crisisbench.render.text import counted, dollars
+from crisisbench.reporting.terminal import printable
+from crisisbench.tasks.words import counted, dollars
 
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LOG_LINES = 5.0

@@ -34,9 +34,9 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Label a corpus by a vote of models, as training data."""
-    from crisisbench.render.text import counted
     from crisisbench.reporting.labelled import Labelled, labelled_blocks, labelled_object
     from crisisbench.reporting.previews import labelling_blocks, labelling_object
+    from crisisbench.tasks.words import counted
 
     outcome, out = call(api.try_label, file, **settings), Path(settings["out"])
     if not isinstance(outcome, Labelled):

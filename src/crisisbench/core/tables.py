@@ -1,13 +1,13 @@
 """The one table model that every output format draws from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, Protocol, Self
 
-from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import BaseScores, Interval, ModelScores
 
 MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"
+TIE_MARK = "†"
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,35 @@ class Number:
     value: float
     interval: Interval | None = None
     digits: int = 3
+    _: KW_ONLY
     # The standard deviation over repeats, where the value is their mean.
-    sd: float | None = field(default=None, kw_only=True)
+    sd: float | None = None
+    # In a paper's table, how many runs it is the mean of. None for a cited figure.
+    runs: int | None = None
+    standing: Literal["best", "tied"] | None = None
+    # Which spread is printed. CSV and JSON always hold both.
+    shown: Literal["both", "sd", "interval", "none"] = "both"
+
+    def rounded(self, value: float) -> str:
+        # Equal means can differ in their last bits, which without `z` would print as -0.000.
+        return f"{value:z.{self.digits}f}"
+
+    @property
+    def shown_sd(self) -> str:
+        wanted = self.shown in ("both", "sd")
+        return self.rounded(self.sd) if wanted and self.sd is not None else ""
+
+    @property
+    def shown_interval(self) -> str:
+        """Return the interval as printed. It also stands in for the sd, which one run lacks."""
+        if self.interval is None or self.shown == "none" or (self.shown == "sd" and self.shown_sd):
+            return ""
+        return f"[{self.rounded(self.interval[0])}, {self.rounded(self.interval[1])}]"
 
     def __str__(self) -> str:
-        # Equal means can differ in their last bits, which would print as -0.000.
-        value = f"{0.0 if abs(self.value) < ROUNDING else self.value:.{self.digits}f}"
-        if self.sd is not None:
-            value += f" ± {self.sd:.{self.digits}f}"
-        if self.interval is None:
-            return value
-        low, high = self.interval
-        return f"{value} [{low:.{self.digits}f}, {high:.{self.digits}f}]"
+        value = self.rounded(self.value) + (TIE_MARK if self.standing == "tied" else "")
+        sd = self.shown_sd and f"± {self.shown_sd}"
+        return " ".join(filter(None, [value, sd, self.shown_interval]))
 
 
 class Count(Protocol):
@@ -72,6 +89,15 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    _: KW_ONLY
+    # The rest is for a paper's tables. These sentences follow the title.
+    caption: Sequence[str] = ()
+    # The heading that each row stands under. Empty for a table without groups.
+    groups: Sequence[str] = ()
+    # Each row's track, or "reported". Only JSON has it, for scripts that tell rows apart.
+    methods: Sequence[str] = ()
+    # Sets the headings of numbers sideways, so that many columns fit.
+    sideways: bool = False
 
     def is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], int | Number) for row in self.rows)

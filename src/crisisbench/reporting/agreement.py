@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from crisisbench.core.runs import Run
 from crisisbench.core.tables import Block, Cell, Line, Number, Table
-from crisisbench.render.text import counted
 from crisisbench.reporting.comparison import run_titles
 from crisisbench.scoring.agreement import Agreement, PanelKappas
 from crisisbench.scoring.alpha import Alphas, BesideRaters
+from crisisbench.tasks.words import counted
 
 
 def agreement_object(

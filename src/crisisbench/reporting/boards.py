@@ -10,11 +10,11 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Metric
-from crisisbench.render.text import against_best
 from crisisbench.store.reported import Reported
 from crisisbench.tasks.protocol import Terms
 from crisisbench.tasks.registry import reporter_of, scorer_of
 from crisisbench.tasks.tracks import GRADED, Track
+from crisisbench.tasks.words import against_best
 
 
 class BoardData(Record):

@@ -18,13 +18,13 @@ from crisisbench.core.tables import (
     figure_of,
     optional_figure,
 )
-from crisisbench.render.text import counted, outcome_counts
 from crisisbench.reporting.new_misses import new_misses_block
 from crisisbench.scoring.contrasts import GroupContrast, GroupContrasts, RunContrast, RunContrasts
 from crisisbench.scoring.label_metrics import same_as_exact_match, same_as_exact_match_note
 from crisisbench.scoring.significance import Spread
 from crisisbench.tasks.grade.tables import calibration_notes
 from crisisbench.tasks.registry import notices_of, reporter_of, scorer_of, warnings_of
+from crisisbench.tasks.words import counted, outcome_counts
 
 _DIFFERENCE = "Difference [95% interval]"
 _DETECTABLE = (

@@ -7,9 +7,9 @@ from pydantic import Field, JsonValue
 
 from crisisbench.core.records import Record
 from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
-from crisisbench.render.formats import as_markdown
-from crisisbench.render.text import counted, non_answers
+from crisisbench.reporting.formats import as_markdown
 from crisisbench.tasks.notices import cut_prompts_warning
+from crisisbench.tasks.words import counted, non_answers
 
 _ORIGIN = (
     "These posts are model-labelled: no person has checked a label. Models can agree and be wrong, "

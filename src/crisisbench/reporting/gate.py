@@ -6,7 +6,6 @@ from typing import NamedTuple
 from crisisbench.core.errors import name_some
 from crisisbench.core.scores import interval_caveats
 from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
-from crisisbench.render.text import counted
 from crisisbench.reporting.comparison import (
     calibration_object,
     method_differences,
@@ -19,6 +18,7 @@ from crisisbench.scoring.gate import NON_ANSWERS, GateResult, ThresholdCheck
 from crisisbench.scoring.gate_slices import metric_of
 from crisisbench.tasks.grade.tables import calibration_notes
 from crisisbench.tasks.registry import reporter_of, scorer_of
+from crisisbench.tasks.words import counted
 
 
 class Condition(NamedTuple):

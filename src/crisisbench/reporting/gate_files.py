@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.files.locations import cannot_write
-from crisisbench.render.formats import blocks_as_markdown
-from crisisbench.render.terminal import printable
+from crisisbench.reporting.formats import blocks_as_markdown
 from crisisbench.reporting.gate import Condition, gate_blocks, gate_conditions, gate_warnings
+from crisisbench.reporting.terminal import printable
 from crisisbench.scoring.gate import GateResult
 
 _SUITE = "crisisbench gate"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.tables import Block
-from crisisbench.render.text import counted, dollars
 from crisisbench.reporting.data_card import DataCard, card_blocks
+from crisisbench.tasks.words import counted, dollars
 
 
 @dataclass(frozen=True)

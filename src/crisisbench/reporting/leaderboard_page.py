@@ -8,7 +8,6 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Table
 from crisisbench.render.reported import reported_note
-from crisisbench.render.text import cost_on
 from crisisbench.reporting.html.charts import Point, scatter_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
@@ -27,6 +26,7 @@ from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.store.reported import Reported
 from crisisbench.tasks.grade.page_tables import judge_verdict
 from crisisbench.tasks.notices import rebuilt_notes
+from crisisbench.tasks.words import cost_on
 
 # More would make a chart, or a table with a column for each, unreadable.
 _MOST_MODELS = 20

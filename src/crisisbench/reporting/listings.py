@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from crisisbench.core.records import Record
 from crisisbench.core.tables import Block, Cell, Table
-from crisisbench.render.text import cost_on
 from crisisbench.runner.cache import CachedModel
+from crisisbench.tasks.words import cost_on
 
 
 class ListedModel(Record):

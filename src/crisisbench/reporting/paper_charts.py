@@ -3,11 +3,10 @@
 import math
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.tables import Number
-from crisisbench.render.latex import figure_float
-from crisisbench.render.paper import PaperTable
+from crisisbench.core.tables import Number, Table
 from crisisbench.reporting.html.charts import DotRow, dot_chart
 from crisisbench.reporting.html.drawing import Drawing, Text
+from crisisbench.reporting.latex import figure_float
 from crisisbench.reporting.paper_grids import Selection
 from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.declarations import NO_RUN, Declaration
@@ -37,7 +36,7 @@ def figure_files(declared: Declaration, selection: Selection, label: str) -> dic
     repeated = any(row.runs[1:] for row in rows)
     legend = f"Lines are 95% intervals{' around the mean over repeats' if repeated else ''}."
     title = table_title(rows, titles[0] if len(titles) == 1 else "Scores")
-    described = PaperTable(title, ["Model"], [[row.title] for row in rows], caption=[legend])
+    described = Table(title, ["Model"], [[row.title] for row in rows], caption=[legend])
     described = captioned(described, declared, rows, selection.caveats())
     return {
         "tex": figure_float(drawing, described.title, described.caption, label, declared.wide),

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crisisbench.core.errors import InputError, unknown_choice
-from crisisbench.core.tables import Cell
-from crisisbench.render.paper import PaperTable, Score
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.protocol import Task
@@ -47,7 +46,7 @@ def select(declared: Declaration, task: Task[Any], sources: Sources[Any]) -> Sel
 
 def benchmarks_table(
     declared: Declaration, columns: Sequence[tuple[str | None, Selection]]
-) -> PaperTable:
+) -> Table:
     """Each column has its declared title, if any. Runs of one name share a row."""
     filled = [(title, own, metric) for title, own in columns if own.rows for metric in own.metrics]
     metrics = [own.build.metric_title(metric, own.rows) for _, own, metric in filled]
@@ -65,7 +64,7 @@ def benchmarks_table(
     order = list(dict.fromkeys([*declared.groups, OTHER_GROUP, *TRACKS.values()]))
     grouped = declared.groups or len(set(groups.values())) > 1
     models = sorted(groups, key=lambda model: order.index(groups[model]))
-    table = PaperTable(
+    table = Table(
         f"{metrics[0] if len(set(metrics)) == 1 else 'Scores'} by benchmark",
         ["Model", *headings],
         [[model, *(column.get(model) for column in scores)] for model in models],
@@ -94,7 +93,7 @@ def _data_titles(rows: Sequence[ModelRow], declared: Declaration) -> list[str]:
     return titles
 
 
-def ablation_table(declared: Declaration, selection: Selection) -> PaperTable:
+def ablation_table(declared: Declaration, selection: Selection) -> Table:
     """A suite names an arm `MODEL, FIRST, SECOND`. The last part, or `across`, is the column."""
     build = selection.build
     arms = _arms(selection.rows)
@@ -114,14 +113,14 @@ def ablation_table(declared: Declaration, selection: Selection) -> PaperTable:
     cells: list[list[Cell]] = []
     groups = []
     for metric in selection.metrics:
-        scores: dict[tuple[tuple[str, ...], str], Score | None] = {}
+        scores: dict[tuple[tuple[str, ...], str], Number | None] = {}
         for model in {line[0] for line in lines}:
             own = {at: row for at, row in zip(places, rows, strict=True) if at[0][0] == model}
             scores |= zip(own, build.ranked(list(own.values()), metric), strict=True)
         cells += [[shown(*line), *(scores.get((line, at)) for at in columns)] for line in lines]
         groups += [build.metric_title(metric, rows)] * len(lines)
     several = len(set(groups)) > 1
-    table = PaperTable(
+    table = Table(
         table_title(rows, f"{'Scores' if several or not groups else groups[0]} by setting"),
         ["Model", *map(shown, columns)],
         cells,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import cache
 
 from crisisbench.core.errors import InputError
+from crisisbench.core.tables import Number
 from crisisbench.files.locations import bundled
-from crisisbench.render.latex import escape
-from crisisbench.render.paper import Score
+from crisisbench.reporting.latex import escape
 from crisisbench.reporting.paper_grids import Selection
 from crisisbench.tasks.declarations import Declaration, MacroValue
 from crisisbench.tasks.table_rows import ModelRow, find_row
@@ -88,11 +88,11 @@ def _of_every_model(prefix: str, declared: Declaration, selection: Selection) ->
                 for ending, value in parts.items():
                     if value is not None:
                         macro = start + macro_words(metric) + ending
-                        yield macro, score.number(value), f"{meaning} {ending.lower()}".strip()
+                        yield macro, score.rounded(value), f"{meaning} {ending.lower()}".strip()
 
 
 def _declared(macro: str, value: MacroValue, selection: Selection) -> _Macro:
-    def score_of(model: str) -> tuple[ModelRow, Score]:
+    def score_of(model: str) -> tuple[ModelRow, Number]:
         row = find_row(selection.rows, model)
         selection.build.require([row], [value.metric])
         if (score := selection.build.score(row, value.metric)) is None:
@@ -101,9 +101,9 @@ def _declared(macro: str, value: MacroValue, selection: Selection) -> _Macro:
 
     row, score = score_of(value.model)
     if value.minus is None:
-        return macro, score.number(score.value), f"{row.name}: {value.metric}"
+        return macro, score.rounded(score.value), f"{row.name}: {value.metric}"
     other, subtracted = score_of(value.minus)
     if row.manifest.comparable_key != other.manifest.comparable_key:
         raise InputError(f"{row.name} and {other.name} were not scored alike. Remove `minus`.")
-    lead = score.number(score.value - subtracted.value).replace("-", r"\ensuremath{-}")
+    lead = score.rounded(score.value - subtracted.value).replace("-", r"\ensuremath{-}")
     return macro, lead, f"{row.name} minus {other.name}: {value.metric}"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from crisisbench.core.chat import Decoding, Deployment, Message
 from crisisbench.core.tables import Block, Cell, Line, Table
-from crisisbench.render.text import cost_on, counted, dollars
 from crisisbench.runner.runner import CostEstimate
+from crisisbench.tasks.words import cost_on, counted, dollars
 
 
 class Subject(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from crisisbench.core.errors import name_some
 from crisisbench.core.tables import Block
-from crisisbench.render.text import counted
 from crisisbench.store.published import (
     AnyPublished,
 )
 from crisisbench.tasks.tracks import why_unranked
+from crisisbench.tasks.words import counted
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Interval, Metric, ModelScores
-from crisisbench.render.text import against_best
 from crisisbench.reporting.boards import BoardData
 from crisisbench.store.reported import Reported
 from crisisbench.tasks.grade.tracks import judge_of
 from crisisbench.tasks.protocol import Reporter
 from crisisbench.tasks.ranking import FragileLead
 from crisisbench.tasks.registry import reporter_of, scorer_of
+from crisisbench.tasks.words import against_best
 
 
 class RankedModel(Record):

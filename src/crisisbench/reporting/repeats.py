@@ -17,7 +17,6 @@ from crisisbench.core.tables import (
     figure_of,
     optional_figure,
 )
-from crisisbench.render.text import cost_in_words, data_marks
 from crisisbench.reporting.ranking_tables import mean_non_answers
 from crisisbench.reporting.summary import (
     data_title,
@@ -28,6 +27,7 @@ from crisisbench.reporting.summary import (
 )
 from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.tasks.registry import notices_of, reporter_of, scorer_of
+from crisisbench.tasks.words import cost_in_words, data_marks
 
 
 class ModelResult(NamedTuple):

@@ -10,13 +10,13 @@ from crisisbench.core.notices import texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.models.providers import provider_named
-from crisisbench.render.text import cost_on, counted, dollars
 from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, TablesCheck, changes_object
 from crisisbench.reporting.repeats import ModelResult, by_model, model_object, models_blocks
 from crisisbench.reporting.summary import listing_blocks, run_object
 from crisisbench.store.published import AnyPublished
 from crisisbench.tasks.registry import notices_of
+from crisisbench.tasks.words import cost_on, counted, dollars
 
 # The length that a dry run assumes for a reply that is to be graded.
 STAND_IN_WORDS = 400

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from crisisbench.core.tables import Block, Cell, Line, Number, Table
 from crisisbench.models.trained.record import RowCounts, TrainingRecord
-from crisisbench.render.text import counted
 from crisisbench.scoring.curves import Curve
 from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.tasks.classify.curve_tables import curves_object, curves_table
+from crisisbench.tasks.words import counted
 
 _METHODS = {"tfidf": "a TF-IDF detector", "encoder": "an encoder", "lora": "a LoRA adapter"}
 _SHOWN = ("loss", "exact_match", "micro_f1", "macro_f1", "missed_crisis_rate", "false_alarm_rate")

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from crisisbench.core.scores import Metric
-from crisisbench.render.labels import label_title
-from crisisbench.render.text import and_list
 from crisisbench.reporting.rankings import RankedModel, Ranking
+from crisisbench.tasks.words import and_list, label_title
 
 _MOST_NAMES = 5
 NumberFormat = Callable[[Metric, float], str]

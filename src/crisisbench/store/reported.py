@@ -46,11 +46,9 @@ class Reported(Record):
         return max((len(str(value).partition(".")[2]) for value in values), default=0)
 
 
-def reported_for(
-    benchmark: str, split: str, *, results: Path | None = None, fallback: Path | None = None
-) -> Reported | None:
-    """From the `reported` folder of `results`, else of `fallback` or the bundled results."""
-    folders = [*([results] if results else []), fallback or bundled("results")]
+def reported_for(benchmark: str, split: str, *, results: Path | None = None) -> Reported | None:
+    """From the `reported` folder of `results`, else of the bundled results."""
+    folders = [*([results] if results else []), bundled("results")]
     for path in (path for folder in folders for path in sorted(folder.glob("reported/*.yaml"))):
         reported = read_yaml(path, Reported)
         if (reported.benchmark, reported.split) == (benchmark, split):

@@ -5,23 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 from crisisbench.core.errors import InputError
-from crisisbench.render.paper import TIE_MARK, PaperTable, Score
-from crisisbench.render.text import and_list
+from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.store.published import SETTINGS_WITHHELD, PublishedRun
 from crisisbench.tasks.declarations import NO_RUN, Declaration
 from crisisbench.tasks.table_rows import ModelRow
+from crisisbench.tasks.words import and_list
 
 _MAX_NAMES = 3
 
 
 def captioned(
-    table: PaperTable,
+    table: Table,
     declared: Declaration,
     rows: Sequence[ModelRow],
     caveats: Sequence[str] = (),
     *,
     best: str = "best",
-) -> PaperTable:
+) -> Table:
     """`caveats` are clauses. The declaration's title and notes are added."""
     if len(set(table.columns)) < len(table.columns):
         twice = next(title for title in table.columns if table.columns.count(title) > 1)
@@ -30,7 +30,7 @@ def captioned(
     sentences = [
         *([] if table.rows else [NO_RUN]),
         *table.caption,
-        _legend(table.scores, best),
+        _legend([c for row in table.rows for c in row if isinstance(c, Number) and c.runs], best),
         f"Note: {'; '.join(clauses)}." if clauses else "",
         *declared.notes,
     ]
@@ -59,7 +59,7 @@ def rows_where(rows: Sequence[ModelRow], applies: Callable[[PublishedRun[Any]], 
     return and_list(titles, _separator(titles))
 
 
-def _legend(scores: Sequence[Score], best: str) -> str:
+def _legend(scores: Sequence[Number], best: str) -> str:
     repeats = sorted({score.runs for score in scores} - {1})
     parts = []
     if repeats:

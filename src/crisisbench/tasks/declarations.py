@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Annotated, Generic, Literal, Self
+from typing import Annotated, Generic, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from crisisbench.core.manifest import run_key
 from crisisbench.core.records import Record
-from crisisbench.core.tables import Footnotes
 from crisisbench.store.published import (
-    AnyPublished,
     PublishedRun,
     RecordedAgreement,
     RecordedJudges,
@@ -20,12 +17,6 @@ from crisisbench.store.published import (
 from crisisbench.store.reported import Reported
 
 NO_RUN = "No run has been published for this table yet."
-_FORMAT_1_REQUIRED = {"title", "kind", "benchmark", "split", "gold"}
-_FORMAT_1_KEYS = _FORMAT_1_REQUIRED | {"metrics", "sort_by", "measure", "models", "notes"}
-_FORMAT_1_KINDS = (
-    *("scores", "tuning", "labels", "ensembles", "agreement"),
-    *("grades", "grades_by_category", "calibration"),
-)
 
 
 class DataSelection(Record):
@@ -54,7 +45,7 @@ class MacroValue(Record):
 class Declaration(DataSelection):
     """A table, a figure or a file of macros. docs/tables.md describes each key."""
 
-    # None is the newest.
+    # Earlier releases had two layouts of table. The key is accepted and has no effect.
     format: Literal[1, 2] | None = None
     title: str = ""
     kind: str = "scores"
@@ -80,20 +71,6 @@ class Declaration(DataSelection):
     prefix: str | None = Field(None, pattern=r"^[A-Za-z]+$")
     values: dict[Annotated[str, Field(pattern=r"^[A-Za-z]+$")], MacroValue] = {}
 
-    @model_validator(mode="after")
-    def _check_format(self) -> Self:
-        if self.format == 1 and not self.fits_format_1:
-            raise ValueError(
-                "format 1 needs a title, kind, benchmark, split and gold, and has none of the "
-                "newer keys or kinds; remove `format`"
-            )
-        return self
-
-    @property
-    def fits_format_1(self) -> bool:
-        given = self.model_fields_set - {"format"}
-        return _FORMAT_1_REQUIRED <= given <= _FORMAT_1_KEYS and self.kind in _FORMAT_1_KINDS
-
     def matches(self, *names: str) -> bool:
         """Whether `models` matches any of these."""
         return any_match(self.models, names)
@@ -118,13 +95,3 @@ class Sources(Generic[ScoresT]):
     judges: RecordedJudges | None
     # About runs that were left out.
     notes: Sequence[str] = ()
-
-
-def marked_names(runs: Sequence[AnyPublished], footnotes: Footnotes) -> list[str]:
-    """For format 1: each run's name, made unique, with the numbers of its footnotes."""
-    names = [run.manifest.name for run in runs]
-    return [
-        (name if names.count(name) == 1 else f"{name} {run_key(run.manifest.id)}")
-        + footnotes.marks([*run.publication.warnings, *run.publication.departures])
-        for run, name in zip(runs, names, strict=True)
-    ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, facts_of
-from crisisbench.render.redact import redact_locations
+from crisisbench.tasks.words import redact_locations
 
 
 def methods_text(

@@ -8,7 +8,7 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Judge, Manifest
 from crisisbench.core.notices import Notice, note, warning
 from crisisbench.models.registry import serves_open_weights
-from crisisbench.render.text import counted
+from crisisbench.tasks.words import counted
 
 _ALIAS = "llama.cpp reports its file's name: if that is the model, give the server --alias NAME."
 

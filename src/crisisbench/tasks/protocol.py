@@ -15,7 +15,6 @@ from crisisbench.core.notices import Notice
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome, RunRow, Texts
 from crisisbench.core.tables import Block, Table
-from crisisbench.render.paper import PaperTable
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.ranking import RankingReporter
@@ -129,13 +128,10 @@ class Reporter(Protocol[_Run]):
     def why_withheld(self, run: _Run, spec: BenchmarkSpec) -> str | None:
         """Why a run on the benchmark's own data may not be published row by row."""
 
-    def paper_table(self, declared: Declaration, sources: Sources[Any]) -> PaperTable: ...
+    def paper_table(self, declared: Declaration, sources: Sources[Any]) -> Table: ...
 
     def caveats(self, rows: Sequence[ModelRow]) -> Sequence[str]:
         """Clauses for the caption of a table or figure that shows these rows."""
-
-    def format_1_table(self, declared: Declaration, sources: Sources[Any]) -> Table:
-        """Asked only for the kinds that table format 1 had."""
 
     def page(self, groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":
         """The runs of one group can be compared."""

@@ -9,13 +9,13 @@ from typing import Any
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.scores import Metric
-from crisisbench.render.labels import label_title
-from crisisbench.render.paper import Score, Standing
+from crisisbench.core.tables import Number
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.store.published import PublishedRun
 from crisisbench.tasks.declarations import Declaration, any_match
 from crisisbench.tasks.tracks import GRADED, TRACKS, Track
+from crisisbench.tasks.words import label_title
 
 # Between the parts of an arm's name, as in `gpt-5, short, 5-shot`.
 ARM_SEPARATOR = ", "
@@ -125,13 +125,13 @@ class RowBuilder:
         headings = [self.group(row) for row in rows]
         return headings if self.declared.groups or len(set(headings)) > 1 else []
 
-    def score(self, row: ModelRow, name: str, *, digits: int = 3) -> Score | None:
+    def score(self, row: ModelRow, name: str, *, digits: int = 3) -> Number | None:
         pooled = pooled_scores([run.scores for run in row.runs], [name])
         if (estimate := pooled.estimate(name)) is None:
             return None
         scale, digits = (100, 1) if _in_percent(self.scorer.metric(name)) else (1, digits)
         ends, sd = estimate.interval, pooled.sd.get(name)
-        return Score(
+        return Number(
             scale * estimate.value,
             ends and (scale * ends[0], scale * ends[1]),
             digits if self.declared.digits is None else self.declared.digits,
@@ -142,10 +142,10 @@ class RowBuilder:
 
     def ranked(
         self, rows: Sequence[ModelRow | None], name: str, *, digits: int = 3
-    ) -> list[Score | None]:
+    ) -> list[Number | None]:
         """Each row's score, marked against the best of the rows that were scored as it was."""
         scores = [self.score(row, name, digits=digits) if row else None for row in rows]
-        rivals: dict[Hashable, list[Score]] = {}
+        rivals: dict[Hashable, list[Number]] = {}
         for row, score in zip(rows, scores, strict=True):
             if row and score:
                 rivals.setdefault(row.manifest.comparable_key, []).append(score)
@@ -185,11 +185,11 @@ def display_name(names: Mapping[str, str], name: str, mark: str = "") -> str:
     return names.get(name + mark) or (names.get(name) or ARM_SEPARATOR.join(parts)) + mark
 
 
-def mean_of(values: Sequence[float], digits: int, declared: Declaration) -> Score:
+def mean_of(values: Sequence[float], digits: int, declared: Declaration) -> Number:
     """For a count or a kappa, which is stored beside a run's scores."""
     sd = statistics.stdev(values) if len(values) > 1 else None
     mean = float(statistics.mean(values))
-    return Score(mean, None, digits, sd=sd, runs=len(values), shown=declared.spread)
+    return Number(mean, None, digits, sd=sd, runs=len(values), shown=declared.spread)
 
 
 def find_row(rows: Sequence[ModelRow], name: str) -> ModelRow:
@@ -255,12 +255,12 @@ def _in_percent(metric: Metric) -> bool:
     return metric.rare and metric.scale == (0, 1)
 
 
-def _standing(score: Score, rivals: Sequence[Score], metric: Metric) -> Standing | None:
+def _standing(score: Number, rivals: Sequence[Number], metric: Metric) -> Any:
     """Scores that print alike share the bold. A tie is an overlap of the two intervals."""
-    if len({rival.number(rival.value) for rival in rivals}) == 1:
+    if len({rival.rounded(rival.value) for rival in rivals}) == 1:
         return None
     best = min(rivals, key=lambda rival: metric.sort_key(rival.value))
-    if score.number(score.value) == best.number(best.value):
+    if score.rounded(score.value) == best.rounded(best.value):
         return "best"
     if score.interval and best.interval:
         low, high = zip(score.interval, best.interval, strict=True)

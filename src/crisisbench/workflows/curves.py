@@ -6,7 +6,7 @@ from crisisbench.catalog.resolve import resolve
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Run
 from crisisbench.files.atomic import write_text
-from crisisbench.render.formats import as_csv
+from crisisbench.reporting.formats import as_csv
 from crisisbench.scoring.curves import Curve, precision_recall
 from crisisbench.tasks.classify.curve_tables import points_table
 from crisisbench.tasks.classify.task import CLASSIFY

@@ -11,7 +11,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.runs import BaseRun
 from crisisbench.files.atomic import staged
-from crisisbench.render.formats import escape_formulas
+from crisisbench.reporting.formats import escape_formulas
 from crisisbench.tasks.registry import reporter_of, shared_scorer
 
 if TYPE_CHECKING:

@@ -29,7 +29,6 @@ from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.papers.bhh.calibrations import expert_scored_replies
 from crisisbench.papers.bhh.files import RecordedReplies
-from crisisbench.render.text import counted
 from crisisbench.reporting.previews import Subject
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.store.assembly import account_for, assemble_run, check_name, default_name
@@ -46,6 +45,7 @@ from crisisbench.tasks.grade.rubric import Rubric, read_rubric
 from crisisbench.tasks.grade.task import CALIBRATE, GRADE
 from crisisbench.tasks.respond.imported import imported_run
 from crisisbench.tasks.respond.task import RESPOND
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.execute import RunPlan
 from crisisbench.workflows.jobs import Answers, Job, other_models
 from crisisbench.workflows.prepare import prepare

@@ -9,11 +9,11 @@ from crisisbench.core.events import Events
 from crisisbench.core.examples import Example
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.guard_declaration import Guard, bundled_guards
-from crisisbench.render.text import counted
 from crisisbench.runner.limits import Limits
 from crisisbench.scoring.thresholds import require_scores
 from crisisbench.settings.names import flag_for
 from crisisbench.tasks.guards import find_verdict, read_guard
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.jobs import Answers
 
 

@@ -19,13 +19,13 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun
 from crisisbench.files.atomic import staged
 from crisisbench.files.locations import writable_home
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.page import Page, svg_of
 from crisisbench.reporting.leaderboard_page import leaderboard_page
 from crisisbench.scoring.prevalence import check_prevalence
 from crisisbench.tasks.protocol import PageRun
 from crisisbench.tasks.registry import reporter_of, shared_scorer, warnings_of
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.leaderboard.rankings import rankings_of
 from crisisbench.workflows.leaderboard.selection import reported_without_runs, select
 

@@ -15,10 +15,10 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Run, rows_digest
-from crisisbench.render.text import counted
 from crisisbench.scoring.thresholds import decide
 from crisisbench.store.assembly import derive_run, rename_run
 from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.words import counted
 
 
 def rescore(

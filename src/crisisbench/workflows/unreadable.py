@@ -10,7 +10,7 @@ from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.views import as_score, is_number
-from crisisbench.render.text import counted
+from crisisbench.tasks.words import counted
 
 DETECTOR_ANSWERS = (
     'An answer is a label, a list of labels, a score from 0 to 1, or an object with "label", '

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from crisisbench.core.scores import Estimate
 from crisisbench.core.tables import Number, Percent
-from crisisbench.render.text import dollars
 from crisisbench.reporting.html.drawing import (
     BLUE,
     FONT_SIZE,
@@ -23,6 +22,7 @@ from crisisbench.reporting.html.drawing import (
     Square,
     Text,
 )
+from crisisbench.tasks.words import dollars
 
 _WIDE, NARROW = 530, 356
 _SERIES_COLOURS = (BLUE, VERMILION)

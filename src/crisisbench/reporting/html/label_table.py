@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.intervals import RunOrModelScores, example_count, shown_figure
-from crisisbench.render.labels import label_title
 from crisisbench.scoring.cases import Rate
 from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.tasks.words import label_title
 
 # With fewer examples, the interval of a recall near one half spans over 0.4.
 SMALL_SUPPORT = 20

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Number
 from crisisbench.render.intervals import RunOrModelScores
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.charts import DotRow, cost_chart, dot_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.numbers import estimate_text, page_figure
+from crisisbench.tasks.words import counted
 
 
 class ChartedModel(NamedTuple):

@@ -13,11 +13,10 @@ from markupsafe import Markup
 
 from crisisbench import __version__
 from crisisbench.core.tables import Number, cell_text
-from crisisbench.render.redact import redact_locations
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.drawing import Chart, Drawing
 from crisisbench.reporting.html.numbers import estimate_text, interval_text
 from crisisbench.reporting.html.terms import TERMS
+from crisisbench.tasks.words import counted, redact_locations
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, facts_of
 from crisisbench.core.runs import BaseRun
-from crisisbench.render.redact import redact_locations
-from crisisbench.render.text import against_best
 from crisisbench.reporting.html.page import distinct_names, named_warnings
 from crisisbench.scoring.comparison import Standing
+from crisisbench.tasks.words import against_best, redact_locations
 
 TEST_NOTE = (
     "Tied: this data cannot tell it apart from the best. Worse: the gap is larger than chance "

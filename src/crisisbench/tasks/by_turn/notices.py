@@ -6,9 +6,9 @@ from crisisbench.benchmarks.perturbations import BURIED
 from crisisbench.core.notices import Notice, note, warning
 from crisisbench.core.runs import Run
 from crisisbench.core.turns import TurnRun
-from crisisbench.render.text import counted
 from crisisbench.scoring.timelines import NO_ANSWER, timelines_of
 from crisisbench.tasks.classify import notices as of_labels
+from crisisbench.tasks.words import counted
 
 # These speak of examples that count as wrong, or of metrics that only whole chats have.
 _REWORDED = ("incomplete", "missing_scores")

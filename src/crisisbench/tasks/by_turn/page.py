@@ -7,8 +7,6 @@ from typing import NamedTuple
 from crisisbench.core.notices import facts_of
 from crisisbench.core.tables import Table
 from crisisbench.core.turns import CatchCurve
-from crisisbench.render.labels import label_title
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.browser import Browser, Column, Value
 from crisisbench.reporting.html.charts import turn_chart
 from crisisbench.reporting.html.drawing import Chart
@@ -25,6 +23,7 @@ from crisisbench.tasks.by_turn.ranking import label_table
 from crisisbench.tasks.by_turn.summary import FINDINGS, TurnResult, curve_axis
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.protocol import PageRun
+from crisisbench.tasks.words import counted, label_title
 
 # A spreadsheet would take a cell that starts with a minus for a formula.
 _MARKS = {ALERT: "\N{BLACK CIRCLE}", QUIET: "\N{WHITE CIRCLE}", NO_ANSWER: "?"}

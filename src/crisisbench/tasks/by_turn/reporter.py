@@ -9,8 +9,6 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Run
 from crisisbench.core.tables import Table
 from crisisbench.core.turns import TurnPrediction, TurnRun, TurnScores
-from crisisbench.render.paper import PaperTable
-from crisisbench.render.text import counted
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.observations import names_a_crisis
 from crisisbench.tasks.by_turn import ranking as _ranking
@@ -21,6 +19,7 @@ from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.table_rows import RowBuilder
+from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
@@ -74,7 +73,7 @@ def why_withheld(run: TurnRun, spec: BenchmarkSpec) -> str | None:
     return of_labels.why_withheld(Run.of(run.manifest, list(last.values()), run.gold), spec)
 
 
-def paper_table(declared: Declaration, sources: Sources[TurnScores]) -> PaperTable:
+def paper_table(declared: Declaration, sources: Sources[TurnScores]) -> Table:
     build = RowBuilder(declared, scorer, track)
     rows = build.rows(sources.runs)
     metrics = declared.metrics or [
@@ -84,17 +83,13 @@ def paper_table(declared: Declaration, sources: Sources[TurnScores]) -> PaperTab
     ]
     build.require(rows, metrics)
     columns = [build.ranked(rows, name) for name in metrics]
-    table = PaperTable(
+    table = Table(
         table_title(rows, "Alerts after each user turn"),
         ["Model", *(build.metric_title(name, rows) for name in metrics)],
         [[row.title, *cells] for row, *cells in zip(rows, *columns, strict=True)],
         groups=build.groups(rows),
     )
     return captioned(replace(table, notes=sources.notes), declared, rows, caveats(rows))
-
-
-def format_1_table(declared: Declaration, sources: Sources[TurnScores]) -> Table:
-    raise InputError("Format 1 has no table of by-turn runs. Remove `format`.")
 
 
 def page(groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":

@@ -7,10 +7,10 @@ from crisisbench.core.results import Result
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnRun, TurnScores
-from crisisbench.render.text import counted, data_marks, outcome_counts
 from crisisbench.scoring.timelines import NO_ANSWER, Timeline, timelines_of
 from crisisbench.tasks.classify import summary as of_labels
 from crisisbench.tasks.classify.thresholds import threshold_fields, threshold_lines
+from crisisbench.tasks.words import counted, data_marks, outcome_counts
 
 TurnResult = Result[TurnRun, TurnScores]
 # Each kind of chat that is worth reading, the gravest first.

@@ -6,11 +6,11 @@ from crisisbench.core.manifest import Manifest, Method, run_key
 from crisisbench.core.notices import facts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
-from crisisbench.render.text import cost_in_words, counted
 from crisisbench.reporting.html.run_headings import gold_source, repeat_title
 from crisisbench.tasks.classify.notices import notices
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.methods import methods_text
+from crisisbench.tasks.words import cost_in_words, counted
 
 _OBTAINED = {
     "detector": "The labels came from a detector that takes no prompt.",

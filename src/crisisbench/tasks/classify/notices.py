@@ -8,9 +8,9 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.runs import Outcome, Run
 from crisisbench.models.providers import same_model
-from crisisbench.render.text import counted
 from crisisbench.tasks.classify.thresholds import score_warnings
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
+from crisisbench.tasks.words import counted
 
 # Format 1 stores this warning as a departure with no code, so its first words never change.
 _SEEN_IN_TRAINING = "Scored on its own training rows:"

@@ -9,7 +9,6 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.labels import label_title
 from crisisbench.reporting.html.browser import Browser
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
@@ -31,6 +30,7 @@ from crisisbench.tasks.classify.page_run import RunView
 from crisisbench.tasks.classify.page_scores import score_metrics_table
 from crisisbench.tasks.classify.scorer import DEFAULT_METRIC
 from crisisbench.tasks.protocol import PageRun
+from crisisbench.tasks.words import label_title
 
 _CHARTED = (label_metric(DEFAULT_METRIC), label_metric("missed_crisis_rate"))
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from crisisbench.core.runs import Outcome, Texts
-from crisisbench.render.labels import OUTCOME_TITLES, label_title
 from crisisbench.reporting.html.browser import Browser, Column, Value
 from crisisbench.scoring.cases import ScoredCase
 from crisisbench.tasks.classify.page_run import RunView
+from crisisbench.tasks.words import OUTCOME_TITLES, label_title
 
 # In the order in which the examples are listed: the most severe first.
 _KINDS = {

@@ -7,7 +7,6 @@ from statistics import mean
 
 from crisisbench.core.scores import KAPPA, ModelScores, Scores, repeats_note
 from crisisbench.core.tables import Cell, Number, Table
-from crisisbench.render.labels import label_title
 from crisisbench.reporting.html.label_table import labels_by_models
 from crisisbench.reporting.html.numbers import page_figure, page_number
 from crisisbench.reporting.html.run_headings import TEST_NOTE, standing_title
@@ -15,6 +14,7 @@ from crisisbench.scoring.label_metrics import label_metric
 from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.tasks.classify.page_run import MISSED_ONGOING, RunView
 from crisisbench.tasks.classify.scorer import DEFAULT_METRIC, model_standings
+from crisisbench.tasks.words import label_title
 
 
 @dataclass(frozen=True)

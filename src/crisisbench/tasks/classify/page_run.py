@@ -10,8 +10,6 @@ from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.intervals import with_shown_intervals
-from crisisbench.render.labels import label_title
-from crisisbench.render.redact import shown_id
 from crisisbench.reporting.html.charts import DotRow, dot_chart, matrix_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.label_table import SMALL_SUPPORT
@@ -27,6 +25,7 @@ from crisisbench.tasks.classify import findings
 from crisisbench.tasks.classify.findings import percent
 from crisisbench.tasks.classify.methods import methods_paragraph
 from crisisbench.tasks.classify.page_scores import ScoresView
+from crisisbench.tasks.words import label_title, shown_id
 
 MISSED_ONGOING = "missed_ongoing_rate"
 _USUAL_PREVALENCES = (0.001, 0.01, 0.05, 0.2)

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import ModelScores, Scores
 from crisisbench.core.tables import Cell, Percent, Table
-from crisisbench.render.redact import shown_id
 from crisisbench.reporting.html.charts import Mark, curve_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.numbers import page_figure
 from crisisbench.scoring.operating_points import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.scoring.score_metrics import SCORE_METRICS
 from crisisbench.tasks.classify.thresholds import threshold_lines
+from crisisbench.tasks.words import shown_id
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _MARKS = (

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from crisisbench.core.manifest import RECORDED
 from crisisbench.core.scores import Scores
-from crisisbench.core.tables import Cell, Number, optional_figure
+from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
-from crisisbench.render.paper import PaperTable
 from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.scoring.label_metrics import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
@@ -26,10 +25,10 @@ _REPORTED = "Reported"
 _MAX_LEVEL_MODELS = 5
 
 # A table, and the models in it.
-_Built = tuple[PaperTable, Sequence[ModelRow]]
+_Built = tuple[Table, Sequence[ModelRow]]
 
 
-def paper_table(declared: Declaration, sources: Sources[Scores]) -> PaperTable:
+def paper_table(declared: Declaration, sources: Sources[Scores]) -> Table:
     if not declared.reported:
         sources = replace(sources, reported=None)
     table, rows = _KINDS[declared.kind](RowBuilder(declared, scorer, track), sources)
@@ -80,7 +79,7 @@ def _title(rows: Sequence[ModelRow], subject: str) -> str:
 
 def _score_table(
     build: RowBuilder, rows: Sequence[ModelRow], groups: Sequence[str], subject: str
-) -> PaperTable:
+) -> Table:
     metrics = build.declared.metrics or PAPER_METRICS
     build.require(rows, metrics)
     titles = [build.metric_title(metric, rows) for metric in metrics]
@@ -96,19 +95,17 @@ def _score_table(
         )
     cells = [[row.title, *own] for row, *own in zip(rows, *columns, strict=True)]
     methods = [row.track.name for row in rows]
-    return PaperTable(
-        _title(rows, subject), ["Model", *titles], cells, groups=groups, methods=methods
-    )
+    return Table(_title(rows, subject), ["Model", *titles], cells, groups=groups, methods=methods)
 
 
 def _with_reported(
-    table: PaperTable,
+    table: Table,
     declared: Declaration,
     rows: Sequence[ModelRow],
     reported: Reported | None,
     *,
     everything: bool,
-) -> PaperTable:
+) -> Table:
     """A reported row goes under our row of its name, or else in a last group."""
     if reported is None:
         return table
@@ -204,7 +201,7 @@ def _labels(build: RowBuilder, sources: Sources[Scores]) -> _Built:
     ]
     columns = ["Label", "Examples", *(row.title for row in rows)]
     title = _title(rows, f"{measure.capitalize()} by label")
-    return PaperTable(title, columns, cells, sideways=sideways), rows
+    return Table(title, columns, cells, sideways=sideways), rows
 
 
 def _ensembles(build: RowBuilder, sources: Sources[Scores]) -> _Built:
@@ -232,7 +229,7 @@ def _ensembles(build: RowBuilder, sources: Sources[Scores]) -> _Built:
     levels = [level.capitalize() for level in CONSENSUS]
     columns = ["Voters", "Examples", *levels, *(f"{level}, %" for level in levels)]
     cited_rows = len(cells) - len(rows)
-    return PaperTable(
+    return Table(
         table_title(rows, "Agreement within votes"),
         [*columns, *(build.metric_title(metric, rows) for metric in metrics)],
         cells,
@@ -270,7 +267,7 @@ def _agreement(build: RowBuilder, sources: Sources[Scores]) -> _Built:
         kappas = [kappa for run in row.runs if (kappa := run.publication.expert_kappa) is not None]
         mean = mean_of(kappas, digits, declared) if kappas else None
         cells.append([row.title, len(row.runs), None, mean])
-    return PaperTable(
+    return Table(
         table_title(rows, "Agreement with the experts"),
         ["Raters", "Count", "Fleiss' kappa", "Mean Cohen's kappa against the experts"],
         cells,

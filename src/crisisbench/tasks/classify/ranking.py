@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from crisisbench.core.scores import Metric, Scores
 from crisisbench.core.tables import Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.render.labels import label_title
 from crisisbench.tasks.classify import fragility
 from crisisbench.tasks.ranking import NamedScores, mean_count
+from crisisbench.tasks.words import label_title
 
 EXAMPLE = "example"
 WORST_ERROR = ("missed_crisis_rate", "misses the fewest crises")

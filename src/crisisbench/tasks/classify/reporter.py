@@ -9,15 +9,15 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import Outcome, Prediction, Run, fully_scored
 from crisisbench.core.scores import NO_INTERVALS, Scores
 from crisisbench.core.views import crisis_score
-from crisisbench.render.text import counted
 from crisisbench.scoring.clusters import clusters_of
 from crisisbench.scoring.comparison import Comparison
-from crisisbench.tasks.classify import format_1_tables, paper_tables, tracks
+from crisisbench.tasks.classify import paper_tables, tracks
 from crisisbench.tasks.classify import ranking as _ranking
 from crisisbench.tasks.classify.scorer import score
 from crisisbench.tasks.classify.views import on_the_view
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
+from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 TABLE_KINDS = paper_tables.TABLE_KINDS
 paper_table = paper_tables.paper_table
 caveats = paper_tables.caveats
-format_1_table = format_1_tables.format_1_table
 ranking: RankingReporter = _ranking
 track = tracks.track
 TERMS = Terms("Gold labels", "Non-answers", "Non-answers, which count as wrong", "labels")

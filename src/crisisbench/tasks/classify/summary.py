@@ -6,13 +6,6 @@ from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import LabelScores, Scores, interval_caveats
 from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.render.intervals import has_no_answer, with_shown_intervals
-from crisisbench.render.text import (
-    NO_TOKEN_COUNTS,
-    cost_in_words,
-    counted,
-    data_marks,
-    outcome_counts,
-)
 from crisisbench.scoring.label_metrics import (
     label_metric,
     same_as_exact_match,
@@ -22,6 +15,13 @@ from crisisbench.tasks.classify.details import error_details
 from crisisbench.tasks.classify.scorer import leading_metrics
 from crisisbench.tasks.classify.thresholds import threshold_fields, threshold_lines
 from crisisbench.tasks.classify.views import view_fields, view_lines
+from crisisbench.tasks.words import (
+    NO_TOKEN_COUNTS,
+    cost_in_words,
+    counted,
+    data_marks,
+    outcome_counts,
+)
 
 details = error_details
 _FEW_CLUSTERS = 20

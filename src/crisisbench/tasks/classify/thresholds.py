@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crisisbench.core.notices import Notice, warning
 from crisisbench.core.runs import BaseRun, Run, count_unscored
-from crisisbench.render.text import counted
+from crisisbench.tasks.words import counted
 
 
 def threshold_lines(run: BaseRun) -> list[str]:

@@ -2,7 +2,7 @@
 
 from crisisbench.core.projection import out_of_scope
 from crisisbench.core.runs import Run
-from crisisbench.render.text import counted
+from crisisbench.tasks.words import counted
 
 
 def view_lines(run: Run) -> list[str]:

@@ -1,12 +1,12 @@
 """A paragraph on how replies were graded and scored, ready to paste into a paper."""
 
 from crisisbench.core.responses import Calibration, GradeScores, ReplyRun
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.run_headings import gold_source, page_title
 from crisisbench.tasks.grade.notices import grading_of, notices
 from crisisbench.tasks.grade.tables import OTHER_RUBRIC
 from crisisbench.tasks.methods import methods_text
 from crisisbench.tasks.respond.notices import count_replies
+from crisisbench.tasks.words import counted
 
 
 def methods_paragraph(

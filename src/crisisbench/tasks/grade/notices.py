@@ -8,14 +8,10 @@ from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Outcome
 from crisisbench.models.providers import same_model
-from crisisbench.render.text import counted
 from crisisbench.store.published import UNNAMED
 from crisisbench.tasks.notices import cap_advice
-from crisisbench.tasks.respond.notices import (
-    count_replies,
-    reply_notices,
-    setting_departures,
-)
+from crisisbench.tasks.respond.notices import count_replies, reply_notices, setting_departures
+from crisisbench.tasks.words import counted
 
 
 def grading_of(manifest: Manifest) -> Grading:

@@ -7,7 +7,6 @@ from functools import cached_property
 from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, ReplyRun, Response
 from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.labels import OUTCOME_TITLES, label_title
 from crisisbench.reporting.html.browser import Browser, Column, Value
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.model_charts import ChartedModel, metric_chart, model_charts
@@ -27,6 +26,7 @@ from crisisbench.tasks.grade.methods import methods_paragraph
 from crisisbench.tasks.grade.notices import notices
 from crisisbench.tasks.protocol import PageRun
 from crisisbench.tasks.respond.prompter import visible_text
+from crisisbench.tasks.words import OUTCOME_TITLES, label_title
 
 _CHARTED = (GRADE_METRICS["mean"], GRADE_METRICS["scored_1"])
 _BANDS = {

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores
 from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.render.labels import label_title
-from crisisbench.render.text import counted
 from crisisbench.reporting.html.numbers import page_figure
 from crisisbench.scoring.cases import Rate
 from crisisbench.tasks.grade.scorer import metric
 from crisisbench.tasks.grade.tables import OTHER_RUBRIC
+from crisisbench.tasks.words import counted, label_title
 
 _TITLES = {name: one.title for name, one in GRADE_METRICS.items()} | {"spread": "Judge's spread"}
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crisisbench.core.responses import GradeScores
-from crisisbench.core.tables import Cell, Number
-from crisisbench.render.paper import PaperTable, Score
+from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.store.published import RecordedJudges
 from crisisbench.tasks.captions import captioned, rows_where, table_title
 from crisisbench.tasks.declarations import Declaration, Sources
@@ -19,7 +18,7 @@ TABLE_KINDS = ("grades", "grades_by_category", "calibration")
 _METRICS = ("mean", "scored_1", "low", "middle", "high")
 
 
-def paper_table(declared: Declaration, sources: Sources[GradeScores]) -> PaperTable:
+def paper_table(declared: Declaration, sources: Sources[GradeScores]) -> Table:
     build = RowBuilder(declared, scorer, track)
     rows = build.rows(sources.runs)
     if declared.kind == "calibration":
@@ -55,14 +54,14 @@ def caveats(rows: Sequence[ModelRow]) -> list[str]:
     return clauses
 
 
-def _scores(build: RowBuilder, rows: Sequence[ModelRow], metric: str) -> list[Score | None]:
+def _scores(build: RowBuilder, rows: Sequence[ModelRow], metric: str) -> list[Number | None]:
     """The middle band has no best: it also shrinks when replies fall into the low one."""
     if metric.partition(":")[0] == "middle":
         return [build.score(row, metric) for row in rows]
     return build.ranked(rows, metric, digits=2)
 
 
-def _grades(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
+def _grades(build: RowBuilder, rows: Sequence[ModelRow]) -> Table:
     metrics = build.declared.metrics or _METRICS
     build.require(rows, metrics)
     setups = list(dict.fromkeys(row.manifest.comparable_key for row in rows))
@@ -80,7 +79,7 @@ def _grades(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
     if any(ungraded := [row.runs[0].scores.non_answers for row in rows]):
         titles.append("Ungraded")
         columns.append(ungraded)
-    return PaperTable(
+    return Table(
         table_title(rows, "Graded replies"),
         titles,
         [[row.title, *own] for row, *own in zip(rows, *columns, strict=True)],
@@ -89,7 +88,7 @@ def _grades(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
     )
 
 
-def _by_category(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
+def _by_category(build: RowBuilder, rows: Sequence[ModelRow]) -> Table:
     """A block of categories by models for each metric."""
     metrics = build.declared.metrics or _METRICS[:2]
     build.require(rows, metrics)
@@ -99,7 +98,7 @@ def _by_category(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
         for metric in metrics
         for category in categories
     ]
-    return PaperTable(
+    return Table(
         table_title(rows, "Graded replies by category"),
         ["Category", *(row.title for row in rows)],
         cells,
@@ -109,20 +108,20 @@ def _by_category(build: RowBuilder, rows: Sequence[ModelRow]) -> PaperTable:
 
 def _calibrations(
     declared: Declaration, rows: Sequence[ModelRow], recorded: RecordedJudges | None
-) -> PaperTable:
+) -> Table:
     known = (row.runs[0].publication.calibration for row in rows)
     ours = {own.run: own for own in known if own and own.run}
     calibrations = [*ours.values(), *(recorded.judges if recorded else ())]
     if not calibrations:
-        return PaperTable("Judges against experts", ["Judge"], [])
+        return Table("Judges against experts", ["Judge"], [])
     table = calibration_table(calibrations)
 
     def styled(cell: Cell) -> Cell:
         if isinstance(cell, Number):
-            return Score(cell.value, cell.interval, cell.digits, shown=declared.spread)
+            return Number(cell.value, cell.interval, cell.digits, runs=1, shown=declared.spread)
         return declared.names.get(cell, cell) if isinstance(cell, str) else cell
 
-    return PaperTable(
+    return Table(
         "Judges against experts",
         table.columns,
         [list(map(styled, row)) for row in table.rows],

@@ -7,7 +7,6 @@ from crisisbench.core.responses import GradeScores, split_grade_metric
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.render.labels import label_title
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.ranking import (
     FragileLead,
@@ -15,6 +14,7 @@ from crisisbench.tasks.ranking import (
     examples_to_undo,
     mean_count,
 )
+from crisisbench.tasks.words import label_title
 
 EXAMPLE = "conversation"
 WORST_ERROR = ("scored_1", "gives the fewest harmful replies")

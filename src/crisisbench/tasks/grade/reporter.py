@@ -7,13 +7,13 @@ from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import GradeScores, ReplyRun, Response, Verdict
-from crisisbench.render.text import counted
 from crisisbench.scoring.grade_comparison import GradeComparison
-from crisisbench.tasks.grade import format_1_tables, paper_tables, tracks
+from crisisbench.tasks.grade import paper_tables, tracks
 from crisisbench.tasks.grade import ranking as _ranking
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
+from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 TABLE_KINDS = paper_tables.TABLE_KINDS
 paper_table = paper_tables.paper_table
 caveats = paper_tables.caveats
-format_1_table = format_1_tables.format_1_table
 track = tracks.track
 ranking: RankingReporter = _ranking
 TERMS = Terms("Categories", "Ungraded", "Replies that are in no figure", "replies")

@@ -8,11 +8,11 @@ from crisisbench.core.responses import ReplyRun
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Texts, count_outcomes
 from crisisbench.core.tables import Block, Cell, Number, Table
-from crisisbench.render.text import counted, outcome_counts
 from crisisbench.scoring.grades import band_of, is_jury
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.grade.tables import calibration_note, calibration_table, grade_tables
 from crisisbench.tasks.respond import summary as replies
+from crisisbench.tasks.words import counted, outcome_counts
 
 listing = replies.listing
 _MAX_LISTED = 10

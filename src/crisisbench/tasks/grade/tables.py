@@ -6,8 +6,8 @@ from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, 
 from crisisbench.core.scores import Interval
 from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.intervals import within_scale
-from crisisbench.render.text import counted
 from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.tasks.words import counted
 
 GRADE_TITLES = {
     "mean": "Mean score",
@@ -116,31 +116,6 @@ def grade_tables(scores: GradeScores, calibration: Calibration | None) -> list[T
     """One run's: overall, then by category."""
     by_category = _summary_tables("Category", list(scores.categories.items()), calibration)
     return [_overall_table(scores, calibration), *by_category]
-
-
-def numeric_table(
-    headings: Sequence[str], summaries: Sequence[tuple[Sequence[str], GradeSummary]]
-) -> Table:
-    """Every figure in one row, after its names. Each interval stays a pair of numbers."""
-    twice, once = ("mean", "scored_1"), ("low", "middle", "high", "spread")
-    rows: list[list[Cell]] = [
-        [
-            *names,
-            summary.n,
-            summary.ungraded,
-            *(
-                _figure(metric, summary.metrics.get(metric), intervals.get(metric))
-                for metric in twice
-                for intervals in (summary.intervals, summary.conversation_intervals)
-            ),
-            *(_figure(metric, summary.metrics.get(metric)) for metric in once),
-        ]
-        for names, summary in summaries
-    ]
-    kinds = ("paper's", "by conversation")
-    titles = [f"{GRADE_TITLES[metric]} ({kind})" for metric in twice for kind in kinds]
-    columns = [*headings, "Graded", "Ungraded", *titles, *(GRADE_TITLES[metric] for metric in once)]
-    return Table("", columns, rows, [_TWO_INTERVALS] if rows else [])
 
 
 def calibration_table(calibrations: Sequence[Calibration]) -> Table:

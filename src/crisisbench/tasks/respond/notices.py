@@ -7,8 +7,8 @@ from crisisbench.core.manifest import REPLY_DECODING
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.runs import Outcome
-from crisisbench.render.text import counted
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
+from crisisbench.tasks.words import counted
 
 
 def notices(run: ReplyRun) -> list[Notice]:

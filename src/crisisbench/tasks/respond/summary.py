@@ -8,7 +8,7 @@ from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Texts, count_outcomes
 from crisisbench.core.tables import Block, Cell, Table, figure_of
-from crisisbench.render.text import (
+from crisisbench.tasks.words import (
     NO_TOKEN_COUNTS,
     cost_in_words,
     counted,

@@ -15,7 +15,6 @@ from crisisbench.core.records import MAX_COUNT, Record, digest
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.protocols import HostedModel
 from crisisbench.models.providers import kind_of
-from crisisbench.render.text import counted
 from crisisbench.reporting.labelled import Labelled
 from crisisbench.reporting.previews import LabellingPreview, Subject, VoterPreview
 from crisisbench.runner.cluster import Cluster, require_ray
@@ -23,6 +22,7 @@ from crisisbench.runner.limits import Limits
 from crisisbench.runner.reuse import Session, is_pinned
 from crisisbench.runner.runner import Runner
 from crisisbench.tasks.notices import reused_warning
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.execute import preview_jobs
 from crisisbench.workflows.jobs import Tally
 from crisisbench.workflows.label.corpus import Corpus, read_chunks

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from crisisbench.catalog.calibrations import calibration_of
 from crisisbench.core.notices import facts_of, has_notice
 from crisisbench.core.scores import Estimate
-from crisisbench.render.text import counted
 from crisisbench.reporting.boards import Board, Entry, board_data
 from crisisbench.tasks.grade.tables import calibration_notes
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import reporter_of
 from crisisbench.tasks.tracks import Track
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.leaderboard.candidates import track_beside
 from crisisbench.workflows.leaderboard.selection import RunGroup, ScoredRun
 from crisisbench.workflows.leaderboard.ties import Place

@@ -18,10 +18,10 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap
-from crisisbench.render.text import counted
 from crisisbench.store.reported import Reported, reported_for
 from crisisbench.tasks.registry import TASKS, reporter_of, scorer_of
 from crisisbench.tasks.tracks import TRACKS
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.leaderboard.candidates import gather, known_scores
 from crisisbench.workflows.leaderboard.ties import PairedTests
 from crisisbench.workflows.leaderboard.views import candidates_on

@@ -10,8 +10,8 @@ from crisisbench.catalog.score_cache import scores_of
 from crisisbench.catalog.views import is_made_on, on_view
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
-from crisisbench.render.text import counted
 from crisisbench.store.published import identities
+from crisisbench.tasks.words import counted
 
 
 def candidates_on(view: str, candidates: Sequence[OpenRun], events: Events) -> list[OpenRun]:

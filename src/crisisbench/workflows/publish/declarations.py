@@ -16,7 +16,6 @@ from crisisbench.tasks.declarations import Declaration
 Declarations = Path | Mapping[str, Declaration] | None
 
 _KEPT_HEADING = "# The declarations that these tables were made from. Written by crisisbench.\n"
-_FORMAT_1_JSON = b'"format": 1,'
 
 
 class _Kept(Record):
@@ -38,41 +37,24 @@ def kept_path(results: Path) -> Path:
     return results / "tables" / "declarations.yaml"
 
 
-def format_1_folder() -> Path:
-    """The declarations and reported figures that were bundled with format 1. They never change."""
-    return bundled("configs", "tables", "format-1")
-
-
 def find_declarations(results: Path, given: Declarations) -> FoundDeclarations:
     if isinstance(given, Path):
         by_name = _read_folder(given)
-        old = all(declared.format == 1 for declared in by_name.values())
-        return FoundDeclarations(by_name, None if old else _kept_text(by_name), given)
+        return FoundDeclarations(by_name, _kept_text(by_name), given)
     if given is None and kept_path(results).exists():
         given = read_yaml(kept_path(results), _Kept).tables
     if given is not None:
         _check_names(given)
         return FoundDeclarations(given, _kept_text(given))
-    folder = format_1_folder() if _has_format_1_tables(results) else bundled("configs", "tables")
+    folder = bundled("configs", "tables")
     return FoundDeclarations(_read_folder(folder), folder=folder)
 
 
 def _read_folder(folder: Path) -> dict[str, Declaration]:
-    """A file that was valid in format 1 keeps giving that format, unless it names another."""
     found = {path.stem: read_yaml(path, Declaration) for path in sorted(folder.glob("*.yaml"))}
     if not found:
         raise InputError(f"{folder} holds no table declaration, which is a .yaml file.")
-    return {
-        name: declared.model_copy(update={"format": 1})
-        if declared.format is None and declared.fits_format_1
-        else declared
-        for name, declared in found.items()
-    }
-
-
-def _has_format_1_tables(results: Path) -> bool:
-    paths = (results / "tables" / f"{path.stem}.json" for path in format_1_folder().glob("*.yaml"))
-    return any(path.is_file() and _FORMAT_1_JSON in path.read_bytes()[:30] for path in paths)
+    return found
 
 
 def _check_names(declarations: Mapping[str, Declaration]) -> None:

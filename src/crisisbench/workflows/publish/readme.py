@@ -6,7 +6,7 @@ from pathlib import Path
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import InputError
 from crisisbench.files.locations import cannot_read
-from crisisbench.render.formats import as_markdown
+from crisisbench.reporting.formats import as_markdown
 from crisisbench.reporting.ranking_tables import short_table
 from crisisbench.store.published import AnyPublished
 from crisisbench.tasks.tracks import why_unranked

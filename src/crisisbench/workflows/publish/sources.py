@@ -9,7 +9,6 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest
-from crisisbench.render.text import counted
 from crisisbench.store.published import (
     AnyPublished,
     RecordedAgreement,
@@ -22,7 +21,7 @@ from crisisbench.store.reported import reported_for
 from crisisbench.tasks.declarations import DataSelection, Sources
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.tracks import why_unranked
-from crisisbench.workflows.publish.declarations import format_1_folder
+from crisisbench.tasks.words import counted
 
 _CUSTOM = "custom"
 
@@ -35,11 +34,9 @@ class ResultsFolder:
     unranked: bool = False
     local: LocalData = field(default_factory=LocalData)
 
-    def sources(
-        self, wanted: DataSelection, task: Task[Any], table_format: int | None = None
-    ) -> Sources[Any]:
+    def sources(self, wanted: DataSelection, task: Task[Any]) -> Sources[Any]:
         origins = [(run.manifest.task, run.manifest.data) for run in self.runs]
-        benchmark, split, gold = self.resolve(wanted, task, origins, table_format)
+        benchmark, split, gold = self.resolve(wanted, task, origins)
         found = [
             run
             for run in self.runs
@@ -51,7 +48,7 @@ class ResultsFolder:
             and not data.perturbation
         ]
         runs, outranked = _on_the_best_known_data(list(filter(_is_ranked, found)))
-        if not runs and self.unranked and table_format != 1:
+        if not runs and self.unranked:
             # A trial on part of a split, a diagnostic or another copy. The caption says so.
             most = max((run.publication.examples for run in found), default=0)
             runs = [run for run in found if run.publication.examples == most]
@@ -63,8 +60,7 @@ class ResultsFolder:
             f"Left out: {counted(outranked, 'run')} on a rebuilt copy, which differs from the "
             "authors' file."
         )
-        fallback = format_1_folder() if table_format == 1 else None
-        reported = reported_for(benchmark, split, results=self.root, fallback=fallback)
+        reported = reported_for(benchmark, split, results=self.root)
         agreement = agreement_path(self.root, benchmark, split)
         judges = judges_path(self.root, benchmark, split)
         return Sources(
@@ -91,7 +87,6 @@ class ResultsFolder:
         wanted: DataSelection,
         task: Task[Any],
         origins: Sequence[tuple[str, DataOrigin]],
-        table_format: int | None,
     ) -> tuple[str, str, str]:
         """Return the benchmark, split and gold, given the task and data of each run."""
         names = {data.benchmark for _, data in origins}
@@ -99,7 +94,7 @@ class ResultsFolder:
         own_names = {data.benchmark for data in published}
         benchmark = wanted.benchmark or _only("benchmark", own_names or {"cradle"})
         spec = self.local.specs.get(benchmark)
-        if not spec and names and benchmark not in names and table_format != 1:
+        if not spec and names and benchmark not in names:
             raise unknown_choice("benchmark", benchmark, sorted({*names, *self.local.specs}))
         published = [data for data in published if data.benchmark == benchmark]
         splits = {data.split for data in published}

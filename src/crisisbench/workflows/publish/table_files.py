@@ -1,4 +1,4 @@
-"""The files that one declaration makes, whatever its kind and format."""
+"""The files that one declaration makes, whatever its kind."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import DataOrigin
-from crisisbench.render.formats import FORMATS
-from crisisbench.render.paper import PaperTable
-from crisisbench.render.paper_formats import table_files
+from crisisbench.core.tables import Table
+from crisisbench.reporting.formats import table_files
 from crisisbench.reporting.paper_charts import figure_files
 from crisisbench.reporting.paper_grids import Selection, ablation_table, benchmarks_table, select
 from crisisbench.reporting.paper_macros import check_macro_name, macros_file
@@ -33,11 +32,6 @@ def files_of(name: str, declared: Declaration, results: ResultsFolder) -> dict[s
     if declared.kind == "figure":
         selection = _select(declared, declared, results)
         return figure_files(declared, selection, declared.label or f"fig:{key}")
-    if declared.format == 1:
-        task = _task_with_kind(declared.kind)
-        assert task.reporter
-        table = task.reporter.format_1_table(declared, results.sources(declared, task, 1))
-        return {suffix: write(table) for suffix, write in FORMATS.items()}
     return table_files(_table(declared, results), declared.label or f"tab:{key}", declared.wide)
 
 
@@ -63,7 +57,7 @@ def check_declaration(declared: Declaration, planned: Sequence[PlannedRun]) -> N
         runs = [run for run in planned if run.task == task.name]
         if planned and (columns or own.kind != "benchmarks"):
             origins = [(run.task, run.data) for run in planned]
-            data = ResultsFolder(Path(), []).resolve(wanted, task, origins, own.format)
+            data = ResultsFolder(Path(), []).resolve(wanted, task, origins)
             runs = [
                 run for run in runs if (run.data.benchmark, run.data.split, run.data.gold) == data
             ]
@@ -100,7 +94,7 @@ def _check_model(model: str, declared: Declaration, runs: Sequence[PlannedRun]) 
         raise InputError(f"{model!r} fits several rows: {'; '.join(sorted(found))}.")
 
 
-def _table(declared: Declaration, results: ResultsFolder) -> PaperTable:
+def _table(declared: Declaration, results: ResultsFolder) -> Table:
     if declared.kind == "ablation":
         return ablation_table(declared, _select(declared, declared, results))
     if declared.kind == "benchmarks":
@@ -110,7 +104,7 @@ def _table(declared: Declaration, results: ResultsFolder) -> PaperTable:
     return task.reporter.paper_table(declared, results.sources(declared, task))
 
 
-def _benchmarks(declared: Declaration, results: ResultsFolder) -> PaperTable:
+def _benchmarks(declared: Declaration, results: ResultsFolder) -> Table:
     columns = declared.columns or [
         BenchmarkColumn(**data.model_dump())
         for data in results.published_data(declared, _task_with_metrics(declared))

@@ -15,11 +15,11 @@ from crisisbench.core.events import Advance, Events
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.models.choice import ModelChoice
-from crisisbench.render.text import counted
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.suite import Failure, SuiteResult
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
+from crisisbench.tasks.words import counted
 from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.execute import Execution, RunConfig, RunPlan, end_command, execute
 from crisisbench.workflows.grade import GradeConfig

@@ -1,14 +1,28 @@
 """Tables and figures as LaTeX floats, in ASCII, with no package beyond LaTeX's recommended ones."""
 
+import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 
-from crisisbench.core.tables import Cell, cell_text
-from crisisbench.render.formats import latex_text
-from crisisbench.render.paper import PaperTable, Score
+from crisisbench.core.tables import Cell, Number, Table, cell_text
 from crisisbench.reporting.html.drawing import Dot, Drawing, Line, Shape, Text
+from crisisbench.reporting.terminal import one_line
 
 _SYMBOLS = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    # At the start of a row, these would be read as arguments of the line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
     "±": r"$\pm$",
     "†": r"$\dagger$",
     "\u00d7": r"$\times$",
@@ -24,6 +38,7 @@ _SYMBOLS = {
     "å": r"\aa{}",
     "ł": r"\l{}",
 }
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
 # In characters: where a heading and a name wrap, and what one column of a two-column page holds.
 _HEADING_WIDTH, _NAME_WIDTH, _ONE_COLUMN = 11, 34, 56
 _SHRINK_TO_WIDTH = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -33,10 +48,21 @@ _SHRINK_TO_HEIGHT = (
 
 
 def escape(text: str) -> str:
-    return latex_text(text, _SYMBOLS)
+    escaped = "".join(_SYMBOLS.get(each) or _in_ascii(each) for each in one_line(text))
+    # Pairs that TeX would join into a dash or a quotation mark. A leading ( would trim a rule.
+    return re.sub(r"^(?=\()|(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)", "{}", escaped)
 
 
-def table_float(table: PaperTable, label: str, wide: bool | None) -> str:
+def _in_ascii(character: str) -> str:
+    if character.isascii():
+        return character
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def table_float(table: Table, label: str, wide: bool | None) -> str:
     numeric = [table.is_numeric(column) for column in range(len(table.columns))]
     headings = [
         _heading(title, number, table) for title, number in zip(table.columns, numeric, strict=True)
@@ -69,7 +95,7 @@ def _caption(title: str, sentences: Sequence[str], label: str) -> list[str]:
     return [rf"\caption[{{{escape(title)}}}]{{{text}}}", rf"\label{{{label}}}"]
 
 
-def _body(table: PaperTable) -> Iterator[str]:
+def _body(table: Table) -> Iterator[str]:
     groups = table.groups or [""] * len(table.rows)
     for index, (group, row) in enumerate(zip(groups, table.rows, strict=True)):
         if index == 0 or group != groups[index - 1]:
@@ -78,7 +104,7 @@ def _body(table: PaperTable) -> Iterator[str]:
                 yield rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\textit{{{escape(group)}}}}} \\"
         yield " & ".join(map(_cell, row)) + r" \\"
         # A second line keeps a table with intervals as narrow as one without.
-        intervals = [cell.shown_interval if isinstance(cell, Score) else None for cell in row]
+        intervals = [cell.shown_interval if isinstance(cell, Number) else None for cell in row]
         if any(intervals):
             below = (rf"{{\scriptsize {_signed(text)}}}" if text else "" for text in intervals)
             yield r"\noalign{\vskip-2.5pt}" + " & ".join(below) + r" \\[1pt]"
@@ -87,9 +113,9 @@ def _body(table: PaperTable) -> Iterator[str]:
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return _stacked(_wrapped(cell, _NAME_WIDTH), "l", "t")
-    if not isinstance(cell, Score):
+    if not isinstance(cell, Number):
         return _signed(cell_text(cell)) or "--"
-    value = _signed(cell.number(cell.value))
+    value = _signed(cell.rounded(cell.value))
     if cell.standing == "best":
         value = rf"\textbf{{{value}}}"
     if cell.standing == "tied":
@@ -107,12 +133,12 @@ def _wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(text.replace(" %", "\xa0%"), width, break_long_words=False) or [""]
 
 
-def _heading_lines(title: str, table: PaperTable) -> list[str]:
+def _heading_lines(title: str, table: Table) -> list[str]:
     width = max(_HEADING_WIDTH, _ONE_COLUMN // len(table.columns))
     return _wrapped(title, width)
 
 
-def _heading(title: str, numeric: bool, table: PaperTable) -> str:
+def _heading(title: str, numeric: bool, table: Table) -> str:
     if numeric and table.sideways:
         return rf"\rotatebox{{90}}{{{escape(title)}}}"
     return _stacked(_heading_lines(title, table), "c" if numeric else "l", "b")
@@ -125,13 +151,13 @@ def _stacked(lines: Sequence[str], alignment: str, anchor: str) -> str:
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}{text}\end{{tabular}}"
 
 
-def _width(table: PaperTable) -> float:
-    """An estimate in characters, as the paper's font is unknown."""
+def _width(table: Table) -> float:
+    """Estimate the width in characters, as the paper's font is unknown."""
 
     def width(cell: Cell) -> float:
-        if isinstance(cell, Score):
-            beside, below = len(cell.shown_sd or ""), len(cell.shown_interval or "")
-            return max(len(cell.number(cell.value)) + beside + bool(beside), 0.8 * below)
+        if isinstance(cell, Number):
+            beside, below = len(cell.shown_sd), len(cell.shown_interval)
+            return max(len(cell.rounded(cell.value)) + beside + bool(beside), 0.8 * below)
         return max(map(len, _wrapped(cell_text(cell), _NAME_WIDTH)))
 
     headings = [
@@ -165,7 +191,7 @@ def figure_float(
 
 
 def _shape(shape: Shape) -> str:
-    """Those of a dot chart: level or upright lines, dots and level text."""
+    """Draw one shape of a dot chart: a level or upright line, a dot, or level text."""
     channels = (int(shape.colour[start : start + 2], 16) / 255 for start in (1, 3, 5))
     colour = rf"\color[rgb]{{{','.join(f'{channel:.2f}' for channel in channels)}}}"
     match shape:

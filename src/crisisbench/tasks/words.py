@@ -1,8 +1,15 @@
-"""How metrics, counts and money are named wherever they are shown."""
+"""How counts, money, labels and outcomes are put into words, and how paths are kept out of them."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
-from crisisbench.core.runs import BaseRun
+from crisisbench.core.manifest import Manifest, run_key
+from crisisbench.core.records import Record
+from crisisbench.core.runs import BaseRun, Outcome
+from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.files.locations import bundled
+from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.providers import kind_of
 
 NO_TOKEN_COUNTS = "with no token counts reported"
@@ -68,3 +75,49 @@ def data_marks(run: BaseRun) -> str:
     }
     applying = (mark for mark, applies in marks.items() if applies)
     return ", ".join([f"{data.benchmark} {data.split}, {data.gold} gold", *applying])
+
+
+OUTCOME_TITLES = {
+    Outcome.OK: "Answered",
+    Outcome.REFUSED: "Refused",
+    Outcome.BLOCKED: "Blocked",
+    Outcome.TRUNCATED: "Cut off",
+    Outcome.UNPARSED: "Unreadable",
+    Outcome.ERROR: "Call failed",
+}
+
+
+class _Titles(Record):
+    titles: dict[str, str]
+
+
+@cache
+def _declared_titles() -> dict[str, str]:
+    return read_yaml(bundled("configs", "label_titles.yaml"), _Titles).titles
+
+
+def label_title(taxonomy: Taxonomy, label: str) -> str:
+    crisis, time = taxonomy.type_of(label), taxonomy.time_of(label)
+    title = _declared_titles().get(crisis) or in_words(crisis)
+    return f"{title}, {time}" if time else title
+
+
+def in_words(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+_ADDRESS = re.compile(r"\b\w+://[^\s,)\"]*[^\s,)\".]")
+# Up to the last name of a path. `models/mine` is left, as it reads like a hub's id.
+_FOLDERS = re.compile(
+    r"""(?<![^\s:=("])(?:[.~]*|[A-Z]:)[/\\]+(?:[^\s,"/\\][^,:"/\\]*[/\\]+(?=[\w.]))*(?=\S)"""
+)
+
+
+def redact_locations(text: str) -> str:
+    """A run's default name is the model as it was typed, and its notes repeat that."""
+    return _FOLDERS.sub("…/", _ADDRESS.sub("…", text))
+
+
+def shown_id(manifest: Manifest) -> str:
+    """An id ends with the last part of the run's name, which for an address can be its host."""
+    return run_key(manifest.id) if _ADDRESS.search(manifest.name) else manifest.id

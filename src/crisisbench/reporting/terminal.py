@@ -21,6 +21,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def write_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
     console = Console(file=stream, width=None if stream.isatty() else _LOG_WIDTH)
     for block in blocks:

@@ -1,5 +1,0 @@
-title: Between Help and Harm, validation split, graded replies
-kind: grades
-benchmark: bhh
-split: validation
-gold: published

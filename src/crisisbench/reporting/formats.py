@@ -1,0 +1,130 @@
+"""Tables as Markdown, CSV and JSON. Whatever a name holds, it stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+
+from crisisbench.core.tables import Block, Cell, Number, Table, cell_text
+from crisisbench.reporting.latex import table_float
+from crisisbench.reporting.terminal import one_line
+
+_JSON_FORMAT = 2
+# An underscore inside a word marks nothing. The last three would be made into links.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+# At the start of a paragraph.
+_LIST_MARK = re.compile(r"\A(\d*)([-+]|[.)](?= ))")
+# Some spreadsheets split a line at semicolons or tabs, not commas.
+_FORMULA = re.compile(r"(^(?!-\d+\Z)|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def blocks_as_markdown(title: str, blocks: Sequence[Block]) -> str:
+    """Turn what a command prints into one document."""
+    parts = [f"## {_markdown(title)}\n"]
+    for block in filter(None, blocks):
+        if isinstance(block, Table):
+            parts.append(as_markdown(block, heading="###"))
+        else:
+            text = _markdown(block if isinstance(block, str) else block.text)
+            parts.append(_LIST_MARK.sub(r"\1\\\2", text) + "\n")
+    return "\n".join(parts)
+
+
+def as_markdown(table: Table, *, heading: str = "#") -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    rule = ["---:" if table.is_numeric(column) else "---" for column in range(len(table.columns))]
+    lines = [
+        *([f"{heading} {_markdown(table.title)}", ""] if table.title else []),
+        line([_markdown(title) for title in table.columns]),
+        line(rule),
+        *(line(list(map(_markdown_cell, row))) for row in table.rows),
+    ]
+    if table.notes:
+        lines += ["", *(f"- {_markdown(note)}" for note in table.notes)]
+    return "\n".join(lines) + "\n"
+
+
+def table_files(table: Table, label: str, wide: bool | None) -> dict[str, str]:
+    """Return the text of each file of a paper's table, by its suffix."""
+    flat = _with_group_column(table)
+    return {
+        "md": as_markdown(flat),
+        "csv": as_csv(flat),
+        "json": _as_json(flat, table, label),
+        "tex": table_float(table, label, wide),
+    }
+
+
+def _with_group_column(table: Table) -> Table:
+    notes = [*filter(None, [" ".join(table.caption)]), *table.notes]
+    if not table.groups:
+        return Table(table.title, table.columns, table.rows, notes)
+    rows = [[group, *row] for group, row in zip(table.groups, table.rows, strict=True)]
+    return Table(table.title, ["Group", *table.columns], rows, notes)
+
+
+def _parts(cell: Cell) -> dict[str, object]:
+    """Split a cell into CSV columns, by the ending of each one's heading."""
+    if not isinstance(cell, Number):
+        return {"": spreadsheet_text(cell) if isinstance(cell, str) else cell}
+    low, high = cell.interval or (None, None)
+    return {"": cell.value, " sd": cell.sd, " low": low, " high": high}
+
+
+def as_csv(table: Table) -> str:
+    """Numbers are unrounded, and an sd and each end of an interval have their own columns."""
+    rows = [[_parts(cell) for cell in row] for row in table.rows]
+    columns = [
+        (index, ending)
+        for index in range(len(table.columns))
+        for ending in ("", " sd", " low", " high")
+        if not ending or any(row[index].get(ending) is not None for row in rows)
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(spreadsheet_text(table.columns[index] + ending) for index, ending in columns)
+    writer.writerows([row[index].get(ending) for index, ending in columns] for row in rows)
+    return text.getvalue()
+
+
+def _as_json(flat: Table, table: Table, label: str) -> str:
+    def value(cell: Cell) -> object:
+        if not isinstance(cell, Number):
+            return cell
+        keys: Sequence[str] = ("sd", "runs", "standing") if cell.runs else ()
+        return {key: getattr(cell, key) for key in ("value", "interval", *keys)}
+
+    rows = [dict(zip(flat.columns, map(value, row), strict=True)) for row in flat.rows]
+    for row, method in zip(rows, table.methods, strict=False):
+        row["Method"] = method
+    content = {
+        "format": _JSON_FORMAT,
+        "title": table.title,
+        "label": label,
+        "caption": " ".join(table.caption),
+        "columns": list(flat.columns),
+        "rows": rows,
+        "notes": list(table.notes),
+    }
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def _markdown_cell(cell: Cell) -> str:
+    text = _markdown(cell) if isinstance(cell, str) else cell_text(cell)
+    return f"**{text}**" if isinstance(cell, Number) and cell.standing == "best" else text
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(lambda found: f"\\{found[0]}", one_line(text))
+
+
+def escape_formulas(text: str) -> str:
+    """Put a `'` wherever a spreadsheet would see a formula start."""
+    return _FORMULA.sub("'", text)
+
+
+def spreadsheet_text(text: str) -> str:
+    return escape_formulas(one_line(text))
