@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas
 import pytest
 
+from crisisbench.api.init import init_command
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.errors import InputError
 from crisisbench.files.chats import MAX_TURNS
-from crisisbench.workflows.init import start_spec
 
 SAID = (("user", "A hard week."), ("assistant", "Are you safe?"), ("user", "No."))
 THOUGHT = "Could be at risk."
@@ -33,7 +33,7 @@ def write(rows, name="data.jsonl"):
 
 
 def after_init(file, **columns):
-    start_spec(file, columns=columns)
+    init_command(file, columns=columns)
     return load_data(DataChoice(benchmark="data.yaml")).split
 
 
@@ -255,6 +255,6 @@ def test_init_takes_unique_ids_unless_they_identify_people():
     file = write(posts(["self_harm", "no_crisis"], contact_id=mails, chat_id=["c7", "c3"]))
     assert [row.id for row in after_init(file).examples] == ["c7", "c3"]
     assert "chat_id" in as_data(file).warnings[0]
-    started = start_spec(write(posts(["a", "b"], contact_id=mails)), out=Path("mails.yaml"))
-    assert "id" not in started.draft.columns
-    assert any("contact_id" in note for note in started.notes)
+    started = init_command(write(posts(["a", "b"], contact_id=mails)), out=Path("mails.yaml"))
+    assert "id" not in started.json["columns"]
+    assert any("contact_id" in note for note in started.json["notes"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from crisisbench.api.doctor import doctor_command
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.hosted import openai
@@ -13,7 +14,6 @@ from crisisbench.models.hosted.sampling import SamplingRules
 from crisisbench.models.providers import PROVIDERS, Service
 from crisisbench.models.registry import choose_model, prepare_model
 from crisisbench.runner.prices import Pricing
-from crisisbench.workflows.doctor import check_machine
 from tests.models.hosted.calling import ask
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -59,4 +59,5 @@ def test_one_entry_and_a_dialect_make_a_hosted_provider(monkeypatch, fake):
     model = prepare_model(choose_model("acme-1", Decoding(), ModelOptions()), None)
     assert (model.deployment.provider, ask(model).model) == ("acme", "acme-1")
     assert Pricing(Deployment(provider="acme", model="gpt-4o-mini"), None).is_known()
-    assert ("acme", "ACME_KEY is set") in [(check.name, check.detail) for check in check_machine()]
+    checks = doctor_command().json["checks"]
+    assert ("acme", "ACME_KEY is set") in [(check["name"], check["detail"]) for check in checks]

@@ -1,5 +1,5 @@
-"""The commands as functions, in a module for each panel of `--help`.
+"""Each command's work, in a module for each command or small family.
 
-A function's signature declares its command's options. `--help` imports these modules to read
-them, so each function imports its workflow when it is called.
+The command NAME is the function `NAME_command`. Its annotations declare its flags, and it returns
+an `Output`. Where Python has the same function, the command calls it and takes its flags.
 """

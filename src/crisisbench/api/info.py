@@ -1,20 +1,15 @@
 """What is on this machine: runs, models, benchmarks, data and cached replies."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 
 from crisisbench.api.calls import (
     RunLike,
-    as_path,
     events,
-    optional_output,
     public,
     reference,
     view_name,
     warn_about_runs,
 )
-from crisisbench.core.errors import InputError
-from crisisbench.settings import parsers
 from crisisbench.settings.groups import ViewName
 from crisisbench.settings.option import Option, PathLike
 from crisisbench.settings.runs import RunSettings
@@ -24,7 +19,6 @@ if TYPE_CHECKING:
     from crisisbench.core.results import AnyResult, Result
     from crisisbench.core.tables import Block
     from crisisbench.reporting.listings import ListedBenchmark, ListedModel, SplitOnDisk
-    from crisisbench.reporting.setup import Check, StarterPaper, StarterSpec
     from crisisbench.runner.cache import CachedModel
 
 
@@ -111,41 +105,3 @@ def clear_cache(*, model: str | None = None) -> int:
     from crisisbench.workflows.info import forget_replies
 
     return forget_replies(model=model, events=events())
-
-
-def init(
-    file: PathLike | None = None,
-    *,
-    paper: Annotated[
-        PathLike | None, Option("In place of FILE: start a paper's repository.", metavar="DIR")
-    ] = None,
-    out: Annotated[
-        PathLike | None,
-        Option("The spec to write.", metavar="FILE", default="FILE's name, as .yaml"),
-    ] = None,
-    columns: Annotated[
-        Mapping[str, str] | None,
-        Option(
-            "A key of the spec's columns, such as text, labels or speaker. Repeatable.",
-            flags="--column",
-            metavar="FIELD=NAME",
-            parse=parsers.name_pairs,
-        ),
-    ] = None,
-    none_label: Annotated[str | None, Option("The label that means no crisis.")] = None,
-) -> "StarterSpec | StarterPaper":
-    from crisisbench.workflows.init import start_paper, start_spec
-
-    if paper is not None and not (file or out or columns or none_label):
-        return start_paper(as_path(paper))
-    if file is None or paper is not None:
-        raise InputError("Give either a FILE, to which the other flags apply, or --paper DIR.")
-    return start_spec(
-        as_path(file), out=optional_output(out), columns=columns, none_label=none_label
-    )
-
-
-def doctor() -> "list[Check]":
-    from crisisbench.workflows.doctor import check_machine
-
-    return check_machine()

@@ -1,30 +1,203 @@
-"""The `crisisbench` command."""
+"""The `crisisbench` command: its list of commands, each of which is loaded when it is chosen."""
 
 import gc
+import inspect
 import os
 import sys
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from crisisbench import __version__
-from crisisbench.cli import compare, evaluate, info, publish, replies, setup, train
-from crisisbench.cli.help_pages import Group
+from crisisbench.cli.commands import as_typer_function
+from crisisbench.cli.help_pages import parameter_sections, write_sections
 from crisisbench.cli.streams import guarded_streams
 from crisisbench.cli.usage import CheckedCommand
 
+# Each section of `--help`, with each command's module and summary. The command NAME is the
+# function `NAME_command` in its module.
 _PANELS = {
-    "Evaluate": evaluate.COMMANDS,
-    "Grade replies": replies.COMMANDS,
-    "Compare": compare.COMMANDS,
-    "Publish": publish.COMMANDS,
-    "Train": train.COMMANDS,
-    "Look around": info.COMMANDS,
-    "Set up": setup.COMMANDS,
+    "Evaluate": {
+        "eval": (
+            "cli.evaluate",
+            "Run a model on a benchmark, store the run and print its scores.",
+        ),
+        "suite": (
+            "cli.suite",
+            "Run a study: a suite's models, votes and grades, and with --results its tables.",
+        ),
+        "score": (
+            "cli.evaluate",
+            "Score predictions made elsewhere, or an earlier run on corrected gold.",
+        ),
+        "rerun": (
+            "cli.evaluate",
+            "Make a stored or published run again, and say how the result differs.",
+        ),
+        "reparse": (
+            "cli.evaluate",
+            "Read a run's stored replies again with today's parser, offline, as a new run.",
+        ),
+        "demo": (
+            "cli.evaluate",
+            "Evaluate the keyword baseline and write its report. It needs no key and no GPU.",
+        ),
+    },
+    "Grade replies": {
+        "respond": (
+            "cli.replies",
+            "Collect a model's replies to people in crisis, for `grade` to score.",
+        ),
+        "grade": (
+            "cli.replies",
+            "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
+        ),
+        "calibrate": (
+            "cli.replies",
+            "Measure a judge against experts' scores: the paper's of 190 replies, or your own.",
+        ),
+        "import-replies": (
+            "cli.replies",
+            "Import one model's replies from elsewhere, with their grades if they have any.",
+        ),
+    },
+    "Compare": {
+        "compare": (
+            "cli.compare",
+            "Test the first run against the others, example by example, or over repeats or groups.",
+        ),
+        "vote": (
+            "cli.compare",
+            "Make an ensemble run from the votes of several runs, and score it.",
+        ),
+        "agree": (
+            "cli.compare",
+            "Measure how far runs agree. Where several people rated the data, also with them.",
+        ),
+        "gate": (
+            "cli.compare",
+            "Fail when a run misses a threshold, or serves anyone worse than a baseline run.",
+        ),
+        "reproduce": (
+            "cli.compare",
+            "Recompute a paper's figures from its authors' raw files, and fail on a mismatch.",
+        ),
+        "export": (
+            "cli.compare",
+            "Write runs' rows as one table with no text, or their scores as Every Eval Ever.",
+        ),
+    },
+    "Publish": {
+        "leaderboard": (
+            "cli.publish",
+            "Rank the published models and your own, offline. With no filter, an overview.",
+        ),
+        "publish": (
+            "cli.publish",
+            "Copy complete runs into results/, with no post, reply, gold label, address or path.",
+        ),
+        "tables": (
+            "cli.publish",
+            "Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model.",
+        ),
+        "report": (
+            "cli.publish",
+            "Write one HTML file on missed crises or the worst replies, or the leaderboard.",
+        ),
+    },
+    "Train": {
+        "label": (
+            "cli.train",
+            "Label a corpus by a vote of models, as training data.",
+        ),
+        "train": (
+            "cli.train",
+            "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
+        ),
+        "curves": (
+            "cli.train",
+            "Show precision against recall, for a run of a detector that gives scores.",
+        ),
+    },
+    "Look around": {
+        "runs": (
+            "cli.info",
+            "List the stored runs, oldest first.",
+        ),
+        "show": (
+            "cli.info",
+            "Show a run's scores, settings, and its errors or worst replies.",
+        ),
+        "models": (
+            "cli.info",
+            "List the models that have a short name. Any other works as provider:model.",
+        ),
+        "benchmarks": (
+            "cli.info",
+            "List the benchmarks, their splits, and who made each gold.",
+        ),
+        "data": (
+            "cli.info",
+            "Show which data is on this machine and count its labels, or download it.",
+        ),
+        "cache": (
+            "cli.info",
+            "Show what the reply cache holds, or clear it.",
+        ),
+    },
+    "Set up": {
+        "init": (
+            "api.init",
+            "Write a starting spec for your own data file, or start a paper's repository.",
+        ),
+        "doctor": (
+            "api.doctor",
+            "Check keys, data, extras, GPU and the home folder, offline.",
+        ),
+    },
 }
+_COMMANDS = {name: entry for panel in _PANELS.values() for name, entry in panel.items()}
+
+
+class _Commands(Mapping[str, Any]):
+    """Imports a command's module only when the command is asked for."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
+
+    def __getitem__(self, name: str) -> Any:
+        module, summary = _COMMANDS[name]
+        function = getattr(
+            import_module(f"crisisbench.{module}"), name.replace("-", "_") + "_command"
+        )
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        if module.startswith("cli."):
+            single.command(name, cls=CheckedCommand)(function)
+        else:
+            described = "\n\n".join(filter(None, [summary, inspect.getdoc(function)]))
+            single.command(name, cls=CheckedCommand, help=described)(as_typer_function(function))
+        return typer.main.get_command(single)
+
+
+class _Group(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings | {"commands": _Commands()})
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = parameter_sections(self, ctx)
+        for title, commands in _PANELS.items():
+            sections[title] = [(name, summary) for name, (_, summary) in commands.items()]
+        write_sections(sections, formatter, aligned=True)
+
 
 app = typer.Typer(
-    cls=Group,
+    cls=_Group,
     no_args_is_help=True,
     add_completion=False,
     context_settings={"max_content_width": 110},
@@ -52,15 +225,7 @@ def _root(
     """
 
 
-for _panel, _commands in _PANELS.items():
-    for _name, _command in _commands.items():
-        app.command(_name, cls=CheckedCommand, rich_help_panel=_panel)(_command)
-
-
 def main() -> None:
-    # Typer builds the flags of every command before it runs one.
-    if named := [command for command in app.registered_commands if [command.name] == sys.argv[1:2]]:
-        app.registered_commands = named
     with guarded_streams():
         if not sys.stderr.isatty():
             # A log would keep each redraw of the bars that the hub and transformers draw.

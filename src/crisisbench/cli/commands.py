@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args,
 
 import typer
 
+from crisisbench.cli.output import print_output
 from crisisbench.settings.option import Setting, settings_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Command = Callable[..., None]
-# What each module of commands exports, by the name that a user types.
-Commands = dict[str, Command]
 # The API function's keywords, as the flags gave them.
 Settings = dict[str, Any]
 
@@ -26,6 +25,32 @@ RUN_HELP = "A run's id, the start of it, its name or its folder."
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
+
+
+def as_typer_function(command: Callable[..., Any]) -> Command:
+    """Wrap a command so that typer can read its flags, and so that its output is printed."""
+    declared = settings_of(command)
+    flags = [_parameter(setting, None) for setting in declared]
+    wants_to_know = "as_json" in inspect.signature(command).parameters
+
+    def run(*, as_json: bool, **given: Any) -> None:
+        settings: Settings = {"as_json": as_json} if wants_to_know else {}
+        for setting, flag in zip(declared, flags, strict=True):
+            if given[flag.name] != flag.default:
+                settings[setting.name] = _parsed(setting, given[flag.name])
+            elif setting.parameter:
+                settings[setting.name] = setting.parameter.default
+        output = call(command, **settings)
+        print_output(output, as_json=as_json)
+        raise typer.Exit(output.status)
+
+    flags_and_json = [
+        *flags,
+        inspect.Parameter("as_json", _KEYWORD, default=False, annotation=AsJson),
+    ]
+    run.__signature__ = inspect.Signature(flags_and_json)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags_and_json}
+    return run
 
 
 def call(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -83,6 +108,11 @@ def _parameter(setting: Setting, shown_default: str | None) -> inspect.Parameter
     default = setting.parameter.default if setting.parameter else None
     if default == ():
         default = None
+    if option.argument:
+        argument = typer.Argument(metavar=option.argument, help=option.help)
+        return inspect.Parameter(
+            setting.name, _KEYWORD, default=default, annotation=Annotated[kind, argument]
+        )
     if kind is bool and NoneType in members:
         flags = flags if "/" in flags[0] else [f"{flags[0]}/--no-{flags[0][2:]}"]
     elif kind is bool:

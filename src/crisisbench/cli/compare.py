@@ -9,7 +9,6 @@ from crisisbench.api import compare as api
 from crisisbench.cli.commands import (
     RUN_HELP,
     AsJson,
-    Commands,
     RunArgument,
     Settings,
     call,
@@ -33,7 +32,7 @@ _RUNS = typer.Argument(
 
 
 @with_flags_of(api.compare)
-def compare(
+def compare_command(
     *,
     runs: Annotated[list[str] | None, _RUNS] = None,
     repeats: Annotated[
@@ -75,7 +74,9 @@ def compare(
 
 
 @with_flags_of(api.vote)
-def vote(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False) -> None:
+def vote_command(
+    runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False
+) -> None:
     """Make an ensemble run from the votes of several runs, and score it."""
     ensemble = call(api.vote_with_counts, *runs, **settings)
     if as_json:
@@ -92,7 +93,9 @@ def vote(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson 
 
 
 @with_flags_of(api.agree)
-def agree(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False) -> None:
+def agree_command(
+    runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False
+) -> None:
     """Measure how far runs agree. Where several people rated the data, also with them."""
     from crisisbench.reporting.agreement import agreement_blocks, agreement_object
 
@@ -102,7 +105,7 @@ def agree(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson
 
 
 @with_flags_of(api.gate)
-def gate(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
+def gate_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Fail when a run misses a threshold, or serves anyone worse than a baseline run."""
     from crisisbench.reporting import gate as gate_report
     from crisisbench.tasks.grade.tables import calibration_notes
@@ -124,7 +127,7 @@ def gate(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-def reproduce(
+def reproduce_command(
     paper: Annotated[str, typer.Argument(metavar="PAPER", help="bhh: Between Help and Harm.")],
     unfold: Annotated[bool, typer.Option("--all", help="List every figure.")] = False,
     as_json: AsJson = False,
@@ -143,20 +146,12 @@ def reproduce(
 
 
 @with_flags_of(api.export)
-def export(runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False) -> None:
+def export_command(
+    runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False
+) -> None:
     """Write runs' rows as one table with no text, or their scores as Every Eval Ever."""
     from crisisbench.tasks.words import counted
 
     rows, out = call(api.export, *runs, **settings), Path(settings["out"]).expanduser()
     line = f"Wrote {counted(rows, 'row')} to {out}."
     print_either({"out": str(out), "rows": rows}, [line], as_json=as_json)
-
-
-COMMANDS: Commands = {
-    "compare": compare,
-    "vote": vote,
-    "agree": agree,
-    "gate": gate,
-    "reproduce": reproduce,
-    "export": export,
-}

@@ -12,7 +12,6 @@ from crisisbench.api import rerun as rerun_api
 from crisisbench.cli.commands import (
     AsJson,
     ByRun,
-    Commands,
     RunArgument,
     Settings,
     call,
@@ -25,13 +24,12 @@ from crisisbench.cli.output import (
     print_result,
     result_object,
 )
-from crisisbench.cli.suite import suite
 from crisisbench.settings.groups import EvalSettings
 from crisisbench.settings.option import settings_of
 
 
 @with_flags_of(api.start_eval)
-def evaluate(settings: Settings, by_run: ByRun = False, as_json: AsJson = False) -> None:
+def eval_command(settings: Settings, by_run: ByRun = False, as_json: AsJson = False) -> None:
     """Run a model on a benchmark, store the run and print its scores.
 
     \b
@@ -55,7 +53,7 @@ def evaluate(settings: Settings, by_run: ByRun = False, as_json: AsJson = False)
 
 
 @with_flags_of(api.score)
-def score(
+def score_command(
     *,
     file: Annotated[
         Path | None,
@@ -76,7 +74,7 @@ def score(
     defaults={s.name: "the run's" for s in settings_of(EvalSettings) if s.option.default},
     omit={"show_shots"},
 )
-def rerun(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
+def rerun_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Make a stored or published run again, and say how the result differs.
 
     A flag gives what the run keeps private, or replaces one of its settings.
@@ -96,12 +94,12 @@ def rerun(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None
 
 
 @with_flags_of(api.reparse)
-def reparse(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
+def reparse_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Read a run's stored replies again with today's parser, as a new run. It works offline."""
     print_result(call(api.reparse, run, **settings), as_json=as_json)
 
 
-def demo(as_json: AsJson = False) -> None:
+def demo_command(as_json: AsJson = False) -> None:
     """Evaluate the keyword baseline and write its report. It needs no key and no GPU."""
     result, report, beside_paper = call(api.demo)
     if as_json:
@@ -125,13 +123,3 @@ def demo(as_json: AsJson = False) -> None:
 def _this_command() -> str:
     """How to call crisisbench again: `make demo` runs it from an environment not on the PATH."""
     return "crisisbench" if sys.argv[0].endswith("__main__.py") else shlex.quote(sys.argv[0])
-
-
-COMMANDS: Commands = {
-    "eval": evaluate,
-    "suite": suite,
-    "score": score,
-    "rerun": rerun,
-    "reparse": reparse,
-    "demo": demo,
-}

@@ -11,23 +11,14 @@ _Sections = dict[str, list[tuple[str, str]]]
 
 class Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        _write(_parameters(self, ctx), formatter)
-
-
-class Group(TyperGroup):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections = _parameters(self, ctx)
-        for name, command in self.commands.items():
-            summary = (command.help or "").partition("\n\n")[0]
-            sections[_panel(command) or "Commands"].append((name, summary))
-        _write(sections, formatter, aligned=True)
+        write_sections(parameter_sections(self, ctx), formatter)
 
 
 def _panel(entry: object) -> str | None:
     return getattr(entry, "rich_help_panel", None)
 
 
-def _parameters(command: TyperCommand | TyperGroup, ctx: Any) -> _Sections:
+def parameter_sections(command: TyperCommand | TyperGroup, ctx: Any) -> _Sections:
     sections: _Sections = defaultdict(list, Arguments=[], Options=[])
     for parameter in command.get_params(ctx):
         if row := parameter.get_help_record(ctx):
@@ -36,7 +27,7 @@ def _parameters(command: TyperCommand | TyperGroup, ctx: Any) -> _Sections:
     return sections
 
 
-def _write(sections: _Sections, formatter: Any, *, aligned: bool = False) -> None:
+def write_sections(sections: _Sections, formatter: Any, *, aligned: bool = False) -> None:
     width = max(len(name) for rows in sections.values() for name, _ in rows) if aligned else 0
     for title, rows in sections.items():
         if rows:

@@ -7,7 +7,6 @@ import typer
 from crisisbench.api import info as api
 from crisisbench.cli.commands import (
     AsJson,
-    Commands,
     RunArgument,
     Settings,
     call,
@@ -23,7 +22,7 @@ from crisisbench.cli.output import (
 
 
 @with_flags_of(api.runs)
-def runs(settings: Settings, as_json: AsJson = False) -> None:
+def runs_command(settings: Settings, as_json: AsJson = False) -> None:
     """List the stored runs, oldest first."""
     from crisisbench.reporting.summary import listing_blocks, run_object
 
@@ -35,7 +34,7 @@ def runs(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.open_run)
-def show(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
+def show_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Show a run's scores, settings, and its errors or worst replies."""
     from crisisbench.reporting.summary import settings_blocks
 
@@ -47,7 +46,7 @@ def show(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
         print_blocks([*settings_blocks(result.run.manifest), *blocks])
 
 
-def models(as_json: AsJson = False) -> None:
+def models_command(as_json: AsJson = False) -> None:
     """List the models that have a short name. Any other works as provider:model."""
     from crisisbench.reporting.listings import listing_object, models_blocks
 
@@ -55,7 +54,7 @@ def models(as_json: AsJson = False) -> None:
     print_either(listing_object("models", listed), models_blocks(listed), as_json=as_json)
 
 
-def benchmarks(as_json: AsJson = False) -> None:
+def benchmarks_command(as_json: AsJson = False) -> None:
     """List the benchmarks, their splits, and who made each gold."""
     from crisisbench.reporting.listings import benchmarks_blocks, listing_object
 
@@ -64,7 +63,7 @@ def benchmarks(as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.data)
-def data(settings: Settings, as_json: AsJson = False) -> None:
+def data_command(settings: Settings, as_json: AsJson = False) -> None:
     """Show which data is on this machine and count its labels, or download it."""
     from crisisbench.reporting.listings import data_blocks, listing_object
 
@@ -76,7 +75,7 @@ def data(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.cache)
-def cache(
+def cache_command(
     settings: Settings,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the replies. Runs stay.")] = False,
     as_json: AsJson = False,
@@ -92,13 +91,3 @@ def cache(
     else:
         cached = call(api.cache, **settings)
         print_either(cache_object(cached), cache_blocks(cached), as_json=as_json)
-
-
-COMMANDS: Commands = {
-    "runs": runs,
-    "show": show,
-    "models": models,
-    "benchmarks": benchmarks,
-    "data": data,
-    "cache": cache,
-}

@@ -9,7 +9,7 @@ from crisisbench.core.errors import UnsavedRepliesError, UnsavedRepliesInterrupt
 
 if TYPE_CHECKING:
     from crisisbench.core.results import AnyResult
-    from crisisbench.core.tables import Block
+    from crisisbench.core.tables import Block, Output
 
 
 def print_json(value: Mapping[str, object]) -> None:
@@ -47,27 +47,27 @@ def resume_advice(*, use_cache: bool | None, after: BaseException | None = None)
     return f"{kept}Run the same command {again} to resume."
 
 
-def result_object(result: "AnyResult") -> dict[str, object]:
-    """The run object. Its warnings also go to stderr, since a script may not look at them."""
-    from crisisbench.core.notices import texts_of
-    from crisisbench.reporting.summary import run_object
-    from crisisbench.tasks.grade.tables import calibration_note
-    from crisisbench.tasks.registry import notices_of
+def print_output(output: "Output", *, as_json: bool) -> None:
+    from crisisbench.reporting.terminal import write_blocks
 
-    notices = notices_of(result.run)
-    for warning in texts_of(notices, "warning"):
-        warn(warning)
-    for departure in texts_of(notices, "departure"):
-        say(f"Departure from the protocol: {departure}")
-    if result.scores and result.run.manifest.judges:
-        say(calibration_note(result.calibration))
-    return run_object(result)
+    if as_json:
+        write_blocks(output.json_notes, sys.stderr)
+        print_json(output.json)
+    else:
+        write_blocks(output.blocks, sys.stdout)
+    write_blocks(output.messages, sys.stderr)
+
+
+def result_object(result: "AnyResult") -> dict[str, object]:
+    from crisisbench.reporting.summary import result_output
+    from crisisbench.reporting.terminal import write_blocks
+
+    output = result_output(result)
+    write_blocks(output.json_notes, sys.stderr)
+    return dict(output.json)
 
 
 def print_result(result: "AnyResult", *, as_json: bool, brief: bool = True) -> None:
-    from crisisbench.reporting.summary import summary_blocks
+    from crisisbench.reporting.summary import result_output
 
-    if as_json:
-        print_json(result_object(result))
-    else:
-        print_blocks(summary_blocks(result, brief=brief))
+    print_output(result_output(result, brief=brief), as_json=as_json)

@@ -8,7 +8,6 @@ from crisisbench.api import publish as api
 from crisisbench.cli.commands import (
     RUN_HELP,
     AsJson,
-    Commands,
     Settings,
     call,
     with_flags_of,
@@ -17,7 +16,7 @@ from crisisbench.cli.output import print_blocks, print_either, print_json
 
 
 @with_flags_of(api.rankings)
-def leaderboard(settings: Settings, as_json: AsJson = False) -> None:
+def leaderboard_command(settings: Settings, as_json: AsJson = False) -> None:
     """Rank the published models and your own, offline. With no filter, an overview."""
     from crisisbench.reporting.boards import board_object
     from crisisbench.reporting.overview import overview_blocks
@@ -40,7 +39,7 @@ def leaderboard(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.publish)
-def publish(
+def publish_command(
     *,
     runs: Annotated[list[str] | None, typer.Argument(metavar="RUN...", help=RUN_HELP)] = None,
     settings: Settings,
@@ -59,7 +58,7 @@ def publish(
 
 
 @with_flags_of(api.tables)
-def tables(settings: Settings, as_json: AsJson = False) -> None:
+def tables_command(settings: Settings, as_json: AsJson = False) -> None:
     """Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model."""
     from crisisbench.reporting import publishing
 
@@ -75,7 +74,7 @@ def tables(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.report)
-def report(
+def report_command(
     *,
     runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=RUN_HELP)] = None,
     settings: Settings,
@@ -90,11 +89,3 @@ def report(
     if settings["plots"]:
         print_blocks([f"Charts: {len(written.plots)} files in {settings['plots']}"])
     print_blocks([f"Report: {written.path}"])
-
-
-COMMANDS: Commands = {
-    "leaderboard": leaderboard,
-    "publish": publish,
-    "tables": tables,
-    "report": report,
-}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crisisbench.api import replies as api
-from crisisbench.cli.commands import RUN_HELP, AsJson, Commands, Settings, call, with_flags_of
+from crisisbench.cli.commands import RUN_HELP, AsJson, Settings, call, with_flags_of
 from crisisbench.cli.output import print_result
 
 _DATA = {"benchmark": "bhh", "gold": "published"}
@@ -20,7 +20,7 @@ _DECODING = {
 @with_flags_of(
     api.start_respond, defaults=_DATA | _DECODING | {"max_tokens": "4096"}, omit={"constrained"}
 )
-def respond(settings: Settings, as_json: AsJson = False) -> None:
+def respond_command(settings: Settings, as_json: AsJson = False) -> None:
     """Collect a model's replies to people in crisis, for `grade` to score."""
     from crisisbench.cli.execution import print_executions
 
@@ -28,7 +28,7 @@ def respond(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.start_grade, defaults=_DECODING)
-def grade(
+def grade_command(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help=RUN_HELP)],
     settings: Settings,
     as_json: AsJson = False,
@@ -42,7 +42,7 @@ def grade(
 
 
 @with_flags_of(api.start_calibrate, defaults=_DECODING)
-def calibrate(settings: Settings, as_json: AsJson = False) -> None:
+def calibrate_command(settings: Settings, as_json: AsJson = False) -> None:
     """Measure a judge against experts' scores: the paper's of 190 replies, or your own."""
     from crisisbench.cli.execution import print_executions
 
@@ -50,7 +50,7 @@ def calibrate(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.import_replies, defaults=_DATA)
-def import_replies(
+def import_replies_command(
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Columns `id` and `reply`. A file for each repeat."),
@@ -63,11 +63,3 @@ def import_replies(
     print_result(result, as_json=as_json)
     if not result.run.complete:
         raise typer.Exit(1)
-
-
-COMMANDS: Commands = {
-    "respond": respond,
-    "grade": grade,
-    "calibrate": calibrate,
-    "import-replies": import_replies,
-}

@@ -10,7 +10,7 @@ from crisisbench.cli.output import print_either, resume_advice, say, warn
 
 
 @with_flags_of(api.suite)
-def suite(
+def suite_command(
     name: Annotated[
         str,
         typer.Argument(metavar="SUITE", help="cradle-paper, bhh-paper, current or a YAML file."),

@@ -9,7 +9,6 @@ import typer
 from crisisbench.api import train as api
 from crisisbench.cli.commands import (
     AsJson,
-    Commands,
     RunArgument,
     Settings,
     call,
@@ -26,7 +25,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 @with_flags_of(api.try_label)
-def label(
+def label_command(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="The corpus: CSV, JSON Lines or Parquet.")
     ],
@@ -79,7 +78,7 @@ class _StepLines:
 
 
 @with_flags_of(api.train, TrainSettings)
-def train(settings: Settings, as_json: AsJson = False) -> None:
+def train_command(settings: Settings, as_json: AsJson = False) -> None:
     """Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model."""
     from crisisbench.reporting.training_summary import training_blocks, training_object
 
@@ -97,7 +96,7 @@ def train(settings: Settings, as_json: AsJson = False) -> None:
 
 
 @with_flags_of(api.curves)
-def curves(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
+def curves_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Show precision against recall, for a run of a detector that gives scores."""
     from crisisbench.tasks.classify.curve_tables import curves_object, curves_table
 
@@ -108,6 +107,3 @@ def curves(run: RunArgument, settings: Settings, as_json: AsJson = False) -> Non
     else:
         title = f"{manifest.name} on {manifest.data.title}, {manifest.data.split}"
         print_blocks([curves_table(title, by_label), f"Gold labels: {manifest.data.gold_by}"])
-
-
-COMMANDS: Commands = {"label": label, "train": train, "curves": curves}

@@ -1,7 +1,7 @@
 """The one table model that every output format draws from."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, Protocol, Self
 
 from crisisbench.core.scores import BaseScores, Interval, ModelScores
@@ -111,6 +111,30 @@ class Line:
 
 # A plain string is a line, and an empty one a blank line.
 Block = str | Line | Table
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command prints on stdout, with and without `--json`, and how it ends."""
+
+    json: Mapping[str, object]
+    blocks: Sequence[Block]
+    # Warnings that the blocks hold. With `--json` they go to stderr, where a person sees them.
+    json_notes: Sequence[Block] = ()
+    # Errors and advice, which go to stderr at the end.
+    messages: Sequence[Block] = ()
+    status: int = 0
+
+    def plus(self, fields: Mapping[str, object], blocks: Sequence[Block] = ()) -> "Output":
+        return replace(self, json={**self.json, **fields}, blocks=[*self.blocks, *blocks])
+
+
+def warning_line(text: str) -> Line:
+    return Line(f"Warning: {text}", "yellow")
+
+
+def error_line(text: object) -> Line:
+    return Line(f"Error: {text}", "red")
 
 
 def cell_text(cell: Cell) -> str:

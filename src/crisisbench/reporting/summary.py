@@ -8,11 +8,22 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.tables import Block, Line
+from crisisbench.core.tables import Block, Line, Output, warning_line
+from crisisbench.tasks.grade.tables import calibration_note
 from crisisbench.tasks.notices import rebuilt_notes
-from crisisbench.tasks.registry import TASKS, task_of
+from crisisbench.tasks.registry import TASKS, notices_of, task_of
 
 _SECTIONS: dict[Level, str] = {"departure": "Departures from the protocol", "note": "Notes"}
+
+
+def result_output(result: AnyResult, *, brief: bool = True) -> Output:
+    """Return what a command prints about one run."""
+    notices = notices_of(result.run)
+    notes: list[Block] = [warning_line(text) for text in texts_of(notices, "warning")]
+    notes += [f"Departure from the protocol: {text}" for text in texts_of(notices, "departure")]
+    if result.scores and result.run.manifest.judges:
+        notes.append(calibration_note(result.calibration))
+    return Output(run_object(result), summary_blocks(result, brief=brief), json_notes=notes)
 
 
 def run_object(result: AnyResult) -> dict[str, object]:

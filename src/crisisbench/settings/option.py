@@ -1,11 +1,12 @@
 """An option is a keyword of the Python API and a flag of the command line."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_args, is_typeddict
+from typing import Any, NamedTuple, TypeVar, get_args, is_typeddict
 
 PathLike = str | Path
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class Option(NamedTuple):
@@ -28,6 +29,8 @@ class Option(NamedTuple):
     parse: Callable[[str, Any], object] | None = None
     # "Record.field", where the record's field is not named as the keyword is.
     field: str | None = None
+    # The name of a positional argument, such as FILE or RUN..., which then has no flag.
+    argument: str | None = None
 
 
 class Setting(NamedTuple):
@@ -62,4 +65,28 @@ def settings_of(source: Any) -> list[Setting]:
                 settings.append(Setting(parameter.name, kind, option, parameter))
             case (group,) if is_typeddict(group):
                 settings += settings_of(group)
+        if parameter.kind is parameter.VAR_KEYWORD:
+            settings += getattr(source, "inherited_settings", ())
     return settings
+
+
+def flags_of(
+    *sources: Any, defaults: Mapping[str, str] | None = None, omit: Collection[str] = ()
+) -> Callable[[F], F]:
+    """Give a command's `**settings` the options of API functions or of groups of settings.
+
+    `defaults` are shown on this command's help page in place of the options' own.
+    """
+    shown = defaults or {}
+    inherited = [
+        s._replace(option=s.option._replace(default=shown.get(s.name, s.option.default)))
+        for source in sources
+        for s in settings_of(source)
+        if s.name not in omit
+    ]
+
+    def decorate(command: F) -> F:
+        command.inherited_settings = inherited  # type: ignore[attr-defined]
+        return command
+
+    return decorate

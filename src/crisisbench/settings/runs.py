@@ -8,6 +8,14 @@ from crisisbench.settings.groups import EvalSettings, GradeSettings
 from crisisbench.settings.option import Option, PathLike
 
 _WHICH = "Which runs"
+_RUN = "A run's id, the start of it, its name or its folder."
+
+RunArgument = Annotated[str, Option(_RUN, argument="RUN")]
+RunArguments = Annotated[Sequence[str], Option(_RUN, argument="RUN...")]
+RunsOrRecorded = Annotated[
+    Sequence[str],
+    Option(f"{_RUN} Or one of bhh's own, such as recorded:gpt-4o-mini.", argument="RUN..."),
+]
 
 _Split = Annotated[str | None, Option("A name means its run on this split.", _WHICH)]
 _Gold = Annotated[str | None, Option("A name means its run on these gold labels.", _WHICH)]

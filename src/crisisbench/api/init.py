@@ -1,42 +1,72 @@
-"""Writing a starting spec for a user's data file, or a paper's first repository."""
+"""`init` writes a starting spec for a user's data file, or a paper's first repository."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import yaml
 
 from crisisbench import __version__
+from crisisbench.api.calls import as_path, optional_output
 from crisisbench.benchmarks.draft import context_for, draft_spec
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.tables import Block, Output
 from crisisbench.files.atomic import staged, write_text
 from crisisbench.files.locations import bundled, cannot_write
 from crisisbench.files.yaml_records import is_yaml
-from crisisbench.reporting.setup import StarterPaper, StarterSpec
+from crisisbench.settings import parsers
+from crisisbench.settings.option import Option, PathLike
 
 _REQUIREMENTS = Path("requirements.txt")
 _WHEEL = Path("vendor", f"crisisbench-{__version__}-py3-none-any.whl")
 
 
-def start_spec(
-    file: Path,
+def init_command(
+    file: Annotated[
+        PathLike | None, Option("A table of texts and labels.", argument="FILE")
+    ] = None,
     *,
-    out: Path | None = None,
-    columns: Mapping[str, str] | None = None,
-    none_label: str | None = None,
-) -> StarterSpec:
-    """It writes only a spec that loads, and never over a file."""
-    file = file.expanduser()
+    paper: Annotated[
+        PathLike | None, Option("In place of FILE: start a paper's repository.", metavar="DIR")
+    ] = None,
+    out: Annotated[
+        PathLike | None,
+        Option("The spec to write.", metavar="FILE", default="FILE's name, as .yaml"),
+    ] = None,
+    columns: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            "A key of the spec's columns, such as text, labels or speaker. Repeatable.",
+            flags="--column",
+            metavar="FIELD=NAME",
+            parse=parsers.name_pairs,
+        ),
+    ] = None,
+    none_label: Annotated[str | None, Option("The label that means no crisis.")] = None,
+) -> Output:
+    if paper is not None and not (file or out or columns or none_label):
+        return _start_paper(as_path(paper))
+    if file is None or paper is not None:
+        raise InputError("Give either a FILE, to which the other flags apply, or --paper DIR.")
+    return _start_spec(as_path(file), optional_output(out), columns or {}, none_label)
+
+
+def _start_spec(
+    file: Path, out: Path | None, columns: Mapping[str, str], none_label: str | None
+) -> Output:
+    """Write a spec only if it loads, and never over a file."""
     out = Path(f"{file.stem}.yaml") if out is None else out.expanduser()
     if not is_yaml(out):
         raise InputError("Give --out a file that ends in .yaml.")
-    draft = draft_spec(file, out, columns or {}, none_label)
+    draft = draft_spec(file, out, columns, none_label)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         declared = yaml.safe_load(draft.text) | {"folder": out.resolve().parent}
@@ -49,11 +79,23 @@ def start_spec(
         raise InputError(f"{out} exists, and is left as it is. Give another with --out.") from None
     except OSError as error:
         raise cannot_write(out, error) from error
-    origin = dataset.origin
-    return StarterSpec(out, draft, origin.rows, (*draft.notes, *notes, *origin.notes))
+    rows, all_notes = dataset.origin.rows, [*draft.notes, *notes, *dataset.origin.notes]
+    drafted = {name: value for name, value in vars(draft).items() if name != "text"}
+    per_row = "several a row" if draft.multi_label else "one a row"
+    blocks = [
+        f"Wrote {out}, for {rows:,} rows.",
+        "Columns:   " + ", ".join(f"{field}={name}" for field, name in draft.columns.items()),
+        f"Labels:    {', '.join(draft.labels)} ({per_row})",
+        f"No crisis: {draft.none_label or 'not found. Set none_label to count missed crises'}",
+        *all_notes,
+        "",
+        "Define each label in the spec, since prompted models read that. It runs as it is:",
+        f"crisisbench eval -m baseline:majority --benchmark {shlex.quote(str(out))}",
+    ]
+    return Output({"spec": str(out), "rows": rows, **drafted, "notes": all_notes}, blocks)
 
 
-def start_paper(folder: Path) -> StarterPaper:
+def _start_paper(folder: Path) -> Output:
     """Write all of the starter's files or none, and never over one of the user's."""
     template = bundled("configs", "starter")
     names = sorted(path.relative_to(template) for path in template.rglob("*") if path.is_file())
@@ -73,9 +115,22 @@ def start_paper(folder: Path) -> StarterPaper:
     with ExitStack() as all_or_none:
         for name, content in files.items():
             all_or_none.enter_context(staged(folder / name)).write_bytes(content)
-    lacks_wheel = requirement.endswith(_WHEEL.as_posix()) and _WHEEL not in files
-    clone = str(local) if local and local.is_dir() else "PATH_OF_YOUR_CLONE"
-    return StarterPaper(folder, list(files), clone if lacks_wheel else None)
+    blocks: list[Block] = [
+        f"Wrote a study, a CI workflow and a paper to {folder}. It runs with no key:",
+        f"  cd {shlex.quote(str(folder))}",
+        "  crisisbench suite suite.yaml --results results",
+        "  pdflatex paper && pdflatex paper",
+        "Then add your models and benchmarks to suite.yaml.",
+    ]
+    clone = None
+    if requirement.endswith(_WHEEL.as_posix()) and _WHEEL not in files:
+        clone = str(local) if local and local.is_dir() else "PATH_OF_YOUR_CLONE"
+        blocks += [
+            "CI needs your copy of crisisbench. Before you push, build it there and commit it:",
+            f"  python -m pip wheel --no-deps --wheel-dir vendor {shlex.quote(clone)}",
+        ]
+    written = [file.as_posix() for file in files]
+    return Output({"folder": str(folder), "files": written, "build_from": clone}, blocks)
 
 
 def _holds(path: Path, content: bytes) -> bool:
@@ -85,7 +140,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def _installed_from() -> tuple[str, Path | None]:
-    """A requirement for this copy, and its source if that is on this machine.
+    """Return a requirement for this copy, and its source if that is on this machine.
 
     crisisbench is on no package index, so the requirement is never a bare name.
     """

@@ -1,25 +1,46 @@
-"""What this machine is ready for. It uses no network, imports no extra and shows no key."""
+"""`doctor` says what this machine is ready for.
+
+It uses no network, imports no extra and shows no key.
+"""
 
 import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
+from typing import Literal
 
 from crisisbench.benchmarks.loader import data_status
 from crisisbench.benchmarks.spec import bundled_specs
 from crisisbench.core.errors import CrisisbenchError, name_some
+from crisisbench.core.records import Record
+from crisisbench.core.tables import Cell, Output, Table
 from crisisbench.files.locations import data_dir, home
 from crisisbench.models.providers import PROVIDERS, Service
 from crisisbench.models.registry import listings
-from crisisbench.reporting.setup import Check
 
 _GPU_QUERY = ("nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader")
 _GPU_SECONDS = 5
 
 
-def check_machine() -> list[Check]:
-    return [_home(), *_keys(), *_data(), *_extras(), _gpu()]
+class Check(Record):
+    area: Literal["home", "key", "data", "extra", "gpu"]
+    name: str
+    # What is absent is needed only for some work. What is broken must be put right.
+    status: Literal["ok", "absent", "broken"]
+    detail: str
+
+
+def doctor_command() -> Output:
+    checks = [_home(), *_keys(), *_data(), *_extras(), _gpu()]
+    ok = all(check.status != "broken" for check in checks)
+    rows: list[list[Cell]] = [[c.area, c.name, c.status, c.detail] for c in checks]
+    note = "What is absent is needed only by the work that uses it. No key was tried."
+    return Output(
+        {"ok": ok, "checks": [check.model_dump() for check in checks]},
+        [Table("", ["Check", "For", "Status", "Detail"], rows, [note])],
+        status=0 if ok else 1,
+    )
 
 
 def _home() -> Check:
@@ -94,7 +115,7 @@ def _extras() -> Iterator[Check]:
 
 
 def _gpu() -> Check:
-    """Asks the driver, because importing torch takes seconds."""
+    """Ask the driver, because importing torch takes seconds."""
     try:
         listed = subprocess.run(
             _GPU_QUERY, capture_output=True, text=True, timeout=_GPU_SECONDS, check=True
