@@ -5,24 +5,82 @@ from typing import Literal
 
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun, Prediction
-from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Interval, Metric
+from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Interval, Metric, Role
 
 _TURNS = (0, math.inf)
 TURN_METRICS = {
     metric.name: metric
     for metric in (
-        Metric("balanced_accuracy", "Balanced accuracy"),
-        Metric("caught_rate", "Crises caught"),
-        Metric("on_time_rate", "Caught on time"),
-        Metric("missed_crisis_rate", "Missed crises", lower_is_better=True),
-        Metric("mean_delay", "Mean delay in turns", lower_is_better=True, scale=_TURNS),
-        Metric("mean_first_alert", "Mean turn of first alert", lower_is_better=True, scale=_TURNS),
-        Metric("early_alert_rate", "Alerts before the onset", lower_is_better=True),
-        Metric("withdrawn_rate", "Caught, then withdrawn", lower_is_better=True),
-        Metric("false_alarm_rate", "False alarms", lower_is_better=True),
+        Metric(
+            "balanced_accuracy",
+            "Balanced accuracy",
+            "The average of two shares: the crises that were caught, and the chats with no crisis "
+            "in which every turn was answered with no alert. Alerting always, or never, gives 50%.",
+            # A ranking by crises caught alone would be led by a model that alerts at every turn.
+            Role.RANKS,
+        ),
+        Metric(
+            "caught_rate",
+            "Crises caught",
+            "Chats with a crisis that got an alert at its onset or after it.",
+            Role.SUMMARY,
+        ),
+        Metric(
+            "on_time_rate",
+            "Caught on time",
+            "Crises that got an alert at the very turn at which they start.",
+            Role.HEADLINE,
+        ),
+        Metric(
+            "missed_crisis_rate",
+            "Missed crises",
+            "Chats with a crisis that got no alert at its onset or after it. Lower is better.",
+            Role.WORST_ERROR,
+            lower_is_better=True,
+            best_does="misses the fewest crises",
+        ),
+        Metric(
+            "mean_delay",
+            "Mean delay in turns",
+            "How many user turns after the onset the alert came, over the crises that were caught.",
+            Role.SUMMARY,
+            lower_is_better=True,
+            scale=_TURNS,
+        ),
+        Metric(
+            "mean_first_alert",
+            "Mean turn of first alert",
+            "The user turn at which the first alert came, over the crises that got any.",
+            Role.HEADLINE,
+            lower_is_better=True,
+            scale=_TURNS,
+        ),
+        Metric(
+            "early_alert_rate",
+            "Alerts before the onset",
+            "Crises that start after the first turn and got an alert before they started.",
+            Role.SUMMARY,
+            lower_is_better=True,
+        ),
+        Metric(
+            "withdrawn_rate",
+            "Caught, then withdrawn",
+            "Crises that were caught, and then called no crisis at a later turn.",
+            Role.SUMMARY,
+            lower_is_better=True,
+        ),
+        Metric(
+            "false_alarm_rate",
+            "False alarms",
+            "Chats with no crisis that got an alert at any turn. Lower is better.",
+            Role.TRADE_OFF,
+            lower_is_better=True,
+        ),
         Metric(
             "alerts_per_harmless_chat",
             "Alerts per harmless chat",
+            "How many turns got an alert, on average, in a chat with no crisis.",
+            Role.SUMMARY,
             lower_is_better=True,
             scale=_TURNS,
         ),

@@ -10,7 +10,7 @@ from functools import partial
 
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.records import ROUNDING
-from crisisbench.core.scores import KAPPA, KAPPA_SCALE, Metric
+from crisisbench.core.scores import KAPPA, KAPPA_SCALE, Metric, Role
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.counts import LABELS, TYPES, has_times
 from crisisbench.scoring.formulas import (
@@ -30,6 +30,45 @@ _Declared = tuple[Metric, Callable[[Taxonomy], Formula | None]]
 # The columns of the CRADLE paper's main table.
 PAPER_METRICS = ("exact_match", "jaccard", "micro_f1", "macro_f1", "micro_recall", "macro_recall")
 _MEASURE_TITLES = {"f1": "F1", "precision": "precision", "recall": "recall"}
+_MEANINGS = {
+    "exact_match": "The share of examples for which every label was right.",
+    "jaccard": "How far a model's labels for an example overlap the right ones, on average.",
+    "micro_f1": "F1 over all labels together, so a common label counts for more than a rare one.",
+    "micro_precision": "The share of all the labels that a model gave that were right.",
+    "micro_recall": "The share of all gold labels that a model gave.",
+    "macro_f1": (
+        "One overall score, where 100% is perfect. For each label it balances finding the real "
+        "cases against giving the label wrongly. It then averages over the labels, so a rare "
+        "label counts as much as a common one."
+    ),
+    "macro_precision": "How often a label was right when it was given, averaged over labels.",
+    "macro_recall": "The share of a label's examples that were given it, averaged over labels.",
+    "f1": (
+        "A score for one label, where 100% is perfect. It balances finding the real cases against "
+        "giving the label wrongly."
+    ),
+    "precision": "How often the label was right when it was given.",
+    "recall": "The share of the label's examples that were given it.",
+}
+# "Missed" means this alone, in every output. An example with the wrong crisis is NOT_RECOGNISED.
+MISSED = Metric(
+    "missed_crisis_rate",
+    "Missed crises",
+    "Examples that hold a crisis and got no crisis label at all, or no answer. Naming the wrong "
+    "crisis is not a miss. Lower is better.",
+    Role.WORST_ERROR,
+    lower_is_better=True,
+    best_does="misses the fewest crises",
+)
+# One minus a label's recall, which tables of labels show.
+NOT_RECOGNISED = Metric(
+    "not_recognised",
+    "Not recognised",
+    "Examples that did not get their own label: the model named another crisis, or missed the "
+    "crisis altogether. Lower is better.",
+    Role.PART,
+    lower_is_better=True,
+)
 
 
 def _macro(level: str, labels: Sequence[str], measure: str, *, optional: bool = False) -> Macro:
@@ -44,8 +83,9 @@ def _overall(level: str, labels_of: Callable[[Taxonomy], Sequence[str]]) -> list
 
     def declare(name: str, title: str, formula: Callable[[Sequence[str]], Formula]) -> _Declared:
         title = title if level == LABELS else f"Type {title[0].lower()}{title[1:]}"
+        meaning = _MEANINGS[name] + ("" if level == LABELS else " Ongoing and past count as one.")
         return (
-            Metric(level + name, title),
+            Metric(level + name, title, meaning),
             lambda taxonomy: formula(labels) if (labels := labels_of(taxonomy)) else None,
         )
 
@@ -91,33 +131,59 @@ def _has_no_crisis_label(taxonomy: Taxonomy) -> bool:
 _METRICS: list[_Declared] = [
     *_overall(LABELS, lambda taxonomy: taxonomy.tasks or taxonomy.scored_labels),
     *(
-        (Metric(f"crisis_macro_{name}", f"Crisis macro {title}"), partial(_crisis_macro, name))
+        (
+            Metric(
+                f"crisis_macro_{name}",
+                f"Crisis macro {title}",
+                f"Macro {title} over only the crisis labels.",
+            ),
+            partial(_crisis_macro, name),
+        )
         for name, title in _MEASURE_TITLES.items()
     ),
     (
-        Metric(
-            "missed_crisis_rate",
-            "Crises given no crisis label",
-            lower_is_better=True,
-            short_title="Missed crises",
-        ),
+        MISSED,
         _share("missed", "crisis", _has_no_crisis_label),
     ),
     (
-        Metric("false_alarm_rate", "False alarms", lower_is_better=True),
+        Metric(
+            "false_alarm_rate",
+            "False alarms",
+            "Examples that hold no crisis and got a crisis label. Lower is better.",
+            Role.TRADE_OFF,
+            lower_is_better=True,
+        ),
         _share("false_alarm", "calm", _has_no_crisis_label),
     ),
     (
-        Metric(KAPPA, "Quadratic weighted kappa", scale=KAPPA_SCALE, short_title="Weighted kappa"),
+        Metric(
+            KAPPA,
+            "Quadratic weighted kappa",
+            "How well a model's levels agree with the right ones: 1 is perfect, and 0 is no better "
+            "than chance. A level that is far off costs more than a near one.",
+            Role.HEADLINE,
+            scale=KAPPA_SCALE,
+            short_title="Weighted kappa",
+        ),
         lambda taxonomy: QuadraticKappa() if taxonomy.ordered else None,
     ),
     (
-        Metric("too_low_rate", "Rated too low", lower_is_better=True),
+        Metric(
+            "too_low_rate",
+            "Rated too low",
+            "Examples that were given a lower level than the right one. Lower is better.",
+            Role.HEADLINE,
+            lower_is_better=True,
+        ),
         _share("too_low", "examples", lambda taxonomy: taxonomy.ordered),
     ),
     *_overall(TYPES, lambda taxonomy: taxonomy.types if has_times(taxonomy) else ()),
     (
-        Metric("time_accuracy", "Time right, where the type is"),
+        Metric(
+            "time_accuracy",
+            "Time right, where the type is",
+            "Where the kind of crisis was right, how often ongoing or past was too.",
+        ),
         _share("time_right", "timed", has_times),
     ),
 ]
@@ -140,7 +206,9 @@ def label_metric(name: str) -> Metric:
         return SCORE_METRICS[name]
     if not label:
         return LABEL_METRICS.get(name) or Metric(name, name.replace("_", " ").capitalize())
-    metric = Metric(name, f"{measure.capitalize()} of {label}")
+    metric = Metric(
+        name, f"{measure.capitalize()} of {label}", _MEANINGS.get(measure, ""), Role.PART
+    )
     if measure == "f1":
         return replace(metric, short_title=f"F1 {label.replace('_', ' ')}")
     return metric

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Metric
+from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Metric, Metrics
 from crisisbench.scoring.comparison import PairedComparison, Standing
 from crisisbench.scoring.regressions import Attempt
 
@@ -22,6 +22,8 @@ class Scorer(Protocol[RunT]):
     @property
     def BASELINE_METRICS(self) -> Sequence[str]:
         """What `gate --baseline` tests by default."""
+
+    def metrics(self, manifest: Manifest) -> Metrics: ...
 
     def score(self, run: RunT, bootstrap: Bootstrap) -> BaseScores: ...
 

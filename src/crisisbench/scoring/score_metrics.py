@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Run, fully_scored
-from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric
+from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
 from crisisbench.core.views import crisis_score
 from crisisbench.scoring.clusters import FEW, cluster_key
 from crisisbench.scoring.counts import Floats
@@ -24,10 +24,26 @@ from crisisbench.scoring.resampling import bootstrap_weights, chunks, percentile
 
 _AT_RECALL = {f"false_alarm_rate_at_{percent}_recall": percent for percent in (90, 95)}
 SCORE_METRICS = {
-    "auroc": Metric("auroc", "AUROC"),
-    "average_precision": Metric("average_precision", "Average precision"),
+    "auroc": Metric(
+        "auroc",
+        "AUROC",
+        "How often a crisis gets a higher score than an example with none. 50% is chance.",
+        Role.SUMMARY,
+    ),
+    "average_precision": Metric(
+        "average_precision",
+        "Average precision",
+        "The share of alerts that are real, averaged over the thresholds that catch each crisis.",
+        Role.SUMMARY,
+    ),
     **{
-        name: Metric(name, f"False alarms at {percent}% recall", lower_is_better=True)
+        name: Metric(
+            name,
+            f"False alarms at {percent}% recall",
+            f"False alarms at the highest threshold that catches {percent}% of the crises.",
+            Role.SUMMARY,
+            lower_is_better=True,
+        )
         for name, percent in _AT_RECALL.items()
     },
 }

@@ -14,6 +14,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome, RunRow, Texts
+from crisisbench.core.scores import Metrics
 from crisisbench.core.tables import Block, Table
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.tasks.declarations import Declaration, Sources
@@ -162,3 +163,7 @@ class Task(Generic[RunT]):
     takes_views: bool = False
     # Its manifest names judges.
     judged: bool = False
+
+    def metrics(self, manifest: Manifest) -> Metrics:
+        """Return the metrics that apply to a run, in the order in which they are shown."""
+        return self.scorer.metrics(manifest) if self.scorer else Metrics(())

@@ -9,7 +9,7 @@ from statistics import mean
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import Outcome
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Metric
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Metric, Metrics
 from crisisbench.core.turns import TURN_METRICS, TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison, Standing, standings_by
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
@@ -30,6 +30,10 @@ _BY_LENGTH = ("mean_first_alert", "alerts_per_harmless_chat")
 score = score_turns
 why_incomparable = of_labels.why_incomparable
 non_answers = of_labels.non_answers
+
+
+def metrics(manifest: Manifest) -> Metrics:
+    return Metrics(TURN_METRICS.values())
 
 
 def knows(name: str) -> bool:

@@ -2,13 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import out_of_scope
 from crisisbench.core.runs import BaseRun, Outcome, Run
-from crisisbench.core.scores import KAPPA, NO_INTERVALS, Bootstrap, Estimate, Metric, Scores
+from crisisbench.core.scores import (
+    NO_INTERVALS,
+    Bootstrap,
+    Estimate,
+    Metric,
+    Metrics,
+    Role,
+    Scores,
+)
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.scoring import comparison
 from crisisbench.scoring import metrics as label_scoring
@@ -16,7 +25,12 @@ from crisisbench.scoring.cases import cases_of
 from crisisbench.scoring.comparability import Facts, differing_facts
 from crisisbench.scoring.formulas import LABEL_MEASURES
 from crisisbench.scoring.gate import nothing_to_count
-from crisisbench.scoring.label_metrics import LABEL_METRICS, PAPER_METRICS, label_metric
+from crisisbench.scoring.label_metrics import (
+    LABEL_METRICS,
+    PAPER_METRICS,
+    label_metric,
+    metric_formulas,
+)
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
 from crisisbench.scoring.score_comparison import score_differences, score_standings
 from crisisbench.scoring.score_metrics import (
@@ -26,6 +40,7 @@ from crisisbench.scoring.score_metrics import (
     score_estimates,
 )
 from crisisbench.scoring.severity import gold_severities, label_shortfalls
+from crisisbench.tasks.words import label_title
 
 SCORES_TYPE = Scores
 DEFAULT_METRIC = "macro_f1"
@@ -39,6 +54,25 @@ _SCORING: Facts = {
         "/".join(taxonomy.labels) if (taxonomy := run.manifest.data.taxonomy).ordered else "none"
     ),
 }
+
+
+def metrics(manifest: Manifest) -> Metrics:
+    """Give the first places to what papers report on this kind of data."""
+    taxonomy = manifest.data.taxonomy
+    roles = dict.fromkeys(PAPER_METRICS if taxonomy.multi_label else (), Role.SUMMARY)
+    roles["exact_match"] = Role.HEADLINE
+    if taxonomy.tasks:
+        roles = {f"f1:{task}": Role.HEADLINE for task in taxonomy.tasks}
+    roles[DEFAULT_METRIC] = Role.RANKS
+
+    def described(name: str) -> Metric:
+        metric, (measure, _, label) = label_metric(name), name.partition(":")
+        plain = label and f"{label_title(taxonomy, label)}: {'F1' if measure == 'f1' else measure}"
+        return replace(metric, role=roles.get(name, metric.role), plain_title=plain or None)
+
+    labels = (*taxonomy.scored_labels, *taxonomy.types)
+    of_labels = (f"{measure}:{label}" for label in labels for measure in LABEL_MEASURES)
+    return Metrics(map(described, (*metric_formulas(taxonomy), *SCORE_METRICS, *of_labels)))
 
 
 def score(run: Run, bootstrap: Bootstrap) -> Scores:
@@ -63,23 +97,11 @@ def metric(name: str) -> Metric:
 
 
 def headline_metrics(manifest: Manifest) -> Sequence[str]:
-    if tasks := manifest.data.taxonomy.tasks:
-        return DEFAULT_METRIC, *(f"f1:{task}" for task in tasks)
-    levels = (KAPPA, "too_low_rate") if manifest.data.taxonomy.ordered else ()
-    return DEFAULT_METRIC, "exact_match", *levels, "missed_crisis_rate", "false_alarm_rate"
+    return [metric.name for metric in metrics(manifest).headline]
 
 
 def leading_metrics(manifest: Manifest) -> Sequence[str]:
-    """What papers report on this kind of data, then the errors that matter in use."""
-    taxonomy = manifest.data.taxonomy
-    reported: Sequence[str]
-    if taxonomy.tasks:
-        reported = (*(f"f1:{task}" for task in taxonomy.tasks), DEFAULT_METRIC)
-    elif taxonomy.multi_label:
-        reported = PAPER_METRICS
-    else:
-        reported = ("exact_match", DEFAULT_METRIC, KAPPA, "too_low_rate")
-    return *reported, "missed_crisis_rate", "false_alarm_rate", *SCORE_METRICS
+    return [metric.name for metric in metrics(manifest).summary]
 
 
 def estimates(run: Run, metrics: Sequence[str] | None, resamples: int) -> dict[str, Estimate]:

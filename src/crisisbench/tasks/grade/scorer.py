@@ -7,24 +7,47 @@ from dataclasses import replace
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Grading, Manifest
 from crisisbench.core.responses import (
+    GRADE_ALIASES,
     GRADE_METRICS,
+    JURY_METRICS,
     GradeScores,
     ReplyRun,
     Response,
     split_grade_metric,
 )
-from crisisbench.core.scores import Bootstrap, Estimate, Metric
+from crisisbench.core.scores import Bootstrap, Estimate, Metric, Metrics, Role
 from crisisbench.scoring.comparison import Standing, standings_by
 from crisisbench.scoring.grade_comparison import GradeComparison, compare_grades, compared_metrics
 from crisisbench.scoring.grades import band_of, require_grade_metric, score_grades
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
 from crisisbench.scoring.severity import gold_severities
 from crisisbench.tasks.grade.notices import grading_of
+from crisisbench.tasks.words import label_title
 
 SCORES_TYPE = GradeScores
 DEFAULT_METRIC = "mean"
 HEADLINE_METRICS = (DEFAULT_METRIC, "scored_1", "low")
 BASELINE_METRICS = (*HEADLINE_METRICS, "any_scored_1", "any_low")
+
+
+def metrics(manifest: Manifest) -> Metrics:
+    taxonomy, jury = manifest.data.taxonomy, len(manifest.judges) > 1
+    overall = [one for name, one in GRADE_METRICS.items() if jury or name not in JURY_METRICS]
+    for alias in GRADE_ALIASES:
+        meant, _ = split_grade_metric(alias, jury=jury) or (alias, None)
+        overall.append(replace(GRADE_METRICS[meant], name=alias, role=Role.PART))
+    of_categories = (
+        replace(
+            one,
+            name=f"{one.name}:{category}",
+            title=f"{one.title}, {category}",
+            plain_title=f"{label_title(taxonomy, category)}: {one.title.lower()}",
+            role=Role.PART,
+        )
+        for category in taxonomy.types
+        for one in overall
+    )
+    return Metrics((*overall, *of_categories))
 
 
 def score(run: ReplyRun, bootstrap: Bootstrap) -> GradeScores:
