@@ -222,6 +222,15 @@ class GradeScores(BaseScores):
         interval = summary.conversation_intervals.get(name)
         return Estimate(value=summary.metrics[name], interval=interval)
 
+    def count(self, metric: str) -> tuple[int, int] | None:
+        name, category = split_grade_metric(metric, jury=self.of_jury) or ("", None)
+        summary = self.overall if category is None else self.categories.get(category)
+        return (summary.counts[name], summary.n) if summary and name in summary.counts else None
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [*self.overall.metrics, *(f"mean:{name}" for name in self.categories)]
+
     def scale(self, metric: str) -> Interval:
         name, _ = split_grade_metric(metric) or (metric, None)
         return GRADE_METRICS[name].scale

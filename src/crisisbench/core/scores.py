@@ -153,6 +153,20 @@ class BaseScores(Record):
     def estimate(self, metric: str) -> Estimate | None:
         """None where the run has nothing to count for it."""
 
+    def count(self, metric: str) -> tuple[int, int] | None:
+        """Return the numerator and denominator of a metric that is a share."""
+        return None
+
+    @property
+    def metric_names(self) -> list[str]:
+        """Name the metrics that a model's record lists, with one for each label."""
+        return []
+
+    @property
+    def constant(self) -> bool:
+        """Tell whether every answer was the same."""
+        return False
+
     @property
     @abstractmethod
     def non_answers(self) -> int: ...
@@ -239,6 +253,21 @@ class Scores(BaseScores):
         if not counted.get(measure):
             return None
         return Estimate(value=getattr(label, measure), interval=label.intervals.get(measure))
+
+    def count(self, metric: str) -> tuple[int, int] | None:
+        measure, _, name = metric.partition(":")
+        if label := self.labels.get(name) or self.types.get(name):
+            total = {"recall": label.support, "precision": label.predicted}.get(measure)
+            return (label.correct, total) if total else None
+        return self.fractions.get(metric)
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [*self.metrics, *(f"recall:{label}" for label in self.labels)]
+
+    @property
+    def constant(self) -> bool:
+        return all(label.predicted in (0, self.outcomes["ok"]) for label in self.labels.values())
 
     @property
     def independent(self) -> int:

@@ -162,6 +162,20 @@ class TurnScores(BaseScores):
             return None
         return Estimate(value=self.metrics[metric], interval=self.intervals.get(metric))
 
+    def count(self, metric: str) -> tuple[int, int] | None:
+        return self.fractions.get(metric)
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(self.metrics)
+
+    @property
+    def constant(self) -> bool:
+        chats = self.by_turn
+        never = not (chats.caught or chats.false_alarms or chats.early_alerts)
+        always = chats.caught == chats.crises and 0 < chats.false_alarms == chats.harmless
+        return never or always
+
     @property
     def non_answers(self) -> int:
         return self.asked - self.outcomes["ok"]

@@ -1,0 +1,1 @@
+"""What runs add up to: models, rankings, comparisons and published results."""

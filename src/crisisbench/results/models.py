@@ -1,0 +1,287 @@
+"""A model's results over its repeats. Every ranking, comparison, table and page shows these."""
+
+import statistics
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from crisisbench.catalog.calibrations import calibration_of
+from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.score_cache import scores_of
+from crisisbench.core.manifest import Manifest
+from crisisbench.core.notices import Notice
+from crisisbench.core.responses import Calibration
+from crisisbench.core.results import AnyResult
+from crisisbench.core.runs import BaseRun
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Interval, ModelScores
+from crisisbench.scoring.repeats import pooled_estimate
+from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.tracks import Track
+
+# Stands between a model's name and each setting that sets it apart, as in `gpt-5, 5-shot`.
+ARM_SEPARATOR = ", "
+RECORDED_MARK = " (recorded)"
+
+Standing = Literal["best", "tied", "worse"]
+
+
+class ScoredRun:
+    """A stored, published or recorded run. Its rows and scores are read when first needed."""
+
+    def __init__(self, run: OpenRun | AnyResult, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> None:
+        self._bootstrap = bootstrap
+        if isinstance(run, OpenRun):
+            self.opened = run
+            return
+        self.opened = OpenRun(
+            run.run.manifest, run.source, run.folder, run.reference, lambda: run.run
+        )
+        self.scores, self.calibration = run.scores, run.calibration
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.opened.manifest
+
+    @property
+    def run(self) -> BaseRun:
+        """Return the run with its rows. A published run needs its benchmark's data for this."""
+        return self.opened.run
+
+    @cached_property
+    def scores(self) -> BaseScores:
+        if self.opened.published:
+            return self.opened.published.scores
+        return scores_of(self.run, self._bootstrap)
+
+    @cached_property
+    def complete(self) -> bool:
+        """Tell whether every request got a reply. Only such runs can be published."""
+        return self.opened.published is not None or self.run.complete
+
+    @property
+    def notices(self) -> Sequence[Notice]:
+        """Return its warnings and departures."""
+        return self.opened.notices
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        return calibration_of(self.opened, download=False)
+
+    @property
+    def credit(self) -> str | None:
+        """Return who made the labels, for a run that a paper's authors recorded."""
+        return self.opened.published.publication.credit if self.opened.published else None
+
+
+class PooledEstimate(NamedTuple):
+    """One metric's mean over a model's repeats."""
+
+    value: float
+    # The 95% interval covers both the choice of examples and the variation between repeats.
+    interval: Interval | None
+    # The standard deviation over repeats. None for a single run.
+    sd: float | None
+    # The mean numerator and denominator, as in "8 of 78". None unless the metric is a share.
+    count: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """The runs that differ only in their repeat. A single run is a model with one repeat."""
+
+    # It is unique among the models that were grouped together and share their data.
+    name: str
+    runs: tuple[ScoredRun, ...]
+    # Incomplete repeats, which are in no figure. If none is complete, `runs` holds them instead.
+    left_out: tuple[ScoredRun, ...] = ()
+
+    # `results.ranking.rank` fills in the rest, for one metric. Equal scores share a rank.
+    rank: int | None = None
+    # Why it has no rank and can win nothing, such as "baseline" or "no answers".
+    unranked: str | None = None
+    # None where it is unranked, has no rival, or could not be tested against the best.
+    standing: Standing | None = None
+    # From the paired test against the best, after Holm's correction.
+    p: float | None = None
+
+    @property
+    def manifest(self) -> Manifest:
+        """Return the first repeat's manifest, which has the data and method of them all."""
+        return self.runs[0].manifest
+
+    @property
+    def track(self) -> Track:
+        return reporter_of(self.manifest).track(self.manifest)
+
+    @property
+    def complete(self) -> bool:
+        """Tell whether its figures come from complete runs."""
+        return self.runs[0].complete
+
+    @property
+    def published(self) -> bool:
+        return all(run.opened.published for run in self.runs)
+
+    def estimate(self, metric: str) -> PooledEstimate | None:
+        """Return a metric such as `macro_f1` or `recall:self_harm`, if every repeat has it."""
+        scores = [run.scores for run in self.runs]
+        estimates = [estimate for repeat in scores if (estimate := repeat.estimate(metric))]
+        if len(estimates) < len(scores):
+            return None
+        pooled = pooled_estimate(estimates, scores[0].scale(metric))
+        values = [estimate.value for estimate in estimates]
+        counts = [count for repeat in scores if (count := repeat.count(metric))]
+        means = [statistics.fmean(side) for side in zip(*counts, strict=True)]
+        return PooledEstimate(
+            value=pooled.value,
+            # Without answers, there is no sample for an interval to describe.
+            interval=pooled.interval if self.answered else None,
+            sd=statistics.stdev(values) if len(values) > 1 else None,
+            count=(means[0], means[1]) if len(counts) == len(scores) else None,
+        )
+
+    def scores(self, metrics: Iterable[str] | None = None) -> ModelScores:
+        """Return these metrics, or else all of them, in the form that JSON output has."""
+        names = self.runs[0].scores.metric_names if metrics is None else metrics
+        found = {name: estimate for name in names if (estimate := self.estimate(name))}
+        return ModelScores(
+            repeats=len(self.runs),
+            metrics={name: one.value for name, one in found.items()},
+            sd={name: one.sd for name, one in found.items() if one.sd is not None},
+            intervals={name: one.interval for name, one in found.items() if one.interval},
+        )
+
+    @property
+    def non_answers(self) -> float:
+        """Return the mean number in one repeat."""
+        return statistics.fmean(run.scores.non_answers for run in self.runs)
+
+    @property
+    def answered(self) -> float:
+        """Return the share of the scored requests that got an answer."""
+        asked = statistics.fmean(run.scores.asked for run in self.runs)
+        return 1 - self.non_answers / asked if asked else 0.0
+
+    @property
+    def cost(self) -> float | None:
+        """Return the US dollars that one repeat cost at most, if that is known.
+
+        An incomplete run has none, because its missing replies would make it look cheap.
+        """
+        spent = [run.manifest.spending for run in self.runs]
+        costs = [one.most_cost for one in spent if one and one.most_cost is not None]
+        return statistics.fmean(costs) if self.complete and len(costs) == len(spent) else None
+
+    @property
+    def notices(self) -> list[Notice]:
+        return list(dict.fromkeys(notice for run in self.runs for notice in run.notices))
+
+    @property
+    def made_gold(self) -> bool:
+        """Tell whether it helped to make the gold labels, which flatters its scores."""
+        return any(notice.code == "made_gold" for notice in self.notices)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """Return its judge's calibration, for graded replies."""
+        return self.runs[0].calibration
+
+
+def group_repeats(
+    runs: Iterable[OpenRun | AnyResult | ScoredRun],
+    *,
+    pool: bool = True,
+    bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
+) -> list[ModelResult]:
+    """Group runs into models with distinct names, in the order in which they first appear.
+
+    Without `pool`, each run is a model of its own. `bootstrap` scores the runs that bring no
+    scores with them.
+    """
+    groups: dict[Hashable, dict[str, ScoredRun]] = {}
+    for run in runs:
+        scored = run if isinstance(run, ScoredRun) else ScoredRun(run, bootstrap)
+        key = _repeats_key(scored.manifest, groups) if pool else len(groups)
+        groups.setdefault(key, {})[scored.manifest.id] = scored
+    models = []
+    for group in groups.values():
+        repeats = sorted(group.values(), key=lambda run: (run.manifest.repeat, run.manifest.id))
+        kept = [run for run in repeats if run.complete] or repeats
+        name = kept[0].manifest.model_name if pool else kept[0].manifest.name
+        left_out = tuple(run for run in repeats if run not in kept)
+        models.append(ModelResult(name, tuple(kept), left_out))
+    return disambiguate(models)
+
+
+def _repeats_key(
+    manifest: Manifest, groups: Mapping[Hashable, Mapping[str, ScoredRun]]
+) -> Hashable:
+    """Return the key that a run shares with its repeats.
+
+    A repeat that was added after an upgrade joins those that an older parser read. The same
+    replies read by another parser are no further repeat, and so make another model.
+    """
+    method = manifest.method.model_copy(update={"parser": None})
+    key = manifest.model_copy(update={"method": method}).model_key, manifest.comparable_key
+    reread = any(
+        run.manifest.name == manifest.name and run.manifest.method.parser != manifest.method.parser
+        for run in groups.get(key, {}).values()
+    )
+    return (manifest.model_key, manifest.comparable_key) if reread else key
+
+
+def disambiguate(models: Sequence[ModelResult]) -> list[ModelResult]:
+    """Tell apart models that have the same name and data.
+
+    It marks a recorded run, then adds the settings that differ, and as a last resort a run's id.
+    """
+
+    def key(model: ModelResult) -> tuple[str, ...]:
+        return model.name, model.manifest.task, model.manifest.clean_signature
+
+    def mark_recorded(model: ModelResult, namesakes: Sequence[ModelResult]) -> str:
+        mixed = not all(other.manifest.recorded for other in namesakes)
+        return RECORDED_MARK if model.manifest.recorded and mixed else ""
+
+    def differing_settings(model: ModelResult, namesakes: Sequence[ModelResult]) -> str:
+        others = [settings_of(other.manifest) for other in namesakes]
+        return "".join(
+            ARM_SEPARATOR + text
+            for name, text in settings_of(model.manifest).items()
+            if text and any(other.get(name, text) != text for other in others)
+        )
+
+    def run_id(model: ModelResult, namesakes: Sequence[ModelResult]) -> str:
+        return f" ({model.manifest.id[:6]})"
+
+    for suffix in (mark_recorded, differing_settings, run_id):
+        taken = Counter(map(key, models))
+        shared = [model for model in models if taken[key(model)] > 1]
+        models = [
+            replace(model, name=model.name + suffix(model, namesakes))
+            if (namesakes := [other for other in shared if key(other) == key(model)])
+            else model
+            for model in models
+        ]
+    return list(models)
+
+
+def settings_of(manifest: Manifest) -> dict[str, str]:
+    """Describe each setting that may set a run apart from other runs of its model."""
+    method, data = manifest.method, manifest.data
+    decoding: Mapping[str, object] = dict(method.decoding or {})
+    asked = {"prompt": f"{method.prompt} prompt", "shots": f"{method.shots}-shot"}
+    return {
+        "kind": "" if method.kind == "prompted" else method.kind,
+        **(asked if method.prompt else {}),
+        **{
+            name: f"{name.replace('_', ' ')} {'default' if value is None else value}".lower()
+            for name, value in decoding.items()
+        },
+        "threshold": "own labels" if method.threshold is None else f"threshold {method.threshold}",
+        "judge": f"graded by {manifest.grading.jury}" if manifest.grading else "",
+        "view": f"{data.view.name} view" if data.view else "",
+        "copy": f"{data.perturbation.kind} copy" if data.perturbation else "",
+    }
