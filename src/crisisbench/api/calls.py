@@ -15,8 +15,7 @@ from crisisbench.settings.names import keywords_for
 from crisisbench.settings.option import PathLike
 
 if TYPE_CHECKING:
-    from crisisbench.catalog.scope import Scope
-    from crisisbench.core.results import AnyResult
+    from crisisbench.core.results import AnyResult, RunRef, Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -97,7 +96,7 @@ def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> No
 
 def scope(settings: Mapping[str, Any], *, strict: bool = True) -> "Scope":
     """From the keywords in settings/runs.py."""
-    from crisisbench.catalog.scope import Scope
+    from crisisbench.core.results import Scope
 
     benchmarks: list[PathLike] = as_list(settings.get("benchmark") or ())
     files: list[PathLike] = as_list(settings.get("data") or ())
@@ -119,14 +118,16 @@ def scope(settings: Mapping[str, Any], *, strict: bool = True) -> "Scope":
 
 def reference(
     run: RunLike, settings: Mapping[str, Any] | None = None, *, strict: bool = True
-) -> str:
+) -> "RunRef":
     """`settings` are those of settings/runs.py, which go along with the reference."""
-    from crisisbench.catalog.scope import scoped
+    from crisisbench.core.results import ANYWHERE, RunRef
 
-    return scoped(_typed(run), scope(settings, strict=strict)) if settings else _typed(run)
+    given = run if isinstance(run, RunRef) else RunRef.of(_typed(run))
+    wanted = scope(settings, strict=strict) if settings else ANYWHERE
+    return given if wanted == ANYWHERE else RunRef(given.name, wanted, given.view)
 
 
-def _typed(run: RunLike) -> str:
+def _typed(run: RunLike) -> "RunRef | str":
     if isinstance(run, str | Path):
         return run if isinstance(run, str) else str(run)
     if not hasattr(run, "folder"):
@@ -137,7 +138,9 @@ def _typed(run: RunLike) -> str:
     return run.reference
 
 
-def references(runs: Iterable[RunLike], settings: Mapping[str, Any] | None = None) -> list[str]:
+def references(
+    runs: Iterable[RunLike], settings: Mapping[str, Any] | None = None
+) -> "list[RunRef]":
     return [reference(run, settings) for run in runs]
 
 

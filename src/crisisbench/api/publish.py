@@ -180,6 +180,7 @@ def tables(
     results: _Results = None,
     **settings: Unpack[CheckSettings],
 ) -> "TableChanges | TablesCheck":
+    from crisisbench.catalog.own_data import own_data
     from crisisbench.store.published import writing_results
     from crisisbench.workflows.publish.tables import check_tables, write_tables
 
@@ -191,7 +192,7 @@ def tables(
             readme=optional_path(readme),
             download=download is not False,
             strict=strict is not False,
-            own=scope(settings).own_data,
+            own=own_data(scope(settings)),
             events=events(),
         )
         for warning in checked.not_recomputed if strict is False else ():

@@ -106,8 +106,7 @@ def grade(
     from crisisbench.api.records import finish
 
     several = isinstance(run, list | tuple)
-    runs = references(run if isinstance(run, list | tuple) else [run])
-    started = start_grade(runs, judges, dry_run=dry_run, **settings)
+    started = start_grade(as_list(run), judges, dry_run=dry_run, **settings)
     executions = [finish([execution]) for execution in started]
     if dry_run:
         return [preview for execution in executions for preview in execution.previews]
@@ -124,14 +123,14 @@ def start_grade(
 ) -> "Iterator[Execution]":
     from crisisbench.api import records
     from crisisbench.catalog.resolve import locate
-    from crisisbench.catalog.scope import scope_of, scoped
+    from crisisbench.core.results import RunRef
     from crisisbench.tasks.grade.prompter import JUDGE_DECODING
     from crisisbench.workflows.grade import GradeConfig
 
     decoding = records.decoding_over(JUDGE_DECODING, settings)
     found = locate(references(as_list(run), settings), events=events())
     runs = dict.fromkeys(
-        scoped(own.manifest.id, scope_of(own.reference)) if own.in_home else own.reference
+        RunRef(own.manifest.id, own.reference.scope) if own.in_home else own.reference
         for own in found
     )
     if len(runs) > 1 and settings.get("name") is not None:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.scope import scope_of
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.results import RunRef, Scope
 from crisisbench.store.runs import last_made
 
 Opener = Callable[[Path], OpenRun]
@@ -25,22 +26,42 @@ def readable(folders: Iterable[Path], open_folder: Opener) -> Iterator[OpenRun]:
 
 
 def look_up(
-    reference: str, folders: Sequence[Path], open_folder: Opener, *, by_start: bool = True
+    reference: RunRef, folders: Sequence[Path], open_folder: Opener, *, by_start: bool = True
 ) -> list[OpenRun]:
     """Only a name can fit several runs, and only a name is narrowed by the reference's scope."""
-    if exact := [folder for folder in folders if folder.name == reference]:
+    name, scope = reference.name, reference.scope
+    if exact := [folder for folder in folders if folder.name == name]:
         return [open_folder(exact[0])]
-    if named := [run for run in readable(folders, open_folder) if run.manifest.name == reference]:
-        scope = scope_of(reference)
-        admitted = [run for run in named if scope.admits(run.manifest)]
+    if named := [run for run in readable(folders, open_folder) if run.manifest.name == name]:
+        admitted = [run for run in named if in_scope(run.manifest, scope)]
         return newest(admitted if admitted or scope.strict else named)
-    if not (reference and by_start):
+    if not (name and by_start):
         return []
-    started = [folder for folder in folders if folder.name.startswith(reference)]
+    started = [folder for folder in folders if folder.name.startswith(name)]
     if len(started) > 1:
         ids = name_some(sorted(folder.name for folder in started))
-        raise InputError(f"{reference!r} fits {len(started)} runs. Give one of their ids: {ids}.")
+        raise InputError(f"{name!r} fits {len(started)} runs. Give one of their ids: {ids}.")
     return list(map(open_folder, started))
+
+
+def in_scope(manifest: Manifest, scope: Scope) -> bool:
+    data = manifest.data
+    loadable = (
+        name
+        for name in scope.benchmarks
+        if name.casefold() in bundled_names() or Path(name).suffix or Path(name).is_file()
+    )
+    specs = {spec.name: spec for spec in map(load_spec, loadable)}
+    if scope.benchmarks and data.benchmark not in (*specs, *scope.benchmarks):
+        return False
+    if scope.gold not in (None, data.gold):
+        return False
+    if scope.split in (None, data.split):
+        return True
+    bundled = data.benchmark in bundled_names()
+    spec = specs.get(data.benchmark) or (load_spec(data.benchmark) if bundled else None)
+    split = spec.splits.get(data.split) if spec else None
+    return split is not None and scope.split in split.aliases
 
 
 def newest(runs: Iterable[OpenRun]) -> list[OpenRun]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.notices import Notice, departure
-from crisisbench.core.results import Source
+from crisisbench.core.results import RunRef, Source
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.files.locations import home
 from crisisbench.models.providers import provider_named
@@ -30,8 +30,8 @@ class OpenRun:
     source: Source
     # For a recorded run, the authors' file.
     folder: Path
-    # A RUN that opens it again.
-    reference: str
+    # Opens it again.
+    reference: RunRef
     load: Callable[[], BaseRun]
     published: AnyPublished | None = None
     # Those of a recorded run. A stored run's are in its folder, and a published run has none.

@@ -6,7 +6,18 @@ from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.core.examples import DataOrigin, Dataset
+from crisisbench.core.results import Scope
 from crisisbench.store.published import Publication
+
+
+def own_data(scope: Scope) -> list[DataChoice]:
+    """List each way to read the user's files and specs. An empty benchmark means the run's own."""
+    specs = [name for name in scope.benchmarks if name.casefold() not in bundled_names()]
+    return [DataChoice(benchmark=spec) for spec in specs] + [
+        DataChoice(benchmark=spec, data=file, columns=dict(scope.columns))
+        for file in scope.data
+        for spec in (*specs, "")
+    ]
 
 
 class OwnData:

@@ -16,6 +16,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset, Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import project_dataset
+from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import BaseRun, RunRow
 from crisisbench.papers.release import Release
 from crisisbench.store.masked_ids import unmasked
@@ -63,20 +64,20 @@ class PublishedRuns:
     def open(self, folder: Path) -> OpenRun:
         published = read_published(folder)
         load = partial(self.run_of, published)
-        return OpenRun(published.manifest, "published", folder, str(folder), load, published)
+        return OpenRun(
+            published.manifest, "published", folder, RunRef(str(folder)), load, published
+        )
 
-    def matches(
-        self, reference: str, *, results: Path | None = None, by_start: bool = True
-    ) -> list[OpenRun]:
-        """By folder, id, name or start of an id, in that order."""
-        if is_published_folder(reference):
-            return [self.open(Path(reference))]
-        roots = reversed(results_folders(results))
+    def matches(self, reference: RunRef, *, by_start: bool = True) -> list[OpenRun]:
+        """Look a run up by its folder, id, name or the start of its id, in that order."""
+        if is_published_folder(reference.name):
+            return [self.open(Path(reference.name))]
+        roots = reversed(results_folders(reference.scope.results))
         folders = {folder.name: folder for root in roots for folder in published_folders(root)}
         return look_up(reference, list(folders.values()), self.open, by_start=by_start)
 
-    def find(self, reference: str, *, results: Path | None = None) -> OpenRun | None:
-        return only(reference, self.matches(reference, results=results))
+    def find(self, name: str, *, results: Path | None = None) -> OpenRun | None:
+        return only(name, self.matches(RunRef(name, Scope(results=results))))
 
     def run_of(self, published: AnyPublished, gold: Sequence[Gold] | None = None) -> BaseRun:
         """`gold` is that of another run on the same data, and saves loading the split."""

@@ -2,52 +2,54 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.lookup import narrowed, newest, only, readable
+from crisisbench.catalog.lookup import in_scope, narrowed, newest, only, readable
 from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.own_data import own_data
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.scope import ANYWHERE, scope_of, scoped
 from crisisbench.catalog.stored import no_such_run, open_stored, stored_matches
-from crisisbench.catalog.views import VIEW_MARK, on_one_view, on_view
+from crisisbench.catalog.views import on_one_view, on_view
 from crisisbench.core.errors import DataUnavailableError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.results import ANYWHERE, RunRef
 from crisisbench.core.runs import BaseRun
 from crisisbench.papers.references import PREFIX, RecordedRun, find_recorded, on_recorded_data
 from crisisbench.store.published import SCORES, is_published_folder
 
 
-def resolve(references: Sequence[str], *, events: Events = SILENT) -> list[OpenRun]:
+def resolve(references: Sequence[RunRef | str], *, events: Events = SILENT) -> list[OpenRun]:
     """Each with its rows, for which a published run needs its data."""
     found = locate(references, events=events)
     for opened in found:
         if opened.published:
             _require_rows(opened)
-    return [on_view(run, view_in(name)) for run, name in zip(found, references, strict=True)]
+    views = (RunRef.of(reference).view for reference in references)
+    return list(map(on_view, found, views))
 
 
 def resolve_together(
-    references: Sequence[str], *, view: str | None = None, events: Events = SILENT
+    references: Sequence[RunRef | str], *, view: str | None = None, events: Events = SILENT
 ) -> list[OpenRun]:
     """Runs that are to be compared: on `view`, or else on the coarsest of their own."""
     return on_one_view(resolve(references, events=events), view, events)
 
 
-def view_in(reference: str) -> str | None:
-    return reference.partition(VIEW_MARK)[2] or None
-
-
 def locate(
-    references: Sequence[str], *, download: bool = True, events: Events = SILENT
+    references: Sequence[RunRef | str], *, download: bool = True, events: Events = SILENT
 ) -> list[OpenRun]:
     """A name that fits several runs means the one that compares with the runs beside it."""
-    scope = next((own for own in map(scope_of, references) if own != ANYWHERE), ANYWHERE)
-    references = [scoped(name.partition(VIEW_MARK)[0], scope) for name in references]
-    published = PublishedRuns(download=download, own=scope.own_data, events=events)
-    recorded = [reference for reference in references if reference.startswith(PREFIX)]
-    matches = {name: _matches(name, published) for name in references if name not in recorded}
+    scopes = (RunRef.of(reference).scope for reference in references)
+    scope = next((own for own in scopes if own != ANYWHERE), ANYWHERE)
+    names = list(map(str, references))
+    published = PublishedRuns(download=download, own=own_data(scope), events=events)
+    recorded = [name for name in names if name.startswith(PREFIX)]
+    matches = {
+        name: _matches(RunRef(name, scope), published) for name in names if name not in recorded
+    }
     if recorded:
         matches = {
             name: narrowed(runs, lambda run: on_recorded_data(recorded, run.manifest))
@@ -64,7 +66,7 @@ def locate(
     for name, runs in matches.items():
         opened = only(name, runs)
         assert opened
-        opened.reference = scoped(opened.reference, scope)
+        opened.reference = replace(opened.reference, scope=scope)
         found[name] = opened
     if recorded:
         beside = [opened.manifest for opened in found.values()]
@@ -72,10 +74,10 @@ def locate(
             recorded, beside, events, split=scope.split, gold=scope.gold
         ).items():
             found[name] = _open_recorded(run)
-            found[name].reference = scoped(run.reference, scope)
-            if scope.strict and not scope.admits(found[name].manifest):
-                raise no_such_run(name)
-    located = [found[reference] for reference in references]
+            found[name].reference = RunRef(run.reference, scope)
+            if scope.strict and not in_scope(found[name].manifest, scope):
+                raise no_such_run(RunRef(name, scope))
+    located = [found[name] for name in names]
     _explain_newest(located, events)
     return located
 
@@ -108,12 +110,11 @@ def other_repeats(opened: OpenRun, *, events: Events = SILENT) -> list[OpenRun]:
     given = opened.manifest
     if opened.task.holds_repeats:
         return []
-    unprojected, _, view = opened.reference.partition(VIEW_MARK)
-    if view:
-        [source] = resolve([scoped(unprojected, scope_of(opened.reference))], events=events)
+    if view := opened.reference.view:
+        [source] = resolve([replace(opened.reference, view=None)], events=events)
         return [on_view(other, view) for other in other_repeats(source, events=events)]
     beside: Iterable[OpenRun]
-    published = PublishedRuns(download=True, own=scope_of(opened.reference).own_data, events=events)
+    published = PublishedRuns(download=True, own=own_data(opened.reference.scope), events=events)
     if opened.source == "recorded":
         data = given.data
         beside = (
@@ -136,17 +137,15 @@ def refuse_repeated(runs: Sequence[BaseRun]) -> None:
         )
 
 
-def _matches(reference: str, published: PublishedRuns) -> list[OpenRun]:
-    elsewhere = is_published_folder(reference)
+def _matches(reference: RunRef, published: PublishedRuns) -> list[OpenRun]:
+    elsewhere = is_published_folder(reference.name)
     if not elsewhere and (stored := stored_matches(reference)):
         return stored
     # The name of your own run on other data must not be taken for the start of an id.
-    is_name = not elsewhere and bool(stored_matches(str(reference)))
-    if found := published.matches(
-        reference, results=scope_of(reference).results, by_start=not is_name
-    ):
+    is_name = not elsewhere and bool(stored_matches(RunRef(reference.name)))
+    if found := published.matches(reference, by_start=not is_name):
         return found
-    for benchmark in scope_of(reference).benchmarks:
+    for benchmark in reference.scope.benchmarks:
         load_spec(benchmark)  # Reports a misspelt name.
     raise no_such_run(reference)
 
@@ -177,4 +176,6 @@ def _require_rows(opened: OpenRun) -> None:
 
 def _open_recorded(recorded: RecordedRun) -> OpenRun:
     run, file, reference, texts = recorded
-    return OpenRun(run.manifest, "recorded", file, reference, lambda: run, recorded_texts=texts)
+    return OpenRun(
+        run.manifest, "recorded", file, RunRef(reference), lambda: run, recorded_texts=texts
+    )

@@ -8,7 +8,7 @@ from crisisbench.catalog.score_cache import remember
 from crisisbench.catalog.stored import stored_runs
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.results import AnyResult, Result
+from crisisbench.core.results import AnyResult, Result, RunRef
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, Bootstrap
 from crisisbench.store.runs import save_run
@@ -34,7 +34,7 @@ def score_run(
 def keep(run: RunT, texts: Texts = NO_TEXTS, *, events: Events = SILENT) -> Result[RunT, Any]:
     """Stores a run and scores it."""
     folder = save_run(run, texts)
-    opened = OpenRun(run.manifest, "stored", folder, str(folder), lambda: run)
+    opened = OpenRun(run.manifest, "stored", folder, RunRef(str(folder)), lambda: run)
     result = score_run(opened, events=events)
     if result.scores and is_rankable(run):
         remember(run.manifest, result.scores)

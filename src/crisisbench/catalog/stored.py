@@ -7,9 +7,9 @@ from pathlib import Path
 
 from crisisbench.catalog.lookup import look_up, narrowed, only
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.scope import scope_of
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
+from crisisbench.core.results import RunRef
 from crisisbench.files.locations import home
 from crisisbench.store.runs import MANIFEST, REBUILD, load_run, read_manifest, run_folders
 from crisisbench.tasks.registry import task_of
@@ -23,7 +23,7 @@ def open_stored(folder: Path) -> OpenRun:
             f"{folder / MANIFEST} is damaged: its judges do not fit its task. {REBUILD}"
         )
     load = partial(load_run, folder, manifest, task.run_type)
-    return OpenRun(manifest, "stored", folder, str(folder), load)
+    return OpenRun(manifest, "stored", folder, RunRef(str(folder)), load)
 
 
 def stored_runs(events: Events) -> Iterator[OpenRun]:
@@ -35,18 +35,18 @@ def stored_runs(events: Events) -> Iterator[OpenRun]:
             events.warn(f"Left out: {error}")
 
 
-def stored_matches(reference: str) -> list[OpenRun]:
+def stored_matches(reference: RunRef) -> list[OpenRun]:
     """By id, folder, name or start of an id, in that order."""
-    folders = run_folders()
-    is_id = any(folder.name == reference for folder in folders)
+    folders, name = run_folders(), reference.name
+    is_id = any(folder.name == name for folder in folders)
     # Path.is_file raises on a name too long to be a path.
-    if reference and not is_id and os.path.isfile(Path(reference, MANIFEST)):  # noqa: PTH113
-        return [open_stored(Path(reference))]
+    if name and not is_id and os.path.isfile(Path(name, MANIFEST)):  # noqa: PTH113
+        return [open_stored(Path(name))]
     return narrowed(look_up(reference, folders, open_stored), _is_complete)
 
 
-def find_stored(reference: str) -> OpenRun | None:
-    return only(reference, stored_matches(reference))
+def find_stored(reference: RunRef | str) -> OpenRun | None:
+    return only(str(reference), stored_matches(RunRef.of(reference)))
 
 
 def _is_complete(opened: OpenRun) -> bool:
@@ -57,19 +57,19 @@ def _is_complete(opened: OpenRun) -> bool:
         return False
 
 
-def require_stored(reference: str) -> OpenRun:
+def require_stored(reference: RunRef | str) -> OpenRun:
     if (opened := find_stored(reference)) is None:
-        raise no_such_run(reference)
+        raise no_such_run(RunRef.of(reference))
     return opened
 
 
-def no_such_run(reference: str) -> InputError:
-    if os.path.isdir(reference):  # noqa: PTH112 (it never raises)
+def no_such_run(reference: RunRef) -> InputError:
+    name, scope = reference.name, reference.scope
+    if os.path.isdir(name):  # noqa: PTH112 (it never raises)
         return InputError(
-            f"{reference} is not the folder of one run. Give each run's own, "
+            f"{name} is not the folder of one run. Give each run's own, "
             "such as results/published/*."
         )
-    scope = scope_of(reference)
     wanted = " ".join(filter(None, [" or ".join(scope.benchmarks), scope.split, scope.gold]))
     on = f" on {wanted}" if wanted and scope.strict else ""
-    return InputError(f"No run {reference!r}{on} in {home()}. `crisisbench runs` lists them.")
+    return InputError(f"No run {name!r}{on} in {home()}. `crisisbench runs` lists them.")

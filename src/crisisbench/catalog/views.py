@@ -7,7 +7,6 @@ from typing import Any, cast
 
 from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.open_run import OpenRun, RunT
-from crisisbench.catalog.scope import scope_of, scoped
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import Manifest
@@ -15,9 +14,6 @@ from crisisbench.core.projection import project_run
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.views import View
 from crisisbench.tasks.registry import TASKS, require_task
-
-# Between a RUN and a view, in the reference that opens a projected run again.
-VIEW_MARK = "::view="
 
 
 def is_made_on(manifest: Manifest, view: str | View) -> bool:
@@ -44,8 +40,7 @@ def on_view(opened: OpenRun, view: str | None) -> OpenRun:
     if view is None:
         return opened
     projected = _holding(opened, run_on_view(opened.run, view))
-    reference = scoped(f"{opened.reference}{VIEW_MARK}{view}", scope_of(opened.reference))
-    return replace(projected, reference=reference)
+    return replace(projected, reference=replace(opened.reference, view=view))
 
 
 def on_one_view(opened: Sequence[OpenRun], view: str | None, events: Events) -> list[OpenRun]:

@@ -1,5 +1,6 @@
-"""A run with its scores: what most commands return."""
+"""How a command names a run, and the scored run that most commands return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal
@@ -18,6 +19,43 @@ ScoresT = TypeVar("ScoresT", bound=BaseScores | None, default=Scores, covariant=
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What a command was told about its runs, besides their names."""
+
+    # Bundled names, or the user's own specs, by path or by the name that their runs show.
+    benchmarks: tuple[str, ...] = ()
+    split: str | None = None
+    gold: str | None = None
+    # The user's own files, which hold the gold that a published run leaves out.
+    data: tuple[Path, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    results: Path | None = None
+    # If False, a name that fits no run of these benchmarks can still mean another.
+    strict: bool = True
+
+
+ANYWHERE = Scope()
+
+
+@dataclass(frozen=True)
+class RunRef:
+    """All that is needed to open a run."""
+
+    # As the user types it: an id, a name, a folder or `recorded:NAME`.
+    name: str
+    scope: Scope = ANYWHERE
+    # The view that the run is projected onto when it is opened.
+    view: str | None = None
+
+    @classmethod
+    def of(cls, run: "RunRef | str") -> "RunRef":
+        return run if isinstance(run, RunRef) else cls(run)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
 class Result(Generic[RunT, ScoresT]):
     run: RunT
     # None for a task that has no scores, such as replies that are not graded yet.
@@ -29,8 +67,8 @@ class Result(Generic[RunT, ScoresT]):
     # Other judges' calibrations, for comparison.
     beside: tuple[Calibration, ...] = ()
     source: Source = "stored"
-    # A RUN that opens it again.
-    reference: str = field(default="", compare=False)
+    # Opens it again.
+    reference: RunRef = field(default=RunRef(""), compare=False)
 
 
 AnyResult = Result[BaseRun, Any]

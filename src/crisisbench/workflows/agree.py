@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from statistics import mean
 
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
+from crisisbench.catalog.own_data import own_data
 from crisisbench.catalog.resolve import resolve_together
-from crisisbench.catalog.scope import Scope, scope_of
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_run
+from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import Outcome, Prediction, Run
 from crisisbench.papers.bhh.aggregates import has_expert_labels
 from crisisbench.papers.recorded import recordings
@@ -51,7 +52,7 @@ def agree_runs(
     other_golds = len({run.manifest.data_signature for run in runs}) > 1
     require_comparable(scorer, runs, same_texts=other_golds and _same_texts(runs, events))
     require_complete(runs)
-    scope = scope_of(references[0])
+    scope = RunRef.of(references[0]).scope
     if len(runs) == 1:
         if has_expert_labels(runs[0]):
             return AgreementResult(tuple(runs), None, _against_experts(runs, events))
@@ -113,7 +114,7 @@ def _rated_data(run: Run, scope: Scope, events: Events) -> Dataset | None:
     data = run.manifest.data
     if data.gold_models:
         return None
-    choices = [choice for choice in scope.own_data if bool(choice.data) == data.custom]
+    choices = [choice for choice in own_data(scope) if bool(choice.data) == data.custom]
     if not choices and (spec := official_spec(data)):
         split = spec.splits[data.split]
         gold = split.golds.get(data.gold)

@@ -219,7 +219,9 @@ def _names_repeats(reference: str, opened: Sequence[OpenRun], events: Events) ->
     run = opened[0]
     apart = len(set(map(_place_and_model, opened))) == len(opened)
     return (
-        apart and reference == run.manifest.model_name and bool(other_repeats(run, events=events))
+        apart
+        and str(reference) == run.manifest.model_name
+        and bool(other_repeats(run, events=events))
     )
 
 

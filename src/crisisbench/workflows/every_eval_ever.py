@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.resolve import locate, view_in
+from crisisbench.catalog.resolve import locate
 from crisisbench.catalog.views import on_view
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.records import digest
+from crisisbench.core.results import RunRef
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Metric
 from crisisbench.files.atomic import write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
@@ -47,7 +48,9 @@ def export_aggregates(
             "for single examples. Give --out a folder, or a .json file for one run."
         )
     found = zip(locate(references, events=events), references, strict=True)
-    records = [_record(on_view(run, view or view_in(typed)), organization) for run, typed in found]
+    records = [
+        _record(on_view(run, view or RunRef.of(typed).view), organization) for run, typed in found
+    ]
     files = {out if one_file else out / _place(record): record for record in records}
     for path, record in files.items():
         write_text(path, json.dumps(record, indent=2) + "\n")

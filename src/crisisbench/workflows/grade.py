@@ -6,12 +6,12 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
-from pydantic import Field, SkipValidation
+from pydantic import Field
 
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.calibrations import why_uncalibrated
+from crisisbench.catalog.own_data import own_data
 from crisisbench.catalog.resolve import resolve
-from crisisbench.catalog.scope import scope_of
 from crisisbench.core.chat import Decoding, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
@@ -19,6 +19,7 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Grading, Judge, jury_name
 from crisisbench.core.records import Record
 from crisisbench.core.responses import ReplyRun
+from crisisbench.core.results import RunRef
 from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.taxonomy import Taxonomy
@@ -68,8 +69,7 @@ class GradeConfig(Record):
     """A judge, or a jury of several, on one run's replies."""
 
     # A RUN, which may be graded already. None calibrates the judges on the experts' replies.
-    # It is not validated, which would drop the scope that the reference carries.
-    run: SkipValidation[str | None]
+    run: RunRef | str | None
     judges: tuple[str, ...] = Field(min_length=1)
     # How many times each judge grades each reply.
     draws: int = Field(3, ge=1, le=MOST_DRAWS)
@@ -155,7 +155,9 @@ class GradeConfig(Record):
         if self.run is None:
             return expert_scored_replies(events)
         [opened] = resolve([self.run], events=events)
-        return _on_current_gold(opened.run_of(RESPOND, GRADE), self.run, events), opened.texts()
+        return _on_current_gold(
+            opened.run_of(RESPOND, GRADE), opened.reference, events
+        ), opened.texts()
 
     def _run_name(self, parent: ReplyRun) -> str:
         jury = jury_name(self.judges)
@@ -168,10 +170,10 @@ class GradeConfig(Record):
         return name
 
 
-def _on_current_gold(run: ReplyRun, reference: str, events: Events) -> ReplyRun:
+def _on_current_gold(run: ReplyRun, reference: RunRef, events: Events) -> ReplyRun:
     """Return the replies with the gold that the user's spec has now, if --benchmark gave one."""
     manifest = run.manifest
-    specs = (choice.benchmark for choice in scope_of(reference).own_data)
+    specs = (choice.benchmark for choice in own_data(reference.scope))
     spec = next((own for own in specs if _is_spec_of(own, manifest.data)), None)
     if spec is None:
         return run

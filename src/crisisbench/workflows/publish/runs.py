@@ -9,9 +9,9 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.catalog.calibrations import calibration_of
 from crisisbench.catalog.lookup import readable
 from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.own_data import own_data
 from crisisbench.catalog.published import PublishedRuns, published_rows, read_published
-from crisisbench.catalog.resolve import locate, other_repeats, view_in
-from crisisbench.catalog.scope import ANYWHERE, Scope, scope_of, scoped
+from crisisbench.catalog.resolve import locate, other_repeats
 from crisisbench.catalog.stored import find_stored
 from crisisbench.catalog.views import run_on_view
 from crisisbench.core.errors import (
@@ -25,6 +25,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import SCORING_VERSION, Manifest, Recipe, run_key
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Calibration
+from crisisbench.core.results import ANYWHERE, RunRef, Scope
 from crisisbench.core.runs import BaseRun, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
 from crisisbench.papers.bhh.aggregates import (
@@ -80,14 +81,15 @@ def publish_all(
     events: Events | None = None,
 ) -> list[PublishResult]:
     """Each run is found and checked before the first is written. `name` replaces a run's own."""
-    if any(reference.startswith(PREFIX) for reference in references):
+    if any(str(reference).startswith(PREFIX) for reference in references):
         raise InputError("The recorded runs are published together: `publish --recorded`.")
     if name is not None and len(references) > 1:
         raise InputError("--name renames one run. Publish that run by itself.")
     root = writable_results(results)
+    given = list(map(RunRef.of, references))
     if root.is_dir():
-        references = [scoped(run, replace(scope_of(run), results=root)) for run in references]
-    runs = locate(references, download=False, events=events or SILENT)
+        given = [replace(run, scope=replace(run.scope, results=root)) for run in given]
+    runs = locate(given, download=False, events=events or SILENT)
     for opened in runs:
         _require_publishable(opened)
         if with_prompt and not opened.published:
@@ -110,10 +112,10 @@ def publish_all(
             name=name,
             recipe=recipe,
             with_prompt=with_prompt,
-            scope=scope_of(references[0]),
+            scope=given[0].scope,
         )
 
-    done = [write(run, view or view_in(typed)) for run, typed in zip(runs, references, strict=True)]
+    done = [write(run, view or typed.view) for run, typed in zip(runs, given, strict=True)]
     _warn_of_repeats_left(runs, root, events)
     return done
 
@@ -194,13 +196,13 @@ def _publish(
     kappa = None
     with suppress(DataUnavailableError):
         kappa = expert_kappa(run, published.release)
-    if own_data := not _on_a_benchmarks_data(run, published.local):
+    if on_own_data := not _on_a_benchmarks_data(run, published.local):
         rows = masked(rows, run.gold)
     publication = Publication(
         run=manifest,
         examples=len(run.gold),
         withheld=_why_withheld(run, published.local, scope),
-        masked_digest=rows_digest(rows) if own_data else None,
+        masked_digest=rows_digest(rows) if on_own_data else None,
         credit=credit_for(run.manifest, published.release),
         notices=public_notices(run, public),
         consensus=_consensus(voters),
@@ -286,7 +288,7 @@ def _voters(run: BaseRun, scope: Scope) -> list[Run]:
     voters = []
     for parent in run.manifest.parents if run.manifest.method.kind == "vote" else ():
         try:
-            key, published = run_key(parent), PublishedRuns(own=scope.own_data)
+            key, published = run_key(parent), PublishedRuns(own=own_data(scope))
             opened = find_stored(key) or published.find(key, results=scope.results)
             if opened is None:
                 return []

@@ -11,12 +11,11 @@ from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.resolve import locate
-from crisisbench.catalog.scope import Scope, scope_of, scoped
 from crisisbench.catalog.stored import find_stored
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import RECORDED, Manifest, run_key
-from crisisbench.core.results import AnyResult
+from crisisbench.core.results import AnyResult, RunRef, Scope
 from crisisbench.reporting.previews import Preview
 from crisisbench.reporting.reruns import Rerun
 from crisisbench.reporting.suite import STAND_IN_WORDS
@@ -190,7 +189,7 @@ def _made_elsewhere(manifest: Manifest, contents: str) -> InputError:
 
 def _voters(vote: OpenRun) -> Iterator[OpenRun]:
     results = (
-        vote.folder.resolve().parent.parent if vote.published else scope_of(vote.reference).results
+        vote.folder.resolve().parent.parent if vote.published else vote.reference.scope.results
     )
     for key in map(run_key, vote.manifest.parents):
         if (voter := find_stored(key) or PublishedRuns().find(key, results=results)) is None:
@@ -238,21 +237,21 @@ def _grade(
     if len(steps) > 1:
         [written] = session.run([_config(steps[0], given[0], scratch, session)])
         session.count_cost_of(written)
-        replies: str | None = written.reference
+        replies: RunRef | None = written.reference
     else:
         replies = _replies_of(opened)
     config = steps[-1].config(given[-1], scratch, run=replies, name=opened.manifest.name)
     return session.run([config])[0]
 
 
-def _replies_of(graded: OpenRun) -> str | None:
+def _replies_of(graded: OpenRun) -> RunRef | None:
     manifest = graded.manifest
     if graded.task is CALIBRATE:
         return None
     if manifest.deployment and manifest.recorded:
         recorded = f"{RECORDED}:{manifest.deployment.model}-replies"
-        return scoped(recorded, Scope(split=manifest.data.split))
+        return RunRef(recorded, Scope(split=manifest.data.split))
     with suppress(InputError):
         if parent := find_stored(manifest.parents[0]):
             return parent.reference
-    return str(graded.folder)
+    return RunRef(str(graded.folder))

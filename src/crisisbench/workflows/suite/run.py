@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.scope import ANYWHERE, Scope, scoped
 from crisisbench.catalog.stored import find_stored
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import Advance, Events
 from crisisbench.core.manifest import Manifest, run_key
-from crisisbench.core.results import AnyResult, Result
+from crisisbench.core.results import ANYWHERE, AnyResult, Result, RunRef, Scope
 from crisisbench.models.choice import ModelChoice
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.suite import Failure, SuiteResult
@@ -82,7 +81,7 @@ class SuiteRun:
         self._outer, self._events = events, replace(events, advance=self._advance)
         self._published_runs = PublishedRuns(own=study.data, events=events)
         # The id of each entry's run, and a RUN that opens it.
-        self._runs: dict[Entry, tuple[str, str]] = {}
+        self._runs: dict[Entry, tuple[str, RunRef]] = {}
         self._steps: Sequence[_Step] = ()
         self._number = 0
         self._reported = False
@@ -214,7 +213,7 @@ class SuiteRun:
         data = ballot.config.data
         files = (data.data,) if data.data else ()
         scope = Scope(benchmarks=(data.benchmark,), data=files, columns=data.columns)
-        references = [scoped(self._runs[voter][1], scope) for voter in ballot.voters]
+        references = [RunRef(self._runs[voter][1].name, scope) for voter in ballot.voters]
         try:
             ensemble = vote_runs(
                 references, by=vote.by, ties=vote.ties, name=entry.name, repeat=ballot.repeat
@@ -238,7 +237,7 @@ class SuiteRun:
         elif self._folder:
             self.result.replaced += bool(self._folder.run_id(entry))
             try:
-                published = self._folder.add(entry, scoped(made.reference, scope))
+                published = self._folder.add(entry, RunRef(made.reference.name, scope))
             except CrisisbenchError as error:
                 self.result.failures.append(Failure(subject, error))
                 return
@@ -264,7 +263,7 @@ class SuiteRun:
             self._runs[entry] = published.manifest.id, self._list(published)
         return True
 
-    def _list(self, published: AnyPublished) -> str:
+    def _list(self, published: AnyPublished) -> RunRef:
         """Adds a published run to the result, and gives a RUN that opens it."""
         # The stored run has rows that may not have been published.
         opened = find_stored(run_key(published.manifest.id))
