@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from crisisbench import rankings
+from crisisbench.api.table_folder import with_ranking
 from crisisbench.catalog.published import read_published
 from crisisbench.catalog.score_cache import cached_scores
 from crisisbench.catalog.stored import require_stored
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
 from crisisbench.store.published import published_folders
-from crisisbench.workflows.publish.readme import with_ranking
 from tests.publishing import split, store  # noqa: F401
 
 # ruff: noqa: F811

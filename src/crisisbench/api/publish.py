@@ -1,32 +1,35 @@
 """Leaderboards, published runs, versioned tables and HTML reports."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
-
-from crisisbench.api.calls import (
-    RunLike,
-    as_list,
-    as_path,
-    events,
-    optional_output,
-    optional_path,
-    public,
-    reference,
-    references,
-    scope,
-    view_name,
-)
+from crisisbench.api.calls import RunLike
+from crisisbench.api.calls import as_list
+from crisisbench.api.calls import as_path
+from crisisbench.api.calls import events
+from crisisbench.api.calls import optional_output
+from crisisbench.api.calls import optional_path
+from crisisbench.api.calls import public
+from crisisbench.api.calls import reference
+from crisisbench.api.calls import references
+from crisisbench.api.calls import scope
+from crisisbench.api.calls import view_name
 from crisisbench.core.errors import InputError
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import ViewName
 from crisisbench.settings.names import flag_for
-from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import CheckSettings, NameSettings, ReportSettings
+from crisisbench.settings.option import Option
+from crisisbench.settings.option import PathLike
+from crisisbench.settings.runs import CheckSettings
+from crisisbench.settings.runs import NameSettings
+from crisisbench.settings.runs import ReportSettings
+from pathlib import Path
+from typing import Annotated
+from typing import Any
+from typing import TYPE_CHECKING
+from typing import Unpack
 
 if TYPE_CHECKING:
     from crisisbench.reporting.boards import Board
-    from crisisbench.reporting.publishing import PublishResult, TableChanges, TablesCheck
+    from crisisbench.reporting.publishing import PublishResult
     from crisisbench.reporting.rankings import Ranking
     from crisisbench.store.reported import Reported
     from crisisbench.workflows.leaderboard.selection import RunGroup
@@ -157,58 +160,6 @@ def publish(
             with_prompt=with_prompt,
             events=events(),
         )
-
-
-def tables(
-    *,
-    check: Annotated[bool, Option("Write nothing; exit 1 on drift or an edited run.")] = False,
-    download: Annotated[
-        bool | None, Option("With --check, fetch data that is missing.", default="download")
-    ] = None,
-    strict: Annotated[
-        bool | None,
-        Option("With --check, fail unless every score is recomputed.", default="strict"),
-    ] = None,
-    declarations: Annotated[
-        PathLike | None,
-        Option("Your own declarations, in place of the bundled ones.", metavar="DIR"),
-    ] = None,
-    readme: Annotated[
-        PathLike | None,
-        Option("Also the ranking between the markers in this Markdown file.", metavar="FILE"),
-    ] = None,
-    results: _Results = None,
-    **settings: Unpack[CheckSettings],
-) -> "TableChanges | TablesCheck":
-    from crisisbench.catalog.own_data import own_data
-    from crisisbench.store.published import writing_results
-    from crisisbench.workflows.publish.tables import check_tables, write_tables
-
-    results, declarations = optional_path(results), optional_path(declarations)
-    if check:
-        checked = check_tables(
-            results=results,
-            declarations=declarations,
-            readme=optional_path(readme),
-            download=download is not False,
-            strict=strict is not False,
-            own=own_data(scope(settings)),
-            events=events(),
-        )
-        for warning in checked.not_recomputed if strict is False else ():
-            events().warn(warning)
-        return checked
-    switches = {"download": download, "strict": strict}
-    if given := [*(name for name, value in switches.items() if value is not None), *settings]:
-        flag = flag_for(given[0])
-        raise InputError(f"{flag} goes with --check. Writing the tables needs no data.")
-    with writing_results(results, events().warn):
-        written = write_tables(
-            results=results, declarations=declarations, readme=optional_path(readme)
-        )
-    for path in written.stale:
-        events().warn(f"No declaration makes {path}. Remove it, or `tables --check` will fail.")
-    return written
 
 
 @public

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from crisisbench.api import publish as api
+from crisisbench.api import tables as tables_api
 from crisisbench.cli.commands import (
     RUN_HELP,
     AsJson,
@@ -57,12 +58,12 @@ def publish_command(
     )
 
 
-@with_flags_of(api.tables)
+@with_flags_of(tables_api.tables)
 def tables_command(settings: Settings, as_json: AsJson = False) -> None:
     """Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model."""
     from crisisbench.reporting import publishing
 
-    outcome = call(api.tables, **settings)
+    outcome = call(tables_api.tables, **settings)
     if isinstance(outcome, publishing.TablesCheck):
         print_either(
             publishing.check_object(outcome), publishing.check_blocks(outcome), as_json=as_json

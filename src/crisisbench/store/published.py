@@ -271,3 +271,15 @@ def _validate(path: Path, record: type[R], content: object) -> R:
 
 def _edited(path: Path) -> CrisisbenchError:
     return CrisisbenchError(f"{path} was edited after it was published. {_RESTORE}")
+
+
+_OWN_FOLDERS = {"agreement", "calibration", "published", "reported", "tables"}
+_CONTENT = "# `tables --check` compares bytes, so git must not change line endings.\n* -text\n"
+
+
+def keep_line_endings(results: Path) -> None:
+    """In a folder that also holds the user's own files, it covers the tables alone."""
+    shared = any(path.name not in _OWN_FOLDERS for path in results.glob("[!.]*"))
+    path = (results / "tables" if shared else results) / ".gitattributes"
+    if not path.exists():
+        write_text(path, _CONTENT)

@@ -47,6 +47,7 @@ from crisisbench.store.published import (
     agreement_path,
     identities,
     judges_path,
+    keep_line_endings,
     published_folders,
     read_masked_rows,
     writable_results,
@@ -61,7 +62,6 @@ from crisisbench.workflows.publish.allowlist import (
     public_notices,
     public_publication,
 )
-from crisisbench.workflows.publish.git_attributes import keep_line_endings
 from crisisbench.workflows.publish.recipes import public_recipe, refuse_quoted_posts
 
 

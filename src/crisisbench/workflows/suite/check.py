@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from crisisbench.api.table_folder import check_tables
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import Events
 from crisisbench.reporting.publishing import TablesCheck
-from crisisbench.workflows.publish.tables import check_tables
 from crisisbench.workflows.suite.entries import Entry
 from crisisbench.workflows.suite.folder import SuiteFolder
 from crisisbench.workflows.suite.study import Study

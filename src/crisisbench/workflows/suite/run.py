@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from crisisbench.api.table_folder import write_tables
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.stored import find_stored
 from crisisbench.core.errors import CrisisbenchError
@@ -23,7 +24,6 @@ from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.execute import Execution, RunConfig, RunPlan, end_command, execute
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.publish.runs import publish_recorded
-from crisisbench.workflows.publish.tables import write_tables
 from crisisbench.workflows.respond import RespondConfig
 from crisisbench.workflows.stand_ins import on_stand_ins
 from crisisbench.workflows.suite.adopt import published_by_hand

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from crisisbench.api.table_folder import check_declarations
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import Events
@@ -15,7 +16,6 @@ from crisisbench.tasks.grade.task import GRADE
 from crisisbench.workflows.evaluate import EvalConfig
 from crisisbench.workflows.grade import GradeConfig
 from crisisbench.workflows.publish.public_models import PLACE
-from crisisbench.workflows.publish.tables import check_declarations
 from crisisbench.workflows.respond import RespondConfig
 from crisisbench.workflows.suite.adopt import with_kept_prompts
 from crisisbench.workflows.suite.entries import (

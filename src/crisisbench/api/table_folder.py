@@ -1,33 +1,42 @@
-"""Regenerating the tables of a results folder, and checking them."""
+"""Writing the tables of a results folder, and checking them against its published runs."""
 
 from collections.abc import Sequence
 from difflib import unified_diff
 from pathlib import Path
 
+from crisisbench import __version__
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.catalog.published import PublishedRuns, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
-from crisisbench.files.atomic import staged
+from crisisbench.files.atomic import staged, write_text
 from crisisbench.files.locations import cannot_read
+from crisisbench.reporting.formats import as_markdown
 from crisisbench.reporting.publishing import TableChanges, TablesCheck
+from crisisbench.reporting.ranking_tables import short_table
+from crisisbench.reporting.table_numbers import changed_numbers
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     AnyPublished,
     check_no_other_files,
+    keep_line_endings,
     published_folders,
     writable_results,
 )
 from crisisbench.tasks.declarations import Declaration
 from crisisbench.tasks.registry import task_of
+from crisisbench.tasks.tracks import why_unranked
+from crisisbench.workflows.leaderboard.rankings import rankings_of
+from crisisbench.workflows.leaderboard.selection import group_runs
 from crisisbench.workflows.publish.check import recompute
 from crisisbench.workflows.publish.declarations import Declarations, find_declarations, kept_path
-from crisisbench.workflows.publish.git_attributes import keep_line_endings
-from crisisbench.workflows.publish.readme import with_ranking
 from crisisbench.workflows.publish.sources import ResultsFolder
 from crisisbench.workflows.publish.table_files import PlannedRun, check_declaration, files_of
 
 _MAX_DIFF_LINES = 40
+_START, _END = "<!-- ranking -->", "<!-- /ranking -->"
+# Raise the last number whenever the same runs would give other bytes.
+_WRITER = f"crisisbench {__version__}, table writer 3\n"
 
 
 def write_tables(
@@ -47,6 +56,8 @@ def write_tables(
             with staged(path) as draft:
                 draft.write_bytes(text.encode())
             changes.changed.append(path)
+    if _stored(_writer_path(root)) != _WRITER.encode():
+        write_text(_writer_path(root), _WRITER)
     return changes
 
 
@@ -61,7 +72,7 @@ def check_tables(
     only_runs: bool = False,
     events: Events = SILENT,
 ) -> TablesCheck:
-    """It writes nothing in the results folder. With `strict`, a skipped result is a problem."""
+    """Check a results folder, and write nothing. With `strict`, a skipped result is a problem."""
     root = results or DEFAULT_RESULTS
     if not root.is_dir():
         raise InputError(f"{root} is not a folder, so there is nothing to check. Give --results.")
@@ -85,31 +96,55 @@ def check_tables(
         return check
     if only_runs:
         return check
-    files = _render(root, runs, declarations, readme)
-    if declarations == {} and not kept_path(root).exists():
-        # A suite that declares no table writes nothing there.
-        files.pop(kept_path(root), None)
-    for path, text in files.items():
-        if (stored := _stored(path)) is None:
-            check.problems.append(f"{path} is missing. Run `crisisbench tables`.")
-        elif stored != text.encode():
-            flags = f" --readme {path}" if path == readme else ""
-            check.problems.append(_drift(path, stored.decode(errors="replace"), text, flags))
-    check.problems += [
-        f"{path} is stale: no declaration makes it. Remove it." for path in _stale(root, files)
-    ]
-    check.files = len(files)
+    check.files, differences = _compare_tables(root, runs, declarations, readme, events)
+    check.problems += differences
     return check
 
 
 def check_declarations(declarations: dict[str, Declaration], planned: Sequence[PlannedRun]) -> None:
-    """Finds the mistakes that show before any run is published."""
+    """Raise for the mistakes that show before any run is published."""
     found = find_declarations(DEFAULT_RESULTS, declarations)
     for name, declared in found.by_name.items():
         try:
             check_declaration(declared, planned)
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
+
+
+def _compare_tables(
+    root: Path,
+    runs: Sequence[AnyPublished],
+    declarations: Declarations,
+    readme: Path | None,
+    events: Events,
+) -> tuple[int, list[str]]:
+    """Return how many files were compared with what the runs give, and what is wrong with them."""
+    files = _render(root, runs, declarations, readme)
+    if declarations == {} and not kept_path(root).exists():
+        # A suite that declares no table writes nothing there.
+        files.pop(kept_path(root), None)
+    same_writer = (_stored(_writer_path(root)) or b"").split() == _WRITER.encode().split()
+    if not same_writer and any(root.glob("tables/[!.]*")):
+        events.warn(
+            f"Another version of crisisbench wrote the tables in {root}, so only their numbers "
+            "are compared. `crisisbench tables` brings their words and marks up to date."
+        )
+        if declarations is None and not kept_path(root).exists():
+            # That version may have bundled fewer tables.
+            written = {path.stem for path in root.glob("tables/*")}
+            files = {p: text for p, text in files.items() if p.stem in written or p == readme}
+    problems = []
+    for path, text in files.items():
+        command = f"`crisisbench tables{f' --readme {path}' if path == readme else ''}`"
+        if (stored := _stored(path)) is None:
+            problems.append(f"{path} is missing. Run {command}.")
+        elif lines := _drift(path, stored.decode(errors="replace"), text, by_bytes=same_writer):
+            heading = f"{path} differs from what the published runs give. Run {command}."
+            problems.append("\n".join([heading, *lines]))
+    problems += [
+        f"{path} is stale: no declaration makes it. Remove it." for path in _stale(root, files)
+    ]
+    return len(files), problems
 
 
 def _read_runs(root: Path) -> tuple[list[AnyPublished], list[str]]:
@@ -137,7 +172,7 @@ def _render(
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
         files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}
-    return files | ({readme: with_ranking(readme, runs)} if readme else {})
+    return files | ({readme: _with_ranking(readme, runs)} if readme else {})
 
 
 def _stored(path: Path) -> bytes | None:
@@ -153,10 +188,44 @@ def _stale(root: Path, files: dict[Path, str]) -> list[Path]:
     return sorted(set(root.glob("tables/[!.]*")) - files.keys())
 
 
-def _drift(path: Path, stored: str, expected: str, flags: str) -> str:
-    old, new = stored.splitlines(), expected.splitlines()
-    lines = list(unified_diff(old, new, str(path), "regenerated", n=1, lineterm=""))
+def _writer_path(root: Path) -> Path:
+    return root / "tables" / ".written-by"
+
+
+def _drift(path: Path, stored: str, expected: str, *, by_bytes: bool) -> list[str]:
+    """Return the lines that say how a stored file differs, which are none if it passes."""
+    if stored == expected:
+        return []
+    if by_bytes:
+        old, new = stored.splitlines(), expected.splitlines()
+        lines = list(unified_diff(old, new, str(path), "regenerated", n=1, lineterm=""))
+        lines = lines or ["Only its line endings differ."]
+    else:
+        lines = changed_numbers(stored, expected, path.suffix)
     if (more := len(lines) - _MAX_DIFF_LINES) > 0:
         lines[_MAX_DIFF_LINES:] = [f"... and {more:,} more lines"]
-    heading = f"{path} differs from what the published runs give. Run `crisisbench tables{flags}`."
-    return "\n".join([heading, *(lines or ["Only its line endings differ."])])
+    return lines
+
+
+def _with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
+    """Return the file's text with the first ranking between its markers."""
+    try:
+        text = path.read_bytes().decode()
+    except OSError as error:
+        raise cannot_read(path, error) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Give a Markdown file.") from error
+    before, _, rest = text.partition(_START)
+    _, found, after = rest.partition(_END)
+    if not found:
+        raise InputError(f"{path} has no place for the ranking. Add the lines {_START} and {_END}.")
+    published = PublishedRuns()
+    ranked = [
+        published.open(run.folder)
+        for run in runs
+        if not why_unranked(run.manifest, examples=run.publication.examples)
+    ]
+    rankings = rankings_of(group_runs(ranked))
+    table = as_markdown(short_table(rankings[0])) if rankings else ""
+    block = f"{_START}\n\n{table}\n{_END}"
+    return before + (block.replace("\n", "\r\n") if "\r\n" in text else block) + after

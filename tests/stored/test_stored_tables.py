@@ -1,0 +1,79 @@
+"""Results folders that earlier releases wrote. Never regenerate them, and never pin their bytes.
+
+format-2-tables/ also holds a suite's lock, recipes, masked rows, scores and a by-turn run.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from crisisbench.api.table_folder import check_tables
+
+STORED = Path(__file__).parent
+CHECK = ("suite", "suite.yaml", "--results", "results", "--check")
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-2-tables", tmp_path / "study"))
+    return Path("results/tables")
+
+
+def failing_files():
+    """A figure's numbers are its coordinates, which move whenever its drawing is changed."""
+    problems = check_tables(download=False, strict=False).problems
+    return {Path(problem.split()[0]).name for problem in problems} - {"scores.svg", "scores.tex"}
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_tables_with_a_row_for_each_run_are_rewritten(cli, tmp_path, monkeypatch, own):
+    monkeypatch.delenv("CRISISBENCH_DATA_DIR", raising=False)
+    monkeypatch.chdir(shutil.copytree(STORED / "format-1-tables", tmp_path / "old"))
+    if own:
+        shutil.rmtree("results/tables")
+        shutil.copytree("declared-tables", "results/tables")
+    table = Path("results/tables", "mine.json" if own else "bhh-validation.json")
+
+    def false_alarms():
+        return {row["False alarms"]["value"] for row in json.loads(table.read_text())["rows"]}
+
+    before = false_alarms()
+    assert cli("tables", "--json", *("--declarations", "declared") * own).json["stale"] == []
+    assert false_alarms() == before
+    cli("tables", "--check", "--no-strict", "--no-download")
+
+
+def test_a_study_keeps_its_declarations_and_macros(cli, study):
+    def macros():
+        return set(re.findall(r"\\newcommand.*%", (study / "numbers.tex").read_text()))
+
+    before = macros()
+    assert cli("tables", "--json").json["stale"] == []
+    assert before <= macros()
+    cli(*CHECK)
+    # This version wrote them, so now every byte counts.
+    table = study / "main.md"
+    table.write_text(table.read_text().replace("Scores on", "Results on"))
+    cli(*CHECK, status=1)
+
+
+def test_another_versions_words_pass_and_its_numbers_must_be_right(cli, study):
+    table = study / "main.md"
+    table.write_text(table.read_text().replace("Scores on", "Results on"))
+    assert failing_files() == set()
+    edits = {
+        "main.md": ("0.400† [0.233, 0.567] | 0.143", "0.143 [0.233, 0.567] | 0.400"),
+        "main.tex": ("[0.503, 0.862]", "[0.603, 0.862]"),
+        "main.csv": ("baseline:majority", "mine"),
+        "main.json": ("0.715", "0.915"),
+        "numbers.tex": ("{0.715}", "{0.700}"),
+        "scored.md": ("30 examples", "300 examples"),
+        "scored.json": ("{", "["),
+        "turns.tex": ("0.708", "$-$0.708"),
+    }
+    for name, (old, new) in edits.items():
+        (study / name).write_text((study / name).read_text().replace(old, new))
+    assert failing_files() == edits.keys()
