@@ -1,31 +1,28 @@
 """Leaderboards, published runs, versioned tables and HTML reports."""
 
 from collections.abc import Sequence
-from crisisbench.api.calls import RunLike
-from crisisbench.api.calls import as_list
-from crisisbench.api.calls import as_path
-from crisisbench.api.calls import events
-from crisisbench.api.calls import optional_output
-from crisisbench.api.calls import optional_path
-from crisisbench.api.calls import public
-from crisisbench.api.calls import reference
-from crisisbench.api.calls import references
-from crisisbench.api.calls import scope
-from crisisbench.api.calls import view_name
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
+
+from crisisbench.api.calls import (
+    RunLike,
+    as_list,
+    as_path,
+    events,
+    optional_output,
+    optional_path,
+    public,
+    reference,
+    references,
+    scope,
+    view_name,
+)
 from crisisbench.core.errors import InputError
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import ViewName
 from crisisbench.settings.names import flag_for
-from crisisbench.settings.option import Option
-from crisisbench.settings.option import PathLike
-from crisisbench.settings.runs import CheckSettings
-from crisisbench.settings.runs import NameSettings
-from crisisbench.settings.runs import ReportSettings
-from pathlib import Path
-from typing import Annotated
-from typing import Any
-from typing import TYPE_CHECKING
-from typing import Unpack
+from crisisbench.settings.option import Option, PathLike
+from crisisbench.settings.runs import NameSettings, ReportSettings
 
 if TYPE_CHECKING:
     from crisisbench.reporting.boards import Board

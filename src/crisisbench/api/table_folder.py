@@ -172,7 +172,7 @@ def _render(
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
         files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}
-    return files | ({readme: _with_ranking(readme, runs)} if readme else {})
+    return files | ({readme: with_ranking(readme, runs)} if readme else {})
 
 
 def _stored(path: Path) -> bytes | None:
@@ -207,7 +207,7 @@ def _drift(path: Path, stored: str, expected: str, *, by_bytes: bool) -> list[st
     return lines
 
 
-def _with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
+def with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
     """Return the file's text with the first ranking between its markers."""
     try:
         text = path.read_bytes().decode()
