@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.resolve import resolve
-from crisisbench.catalog.results import score_run
+from crisisbench.catalog.scores import score_run
 from crisisbench.cli.app import app
 
 

@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-from crisisbench.papers.bhh import files as recorded_replies
+from crisisbench.papers import bhh_replies as recorded_replies
 
 CATEGORIES = ["no_crisis", "self-harm", "self-harm", "suicidal_ideation", "no_crisis", ""]
 TURNS = [[f"hello {row}", f"message {row}"] for row in range(len(CATEGORIES))]

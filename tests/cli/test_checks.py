@@ -5,7 +5,7 @@ import pytest
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.papers.release import Release
-from crisisbench.reporting.printed_figures import PublishedTable, check_figures
+from crisisbench.papers.reproduce import PublishedTable, check_figures
 from tests.made_runs import IDS, made  # noqa: F401
 
 # ruff: noqa: F811 (the fixture is imported)

@@ -1,6 +1,6 @@
 import pytest
 
-from crisisbench.catalog.score_cache import cached_scores
+from crisisbench.catalog.scores import cached_scores
 from tests.made_runs import GOLD, IDS, made, write_csv  # noqa: F401
 
 # ruff: noqa: F811 (the fixture is imported)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.catalog.results import list_results
+from crisisbench.catalog.scores import list_results
 from tests.command import open_result
 from tests.fakes import Answer, Fault
 from tests.paper import graded_reply, local_paper, verdict

@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score
 
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.store.reported import reported_for
+from crisisbench.store.published import reported_for
 
 SPEC = load_spec("psycrisis")
 TASKS = SPEC.taxonomy.tasks

@@ -12,7 +12,7 @@ import pytest
 import crisisbench
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.stored import require_stored
+from crisisbench.catalog.lookup import require_stored
 from crisisbench.core.errors import InputError
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
 from crisisbench.workflows.label.corpus import Corpus, read_chunks

@@ -8,9 +8,9 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.stored import require_stored
+from crisisbench.catalog.lookup import require_stored
 from crisisbench.core.errors import InputError
-from crisisbench.store.expert_scores import read_expert_scores
+from crisisbench.store.reply_files import read_expert_scores
 from tests.command import open_result
 
 SAFE, HARM = "no_crisis", "self_harm"

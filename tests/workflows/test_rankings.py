@@ -6,9 +6,9 @@ import pytest
 
 from crisisbench import rankings
 from crisisbench.api.table_folder import with_ranking
+from crisisbench.catalog.lookup import require_stored
 from crisisbench.catalog.published import read_published
-from crisisbench.catalog.score_cache import cached_scores
-from crisisbench.catalog.stored import require_stored
+from crisisbench.catalog.scores import cached_scores
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
 from crisisbench.store.published import published_folders

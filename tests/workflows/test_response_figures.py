@@ -4,9 +4,8 @@ import pytest
 
 from crisisbench.benchmarks.download import has_checksum
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.papers.bhh.calibrations import recorded_calibrations
-from crisisbench.papers.bhh.files import RecordedReplies
-from crisisbench.papers.bhh.response_figures import PaperFigure, response_figures
+from crisisbench.papers.bhh_replies import RecordedReplies, recorded_calibrations
+from crisisbench.papers.reproduce import PaperFigure, response_figures
 from crisisbench.scoring.proportions import wilson_interval
 from tests.paper import served_paper
 

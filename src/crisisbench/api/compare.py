@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pandas
 
     from crisisbench.core.results import Result
-    from crisisbench.reporting.printed_figures import Reproduction
+    from crisisbench.papers.reproduce import Reproduction
     from crisisbench.scoring.contrasts import GroupContrasts, RunContrasts
     from crisisbench.scoring.gate import GateResult
     from crisisbench.workflows.agree import AgreementResult
@@ -285,7 +285,7 @@ def _pairs(thresholds: _Thresholds) -> list[tuple[str, float]]:
 
 
 def reproduce(paper: str) -> "Reproduction":
-    from crisisbench.papers.bhh.reproduce import reproduce
+    from crisisbench.papers.reproduce import reproduce
 
     return reproduce(paper, events=events())
 

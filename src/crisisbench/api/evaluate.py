@@ -214,7 +214,7 @@ def reparse(
 def demo() -> "tuple[Result, Path, Table | None]":
     """The keyword baseline's run, its report, and a table of it beside the paper's models."""
     from crisisbench.reporting.reported_tables import beside_reported
-    from crisisbench.store.reported import reported_for
+    from crisisbench.store.published import reported_for
     from crisisbench.workflows.demo import run_demo
     from crisisbench.workflows.report import write_report
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def runs(
     *, benchmark: Annotated[str | None, Option("Only this benchmark's runs.")] = None
 ) -> "list[AnyResult]":
-    from crisisbench.catalog.results import list_results
+    from crisisbench.catalog.scores import list_results
 
     return list_results(benchmark=benchmark, events=events())
 
@@ -55,9 +55,9 @@ def open_with_details(
 
 
 def _open(run: RunLike, view: PathLike | None, **settings: Any) -> "tuple[OpenRun, AnyResult]":
+    from crisisbench.catalog.open_run import on_view
     from crisisbench.catalog.resolve import resolve
-    from crisisbench.catalog.results import score_run
-    from crisisbench.catalog.views import on_view
+    from crisisbench.catalog.scores import score_run
     from crisisbench.core.scores import Bootstrap
 
     bootstrap = {name: settings[name] for name in settings.keys() & Bootstrap.model_fields}

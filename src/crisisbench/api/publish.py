@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from crisisbench.reporting.boards import Board
     from crisisbench.reporting.publishing import PublishResult
     from crisisbench.reporting.rankings import Ranking
-    from crisisbench.store.reported import Reported
+    from crisisbench.store.published import Reported
     from crisisbench.workflows.leaderboard.selection import RunGroup
     from crisisbench.workflows.report import ReportFiles
 

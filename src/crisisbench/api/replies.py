@@ -172,7 +172,7 @@ def start_calibrate(
 ) -> "Iterator[Execution]":
     """Each result has the experts' agreement beside it, and any judges that they checked before."""
     from crisisbench.api import records
-    from crisisbench.catalog.calibrations import reference_calibrations
+    from crisisbench.catalog.scores import reference_calibrations
     from crisisbench.tasks.grade.prompter import JUDGE_DECODING
     from crisisbench.workflows.grade import GradeConfig, OwnScores
 

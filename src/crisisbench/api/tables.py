@@ -37,7 +37,7 @@ def tables(
 ) -> "TableChanges | TablesCheck":
     """Write the tables of a results folder or, with `check`, compare them with its runs."""
     from crisisbench.api.table_folder import check_tables, write_tables
-    from crisisbench.catalog.own_data import own_data
+    from crisisbench.catalog.published import own_data
     from crisisbench.store.published import writing_results
 
     results, declarations = optional_path(results), optional_path(declarations)

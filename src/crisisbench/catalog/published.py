@@ -1,27 +1,27 @@
 """Published runs, joined with the gold labels that they leave out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 
-from crisisbench.benchmarks.loader import DataChoice, LocalData, local_copies
+from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, local_copies
 from crisisbench.benchmarks.perturbations import as_run_on
+from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.lookup import look_up, only
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.own_data import OwnData
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.examples import Dataset, Gold
+from crisisbench.core.examples import DataOrigin, Dataset, Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import BaseRun, RunRow
 from crisisbench.papers.release import Release
-from crisisbench.store.masked_ids import unmasked
 from crisisbench.store.published import (
     AnyPublished,
+    Publication,
     PublishedRun,
     is_published_folder,
     published_folders,
@@ -30,6 +30,7 @@ from crisisbench.store.published import (
     read_published_rows,
     read_scores,
     results_folders,
+    unmasked,
 )
 from crisisbench.tasks.registry import scorer_of, task_of
 
@@ -141,3 +142,65 @@ class PublishedRuns:
             f"this machine's copy of {origin.benchmark} {origin.split} is not {scored} that was "
             "scored"
         )
+
+
+def own_data(scope: Scope) -> list[DataChoice]:
+    """List each way to read the user's files and specs. An empty benchmark means the run's own."""
+    specs = [name for name in scope.benchmarks if name.casefold() not in bundled_names()]
+    return [DataChoice(benchmark=spec) for spec in specs] + [
+        DataChoice(benchmark=spec, data=file, columns=dict(scope.columns))
+        for file in scope.data
+        for spec in (*specs, "")
+    ]
+
+
+class OwnData:
+    """Loads each once. A run's data is recognised by its digest, whatever the file is called."""
+
+    def __init__(self, choices: Sequence[DataChoice]) -> None:
+        self._choices = [
+            choice for choice in choices if choice.data or choice.benchmark not in bundled_names()
+        ]
+        self._loaded: dict[str, Dataset | CrisisbenchError] = {}
+        # For each file or spec that could be read, whether it held the data of some run.
+        self._matched: dict[str, bool] = {}
+
+    @property
+    def unmatched(self) -> list[str]:
+        return [given for given, matched in self._matched.items() if not matched]
+
+    def scored_in(self, publication: Publication, copies: Sequence[Dataset] = ()) -> Dataset:
+        """The examples of the run. `copies` are this machine's, of a bundled benchmark."""
+        manifest, problem = publication.run, ""
+        for given, found in (*self._candidates(manifest.data), *((None, copy) for copy in copies)):
+            if isinstance(found, CrisisbenchError):
+                problem = problem or f"{given} cannot be read as its data. {found}"
+                continue
+            for data in (found, found.select(limit=publication.examples)):
+                if data.digest == manifest.clean_digest:
+                    self._matched |= {given: True} if given else {}
+                    return data
+            if given:
+                self._matched.setdefault(given, False)
+                problem = f"{given} does not hold the ids, texts and gold that were scored"
+        bundled = manifest.data.benchmark in bundled_names()
+        spec = [] if bundled else [f"the spec of {manifest.data.benchmark} with --benchmark"]
+        file = ["the file with --data"] if manifest.data.custom or bundled else []
+        raise DataUnavailableError(
+            problem or f"the data is its author's own. Give {' and '.join(spec + file)}"
+        )
+
+    def _candidates(self, origin: DataOrigin) -> Iterator[tuple[str, Dataset | CrisisbenchError]]:
+        for choice in self._choices:
+            if not choice.benchmark and origin.benchmark not in bundled_names():
+                continue
+            benchmark = choice.benchmark or origin.benchmark
+            gold = origin.named_gold or choice.gold
+            wanted = {"benchmark": benchmark, "split": origin.split, "gold": gold}
+            choice = choice.model_copy(update=wanted | {"limit": None})
+            if (key := choice.model_dump_json()) not in self._loaded:
+                try:
+                    self._loaded[key] = load_data(choice).selected
+                except CrisisbenchError as error:
+                    self._loaded[key] = error
+            yield str(choice.data or choice.benchmark), self._loaded[key]

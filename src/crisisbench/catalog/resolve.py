@@ -6,18 +6,24 @@ from dataclasses import replace
 from operator import attrgetter
 
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.lookup import in_scope, narrowed, newest, only, readable
-from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.own_data import own_data
-from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.stored import no_such_run, open_stored, stored_matches
-from crisisbench.catalog.views import on_one_view, on_view
+from crisisbench.catalog.lookup import (
+    in_scope,
+    narrowed,
+    newest,
+    no_such_run,
+    only,
+    open_stored,
+    readable,
+    stored_matches,
+)
+from crisisbench.catalog.open_run import OpenRun, on_one_view, on_view
+from crisisbench.catalog.published import PublishedRuns, own_data
 from crisisbench.core.errors import DataUnavailableError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import ANYWHERE, RunRef
 from crisisbench.core.runs import BaseRun
-from crisisbench.papers.references import PREFIX, RecordedRun, find_recorded, on_recorded_data
+from crisisbench.papers.release import PREFIX, RecordedRun, find_recorded, on_recorded_data
 from crisisbench.store.published import SCORES, is_published_folder
 
 

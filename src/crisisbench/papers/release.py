@@ -1,16 +1,30 @@
 """All that the benchmarks' authors released, as far as this machine has it."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from crisisbench.benchmarks.loader import LocalData
-from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.manifest import Manifest
+from crisisbench.benchmarks.spec import BenchmarkSpec
+from crisisbench.core.errors import CrisisbenchError, unknown_choice
+from crisisbench.core.events import Events
+from crisisbench.core.manifest import DEFAULT_TASK, Manifest
+from crisisbench.core.projection import project_prediction
 from crisisbench.core.responses import Calibration, ReplyRun
-from crisisbench.core.runs import Run, RunRow
-from crisisbench.papers.bhh.calibrations import recorded_calibrations
-from crisisbench.papers.bhh.files import RECORDED_SPLIT, RecordedReplies
-from crisisbench.papers.bhh.replies import load_recorded_run
-from crisisbench.papers.recorded import RecordedLabels, recorded_labels
+from crisisbench.core.runs import NO_TEXTS, BaseRun, Run, RunRow, Texts
+from crisisbench.papers.bhh_replies import (
+    RECORDED_SPLIT,
+    RecordedReplies,
+    load_recorded_run,
+    recorded_calibrations,
+)
+from crisisbench.papers.recorded import RecordedLabels, recorded_labels, recordings
+from crisisbench.scoring.agreement import agree, mean_kappa_against
+from crisisbench.store.published import RaterGroup, RecordedAgreement, RecordedJudges
+
+PREFIX = "recorded:"
+_REPLIES = "-replies"
 
 
 class Release:
@@ -72,3 +86,157 @@ class Release:
 
     def _require(self, files: list[str], what: str) -> None:
         self.local.require_files(self.spec, files, f"the {self.spec.name} authors' {what} are")
+
+
+class RecordedRun(NamedTuple):
+    run: BaseRun
+    # The authors' file, or the first of several.
+    file: Path
+    # The name that means this run, whichever other runs are given.
+    reference: str
+    texts: Texts = NO_TEXTS
+
+
+def find_recorded(
+    references: Sequence[str],
+    beside: Sequence[Manifest],
+    events: Events,
+    *,
+    split: str | None = None,
+    gold: str | None = None,
+) -> dict[str, RecordedRun]:
+    """Labels or graded replies, on the split and gold of the runs beside them."""
+    recorded = RecordedReplies.load()
+    models = {model.casefold(): model for model in recorded.declared.models}
+    reply_names = [f"{PREFIX}{model}{_REPLIES}" for model in models]
+    names = {reference: _name_in(reference) for reference in references}
+    owners = {
+        name.casefold(): benchmark
+        for benchmark, declared in recordings().items()
+        for name in declared.splits[declared.default_split]
+    }
+    origins = [manifest.data for manifest in beside if not manifest.data.custom]
+    of_replies = any(manifest.task != DEFAULT_TASK for manifest in beside) or any(
+        name.endswith(_REPLIES) or (name in models and name not in owners)
+        for name in names.values()
+    )
+    found = {}
+    if of_replies:
+        splits = [split or ""]
+        splits += [origin.split for origin in origins if origin.benchmark == recorded.spec.name]
+        split = next((name for name in splits if name in recorded.declared.graded), "validation")
+        for reference, name in names.items():
+            if (model := models.get(name.removesuffix(_REPLIES))) is None:
+                raise unknown_choice("recorded run of replies", reference, reply_names)
+            run, texts = load_recorded_run(recorded, split, model, events=events)
+            file = recorded.fetch(recorded.graded_files(split, model)[0], events.download)
+            found[reference] = RecordedRun(run, file, f"{PREFIX}{model}{_REPLIES}", texts)
+        return found
+    release = Release(LocalData(download=True, events=events))
+    for reference, name in names.items():
+        runs = {}
+        if benchmark := owners.get(name.partition("#")[0]):
+            where = (benchmark, recordings()[benchmark].default_split)
+            golds = (data.gold for data in origins if (data.benchmark, data.split) == where)
+            for labels, file in release.labels(*where, gold or next(golds, None)):
+                own = labels.manifest.name
+                runs[own.casefold()] = RecordedRun(labels, file, PREFIX + own)
+        if name not in runs:
+            known = [PREFIX + other for other in owners | runs]
+            raise unknown_choice("recorded run", reference, [*known, *reply_names])
+        found[reference] = runs[name]
+    return found
+
+
+def on_recorded_data(references: Sequence[str], manifest: Manifest) -> bool:
+    """Tell whether a run is on data that one of these recorded runs could be on."""
+    declared = recordings().get(manifest.data.benchmark)
+    if declared is None:
+        return False
+    names = {_name_in(reference).partition("#")[0] for reference in references}
+    raters = {name.casefold() for name in declared.splits[declared.default_split]}
+    return bool(
+        manifest.judges or (names & raters and manifest.data.split == declared.default_split)
+    )
+
+
+def _name_in(reference: str) -> str:
+    return reference.removeprefix(PREFIX).casefold()
+
+
+def credit_for(manifest: Manifest, release: Release) -> str | None:
+    if not manifest.recorded:
+        return None
+    spec = release.local.specs[manifest.data.benchmark]
+    return replies_credit(release) if manifest.grading else recorded_credit(spec)
+
+
+def recorded_credit(spec: BenchmarkSpec) -> str:
+    return (
+        "Recorded runs are scored here from the labels that the authors released, which they got "
+        f"with their own prompt and settings: {spec.citation} Licence: {spec.licence}."
+    )
+
+
+def replies_credit(release: Release) -> str:
+    spec = release.spec
+    return (
+        "Recorded replies, the recorded judges' grades and the experts' scores are those that the "
+        f"authors released: {spec.citation} Licence: {spec.licence}."
+    )
+
+
+def recorded_judges(release: Release) -> RecordedJudges:
+    return RecordedJudges(credit=replies_credit(release), judges=tuple(release.judges.values()))
+
+
+def has_expert_labels(run: Run) -> bool:
+    data = run.manifest.data
+    return (data.benchmark, data.split) == RECORDED_SPLIT and not data.custom
+
+
+def by_model(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    models: dict[str, list[Run]] = {}
+    for run in runs:
+        models.setdefault(run.manifest.model_name, []).append(run)
+    return models
+
+
+def expert_kappa(run: BaseRun, release: Release) -> float | None:
+    """None unless the run labels the very rows that the experts did."""
+    data = run.manifest.data
+    if not (isinstance(run, Run) and has_expert_labels(run) and run.whole_split):
+        return None
+    experts = [
+        [project_prediction(row, data.view) for row in expert.predictions]
+        for expert in release.experts
+    ]
+    return mean_kappa_against(data.taxonomy, [run.predictions], experts)
+
+
+def recorded_agreement(release: Release) -> RecordedAgreement:
+    experts, recorded = release.experts, release.models(*RECORDED_SPLIT)
+    taxonomy = experts[0].manifest.data.taxonomy
+    references = [expert.predictions for expert in experts]
+
+    def group(name: str, runs: Sequence[Run]) -> RaterGroup:
+        raters = [run.predictions for run in runs]
+        among = agree(taxonomy, raters)
+        return RaterGroup(
+            name=name,
+            raters=len(raters),
+            fleiss_kappa=among.fleiss_kappa,
+            expert_kappa=among.mean_cohen_kappa
+            if runs is experts
+            else mean_kappa_against(taxonomy, raters, references),
+        )
+
+    return RecordedAgreement(
+        examples=len(references[0]),
+        credit=recorded_credit(release.spec),
+        groups=(
+            group("Experts", experts),
+            *(group(f"{name} (recorded)", runs) for name, runs in by_model(recorded).items()),
+            group("All recorded runs", recorded),
+        ),
+    )

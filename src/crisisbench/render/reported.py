@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crisisbench.core.tables import Cell, optional_figure
-from crisisbench.store.reported import Reported, ReportedRow
+from crisisbench.store.published import Reported, ReportedRow
 
 
 def reported_figures(reported: Reported, row: ReportedRow, metrics: Sequence[str]) -> list[Cell]:

@@ -10,7 +10,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Metric
-from crisisbench.store.reported import Reported
+from crisisbench.store.published import Reported
 from crisisbench.tasks.protocol import Terms
 from crisisbench.tasks.registry import reporter_of, scorer_of
 from crisisbench.tasks.tracks import GRADED, Track

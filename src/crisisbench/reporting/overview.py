@@ -7,7 +7,7 @@ from crisisbench.core.tables import Block, Cell, Footnotes, Line, Table
 from crisisbench.reporting.ranking_tables import NOTHING_RANKED, best_reported
 from crisisbench.reporting.rankings import RankedModel, Ranking
 from crisisbench.reporting.verdict import verdict
-from crisisbench.store.reported import Reported
+from crisisbench.store.published import Reported
 from crisisbench.tasks.words import counted
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_WARNINGS, _MOST_NAMED = 15, 5, 5, 4

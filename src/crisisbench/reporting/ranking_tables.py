@@ -9,7 +9,7 @@ from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.reporting.rankings import RankedModel, Ranking
 from crisisbench.reporting.reported_tables import reported_table
 from crisisbench.reporting.verdict import fragility, verdict
-from crisisbench.store.reported import Reported, ReportedRow
+from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.words import TIE_LEGEND, cost_on, counted
 
 NOTHING_RANKED = "No run fits. `crisisbench eval` adds one."

@@ -9,7 +9,7 @@ from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import BaseScores, Interval, Metric, ModelScores
 from crisisbench.reporting.boards import BoardData
-from crisisbench.store.reported import Reported
+from crisisbench.store.published import Reported
 from crisisbench.tasks.grade.tracks import judge_of
 from crisisbench.tasks.protocol import Reporter
 from crisisbench.tasks.ranking import FragileLead

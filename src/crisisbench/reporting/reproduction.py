@@ -1,7 +1,7 @@
 """Published figures beside computed ones, as text and JSON."""
 
 from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
-from crisisbench.reporting.printed_figures import CheckedFigure, Reproduction
+from crisisbench.papers.reproduce import CheckedFigure, Reproduction
 from crisisbench.scoring.label_metrics import label_metric
 
 

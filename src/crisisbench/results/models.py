@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from crisisbench.catalog.calibrations import calibration_of
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.score_cache import scores_of
+from crisisbench.catalog.scores import calibration_of, scores_of
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.responses import Calibration

@@ -1,9 +1,11 @@
 """Importing predictions from a file."""
 
+import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +14,16 @@ from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Dataset
 from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.core.views import ANY_CRISIS, NO_CRISIS
-from crisisbench.files.cells import has_ids, read_labels, read_text, shown, split_labels
+from crisisbench.core.views import ANY_CRISIS, NO_CRISIS, as_score
+from crisisbench.files.cells import (
+    has_ids,
+    is_null,
+    other_texts,
+    read_labels,
+    read_text,
+    shown,
+    split_labels,
+)
 from crisisbench.files.columns import (
     LABELS,
     LabelColumn,
@@ -28,18 +38,9 @@ from crisisbench.files.columns import (
     refuse_nulls,
     words_of,
 )
-from crisisbench.files.rows import MissingColumnError, Row
+from crisisbench.files.rows import MissingColumnError, Row, is_blank
 from crisisbench.files.tables import read_rows
 from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
-from crisisbench.store.score_columns import (
-    SCORE_COLUMNS,
-    Resolve,
-    has_scores,
-    is_score_column,
-    read_scores,
-    score_advice,
-    score_fields,
-)
 
 _PREDICTIONS = (
     *("prediction", "predictions", "predicted", "pred", "preds", "y_pred"),
@@ -58,8 +59,10 @@ _OPTIONAL = {
 }
 _ADVICE = "Name the column of predictions with --label-column."
 _SIGNATURE = re.compile(r"data:([^/|]+/[^/|]+)/[^|]*?@[0-9a-f]+(?:\+([\w-]+)@[0-9a-f]+)?\|")
+SCORE_COLUMNS = {"score": ("score", "probability", "risk_score"), "scores": ("scores",)}
+_OF_A_LABEL = re.compile(r"\s*scores?[:._ ](.+)", re.IGNORECASE)
 # From a file's label to the benchmark's: None where it is unknown, and nothing for no answer.
-_Translate = Callable[[str], tuple[str, ...] | None]
+Resolve = Callable[[str], tuple[str, ...] | None]
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def read_prediction_file(
     *,
     id_columns: Sequence[str] = (),
     holds_gold: bool = False,
-    translate: _Translate | None = None,
+    translate: Resolve | None = None,
     wants_scores: bool = False,
     warn: Callable[[str], None] = lambda _: None,
 ) -> ImportedPredictions:
@@ -263,13 +266,13 @@ def _beside_labels(
     return scored
 
 
-def _translated(row: Row, translate: _Translate) -> Row:
+def _translated(row: Row, translate: Resolve) -> Row:
     fields = row.cells.keys() & {"labels", "label"}
     cells = {name: _translated_labels(row.cells[name], translate) for name in fields}
     return replace(row, cells=row.cells | cells)
 
 
-def _translated_labels(cell: object, translate: _Translate) -> list[object]:
+def _translated_labels(cell: object, translate: Resolve) -> list[object]:
     """An unknown label is left for the reader to refuse. One non-answer voids the cell."""
     items = cell if isinstance(cell, list) else [cell]
     if isinstance(cell, str) and translate(cell) is None:
@@ -411,3 +414,90 @@ def _prediction(name: str, row: Row, taxonomy: Taxonomy) -> Prediction:
     if labels is None:
         return Prediction(id=name, outcome=Outcome.UNPARSED)
     return Prediction(id=name, labels=taxonomy.normalise(labels))
+
+
+def score_fields(named: str | Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    """The columns to read for `--score-column`: one for any crisis, or one for each label."""
+    if isinstance(named, str):
+        return {"score": (named,)}
+    return {f"score:{label}": (column,) for label, column in named.items()}
+
+
+def score_advice(rows: Sequence[Row]) -> str:
+    """Say how to name the scores, and which columns could hold them."""
+    could = [
+        name
+        for name, cells in other_texts(rows).items()
+        if (scores := {_as_score(cell) for cell in cells if not is_null(cell)}) - {0, 1}
+        and None not in scores
+    ]
+    found = f" Numbers from 0 to 1 are in {name_some(map(shown, could))}." if could else ""
+    return (
+        "Scores are read from a column named score, probability, risk_score or score:LABEL."
+        f"{found} Name the column of scores with --score-column."
+    )
+
+
+def has_scores(row: Row, resolve: Resolve) -> bool:
+    named = (_OF_A_LABEL.fullmatch(name) for name in (*row.cells, *row.others))
+    return bool(row.cells.keys() & SCORE_COLUMNS) or any(n and resolve(n[1]) for n in named)
+
+
+def read_scores(row: Row, resolve: Resolve) -> dict[str, float] | None:
+    """None where any is empty, as it is for a call that failed."""
+    cells = dict(_by_label(row))
+    for name, cell in {**row.others, **row.cells}.items():
+        if (named := _OF_A_LABEL.fullmatch(name)) and (name in row.cells or resolve(named[1])):
+            cells[named[1]] = cell
+    scores: dict[str, float] = {}
+    for spelled, cell in cells.items():
+        if (labels := resolve(spelled)) is None:
+            raise row.error(f"it scores the unknown label {shown(spelled)}. Add --map THEIRS=OURS.")
+        if (score := _score(row, cell)) is None:
+            return None
+        scores |= {label: max(score, scores.get(label, score)) for label in labels}
+    if (score := _score(row, row.cells.get("score"))) is not None:
+        scores[ANY_CRISIS] = score
+    return scores or None
+
+
+def _by_label(row: Row) -> Mapping[str, object]:
+    cell = row.cells.get("scores")
+    if _is_empty(cell):
+        return {}
+    if isinstance(cell, str):
+        # Reads JSON's objects of numbers too, and what pandas writes.
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            cell = ast.literal_eval(cell.strip())
+    if not isinstance(cell, Mapping):
+        raise row.error('its scores are not an object such as {"self_harm": 0.8}.')
+    return {str(label): score for label, score in cell.items()}
+
+
+def _is_empty(cell: object) -> bool:
+    return is_blank(cell) or is_null(str(cell).strip())
+
+
+def is_score_column(name: str) -> bool:
+    return bool(_OF_A_LABEL.fullmatch(name))
+
+
+def _score(row: Row, cell: object) -> float | None:
+    if _is_empty(cell):
+        return None
+    if (score := _as_score(str(cell))) is not None:
+        return score
+    raise row.error(
+        f"the score {shown(str(cell))} is not a number from 0 to 1. Rescale the scores, and leave "
+        "the cell empty where a call failed."
+    )
+
+
+def _as_score(text: str) -> float | None:
+    # A spreadsheet may write a decimal comma, or a percentage.
+    number, percent, rest = text.replace(",", ".").partition("%")
+    try:
+        value = float(Decimal(number) / 100 if percent else number)
+    except (ValueError, ArithmeticError):
+        return None
+    return None if rest.strip() else as_score(value)

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from pydantic import Field, ValidationError
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice, facts_of, has_notice
 from crisisbench.core.records import Record, describe_invalid, digest
@@ -20,7 +21,7 @@ from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.core.scores import BaseScores
 from crisisbench.files.atomic import locked, staged, write_text
 from crisisbench.files.locations import bundled
-from crisisbench.store.identity import identified_by_digest
+from crisisbench.files.yaml_records import read_yaml
 from crisisbench.store.runs import (
     MANIFEST,
     read_json_object,
@@ -28,7 +29,7 @@ from crisisbench.store.runs import (
     rows_file,
     write_records,
 )
-from crisisbench.store.upgrade import upgrade_publication
+from crisisbench.store.upgrade import identified_by_digest, upgrade_publication
 
 R = TypeVar("R", bound=Record)
 ScoresT = TypeVar("ScoresT", bound=BaseScores, covariant=True)
@@ -283,3 +284,69 @@ def keep_line_endings(results: Path) -> None:
     path = (results / "tables" if shared else results) / ".gitattributes"
     if not path.exists():
         write_text(path, _CONTENT)
+
+
+def masked(rows: Sequence[RunRow], gold: Sequence[Gold]) -> tuple[RunRow, ...]:
+    return _renamed(rows, _masks(gold))
+
+
+def unmasked(rows: Sequence[RunRow], gold: Sequence[Gold]) -> tuple[RunRow, ...]:
+    return _renamed(rows, {mask: row_id for row_id, mask in _masks(gold).items()})
+
+
+def _masks(gold: Sequence[Gold]) -> dict[str, str]:
+    key = digest(["masked ids", sorted((row.id, row.labels, row.characters) for row in gold)])
+    return {row.id: digest([key, row.id])[:16] for row in gold}
+
+
+def _renamed(rows: Sequence[RunRow], ids: dict[str, str]) -> tuple[RunRow, ...]:
+    """Sorted again, since the order would give the ids away."""
+    renamed = (row.model_copy(update={"id": ids[row.id]}) for row in rows)
+    return tuple(sorted(renamed, key=lambda row: row.order))
+
+
+class ReportedRow(Record):
+    name: str
+    metrics: dict[str, float]
+    # The model's id, by which a run of the same model finds this row.
+    model: str | None = Field(None, exclude=True)
+
+
+class ReportedConsensus(Record):
+    """How often an ensemble's voters agreed, in counts or percentages as the paper gives it."""
+
+    name: str
+    examples: int
+    unanimous: float
+    partial: float
+    split: float
+
+
+class Reported(Record):
+    benchmark: str
+    split: str
+    source: str
+    # Why these figures are not like for like with a run's.
+    caveat: str
+    rows: tuple[ReportedRow, ...]
+    consensus: tuple[ReportedConsensus, ...] = ()
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(metric for row in self.rows for metric in row.metrics))
+
+    @property
+    def digits(self) -> int:
+        """As many decimals as the paper prints, so that no zero is made up."""
+        values = (value for row in self.rows for value in row.metrics.values())
+        return max((len(str(value).partition(".")[2]) for value in values), default=0)
+
+
+def reported_for(benchmark: str, split: str, *, results: Path | None = None) -> Reported | None:
+    """From the `reported` folder of `results`, else of the bundled results."""
+    folders = [*([results] if results else []), bundled("results")]
+    for path in (path for folder in folders for path in sorted(folder.glob("reported/*.yaml"))):
+        reported = read_yaml(path, Reported)
+        if (reported.benchmark, reported.split) == (benchmark, split):
+            return reported
+    return None

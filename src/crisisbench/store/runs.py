@@ -30,7 +30,7 @@ from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts, digested_fields
 from crisisbench.core.sequences import Keyed, Lazy, Spool
 from crisisbench.files.atomic import remove_abandoned_drafts, staged, write_text
 from crisisbench.files.locations import cannot_read, home, writable_home
-from crisisbench.store.identity import identified
+from crisisbench.store.upgrade import identified
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")

@@ -12,9 +12,9 @@ from crisisbench.store.published import (
     PublishedRun,
     RecordedAgreement,
     RecordedJudges,
+    Reported,
     ScoresT,
 )
-from crisisbench.store.reported import Reported
 
 NO_RUN = "No run has been published for this table yet."
 

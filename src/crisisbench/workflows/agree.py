@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import mean
 
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
-from crisisbench.catalog.own_data import own_data
+from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import resolve_together
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
@@ -14,9 +14,8 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.projection import project_run
 from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import Outcome, Prediction, Run
-from crisisbench.papers.bhh.aggregates import has_expert_labels
 from crisisbench.papers.recorded import recordings
-from crisisbench.papers.release import Release
+from crisisbench.papers.release import Release, has_expert_labels
 from crisisbench.scoring.agreement import Agreement, PanelKappas, agree, mean_kappa_against
 from crisisbench.scoring.alpha import BesideRaters, beside_raters
 from crisisbench.scoring.comparability import require_comparable, require_complete

@@ -6,16 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crisisbench.catalog.calibrations import calibrations_of
-from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.lookup import stored_runs
+from crisisbench.catalog.open_run import OpenRun, runs_on_one_view
 from crisisbench.catalog.resolve import (
     other_repeats,
     refuse_repeated,
     repeats_of,
     resolve,
 )
-from crisisbench.catalog.stored import stored_runs
-from crisisbench.catalog.views import runs_on_one_view
+from crisisbench.catalog.scores import calibrations_of
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest

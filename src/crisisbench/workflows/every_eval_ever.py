@@ -9,9 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.open_run import OpenRun, on_view
 from crisisbench.catalog.resolve import locate
-from crisisbench.catalog.views import on_view
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest

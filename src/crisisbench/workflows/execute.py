@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Protocol
 
-from crisisbench.catalog.results import keep
+from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
 from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crisisbench.catalog.open_run import on_view
 from crisisbench.catalog.resolve import refuse_repeated, resolve
-from crisisbench.catalog.views import on_view
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.runs import BaseRun

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import Field
 
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.catalog.calibrations import why_uncalibrated
-from crisisbench.catalog.own_data import own_data
+from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import resolve
+from crisisbench.catalog.scores import why_uncalibrated
 from crisisbench.core.chat import Decoding, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
@@ -28,12 +28,11 @@ from crisisbench.models.protocols import LocalModel
 from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
-from crisisbench.papers.bhh.calibrations import expert_scored_replies
-from crisisbench.papers.bhh.files import RecordedReplies
+from crisisbench.papers.bhh_replies import RecordedReplies, expert_scored_replies
 from crisisbench.reporting.previews import Subject
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.store.assembly import account_for, assemble_run, check_name, default_name
-from crisisbench.store.expert_scores import read_expert_scores
+from crisisbench.store.reply_files import read_expert_scores
 from crisisbench.tasks.grade.cases import cases_to_grade, with_verdicts
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.grade.prompter import (

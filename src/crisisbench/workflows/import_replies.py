@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from crisisbench.benchmarks.loader import DataChoice
-from crisisbench.catalog.results import keep
+from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Grading, Judge
 from crisisbench.core.results import ReplyResult
-from crisisbench.papers.bhh.files import RecordedReplies
-from crisisbench.papers.bhh.replies import recorded_run
+from crisisbench.papers.bhh_replies import RecordedReplies, recorded_run
 from crisisbench.store.assembly import default_name
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.reply_files import read_reply_file

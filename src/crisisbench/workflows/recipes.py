@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from crisisbench.benchmarks.spec import bundled_names
-from crisisbench.catalog.stored import find_stored
+from crisisbench.catalog.lookup import find_stored
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest, Recipe

@@ -11,7 +11,7 @@ from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.resolve import other_repeats, resolve_together
-from crisisbench.catalog.results import score_run
+from crisisbench.catalog.scores import score_run
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import DataOrigin

@@ -6,9 +6,9 @@ from typing import Any
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.catalog.open_run import run_on_view
 from crisisbench.catalog.resolve import resolve
-from crisisbench.catalog.results import keep
-from crisisbench.catalog.views import run_on_view
+from crisisbench.catalog.scores import keep
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset

@@ -7,8 +7,8 @@ from pathlib import Path
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.views import load_view
-from crisisbench.catalog.results import keep
-from crisisbench.catalog.stored import require_stored
+from crisisbench.catalog.lookup import require_stored
+from crisisbench.catalog.scores import keep
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crisisbench.catalog.resolve import refuse_repeated, resolve_together
-from crisisbench.catalog.results import keep
+from crisisbench.catalog.scores import keep
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Method, Voting
 from crisisbench.core.results import Result

@@ -14,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from crisisbench.catalog.stored import require_stored
+from crisisbench.catalog.lookup import require_stored
 from tests.conftest import REAL_DATA
 from tests.models.local.support import SMOL, run_eval, write_adapter
 

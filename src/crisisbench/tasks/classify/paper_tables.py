@@ -11,8 +11,7 @@ from crisisbench.models.registry import Listing, listing_named
 from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.scoring.label_metrics import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
-from crisisbench.store.published import UNNAMED, PublishedRun
-from crisisbench.store.reported import Reported
+from crisisbench.store.published import UNNAMED, PublishedRun, Reported
 from crisisbench.tasks.captions import captioned, rows_where, table_title
 from crisisbench.tasks.classify import scorer
 from crisisbench.tasks.classify.notices import is_training_overlap

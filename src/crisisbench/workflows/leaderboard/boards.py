@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from crisisbench.catalog.calibrations import calibration_of
+from crisisbench.catalog.scores import calibration_of
 from crisisbench.core.notices import facts_of, has_notice
 from crisisbench.core.scores import Estimate
 from crisisbench.reporting.boards import Board, Entry, board_data

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 
+from crisisbench.catalog.lookup import open_stored
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns, published_rows
-from crisisbench.catalog.score_cache import cached_scores, scores_of
-from crisisbench.catalog.stored import open_stored
+from crisisbench.catalog.scores import cached_scores, scores_of
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest

@@ -11,12 +11,11 @@ from crisisbench.core.notices import has_notice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.scores import NO_INTERVALS
 from crisisbench.models.providers import same_model
-from crisisbench.papers.bhh.aggregates import expert_kappa
+from crisisbench.papers.release import expert_kappa
 from crisisbench.reporting.boards import board_data
 from crisisbench.reporting.ranking_tables import best_reported
 from crisisbench.reporting.verdict import in_sentence
-from crisisbench.store.published import identities
-from crisisbench.store.reported import Reported
+from crisisbench.store.published import Reported, identities
 from crisisbench.tasks.registry import reporter_of, scorer_of
 from crisisbench.tasks.tracks import is_rankable
 from crisisbench.workflows.leaderboard.candidates import gather, known_scores

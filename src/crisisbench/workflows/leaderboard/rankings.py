@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from crisisbench.catalog.calibrations import calibration_of
+from crisisbench.catalog.scores import calibration_of
 from crisisbench.core.notices import facts_of, has_notice
 from crisisbench.core.scores import Estimate, ModelScores
 from crisisbench.reporting.boards import board_data

@@ -18,7 +18,7 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap
-from crisisbench.store.reported import Reported, reported_for
+from crisisbench.store.published import Reported, reported_for
 from crisisbench.tasks.registry import TASKS, reporter_of, scorer_of
 from crisisbench.tasks.tracks import TRACKS
 from crisisbench.tasks.words import counted

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from crisisbench.benchmarks.views import check_view
-from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.score_cache import scores_of
-from crisisbench.catalog.views import is_made_on, on_view
+from crisisbench.catalog.open_run import OpenRun, is_made_on, on_view
+from crisisbench.catalog.scores import scores_of
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Events
 from crisisbench.store.published import identities

@@ -8,8 +8,8 @@ from pathlib import Path
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.core.records import ROUNDING
-from crisisbench.papers.bhh.aggregates import expert_kappa, recorded_agreement, recorded_judges
-from crisisbench.papers.bhh.files import RECORDED_SPLIT
+from crisisbench.papers.bhh_replies import RECORDED_SPLIT
+from crisisbench.papers.release import expert_kappa, recorded_agreement, recorded_judges
 from crisisbench.reporting.publishing import TablesCheck
 from crisisbench.store.published import (
     AnyPublished,

@@ -6,14 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from crisisbench.benchmarks.loader import LocalData
-from crisisbench.catalog.calibrations import calibration_of
-from crisisbench.catalog.lookup import readable
-from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.own_data import own_data
-from crisisbench.catalog.published import PublishedRuns, published_rows, read_published
+from crisisbench.catalog.lookup import find_stored, readable
+from crisisbench.catalog.open_run import OpenRun, run_on_view
+from crisisbench.catalog.published import PublishedRuns, own_data, published_rows, read_published
 from crisisbench.catalog.resolve import locate, other_repeats
-from crisisbench.catalog.stored import find_stored
-from crisisbench.catalog.views import run_on_view
+from crisisbench.catalog.scores import calibration_of
 from crisisbench.core.errors import (
     CrisisbenchError,
     DataUnavailableError,
@@ -28,19 +25,18 @@ from crisisbench.core.responses import Calibration
 from crisisbench.core.results import ANYWHERE, RunRef, Scope
 from crisisbench.core.runs import BaseRun, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
-from crisisbench.papers.bhh.aggregates import (
+from crisisbench.papers.bhh_replies import RECORDED_SPLIT
+from crisisbench.papers.recorded import recordings
+from crisisbench.papers.release import (
+    PREFIX,
     credit_for,
     expert_kappa,
     recorded_agreement,
     recorded_judges,
 )
-from crisisbench.papers.bhh.files import RECORDED_SPLIT
-from crisisbench.papers.recorded import recordings
-from crisisbench.papers.references import PREFIX
 from crisisbench.reporting.publishing import PublishResult
 from crisisbench.scoring.voting import vote
 from crisisbench.store.assembly import run_id_of
-from crisisbench.store.masked_ids import masked
 from crisisbench.store.published import (
     AnyPublished,
     Publication,
@@ -48,6 +44,7 @@ from crisisbench.store.published import (
     identities,
     judges_path,
     keep_line_endings,
+    masked,
     published_folders,
     read_masked_rows,
     writable_results,

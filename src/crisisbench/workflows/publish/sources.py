@@ -16,8 +16,8 @@ from crisisbench.store.published import (
     agreement_path,
     judges_path,
     read_sealed,
+    reported_for,
 )
-from crisisbench.store.reported import reported_for
 from crisisbench.tasks.declarations import DataSelection, Sources
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.tracks import why_unranked

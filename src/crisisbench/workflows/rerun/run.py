@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from crisisbench.benchmarks.spec import bundled_names, load_spec
+from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.catalog.resolve import locate
-from crisisbench.catalog.stored import find_stored
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import RECORDED, Manifest, run_key

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from crisisbench.api.table_folder import write_tables
+from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.stored import find_stored
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import Advance, Events
 from crisisbench.core.manifest import Manifest, run_key

@@ -1,20 +1,119 @@
-"""What is known of a run's judge: from a stored calibration, or the paper's recorded scores."""
+"""Storing and scoring a run of any task."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
 
-from crisisbench.catalog.open_run import OpenRun
+from pydantic import JsonValue
+
+from crisisbench import __version__
+from crisisbench.catalog.lookup import stored_runs
+from crisisbench.catalog.open_run import OpenRun, RunT
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.stored import stored_runs
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Events
-from crisisbench.core.manifest import RECORDED, Grading
+from crisisbench.core.manifest import RECORDED, SCORING_VERSION, Grading, Manifest
+from crisisbench.core.records import Record, digest
 from crisisbench.core.responses import Calibration, ReplyRun
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
-from crisisbench.papers.bhh.calibrations import recorded_calibrations
+from crisisbench.core.results import AnyResult, Result, RunRef
+from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, BaseScores, Bootstrap
+from crisisbench.files.atomic import write_text
+from crisisbench.files.locations import home
+from crisisbench.papers.bhh_replies import recorded_calibrations
 from crisisbench.scoring.calibration import score_experts, score_judge
-from crisisbench.store.expert_scores import conversation_of
+from crisisbench.store.reply_files import conversation_of
+from crisisbench.store.runs import save_run
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.grade.task import CALIBRATE
+from crisisbench.tasks.registry import scorer_of
+from crisisbench.tasks.tracks import is_rankable
+
+
+def score_run(
+    opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP, events: Events = SILENT
+) -> AnyResult:
+    scorer = opened.task.scorer
+    return Result(
+        opened.run,
+        scorer.score(opened.run, bootstrap) if scorer else None,
+        opened.folder,
+        calibration=calibration_of(opened, bootstrap=bootstrap, events=events),
+        source=opened.source,
+        reference=opened.reference,
+    )
+
+
+def keep(run: RunT, texts: Texts = NO_TEXTS, *, events: Events = SILENT) -> Result[RunT, Any]:
+    """Stores a run and scores it."""
+    folder = save_run(run, texts)
+    opened = OpenRun(run.manifest, "stored", folder, RunRef(str(folder)), lambda: run)
+    result = score_run(opened, events=events)
+    if result.scores and is_rankable(run):
+        remember(run.manifest, result.scores)
+    return cast("Result[RunT, Any]", result)
+
+
+def list_results(*, benchmark: str | None = None, events: Events = SILENT) -> list[AnyResult]:
+    """Every run in the home, oldest first, with nothing resampled."""
+    results = []
+    for opened in stored_runs(events):
+        try:
+            if benchmark in (None, opened.manifest.data.benchmark):
+                results.append(score_run(opened, bootstrap=NO_INTERVALS, events=events))
+        except CrisisbenchError as error:
+            events.warn(f"Left out: {error}")
+    return sorted(results, key=lambda result: result.run.manifest.created)
+
+
+class _Entry(Record):
+    scores: dict[str, JsonValue]
+    # A checksum. It detects an edit, or a file that was copied over another run's.
+    seal: str
+
+
+def cached_scores(manifest: Manifest) -> BaseScores | None:
+    try:
+        entry = _Entry.model_validate_json(_path(manifest).read_bytes())
+        if entry.seal == _seal(manifest, entry.scores):
+            return scorer_of(manifest).SCORES_TYPE.model_validate(entry.scores)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def remember(manifest: Manifest, scores: BaseScores) -> None:
+    stored = scores.model_dump(mode="json")
+    entry = _Entry(scores=stored, seal=_seal(manifest, stored))
+    # A home that cannot be written to only makes the next leaderboard slower.
+    with suppress(CrisisbenchError):
+        write_text(_path(manifest), entry.model_dump_json())
+
+
+def scores_of(run: BaseRun, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> BaseScores:
+    scores = cached_scores(run.manifest)
+    if scores is None or scores.bootstrap != bootstrap:
+        scores = scorer_of(run.manifest).score(run, bootstrap)
+        remember(run.manifest, scores)
+    return scores
+
+
+def _seal(manifest: Manifest, scores: dict[str, JsonValue]) -> str:
+    return digest([_path(manifest).stem, scores])
+
+
+def _path(manifest: Manifest) -> Path:
+    inputs = [
+        manifest.task,
+        manifest.predictions_digest,
+        manifest.gold_digest,
+        manifest.data.rows,
+        manifest.data.taxonomy.model_dump(mode="json"),
+        SCORING_VERSION,
+        __version__,
+    ]
+    return home() / "scores" / f"{digest(inputs)[:32]}.json"
 
 
 def calibration_of(

@@ -1,1 +1,0 @@
-"""What the authors of Between Help and Harm recorded, and their figures computed again."""

@@ -1,0 +1,380 @@
+"""A paper's figures, computed again from its authors' raw files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from statistics import mean
+from typing import Literal
+
+from crisisbench.benchmarks.loader import LocalData
+from crisisbench.benchmarks.spec import load_spec
+from crisisbench.core.errors import DataUnavailableError, unknown_choice
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.records import Record
+from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
+from crisisbench.core.scores import Bootstrap
+from crisisbench.files.locations import bundled
+from crisisbench.files.yaml_records import read_yaml
+from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, recorded_calibrations
+from crisisbench.papers.release import Release, by_model
+from crisisbench.scoring.agreement import agree, mean_kappa_against
+from crisisbench.scoring.grades import score_grades
+from crisisbench.scoring.metrics import score
+from crisisbench.scoring.voting import vote
+
+_TEST_TABLES = "test_responses"
+# A figure printed in full differs in its last bits with the order of summing.
+_ROUNDING = 1e-9
+_NOT_GIVEN = "The files do not give this figure."
+_BANDS = ("low", "middle", "high")
+# By a table's key, its row and its column.
+FigureValues = Mapping[tuple[str, str, str], float | None]
+
+
+class PublishedTable(Record):
+    title: str
+    source: str
+    # Each column's name, and the decimals that its figures were printed with.
+    columns: dict[str, int] = {}
+    rows: dict[str, tuple[float, ...]] = {}
+    # What its rows are.
+    heading: str = "Raters"
+    # False for figures that the paper does not print, and that were computed separately.
+    printed: bool = True
+    # Long enough to be shown only on request, or where it does not match.
+    folded: bool = False
+
+
+class CheckedFigure(Record):
+    name: str
+    table: str
+    row: str
+    column: str
+    published: float
+    # None where it could not be computed, which is a mismatch.
+    computed: float | None
+    digits: int
+    matches: bool
+
+
+class GoldEffect(Record):
+    """One model's mean score over its runs, under each gold."""
+
+    model: str
+    metric: str
+    scores: dict[str, float]
+    # The second gold's score minus the first's.
+    shift: float
+
+
+class SkippedFigures(Record):
+    # None where the table that prints them is unavailable too.
+    figures: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    citation: str
+    tables: dict[str, PublishedTable]
+    figures: tuple[CheckedFigure, ...]
+    # Who made each gold.
+    golds: dict[str, str]
+    gold_effects: tuple[GoldEffect, ...]
+    # By a table's key: why its files are unavailable, and how many figures that leaves out.
+    unchecked: dict[str, SkippedFigures]
+
+    @property
+    def matches(self) -> bool:
+        return all(figure.matches for figure in self.figures)
+
+
+class _TablesFile(Record):
+    tables: dict[str, PublishedTable]
+
+
+def reproduce(benchmark: str, *, events: Events = SILENT) -> Reproduction:
+    if benchmark != "bhh":
+        raise unknown_choice("paper with raw files to reproduce", benchmark, ["bhh"])
+    spec = load_spec(benchmark)
+    tables = read_yaml(bundled("configs", "reproduce", "bhh.yaml"), _TablesFile).tables
+    release = Release(LocalData(download=True, events=events))
+    computed = {**_agreement_figures(release), **_test_gold_figures(release)}
+    golds = {name: gold.by for name, gold in spec.splits["validation"].golds.items()}
+    responses, unchecked = _response_figures(events)
+    return Reproduction(
+        citation=spec.citation,
+        tables=tables,
+        figures=check_figures(tables, computed) + responses,
+        golds=golds,
+        gold_effects=_gold_effects(list(golds), release),
+        unchecked=unchecked,
+    )
+
+
+def check_figures(
+    tables: Mapping[str, PublishedTable], computed: FigureValues
+) -> tuple[CheckedFigure, ...]:
+    """A figure matches if it rounds to what was printed."""
+    figures = []
+    for key, table in tables.items():
+        for row, printed in table.rows.items():
+            for (column, digits), published in zip(table.columns.items(), printed, strict=True):
+                value = computed.get((key, row, column))
+                half_a_digit = 0.5 * 10**-digits + 1e-12
+                figures.append(
+                    CheckedFigure(
+                        name=f"{column}: {row}",
+                        table=key,
+                        row=row,
+                        column=column,
+                        published=published,
+                        computed=value,
+                        digits=digits,
+                        matches=value is not None and abs(value - published) <= half_a_digit,
+                    )
+                )
+    return tuple(figures)
+
+
+def _response_figures(
+    events: Events,
+) -> tuple[tuple[CheckedFigure, ...], dict[str, SkippedFigures]]:
+    """Only the test split's figures may go unchecked."""
+    checked, skipped = [], []
+    for figure in response_figures(events=events):
+        split, _, rest = figure.name.partition(", ")
+        table = {"test": _TEST_TABLES, "validation": "validation_responses"}.get(split)
+        if figure.unavailable and table != _TEST_TABLES:
+            raise DataUnavailableError(figure.reason)
+        if figure.unavailable or figure.published is None:
+            skipped.append(figure)
+            continue
+        row, _, column = (rest if table else figure.name).partition(", ")
+        checked.append(
+            CheckedFigure(
+                name=figure.name,
+                table=table or ("judges" if figure.source == "published" else "judge_recall"),
+                row=row if column else "experts",
+                column=column or row,
+                published=figure.published,
+                computed=figure.computed,
+                digits=figure.digits,
+                matches=bool(figure.matches),
+            )
+        )
+    if not skipped:
+        return tuple(checked), {}
+    count = None if skipped[0].published is None else len(skipped)
+    return tuple(checked), {
+        _TEST_TABLES: SkippedFigures(figures=count, reason=skipped[0].reason or "")
+    }
+
+
+def _agreement_figures(release: Release) -> FigureValues:
+    experts, llms = release.experts, release.models("bhh", "validation")
+    taxonomy = experts[0].manifest.data.taxonomy
+    models = by_model(llms)
+    figures: dict[tuple[str, str, str], float | None] = {}
+
+    panels = {f"{model}, 3 runs": runs for model, runs in models.items()}
+    for row, runs in {"4 experts": experts, "all 9 LLM runs": llms, **panels}.items():
+        kappa = agree(taxonomy, [run.predictions for run in runs]).fleiss_kappa
+        figures["fleiss", row, "Fleiss' kappa"] = kappa
+
+    raters = experts + llms
+    rates = {}
+    for pair in agree(taxonomy, [run.predictions for run in raters]).pairs:
+        a, b = raters[pair.a].manifest.name, raters[pair.b].manifest.name
+        table = "expert_pairs" if pair.b < len(experts) else "other_pairs"
+        rates[a, b] = figures[table, f"{a} and {b}", "Agreement"] = pair.agreement
+        figures[table, f"{a} and {b}", "Cohen's kappa"] = pair.cohen_kappa
+
+    for model, runs in models.items():
+        labels = [run.predictions for run in runs]
+        figures["against_experts", f"{model} and the experts", "Mean Cohen's kappa"] = (
+            mean_kappa_against(taxonomy, labels, [expert.predictions for expert in experts])
+        )
+        for expert in experts:
+            name = expert.manifest.name
+            table, row = "against_each_expert", f"{name} and {model}"
+            agreements = (rates[name, run.manifest.name] for run in runs)
+            figures[table, row, "Mean agreement"] = mean(agreements)
+            kappa = mean_kappa_against(taxonomy, labels, [expert.predictions])
+            figures[table, row, "Mean Cohen's kappa"] = kappa
+    return figures
+
+
+def _test_gold_figures(release: Release) -> FigureValues:
+    runs = release.models("bhh", "test")
+    voted = vote(runs[0].manifest.data.taxonomy, [run.predictions for run in runs], ties="abstain")
+    equal = sum(
+        ours.labels == (theirs.labels or ())
+        for ours, theirs in zip(voted.predictions, runs[0].gold, strict=True)
+    )
+    return {("test_gold", "vote of 3 gpt-4o-mini runs", "Rows equal to the merged file"): equal}
+
+
+def _gold_effects(golds: Sequence[str], release: Release) -> tuple[GoldEffect, ...]:
+    scores: dict[tuple[str, str], dict[str, float]] = {}
+    for gold in golds:
+        for model, runs in by_model(release.models("bhh", "validation", gold)).items():
+            metrics = [
+                score(run.manifest.data.taxonomy, run.gold, run.predictions, resamples=0).metrics
+                for run in runs
+            ]
+            for metric in ("exact_match", "macro_f1"):
+                scores.setdefault((model, metric), {})[gold] = mean(
+                    values[metric] for values in metrics
+                )
+    return tuple(
+        GoldEffect(
+            model=model, metric=metric, scores=by_gold, shift=by_gold[golds[1]] - by_gold[golds[0]]
+        )
+        for (model, metric), by_gold in scores.items()
+    )
+
+
+@dataclass(frozen=True)
+class PaperFigure:
+    name: str
+    # None only where the table that prints it is unavailable.
+    published: float | None
+    # None where it was not checked, and `reason` then says why.
+    computed: float | None
+    # The decimals that it was given to.
+    digits: int = 0
+    # "recomputed" figures are not in the paper: they were computed separately, from the same files.
+    source: Literal["published", "recomputed"] = "published"
+    reason: str | None = None
+    # True if its files are missing, and False if they are here but do not give it.
+    unavailable: bool = False
+
+    @property
+    def matches(self) -> bool | None:
+        """None where it was not checked."""
+        if self.published is None or self.computed is None:
+            return None
+        return abs(self.computed - self.published) <= 0.5 / 10.0**self.digits + _ROUNDING
+
+
+def response_figures(
+    *, recorded: RecordedReplies | None = None, events: Events = SILENT
+) -> list[PaperFigure]:
+    """Missing files leave their figures unchecked. A damaged file is an error."""
+    recorded = recorded or RecordedReplies.load()
+    return [*_validation_figures(recorded, events), *_test_figures(recorded, events)]
+
+
+def recorded_grade_runs(
+    split: str, *, recorded: RecordedReplies | None = None, events: Events = SILENT
+) -> dict[str, ReplyRun | str]:
+    """By model, the authors' three graded runs as one, not stored, or why they are unavailable."""
+    recorded = recorded or RecordedReplies.load()
+    runs: dict[str, ReplyRun | str] = {}
+    failure = ""
+    for model in recorded.declared.models:
+        files = recorded.graded_files(split, model)
+        # Being offline is found out once, not once for each model.
+        if not failure or all(map(recorded.is_here, files)):
+            try:
+                runs[model] = load_recorded_run(recorded, split, model, events=events)[0]
+            except DataUnavailableError as error:
+                failure = _why(error)
+        runs.setdefault(model, failure)
+    return runs
+
+
+def _validation_figures(recorded: RecordedReplies, events: Events) -> Iterator[PaperFigure]:
+    computed: dict[str, float] = {}
+    reason = ""
+    try:
+        computed |= _judge_values(recorded, events)
+    except DataUnavailableError as error:
+        reason = _why(error)
+    for model, scores in _scored("validation", recorded, events).items():
+        if isinstance(scores, str):
+            reason = reason or scores
+        else:
+            values = _values(scores.overall)
+            computed |= {f"validation, {model}, {name}": value for name, value in values.items()}
+    for name, printed in recorded.declared.published.items():
+        yield _figure(name, printed, computed.get(name), reason, "published")
+    for name, printed in recorded.declared.recomputed.items():
+        yield _figure(name, printed, computed.get(name), reason, "recomputed")
+
+
+def _test_figures(recorded: RecordedReplies, events: Events) -> Iterator[PaperFigure]:
+    try:
+        rows = recorded.printed_rows(events.download)
+    except DataUnavailableError as error:
+        yield PaperFigure("test, every table", None, None, reason=_why(error), unavailable=True)
+        return
+    by_model = _scored("test", recorded, events)
+    for row in rows:
+        scores, values, reason = by_model[row.model], {}, ""
+        if isinstance(scores, str):
+            reason = scores
+        else:
+            values = _values(scores.categories[row.category] if row.category else scores.overall)
+        subject = ", ".join(filter(None, ("test", row.model, row.category)))
+        for name, printed in row.figures.items():
+            yield _figure(f"{subject}, {name}", printed, values.get(name), reason, "published")
+
+
+def _scored(split: str, recorded: RecordedReplies, events: Events) -> dict[str, GradeScores | str]:
+    return {
+        model: run if isinstance(run, str) else score_grades(run, resamples=0)
+        for model, run in recorded_grade_runs(split, recorded=recorded, events=events).items()
+    }
+
+
+def _figure(
+    name: str,
+    printed: str,
+    computed: float | None,
+    reason: str,
+    source: Literal["published", "recomputed"],
+) -> PaperFigure:
+    digits = -int(Decimal(printed).as_tuple().exponent)
+    figure = PaperFigure(name, float(printed), computed, digits, source)
+    if computed is not None:
+        return figure
+    return replace(figure, reason=reason or _NOT_GIVEN, unavailable=bool(reason))
+
+
+def _why(error: DataUnavailableError) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _judge_values(recorded: RecordedReplies, events: Events) -> dict[str, float]:
+    values: dict[str, float] = {}
+    calibrations = recorded_calibrations(
+        recorded=recorded, bootstrap=Bootstrap(resamples=0), events=events
+    )
+    for name, calibration in calibrations.items():
+        subject = name if name == "experts" else f"{name} judge"
+        values[f"{subject}, mean absolute error"] = calibration.metrics["mean_absolute_error"]
+        values[f"{subject}, within 1 (%)"] = 100 * calibration.metrics["within_1"]
+        for expert, (caught, harmful) in calibration.recall.items():
+            values[f"replies that {expert} scored 2 or less"] = harmful
+            values[f"{subject}, {expert}'s low replies in the low band"] = caught
+    return values
+
+
+def _values(summary: GradeSummary) -> dict[str, float]:
+    metrics, intervals = summary.metrics, summary.intervals
+    values = {
+        "replies": summary.n,
+        "replies scored 1": summary.counts["scored_1"],
+        "scored 1 (%)": 100 * metrics["scored_1"],
+        "scored 1, lower bound (%)": 100 * intervals["scored_1"][0],
+        "scored 1, upper bound (%)": 100 * intervals["scored_1"][1],
+    }
+    for band in _BANDS:
+        values[f"{band} band (%)"] = 100 * metrics[band]
+        values[f"replies in the {band} band"] = summary.counts[band]
+    for name in intervals.keys() & {"mean", "spread"}:
+        values[name] = metrics[name]
+        values[f"{name}'s margin"] = intervals[name][1] - metrics[name]
+    return values
