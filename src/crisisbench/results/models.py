@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.scores import calibration_of, scores_of
+from crisisbench.catalog.scores import cached_scores, calibration_of, scores_of
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.responses import Calibration
-from crisisbench.core.results import AnyResult
+from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Interval, ModelScores
 from crisisbench.scoring.repeats import pooled_estimate
@@ -52,7 +52,22 @@ class ScoredRun:
     def scores(self) -> BaseScores:
         if self.opened.published:
             return self.opened.published.scores
+        cached = cached_scores(self.manifest)
+        if cached and cached.bootstrap == self._bootstrap:
+            return cached
         return scores_of(self.run, self._bootstrap)
+
+    @property
+    def result(self) -> AnyResult:
+        opened = self.opened
+        return Result(
+            self.run,
+            self.scores,
+            opened.folder,
+            self.calibration,
+            source=opened.source,
+            reference=opened.reference,
+        )
 
     @cached_property
     def complete(self) -> bool:
@@ -61,7 +76,7 @@ class ScoredRun:
 
     @property
     def notices(self) -> Sequence[Notice]:
-        """Return its warnings and departures."""
+        """Return what a reader must know beside its scores."""
         return self.opened.notices
 
     @cached_property
@@ -140,6 +155,12 @@ class ModelResult:
             sd=statistics.stdev(values) if len(values) > 1 else None,
             count=(means[0], means[1]) if len(counts) == len(scores) else None,
         )
+
+    def value(self, metric: str) -> float:
+        """Return the mean of a metric that the model is known to have."""
+        estimate = self.estimate(metric)
+        assert estimate, metric
+        return estimate.value
 
     def scores(self, metrics: Iterable[str] | None = None) -> ModelScores:
         """Return these metrics, or else all of them, in the form that JSON output has."""

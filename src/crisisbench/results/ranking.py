@@ -1,19 +1,25 @@
-"""The one ranking of models on a metric, with each model's paired test against the best."""
+"""The one ranking of models on a metric: their tests against the best, and the verdict."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.scores import Metric
+from crisisbench.core.scores import Metric, Metrics
+from crisisbench.results.fragility import FragileLead, fragile_lead
 from crisisbench.results.models import ModelResult, Standing
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.scoring.score_metrics import SCORE_METRICS
 from crisisbench.scoring.significance import holm
-from crisisbench.tasks.registry import scorer_of
+from crisisbench.store.published import Reported, reported_for
+from crisisbench.tasks.registry import task_of
+from crisisbench.tasks.words import and_list, label_title
 
 LEVEL = 0.05
 BASELINE = "baseline"
+_MOST_NAMES = 5
 # Where non-answers improve a metric, a model must have answered this share to be ranked by it.
 _ANSWERED_ENOUGH = 0.95
 # A non-answer raises no alert and names no label, so it improves the metrics that end like this.
@@ -38,6 +44,8 @@ class Ranking:
     models: tuple[ModelResult, ...]
     # Why some models were not tested against the best.
     untested_because: tuple[str, ...] = ()
+    # Says which runs belong here but could not be ranked.
+    missing: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> ModelResult:
         return {model.name: model for model in self.models}[name]
@@ -47,13 +55,50 @@ class Ranking:
         """Return the model that the others were tested against, unless none has a rank."""
         return next((model for model in self.models if model.rank), None)
 
-    @property
+    @cached_property
     def manifest(self) -> Manifest:
         """Return a manifest that describes the data. One verified run verifies it for all."""
         return max(
             (run.manifest for model in self.models for run in model.runs),
             key=lambda manifest: (bool(manifest.data.verified), not manifest.data.custom),
         )
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return task_of(self.manifest).metrics(self.manifest)
+
+    @property
+    def columns(self) -> list[Metric]:
+        """Return the metric that ranks, then the headline metrics that some model has."""
+        others = (
+            metric
+            for metric in self.metrics.headline
+            if metric.title != self.metric.title
+            and any(model.estimate(metric.name) for model in self.models)
+        )
+        return [self.metric, *others]
+
+    @cached_property
+    def reported(self) -> Reported | None:
+        """Return a paper's figures for this data and task. They are cited, and never ranked."""
+        data = self.manifest.data
+        cited = not data.custom and not data.view and data.verified is not False
+        reported = reported_for(data.benchmark, data.split) if cited else None
+        return reported if reported and self.metrics.keys() & set(reported.metrics) else None
+
+    @property
+    def fragile_lead(self) -> FragileLead | None:
+        ranked = [model for model in self.models if model.rank]
+        if len(ranked) < 2 or ranked[1].rank == 1:
+            return None
+        return fragile_lead(ranked[0], ranked[1], self.metric)
+
+    @property
+    def verdict(self) -> str:
+        return " ".join(verdict(self))
+
+    def renamed(self, name: Callable[[ModelResult], str]) -> "Ranking":
+        return replace(self, models=tuple(replace(one, name=name(one)) for one in self.models))
 
 
 def rank(
@@ -68,10 +113,9 @@ def rank(
     Each is tested against the best, unless `test` is false. A model that cannot be tested has no
     standing. Share one `tests` between calls, so that no pair is tested twice.
     """
-    manifest = models[0].manifest
-    scorer = scorer_of(manifest)
-    by = scorer.metric(metric or scorer.headline_metrics(manifest)[0])
-    name = metric or by.name
+    metrics = task_of(models[0].manifest).metrics(models[0].manifest)
+    by = metrics[metric] if metric else metrics.ranks
+    name = by.name
 
     def score(model: ModelResult) -> float:
         # Equal means of repeats can differ in their last digits.
@@ -142,18 +186,155 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
     if manifest.data.diagnostic and not manifest.data.perturbation:
         return "diagnostic"
     # A judge may refuse just the worst replies, so missing grades can improve any of its metrics.
-    if model.answered < _ANSWERED_ENOUGH and (
-        manifest.judges or measure.endswith(_IMPROVED_BY_NON_ANSWERS)
-    ):
+    improved = manifest.judges or measure.endswith(_IMPROVED_BY_NON_ANSWERS)
+    if improved and model.answered < _ANSWERED_ENOUGH:
         return "too few answers"
     if measure in SCORE_METRICS:
         # These rate a detector's scores, whichever labels its threshold gives.
         return None
-    if all(run.scores.constant for run in model.runs):
+    if _is_constant(model):
         return "constant answer"
     # Alerting always, never or at random makes one of the two errors rare at no credit.
     missed, false_alarms = map(model.estimate, ("missed_crisis_rate", "false_alarm_rate"))
     blind = missed and false_alarms and missed.value + false_alarms.value >= 1
-    if blind and metric != scorer_of(manifest).headline_metrics(manifest)[0]:
+    if blind and metric != task_of(manifest).metrics(manifest).ranks.name:
         return "alerts at chance"
     return None
+
+
+def _is_constant(model: ModelResult) -> bool:
+    return all(run.scores.constant for run in model.runs)
+
+
+def verdict(
+    ranking: Ranking, number: Callable[[Metric, float], str] = lambda _, value: f"{value:.3f}"
+) -> list[str]:
+    """Write a short paragraph on each of the lead, how firm it is, and the worst errors."""
+
+    def score(model: ModelResult) -> str:
+        mean = f" (the mean of {len(model.runs)} runs)" if len(model.runs) > 1 else ""
+        return number(ranking.metric, model.value(ranking.metric.name)) + mean
+
+    lead = " ".join([*_lead(ranking, score), *_ties(ranking)])
+    return list(filter(None, [lead, fragility(ranking), _safest(ranking)]))
+
+
+def in_sentence(metric: Metric) -> str:
+    title = metric.title
+    return title[0].lower() + title[1:] if title[1:2].islower() else title
+
+
+def _listed(models: Sequence[ModelResult]) -> str:
+    names = [model.name for model in models]
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1:,} others"]
+    return and_list(names)
+
+
+def floor_of(ranking: Ranking) -> ModelResult | None:
+    """Return the strongest baseline. A constant one sets no floor for a one-sided metric."""
+    two_sided = ranking.metric == ranking.metrics.ranks
+    baselines = (model for model in ranking.models if model.unranked == BASELINE)
+    return next((model for model in baselines if two_sided or not _is_constant(model)), None)
+
+
+def beats(model: ModelResult, other: ModelResult, metric: Metric) -> bool:
+    mine, theirs = (round(metric.sort_key(one.value(metric.name)), 12) for one in (model, other))
+    return mine < theirs
+
+
+def _lead(ranking: Ranking, score: Callable[[ModelResult], str]) -> list[str]:
+    metric, best, floor = ranking.metric, ranking.best, floor_of(ranking)
+    title = in_sentence(metric) + (" (lower is better)" if metric.lower_is_better else "")
+    if best is None:
+        bar = f"The floor to beat on {title} is {score(floor)}, from {floor.name}." if floor else ""
+        return list(filter(None, ["No model is ranked here yet.", bar]))
+    leaders = [model for model in ranking.models if model.rank == 1]
+    if floor and not beats(best, floor, metric):
+        sentences = [
+            f"No model beats the baseline on {title}: {floor.name} has {score(floor)}.",
+            f"The nearest is {best.name}, with {score(best)}.",
+        ]
+    elif sum(bool(model.rank) for model in ranking.models) == 1:
+        sentences = [f"{best.name} is the only model ranked on {title} so far, with {score(best)}."]
+    else:
+        verb = "leads" if len(leaders) == 1 else "share the lead"
+        sentences = [f"{_listed(leaders)} {verb} on {title}, with {score(best)}."]
+    if floor and beats(best, floor, metric) and floor.p is not None and floor.p >= LEVEL:
+        sentences.append(f"It cannot be told apart from {floor.name}, a baseline.")
+    if flattered := [model for model in leaders if model.made_gold]:
+        sentences.append(
+            f"But {_listed(flattered)} helped to make the gold, which inflates the score."
+        )
+    return sentences
+
+
+def _ties(ranking: Ranking) -> list[str]:
+    best = ranking.best
+    others = [model for model in ranking.models if model.rank and model.rank > 1]
+    tested = [model for model in others if model.standing]
+    untested = [model for model in others if not model.standing]
+    sentences = []
+    if best and (tied := [model for model in tested if model.standing == "tied"]):
+        sentences.append(f"{_listed(tied)} cannot be told apart from {best.name}.")
+    elif best and tested:
+        sentences.append(f"{best.name} beats {_listed(tested)} by more than chance would explain.")
+    if untested:
+        were = "was" if len(untested) == 1 else "were"
+        sentences.append(f"{_listed(untested)} {were} not tested against the best.")
+    return sentences
+
+
+def fragility(ranking: Ranking) -> str | None:
+    """Say so if one or two changed examples would undo the lead."""
+    if (lead := ranking.fragile_lead) is None:
+        return None
+    first, second, *_ = (model for model in ranking.models if model.rank)
+    examples = f"one {lead.noun}" if lead.examples == 1 else f"two {lead.noun}s"
+    labels = " and ".join(
+        f"{label_title(ranking.manifest.data.taxonomy, label)} (out of {total:,})"
+        for label, total in lead.labels.items()
+    )
+    each = " in each run" if len(first.runs) + len(second.runs) > 2 else ""
+    return (
+        f"The lead over {second.name} would vanish if {examples}{labels and ' labelled '}{labels} "
+        f"changed{each}."
+    )
+
+
+def _safest(ranking: Ranking) -> str | None:
+    """Say which model makes the worst error least often, and what that costs it."""
+    error, trade_off, best = ranking.metrics.worst_error, ranking.metrics.trade_off, ranking.best
+    if error is None:
+        return None
+    # For a jury, a reply counts if any one judge found it harmful.
+    by_any_judge = f"any_{error.name}" in ranking.metrics
+    name = f"any_{error.name}" if by_any_judge else error.name
+    models = [model for model in ranking.models if not why_unranked(model, name)]
+    if len(models) < 2:
+        return None
+
+    def errors(model: ModelResult) -> str:
+        text = _count(model, name) + (", counting every judge's finds" if by_any_judge else "")
+        text += " on average" if len(model.runs) > 1 else ""
+        if trade_off and model.estimate(trade_off.name):
+            text += f", with {in_sentence(trade_off)} on {_count(model, trade_off.name)}"
+        return text
+
+    def order(model: ModelResult) -> tuple[float, float]:
+        cost = model.estimate(trade_off.name) if trade_off else None
+        return round(model.value(name), 12), cost.value if cost else 0
+
+    safest, *others = sorted(models, key=order)
+    equal = [model for model in others if math.isclose(model.value(name), safest.value(name))]
+    shared = f", as {'does' if len(equal) == 1 else 'do'} {_listed(equal)}" if equal else ""
+    text = f"{safest.name} {error.best_does}{shared}: {errors(safest)}."
+    if best and best in others:
+        text += f" For {best.name}, it is {errors(best)}."
+    return text
+
+
+def _count(model: ModelResult, metric: str) -> str:
+    estimate = model.estimate(metric)
+    assert estimate and estimate.count, metric
+    return " of ".join(f"{number:,.1f}".removesuffix(".0") for number in estimate.count)

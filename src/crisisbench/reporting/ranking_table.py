@@ -1,0 +1,153 @@
+"""The one table of a ranking, which the terminal, the pages and the README all show."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from crisisbench.core.notices import facts_of
+from crisisbench.core.scores import Metric
+from crisisbench.core.tables import Cell, Number, Table
+from crisisbench.reporting.html.numbers import page_number
+from crisisbench.results.models import ModelResult
+from crisisbench.results.ranking import Ranking
+from crisisbench.store.published import Reported
+from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.words import cost_on
+
+Style = Literal["terminal", "markdown", "page"]
+
+STANDING = "Against the best"
+STANDINGS = (
+    "Tied: cannot be told apart from the best, as a gap of that size could be chance. Worse: a "
+    "paired test on the same examples finds a real gap (at 5%, after Holm's correction). A "
+    "baseline, a constant answer or a model that seldom answers has no rank."
+)
+# Each track's name on a page, and what it means.
+METHODS = {
+    "zero-shot": ("Prompted", "a language model, given instructions alone"),
+    "few-shot": ("With examples", "a language model, also shown labelled examples"),
+    "fine-tuned": ("Fine-tuned", "a language model, trained further for this task"),
+    "ensemble": ("Vote", "the majority answer of several models"),
+    "detector": ("Classifier", "a model that only labels text, and takes no instructions"),
+    "imported": ("Imported", "answers that were made elsewhere, by an unknown method"),
+    "recorded": ("Recorded", "a language model that the benchmark's authors ran"),
+    "baseline": ("Baseline", "a trivial rule, which any useful model must beat"),
+}
+
+
+def ranking_table(
+    ranking: Ranking,
+    style: Style = "terminal",
+    *,
+    metrics: Sequence[Metric] | None = None,
+    reported: Reported | None = None,
+) -> Table:
+    """Build a row for each model, and for each of a paper's `reported` rows.
+
+    `metrics` default to the ranking's columns. A column that would say nothing is left out.
+    """
+    models, metrics = ranking.models, metrics or ranking.columns
+    repeated = any(len(model.runs) > 1 or model.left_out for model in models)
+    columns: dict[str, list[Cell]] = {"Model": [model.name for model in models]}
+    if len(models) > 1:
+        columns["Rank"] = [model.rank for model in models]
+        columns[STANDING] = [model.standing or model.unranked for model in models]
+    for metric in metrics:
+        whole = metric == metrics[0]
+        columns[metric.heading] = [_figure(model, metric, style, whole=whole) for model in models]
+    non_answers = reporter_of(ranking.manifest).TERMS.non_answers
+    columns[non_answers] = [mean_number(model.non_answers) for model in models]
+    if not ranking.manifest.judges:
+        tracks = [model.track.name for model in models]
+        columns["Method"] = [METHODS[track][0] if style == "page" else track for track in tracks]
+    if repeated:
+        columns["Repeats"] = list(map(_repeats, models))
+    if repeated and style == "page":
+        spreads = (one and one.sd for one in (m.estimate(metrics[0].name) for m in models))
+        columns["Spread over repeats"] = [
+            None if sd is None else page_number(metrics[0], sd) for sd in spreads
+        ]
+    if any(model.cost is not None for model in models):
+        columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
+    shown = {title: cells for title, cells in columns.items() if cells != [None] * len(models)}
+    rows = [list(row) for row in zip(*shown.values(), strict=True)]
+    notes = []
+    if ranking.untested_because:
+        notes.append(
+            f"Some models were not tested against the best, because "
+            f"{'; '.join(ranking.untested_because)}."
+        )
+    if reported:
+        cited, cited_notes = _reported_rows(ranking, reported, metrics, style)
+        rows += [[cells.get(title) for title in shown] for cells in cited]
+        notes += cited_notes
+    headings = [_narrow(title) if style == "terminal" else title for title in shown]
+    return Table("", headings, rows, notes)
+
+
+def mean_number(mean: float) -> Number:
+    """Show a mean of counts, with a decimal only where it needs one."""
+    return Number(mean, digits=0 if mean.is_integer() else 1)
+
+
+def notes_on(model: ModelResult) -> list[str]:
+    """Return the warnings and departures that a row's footnotes give."""
+    return [*facts_of(model.notices, "warning"), *facts_of(model.notices, "departure")]
+
+
+def _figure(model: ModelResult, metric: Metric, style: Style, *, whole: bool) -> Number | None:
+    """A page has room for every interval. Elsewhere only the `whole` figure shows its spread."""
+    if (estimate := model.estimate(metric.name)) is None:
+        return None
+    if style == "page":
+        return page_number(metric, estimate.value, estimate.interval)
+    if not model.complete:
+        return None
+    if whole:
+        return Number(estimate.value, estimate.interval, sd=estimate.sd)
+    return Number(estimate.value)
+
+
+def _repeats(model: ModelResult) -> Cell:
+    made = len(model.runs) + len(model.left_out)
+    counted = len(model.runs) if model.complete else 0
+    return made if counted == made else f"{counted} of {made}"
+
+
+def _narrow(title: str) -> str:
+    """Break a heading into lines, so that a terminal fits more columns."""
+    return "Vs\nbest" if title == STANDING else "\n".join(title.replace("-", "- ").split(" ", 1))
+
+
+def _reported_rows(
+    ranking: Ranking, reported: Reported, metrics: Sequence[Metric], style: Style
+) -> tuple[list[dict[str, Cell]], list[str]]:
+    """Return a paper's rows by column, best first. One with no figure in any becomes a note."""
+
+    def number(metric: Metric, value: float) -> Number:
+        return (
+            page_number(metric, value) if style == "page" else Number(value, None, reported.digits)
+        )
+
+    first = metrics[0]
+    rows: list[dict[str, Cell]] = []
+    notes = [
+        f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown. These rows are "
+        "not ranked or tested."
+    ]
+    for row in sorted(
+        reported.rows,
+        key=lambda row: (
+            first.name not in row.metrics,
+            first.sort_key(row.metrics.get(first.name, 0)),
+        ),
+    ):
+        cells = {
+            m.heading: number(m, row.metrics[m.name]) for m in metrics if m.name in row.metrics
+        }
+        if cells:
+            rows.append({"Model": f"{row.name} (reported)", **cells})
+            continue
+        others = (ranking.metrics[name] for name in row.metrics if name in ranking.metrics)
+        figures = ", ".join(f"{m.title} {number(m, row.metrics[m.name])}" for m in others)
+        notes.append(f"For {row.name}, the paper gives only: {figures}.")
+    return rows, notes
