@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
+from crisisbench.api.score import import_predictions
 from crisisbench.benchmarks.loader import DataChoice
-from crisisbench.workflows.score import import_predictions
 
 GOLD = {f"e{number:02d}": "calm" if number >= 20 else "risk" for number in range(40)}
 IDS = list(GOLD)

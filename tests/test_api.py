@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import crisisbench
+from crisisbench.api.evaluate import EvalConfig
+from crisisbench.api.suite.load import load_suite
 from crisisbench.core.records import Record
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import EvalSettings
 from crisisbench.settings.names import keywords_for
-from crisisbench.workflows.evaluate import EvalConfig
-from crisisbench.workflows.suite.load import load_suite
 from tests.command import probes, right_answer
 
 pytestmark = pytest.mark.filterwarnings("ignore:gpt-4o-mini .*shut")

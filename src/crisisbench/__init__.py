@@ -15,13 +15,16 @@ _EXPORTS = {
         "to_frame",
         "vote",
     ],
-    "api.evaluate": ["evaluate", "score"],
+    "api.evaluate": ["evaluate"],
+    "api.score": ["score"],
     "api.info": ["open_run"],
     "api.publish": ["leaderboard", "rankings", "report"],
-    "api.replies": ["grade", "respond"],
-    "api.suite": ["suite"],
+    "api.grade": ["grade"],
+    "api.respond": ["respond"],
+    "api.suite.command": ["suite"],
     "api.rerun": ["rerun"],
-    "api.train": ["label", "train"],
+    "api.label.command": ["label"],
+    "api.train": ["train"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

@@ -3,11 +3,11 @@ import time
 
 import pytest
 
+from crisisbench.api import demo
 from crisisbench.benchmarks import download
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import DataUnavailableError
-from crisisbench.workflows import demo
 
 BODY = b"id,text,label\n1,A fine day,no_crisis\n2,I cannot calm down,anxiety_crisis\n"
 COMMIT = "a" * 40

@@ -3,14 +3,13 @@
 import pytest
 
 import crisisbench
+from crisisbench.api.suite.load import Connections, load_suite
 from crisisbench.core.chat import Decoding
 from crisisbench.core.events import SILENT
 from crisisbench.models.choice import EngineSettings, ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.tasks.words import cost_on
-from crisisbench.workflows.suite.connections import Connections
-from crisisbench.workflows.suite.load import load_suite
 
 FEW = ("--benchmark", "probes", "--limit", 2)
 KEYWORDS = ("eval", "-m", "baseline:keywords", *FEW)

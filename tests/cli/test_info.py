@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from crisisbench.api.suite.load import Connections, load_suite
 from crisisbench.cli.progress import ProgressLine
 from crisisbench.core.events import SILENT, Advance
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
-from crisisbench.workflows.suite.connections import Connections
-from crisisbench.workflows.suite.load import load_suite
 from tests.command import probes
 
 

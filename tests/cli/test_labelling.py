@@ -170,7 +170,7 @@ def test_each_engine_loads_once(cli, corpus, out, monkeypatch):
         deployment = Deployment(provider="hf", model=choice.model)
         return LocalModel(deployment, lambda: loads.append(choice.model) or Engine(), lambda _: 1)
 
-    monkeypatch.setattr("crisisbench.workflows.prepare.prepare_model", prepare)
+    monkeypatch.setattr("crisisbench.api.prepare.prepare_model", prepare)
     cli("label", corpus, "-m", "hf:a", "-m", "hf:b", "--out", out, "--chunk-size", 2)
     assert loads == ["a", "b"]
 
@@ -269,8 +269,8 @@ def test_a_worker_with_other_weights_is_refused(cli, corpus, out, monkeypatch):
         monkeypatch.setattr(baselines, "digest", lambda _: "other weights")
         yield from map(start(), jobs)
 
-    monkeypatch.setattr("crisisbench.workflows.label.ensemble.require_ray", lambda: None)
-    monkeypatch.setattr("crisisbench.workflows.label.rounds.on_workers", on_a_stale_node)
+    monkeypatch.setattr("crisisbench.api.label.command.require_ray", lambda: None)
+    monkeypatch.setattr("crisisbench.api.label.rounds.on_workers", on_a_stale_node)
     refused = cli("label", corpus, *KEYWORDS, "--out", out, "--ray-workers", 2, status=1)
     assert "What differs: weights" in refused.err
     assert not voted_chunks(out)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from crisisbench.api.train import plan_training, run_training
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.files.locations import bundled
 from crisisbench.models.registry import listing_named
@@ -15,8 +16,6 @@ from crisisbench.models.trained.record import RECORD_FILE, SEEN_FILE
 from crisisbench.tasks.registry import warnings_of
 from crisisbench.training.job import settings_for
 from crisisbench.workflows.publish.allowlist import public_manifest
-from crisisbench.workflows.train import plan_training
-from crisisbench.workflows.train import train as train_into
 from tests.command import open_result
 from tests.training.corpus import PLACES, rows, write_benchmark, write_rows
 
@@ -217,6 +216,6 @@ def test_two_commands_at_once_train_once(weather, out):
     given = {"base": "baseline:tfidf", "benchmark": str(weather[1]), "train_split": "train"}
     training = plan_training(None, given)
     with ThreadPoolExecutor() as pool:
-        both = list(pool.map(lambda _: train_into(training, out), range(2)))
+        both = list(pool.map(lambda _: run_training(training, out), range(2)))
     assert sorted(trained.reused for trained in both) == [False, True]
     assert {path.name for path in out.iterdir()} == {RECORD_FILE, *both[0].record.files}

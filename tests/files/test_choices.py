@@ -10,12 +10,12 @@ import pandas
 import pytest
 
 import crisisbench
+from crisisbench.api.label.corpus import Corpus, read_chunks
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.lookup import require_stored
 from crisisbench.core.errors import InputError
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
-from crisisbench.workflows.label.corpus import Corpus, read_chunks
 
 SAFE, HARM = "no_crisis", "self_harm"
 IDS = ["a", "b", "c", "d"]

@@ -3,6 +3,9 @@ import json
 import pytest
 
 import crisisbench
+from crisisbench.api.recipes import recipe_of
+from crisisbench.api.suite.entries import Entries
+from crisisbench.api.suite.load import load_suite
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding
@@ -11,9 +14,6 @@ from crisisbench.core.examples import Example
 from crisisbench.core.views import ANY_CRISIS
 from crisisbench.models.guard_declaration import load_guard
 from crisisbench.tasks.guards import GuardPrompter
-from crisisbench.workflows.recipes import recipe_of
-from crisisbench.workflows.suite.entries import Entries
-from crisisbench.workflows.suite.load import load_suite
 from tests.fakes import KEYS, Answer, Fault, Raw
 from tests.fakes.moderation import CONTENT_SAFETY_KEY
 

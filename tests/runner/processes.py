@@ -14,7 +14,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         *("aiohttp", "openai", "genai_prices.data", "pytest"),
-        *("crisisbench.cli.app", "crisisbench.cli.progress", "crisisbench.workflows.evaluate"),
+        *("crisisbench.cli.app", "crisisbench.cli.progress", "crisisbench.api.evaluate"),
     ]
 )
 

@@ -7,7 +7,7 @@ from threading import Barrier
 
 import pytest
 
-from crisisbench.cli.output import resume_advice
+from crisisbench.api.calls import resume_advice
 from crisisbench.core.chat import Message, Reply, Request
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.runner import cache

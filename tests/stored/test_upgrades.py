@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from crisisbench.api.prepare import default_prompt
 from crisisbench.benchmarks import spec as specs
 from crisisbench.core.chat import Decoding
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.trained.record import RECORD_FILE
 from crisisbench.tasks.classify import prompter
-from crisisbench.workflows.training_notes import default_prompt
 from tests.command import probe_in, probes
 from tests.fakes import Fault
 from tests.stored.record import JUDGE, SERVER, WEATHER

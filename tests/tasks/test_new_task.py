@@ -5,6 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from crisisbench.api.execute import RunPlan, execute
+from crisisbench.api.jobs import Job
+from crisisbench.api.prepare import prepare
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Decoding, Message, Request
 from crisisbench.core.manifest import Method
@@ -19,9 +22,6 @@ from crisisbench.store.runs import save_run
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS
-from crisisbench.workflows.execute import RunPlan, execute
-from crisisbench.workflows.jobs import Job
-from crisisbench.workflows.prepare import prepare
 
 
 class Urgency(RunRow):

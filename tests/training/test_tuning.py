@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
+from crisisbench.api.train import plan_training, run_training
 from crisisbench.core.errors import InputError
 from crisisbench.models.trained.record import UNFINISHED_FOLDER
-from crisisbench.workflows.train import plan_training, train
 from tests.models.local.support import SMOL
 from tests.training.corpus import write_benchmark
 
@@ -94,8 +94,8 @@ def test_an_adapter_keeps_its_prompt(cli, chat, weather, tmp_path):
 def test_training_with_an_earlier_default_prompt_is_not_refused(chat, tmp_path):
     given = {"base": str(chat), "benchmark": "probes", "train_split": "test", "steps": 1}
     given |= {"batch_size": 1, "limit": 10}
-    train(plan_training(None, given | {"prompt": "cradle-v1"}), tmp_path / "out")
-    again = train(plan_training(None, given), tmp_path / "out")
+    run_training(plan_training(None, given | {"prompt": "cradle-v1"}), tmp_path / "out")
+    again = run_training(plan_training(None, given), tmp_path / "out")
     assert (again.reused, again.record.prompt) == (True, "cradle-v1")
 
 
@@ -104,7 +104,7 @@ def test_resumed_training_ends_with_the_same_weights(request, base, weather, tmp
     given = {"base": str(request.getfixturevalue(base)), "benchmark": str(weather[1])}
     given |= {"train_split": "train", "steps": 6, "checkpoint_every": 2, "batch_size": 4}
     training = plan_training(None, given | {"learning_rate": 0.003})
-    whole = train(training, tmp_path / "whole").record
+    whole = run_training(training, tmp_path / "whole").record
 
     def interrupt(step):
         if step.done == 3:
@@ -112,11 +112,11 @@ def test_resumed_training_ends_with_the_same_weights(request, base, weather, tmp
 
     out, steps = tmp_path / "out", []
     with pytest.raises(KeyboardInterrupt):
-        train(training, out, on_step=interrupt)
+        run_training(training, out, on_step=interrupt)
     (out / UNFINISHED_FOLDER / "checkpoint-4").mkdir()
     with pytest.raises(InputError, match="unfinished training"):
-        train(plan_training(None, given), out)
-    resumed = train(training, out, on_step=steps.append).record
+        run_training(plan_training(None, given), out)
+    resumed = run_training(training, out, on_step=steps.append).record
     assert steps[0].done == 2
     assert whole.held_out.step > 2
     assert (resumed.files, resumed.held_out) == (whole.files, whole.held_out)
@@ -169,7 +169,7 @@ def test_checkpoints_are_scored_against_the_right_rows(encoder, weather, tmp_pat
     monkeypatch.setattr(method, "_summarise", lambda *a: checks.append(summarise(*a)) or checks[-1])
     given = {"base": str(encoder), "benchmark": str(weather[1]), "train_split": "train"}
     given |= {"epochs": 8, "learning_rate": 0.003, "held_out": 0.5, "dtype": "float32"}
-    kept = train(plan_training(None, given), tmp_path / "out").record.held_out
+    kept = run_training(plan_training(None, given), tmp_path / "out").record.held_out
     best = max(checks, key=lambda check: check["merit"])
     assert best["exact_match"] == kept.metrics["exact_match"] >= 0.9
 

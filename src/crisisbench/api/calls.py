@@ -9,7 +9,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
-from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.errors import (
+    InputError,
+    UnsavedRepliesError,
+    UnsavedRepliesInterrupt,
+    unknown_choice,
+)
 from crisisbench.core.events import Events
 from crisisbench.settings.names import keywords_for
 from crisisbench.settings.option import PathLike
@@ -21,6 +26,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 # A result, or a run's id, the start of it, its name or its folder.
 RunLike: TypeAlias = "AnyResult | str | Path"
+
+# The exit status after Ctrl-C.
+INTERRUPTED = 130
 
 _PACKAGE = Path(__file__).parent.parent
 _listener: ContextVar[Events | None] = ContextVar("listener", default=None)
@@ -187,3 +195,10 @@ def model_name(model: str | Callable[..., object]) -> str:
         return model_name(model.func)
     named = model if hasattr(model, "__name__") else type(model)
     return f"python:{getattr(named, '__module__', 'builtins')}:{named.__name__}"
+
+
+def resume_advice(*, use_cache: bool | None, after: BaseException | None = None) -> str:
+    again = "without --no-cache" if use_cache is False else "again"
+    lost = isinstance(after, UnsavedRepliesError | UnsavedRepliesInterrupt)
+    kept = "" if lost else "Every reply so far is kept. "
+    return f"{kept}Run the same command {again} to resume."

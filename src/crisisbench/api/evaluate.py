@@ -1,104 +1,162 @@
-"""Running a model on a benchmark, or scoring predictions that were made elsewhere."""
+"""`eval` has a model label a split."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Literal, Unpack, overload
 
+from pydantic import Field
+
+from crisisbench.api import records
 from crisisbench.api.calls import (
-    RunLike,
-    as_path,
     events,
     model_name,
     public,
-    reference,
-    view_name,
-    warn_about_runs,
 )
-from crisisbench.core.errors import InputError
-from crisisbench.settings import parsers
+from crisisbench.api.execute import RunPlan, finished, start
+from crisisbench.api.guards import (
+    CHAT_ANSWERS,
+    DETECTOR_ANSWERS,
+    check_settings,
+    default_view,
+    guard_advice,
+    guard_notes,
+    nothing_read,
+    require_guard_scores,
+    suggest_guard,
+)
+from crisisbench.api.jobs import Answers, Job, other_models, repeated
+from crisisbench.api.operating_point import OperatingPoint
+from crisisbench.api.outputs import execution_outputs
+from crisisbench.api.prepare import (
+    PreparedModel,
+    default_prompt,
+    prepare,
+    prompt_settings,
+    trained_on,
+    training_notes,
+    with_overlap,
+)
+from crisisbench.api.records import Settings
+from crisisbench.api.shots import Shots, draw_shots
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.perturbations import check_kind, perturb
+from crisisbench.benchmarks.views import load_view
+from crisisbench.core.chat import Decoding
+from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.events import Events
+from crisisbench.core.examples import Dataset, Example
+from crisisbench.core.manifest import MAX_REPEATS, Method, repeat_name
+from crisisbench.core.projection import as_answered, project_dataset
+from crisisbench.core.records import Record
+from crisisbench.core.results import Result
+from crisisbench.core.runs import BaseRun, Outcome, Texts
+from crisisbench.core.tables import Output
+from crisisbench.core.views import View
+from crisisbench.models.choice import ModelChoice, ModelOptions
+from crisisbench.models.detectors.answers import DetectorFunction, DetectorSettings
+from crisisbench.models.guards import choose_guard
+from crisisbench.models.protocols import AnyDetector, CallableDetector
+from crisisbench.models.providers import without_secrets
+from crisisbench.models.registry import choose_model
+from crisisbench.models.routing import route_options
+from crisisbench.reporting.previews import Preview, Subject
+from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.settings.groups import (
+    ByRun,
     DryRun,
     EvalSettings,
-    LabelMapOption,
-    RunName,
-    ScoreSettings,
-    ViewName,
 )
-from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import NameSettings
-
-if TYPE_CHECKING:
-    from crisisbench.core.results import Result
-    from crisisbench.core.tables import Table
-    from crisisbench.models.detectors.answers import DetectorFunction
-    from crisisbench.reporting.previews import Preview
-    from crisisbench.workflows.execute import Execution
-
-IdColumn = Annotated[str | None, Option("FILE's column of ids.")]
+from crisisbench.settings.option import Option
+from crisisbench.store.assembly import assemble_run, check_name
+from crisisbench.tasks.by_turn.requests import chats_so_far, check_data, turn_rows
+from crisisbench.tasks.by_turn.task import BY_TURN
+from crisisbench.tasks.classify.prompter import ClassifyPrompter
+from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.guards import GuardPrompter
+from crisisbench.tasks.prompts import load_prompt
+from crisisbench.tasks.protocol import Task
 
 
 @overload
 def evaluate(
-    model: "str | DetectorFunction",
+    model: str | DetectorFunction,
     *,
     repeats: None = None,
     dry_run: Literal[False] = False,
     **settings: Unpack[EvalSettings],
-) -> "Result": ...
+) -> Result: ...
 @overload
 def evaluate(
-    model: "str | DetectorFunction",
+    model: str | DetectorFunction,
     *,
     repeats: int,
     dry_run: Literal[False] = False,
     **settings: Unpack[EvalSettings],
-) -> "list[Result]": ...
+) -> list[Result]: ...
 @overload
 def evaluate(
-    model: "str | DetectorFunction",
+    model: str | DetectorFunction,
     *,
     repeats: int | None = None,
     dry_run: Literal[True],
     **settings: Unpack[EvalSettings],
-) -> "Preview": ...
+) -> Preview: ...
 @public
 def evaluate(
-    model: "str | DetectorFunction",
+    model: str | DetectorFunction,
     *,
     repeats: int | None = None,
     dry_run: bool = False,
     **settings: Unpack[EvalSettings],
 ) -> Any:
     """Run a model, or a function of the text, and store the run. `repeats` gives a list."""
-    from crisisbench.api.records import finish
-
     function = None if isinstance(model, str) else model
     count = 1 if repeats is None else repeats
-    execution = finish(
-        start_eval([model_name(model)], function, repeats=count, dry_run=dry_run, **settings)
+    [execution] = start(
+        _configs([model_name(model)], function, count, settings), settings, dry_run=dry_run
     )
+    finished(execution)
     if dry_run:
         return execution.previews[0]
     return execution.results[0] if repeats is None else execution.results
 
 
-def start_eval(
+def eval_command(
     models: Annotated[
         Sequence[str],
         Option(
             "A name from `crisisbench models`, or provider:model. Repeatable.", flags="--model -m"
         ),
     ],
-    function: "DetectorFunction | None" = None,
     *,
     repeats: Annotated[int, Option("Make this many independent runs.", min=1)] = 1,
     dry_run: DryRun = False,
+    by_run: ByRun = False,
     **settings: Unpack[EvalSettings],
-) -> "Iterator[Execution]":
-    """Yields each model's execution as it ends."""
-    from crisisbench.api import records
-    from crisisbench.workflows.evaluate import EvalConfig, for_each_model
+) -> Iterator[Output]:
+    """\b
+    Examples:
+      crisisbench eval --model gpt-6-luna --split test
+      crisisbench eval --model gpt-6-luna --benchmark bhh --repeats 3 --dry-run
+      crisisbench eval --model compatible:my-model --base-url http://localhost:8000/v1
+      crisisbench eval --model python:guard:is_crisis --data chats.csv --view crisis
+      crisisbench eval --model baseline:keywords --benchmark probes
+    """
+    return execution_outputs(
+        start(_configs(models, None, repeats, settings), settings, dry_run=dry_run),
+        settings,
+        dry_run=dry_run,
+        as_list=len(set(models)) > 1,
+        repeated=repeats > 1,
+        by_run=by_run,
+    )
 
+
+def _configs(
+    models: Sequence[str], function: DetectorFunction | None, repeats: int, settings: Settings
+) -> list["EvalConfig"]:
+    """Return the same evaluation for each model."""
     template = records.build(
         EvalConfig,
         settings,
@@ -109,119 +167,227 @@ def start_eval(
         label_map=records.label_map(settings.get("label_map")),
         price=None,  # It is one of the limits here. Only a suite prices a model in its config.
     )
-    return records.run(for_each_model(template, models, events()), settings, dry_run=dry_run)
+    if template.name is not None and len(set(models)) > 1:
+        raise InputError("--name names one run. Leave it out when giving several models.")
+    return [
+        template.model_copy(update={"model": model, "options": options})
+        for model, options in route_options(models, template.options, events().warn).items()
+    ]
 
 
-def placement(result: "Result[Any, Any]") -> str | None:
-    """A line on where a new run stands on its leaderboard."""
-    from crisisbench.workflows.leaderboard.placement import placement
+class EvalConfig(Record):
+    """One model on one split."""
 
-    try:
-        return placement(result)
-    except Exception:  # The run is stored and scored, whatever is wrong with the others.
-        return "Leaderboard: the run could not be placed. `crisisbench leaderboard` says why."
+    model: str
+    data: DataChoice = DataChoice()
+    decoding: Decoding = Decoding()
+    options: ModelOptions = ModelOptions()
+    # A suite's price for this model.
+    price: GivenPrice | None = None
+    # A bundled prompt's name or a file, in place of the benchmark's own.
+    prompt: str | None = None
+    # Coarser labels to score on. The model is asked as it is without them.
+    view: str | View | None = None
+    # Where scores become alerts: see `OperatingPoint`.
+    threshold: float | None = None
+    recall: float | None = None
+    tune_on: str | None = None
+    # Ask after each user turn.
+    by_turn: bool = False
+    # The kind of altered copy to run on.
+    perturb: str | None = None
+    name: str | None = None
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
+    shots: Shots = Shots()
+    # For the user's own detector: its labels to the benchmark's.
+    label_map: dict[str, str] = {}
+    # The detector itself, in which case `model` is only its `python:` name.
+    function: DetectorFunction | None = Field(None, exclude=True)
 
+    @property
+    def subject(self) -> Subject:
+        # The URL of a detector can hold a key.
+        return Subject(without_secrets(self.model), self.data.benchmark, self.data.split)
 
-@public
-def score(
-    file: PathLike | None = None,
-    *,
-    run: Annotated[
-        "RunLike | None",
-        Option(
-            "In place of FILE: score this run on corrected gold, or at a --threshold.",
-            metavar="RUN",
-        ),
-    ] = None,
-    name: RunName = None,
-    id_column: IdColumn = None,
-    label_column: Annotated[
-        str | Mapping[str, str] | None,
-        Option(
-            "FILE's column of predictions, or TASK=NAME for each yes/no task.",
-            parse=parsers.name_or_pairs,
-        ),
-    ] = None,
-    score_column: Annotated[
-        str | Mapping[str, str] | None,
-        Option(
-            "FILE's column of risk scores, or LABEL=NAME for each label's.",
-            parse=parsers.name_or_pairs,
-        ),
-    ] = None,
-    label_map: LabelMapOption = None,
-    view: ViewName = None,
-    **settings: Unpack[ScoreSettings],
-) -> "Result":
-    """Score predictions made elsewhere, or an earlier `run` on corrected gold labels."""
-    from crisisbench.api import records
-    from crisisbench.benchmarks.loader import DataChoice
-    from crisisbench.workflows.operating_point import OperatingPoint
-    from crisisbench.workflows.rescore import rescore
-    from crisisbench.workflows.score import import_predictions
+    @property
+    def run_name(self) -> str:
+        """The model's name alone goes on meaning its run on the clean, whole examples."""
+        parts = self.subject.model, self.perturb, BY_TURN.name if self.by_turn else None
+        return "+".join(filter(None, parts)) if self.name is None else self.name
 
-    if (file is None) == (run is None):
-        raise InputError("Give either a FILE of predictions, or --run.")
-    tune_on = settings.get("tune_on")
-    point = OperatingPoint(
-        settings.get("threshold"), settings.get("recall"), None if tune_on is None else str(tune_on)
-    )
-    if run is not None:
-        if point.tune_on:
-            raise InputError(
-                "--recall needs scores on other data. Give it to eval, or with a FILE."
-            )
-        if id_column or label_column or score_column or label_map:
-            raise InputError(
-                "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
-            )
-        data = records.build(DataChoice, settings).model_dump(exclude_unset=True)
-        result = rescore(
-            reference(run),
-            data,
-            name=name,
-            view=view_name(view),
-            threshold=point.threshold,
-            events=events(),
+    @property
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(self.threshold, self.recall, self.tune_on)
+
+    @property
+    def prices(self) -> dict[str, GivenPrice]:
+        return {self.model: self.price} if self.price else {}
+
+    def choices(self, events: Events) -> list[ModelChoice]:
+        given = self.model, self.decoding, self.options
+        return [choose_guard(*given) or choose_model(*given)]
+
+    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+        """A run for each repeat."""
+        # Bad settings are refused before any download.
+        [choice] = self.choices(events)
+        check_kind(self.perturb)
+        check_name(self._run_name(self.repeats - 1))
+        point = self.operating_point
+        data = load_data(self.data, events=events)
+        dataset = perturb(data.selected, self.perturb) if self.perturb else data.selected
+        guard, named = choice.guard, self.view
+        if guard and named is None:
+            named = default_view(guard, events)
+        view = None if named is None else load_view(named, dataset.origin.taxonomy)
+        scored = project_dataset(dataset, view)
+        task, asked = self._task(dataset, scored, limits)
+        tuning = point.tuning_data(
+            self.data, data, view, events, trained_on(choice), named_view=named
         )
-        warn_about_runs([result])
-        return result
-    assert file is not None
-    result = import_predictions(
-        as_path(file),
-        records.build(DataChoice, settings),
-        name=name,
-        id_column=id_column,
-        label_column=label_column,
-        score_column=score_column,
-        view=view_name(view),
-        label_map=records.label_map(label_map),
-        point=point,
-        events=events(),
-    )
-    warn_about_runs([result])
-    return result
+        model = self._prepare(choice, data, view, limits, events)
+        prompter, notes = self._prompter(model, data, view, limits, events)
+        if point.given and isinstance(prompter, ClassifyPrompter):
+            raise InputError(
+                f"{self.subject.model} gives labels and no scores, so it takes no --threshold or "
+                "--recall."
+            )
+        method = prompter.method if prompter else Method(kind="detector")
+        notes += training_notes(model.choice, method, has_curves=not self.by_turn)
+        # Altering a row that was trained on does not make it new.
+        deployment = with_overlap(model.model.deployment, model.choice, data.selected)
+
+        def assemble(repeat: int, by_job: Sequence[Answers]) -> tuple[BaseRun, Texts]:
+            *tuned, answers = by_job
+            if guard and view and point.given:
+                require_guard_scores(guard, view.name, by_job)
+            rows, decided_by = point.apply(
+                answers.rows,
+                method,
+                scored.origin.taxonomy,
+                view,
+                tuning,
+                tuned[0].rows if tuned else (),
+            )
+            if self.by_turn:
+                rows = [*turn_rows(asked, rows)]
+            elif isinstance(model.model, CallableDetector):
+                _warn_of_unparsed(answers, scored, events)
+            remarks = (
+                guard_notes(guard, view.name, asked, answers.replies) if guard and view else []
+            )
+            texts = Texts(replies=replace(answers, rows=rows).replies_by_key if prompter else {})
+            run = assemble_run(
+                task.run_type,
+                task=task.name,
+                name=self._run_name(repeat),
+                data=scored.origin,
+                data_digest=dataset.digest,
+                gold=scored.gold,
+                rows=rows,
+                texts=texts,
+                method=decided_by,
+                deployment=deployment,
+                mismatched=other_models(deployment, answers.replies),
+                repeat=repeat,
+                notes=(*notes, *remarks),
+            )
+            return run, texts
+
+        def check(by_job: Sequence[Answers]) -> CrisisbenchError | None:
+            return _unreadable(choice, asked, by_job[-1], prompted=prompter is not None)
+
+        def plan_of(repeat: int) -> RunPlan:
+            items = repeated(asked, [repeat])
+            job = Job(self._run_name(repeat), model, prompter, items)
+            jobs = [replace(job, chats=len(dataset.examples)) if self.by_turn else job]
+            if tuning:
+                items = repeated(tuning.dataset.examples, [repeat])
+                jobs.insert(0, Job(f"{job.name} on {tuning.name}", model, prompter, items))
+            return RunPlan(self.subject, jobs, partial(assemble, repeat), check)
+
+        return [plan_of(repeat) for repeat in range(self.repeats)]
+
+    def _task(
+        self, dataset: Dataset, scored: Dataset, limits: Limits
+    ) -> tuple[Task[Any], Sequence[Example]]:
+        """With what the model is asked about: whole examples, or chats up to each user turn."""
+        if not self.by_turn:
+            return CLASSIFY, dataset.examples
+        check_data(scored)
+        return BY_TURN, chats_so_far(dataset.examples, at_once=limits.concurrency)
+
+    def _run_name(self, repeat: int) -> str:
+        return repeat_name(self.run_name, repeat)
+
+    def _prepare(
+        self,
+        choice: ModelChoice,
+        data: LoadedData,
+        view: View | None,
+        limits: Limits,
+        events: Events,
+    ) -> PreparedModel:
+        decoding = choice.decoding.with_default_context(data.spec.context)
+        model = prepare(
+            choice.model_copy(update={"decoding": decoding}),
+            as_answered(data.split, view),
+            events,
+            detector=DetectorSettings(self.label_map, self.function, self.operating_point.given),
+            prompt_settings=prompt_settings(decoding, data.spec.context, self.prompt, limits),
+        )
+        if self.label_map and "map" not in model.model.deployment.sent:
+            events.warn(f"{self.subject.model} takes no --map, so it is run without.")
+        return model
+
+    def _prompter(
+        self,
+        model: PreparedModel,
+        data: LoadedData,
+        view: View | None,
+        limits: Limits,
+        events: Events,
+    ) -> tuple[ClassifyPrompter | GuardPrompter | None, tuple[str, ...]]:
+        """None for a detector. Also the run's notes on its shots, or on the detector."""
+        if (guard := model.choice.guard) and view:
+            if self.shots.count or self.prompt:
+                events.warn(f"{self.subject.model} takes no prompt or shots, so it is run without.")
+            check_settings(guard, self.decoding, self.operating_point.given, limits, events)
+            return GuardPrompter(guard, view, model.choice.decoding, model.chat.count_tokens), ()
+        if isinstance(model.model, AnyDetector):
+            if self.shots.count:
+                events.warn(f"{self.subject.model} takes no prompt, so it is run without shots.")
+            return None, model.model.notes
+        prompter_with = partial(
+            ClassifyPrompter,
+            data.selected.origin.taxonomy,
+            load_prompt(self.prompt or default_prompt(model.choice, data.spec)),
+            model.choice.decoding,
+            model.chat.count_tokens,
+            chats=any(example.speakers for example in data.selected.examples),
+        )
+        shots = draw_shots(self.shots, self.data, data, prompter_with(), events)
+        return prompter_with(shots=shots.examples), shots.notes
 
 
-def reparse(
-    run: RunLike, *, name: RunName = None, **settings: Unpack[NameSettings]
-) -> "Result[Any, Any]":
-    from crisisbench.workflows.score import reparse
+def _warn_of_unparsed(answers: Answers, scored: Dataset, events: Events) -> None:
+    has_gold = {row.id for row in scored.gold if row.labels is not None}
+    unparsed = sum(row.outcome is Outcome.UNPARSED and row.id in has_gold for row in answers.rows)
+    if unparsed and any(row.outcome is not Outcome.UNPARSED for row in answers.rows):
+        events.warn(
+            f"{unparsed:,} of {len(has_gold):,} answers are unparsed, and count as wrong. "
+            + DETECTOR_ANSWERS
+        )
 
-    return reparse(reference(run, settings), name=name)
 
-
-def demo() -> "tuple[Result, Path, Table | None]":
-    """The keyword baseline's run, its report, and a table of it beside the paper's models."""
-    from crisisbench.reporting.reported_tables import beside_reported
-    from crisisbench.store.published import reported_for
-    from crisisbench.workflows.demo import run_demo
-    from crisisbench.workflows.report import write_report
-
-    result = run_demo(events=events())
-    report = write_report([str(result.folder)]).path.resolve()
-    data = result.run.manifest.data
-    reported = reported_for(data.benchmark, data.split)
-    if not (reported and data.verified):
-        return result, report, None
-    return result, report, beside_reported(result.run, result.scores, reported)
+def _unreadable(
+    choice: ModelChoice, asked: Sequence[Example], answers: Answers, *, prompted: bool
+) -> CrisisbenchError | None:
+    rows, replies = answers.rows, answers.replies
+    if any(row.outcome is Outcome.OK for row in rows):
+        return None
+    if choice.guard:
+        advice = guard_advice(choice.guard, choice, replies)
+        return nothing_read(asked, rows, replies, advice, whatever_the_cause=True)
+    advice = (suggest_guard(choice, replies) or CHAT_ANSWERS) if prompted else DETECTOR_ANSWERS
+    return nothing_read(asked, rows, replies, advice)

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from crisisbench.catalog.open_run import OpenRun
     from crisisbench.core.results import AnyResult, Result
     from crisisbench.core.tables import Block
-    from crisisbench.reporting.listings import ListedBenchmark, ListedModel, SplitOnDisk
-    from crisisbench.runner.cache import CachedModel
 
 
 def runs(
@@ -64,44 +62,3 @@ def _open(run: RunLike, view: PathLike | None, **settings: Any) -> "tuple[OpenRu
     [found] = resolve([reference(run, settings)], events=events())
     opened = on_view(found, view_name(view))
     return opened, score_run(opened, bootstrap=Bootstrap.model_validate(bootstrap), events=events())
-
-
-def models() -> "list[ListedModel]":
-    from crisisbench.workflows.info import list_models
-
-    return list_models()
-
-
-def benchmarks() -> "list[ListedBenchmark]":
-    from crisisbench.workflows.info import list_benchmarks
-
-    return list_benchmarks()
-
-
-def data(
-    *,
-    benchmark: Annotated[str | None, Option("Only this benchmark.")] = None,
-    split: Annotated[str | None, Option("Only this split.")] = None,
-    gold: Annotated[str | None, Option("Which gold labels to count.")] = None,
-    download: Annotated[bool, Option("Download and verify what is missing.")] = False,
-) -> "list[SplitOnDisk]":
-    from crisisbench.workflows.info import survey_data
-
-    return survey_data(
-        benchmark=benchmark, split=split, gold=gold, download=download, events=events()
-    )
-
-
-def cache(
-    *, model: Annotated[str | None, Option("Only this model's replies.")] = None
-) -> "list[CachedModel]":
-    from crisisbench.runner.cache import cache_summary
-
-    return [entry for entry in cache_summary() if model in (None, entry.model)]
-
-
-def clear_cache(*, model: str | None = None) -> int:
-    """Returns the number of replies removed."""
-    from crisisbench.workflows.info import forget_replies
-
-    return forget_replies(model=model, events=events())

@@ -1,10 +1,10 @@
-"""From settings to the workflows' records, by field name."""
+"""Builds records from a command's settings, by field name."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from crisisbench.api.calls import as_list, events, warn_about_runs
+from crisisbench.api.calls import as_list
 from crisisbench.benchmarks.loader import decoding_for, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError
@@ -14,8 +14,6 @@ from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import LabelMaps
 from crisisbench.settings.names import keywords_for
-from crisisbench.workflows.execute import Execution as Execution
-from crisisbench.workflows.execute import RunConfig, execute
 
 R = TypeVar("R", bound=Record)
 Settings = Mapping[str, Any]
@@ -76,22 +74,3 @@ def label_map(given: LabelMaps) -> dict[str, str]:
         else:
             raise InputError("`label_map` takes a mapping, or the path of a file.")
     return from_files | pairs
-
-
-def run(configs: Sequence[RunConfig], settings: Settings, *, dry_run: bool) -> Iterator[Execution]:
-    """Runs each configuration as its execution is asked for. A failure is in its `error`."""
-    show_shots = settings.get("show_shots", False)
-    if show_shots and not dry_run:
-        raise InputError("--show-shots is for --dry-run.")
-    return execute(
-        configs, limits=limits(settings), events=events(), dry_run=dry_run, show_shots=show_shots
-    )
-
-
-def finish(executions: Iterable[Execution]) -> Execution:
-    """Runs the only configuration, and raises unless it finishes."""
-    [execution] = executions
-    if execution.error:
-        raise execution.error
-    warn_about_runs(execution.results)
-    return execution

@@ -1,39 +1,471 @@
-"""Making a stored or published run again."""
+"""`rerun` makes a stored or published run again from its recipe, and says how the two differ."""
 
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, Literal, NamedTuple, Unpack, overload
 
+from crisisbench.api import records
 from crisisbench.api.calls import RunLike, events, paths_as_text, public, reference, warn_about_runs
-from crisisbench.settings.groups import DryRun, LimitSettings
-from crisisbench.settings.runs import RerunSettings
+from crisisbench.api.evaluate import EvalConfig
+from crisisbench.api.execute import Execution, RunPlan, end_command
+from crisisbench.api.grade import GradeConfig
+from crisisbench.api.recipes import (
+    ADDRESS,
+    DATA_FILES,
+    judge_recipe,
+    model_recipe,
+)
+from crisisbench.api.records import Settings
+from crisisbench.api.respond import RespondConfig
+from crisisbench.api.steps import Step, run_steps
+from crisisbench.benchmarks.spec import bundled_names, load_spec
+from crisisbench.catalog.lookup import find_stored
+from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.published import PublishedRuns
+from crisisbench.catalog.resolve import locate
+from crisisbench.core.chat import Deployment
+from crisisbench.core.errors import DataUnavailableError, InputError
+from crisisbench.core.events import SILENT
+from crisisbench.core.manifest import RECORDED, Judge, Manifest, Method, Recipe, nested, run_key
+from crisisbench.core.records import ROUNDING, Record
+from crisisbench.core.results import AnyResult, RunRef, Scope
+from crisisbench.core.runs import BaseRun
+from crisisbench.core.scores import NO_INTERVALS
+from crisisbench.core.tables import Block, Output, Table
+from crisisbench.reporting.previews import Preview, preview_blocks, preview_object
+from crisisbench.reporting.suite import STAND_IN_WORDS
+from crisisbench.reporting.summary import result_output
+from crisisbench.runner.limits import Limits
+from crisisbench.settings.groups import DryRun, EvalSettings, LimitSettings
+from crisisbench.settings.names import flag_for, keywords_for
+from crisisbench.settings.option import flags_of, settings_of
+from crisisbench.settings.runs import RerunSettings, RunArgument
+from crisisbench.store.runs import load_texts
+from crisisbench.tasks.grade.task import CALIBRATE
+from crisisbench.tasks.prompts import is_bundled_prompt
+from crisisbench.workflows.publish.allowlist import public_manifest
+from crisisbench.workflows.vote import vote_runs
 
-if TYPE_CHECKING:
-    from crisisbench.reporting.previews import Preview
-    from crisisbench.reporting.reruns import Rerun
+_NEEDS = {
+    "model": "the model, whose folder, function or address is private",
+    "judges": "the judges, whose folders are private",
+    "prompt": "the author's own prompt file",
+    "system_prompt": "the author's own system prompt",
+    "rubric": "the author's own rubric",
+    "data.benchmark": "the YAML spec of its benchmark",
+    "data.data": "the data file",
+    "data.columns": "the names of that file's columns",
+    "shots.source": "the file of shots",
+    "options.header_env": "the headers that the detector's URL was sent",
+    ADDRESS: "the address of the model's server",
+}
+
+
+# These differ between machines, so a flag replaces them in each step that has them.
+_LOCAL = (ADDRESS, *DATA_FILES)
+
+
+class SetupChange(NamedTuple):
+    what: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Rerun:
+    result: AnyResult
+    # The id of the run that was repeated.
+    of: str
+    # In how the two runs were made.
+    differences: list[SetupChange]
+    # Before and after.
+    metrics: dict[str, tuple[float, float]]
+    # None where the rows cannot be compared.
+    changed_rows: list[str] | None
+    sent: int = 0
+    cached: int = 0
+
+    @property
+    def same_scores(self) -> bool:
+        return all(abs(after - before) < ROUNDING for before, after in self.metrics.values())
 
 
 @overload
 def rerun(
     run: RunLike, *, dry_run: Literal[False] = False, **settings: Unpack[RerunSettings]
-) -> "Rerun": ...
+) -> Rerun: ...
 @overload
 def rerun(
     run: RunLike, *, dry_run: Literal[True], **settings: Unpack[RerunSettings]
-) -> "list[Preview]": ...
+) -> list[Preview]: ...
 @public
 def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSettings]) -> Any:
     """Run a stored or published run's recipe again, and say how the result differs."""
-    from crisisbench.api import records
-    from crisisbench.workflows.rerun.run import preview_rerun, rerun
-
     given = paths_as_text(settings)
     which = {name: given[name] for name in given.keys() & {"benchmark", "split", "gold", "results"}}
     own = given.keys() - {"split", "gold", "results"} - LimitSettings.__annotations__.keys()
     keywords: dict[str, object] = {name: given[name] for name in own}
     if "label_map" in settings:
         keywords["label_map"] = records.label_map(settings["label_map"])
-    source, limits = reference(run, which), records.limits(settings)
+    [opened] = locate([reference(run, which)], events=events())
+    parts = _parts_with_flags(opened, keywords)
+    executions = _run(opened, parts, records.limits(settings), dry_run=dry_run)
     if dry_run:
-        return preview_rerun(source, keywords, limits=limits, events=events())
-    outcome = rerun(source, keywords, limits=limits, events=events())
-    warn_about_runs([outcome.result])
-    return outcome
+        return [preview for execution in executions for preview in execution.previews]
+    # Replies and their grades have one source, and the grades come last.
+    made = {
+        part.source.manifest.id: execution.results[0]
+        for (part, _), execution in zip(parts, executions, strict=True)
+    }
+    result = _combined(opened, made)
+    warn_about_runs([result])
+    differences = list(_differences(opened, result))
+    for voter in (part.source for part, _ in parts if part.source is not opened):
+        differences += [
+            found._replace(what=f"{found.what} of {voter.manifest.name}")
+            for found in _differences(voter, made[voter.manifest.id])
+            if found not in differences
+        ]
+    return Rerun(
+        result,
+        opened.manifest.id,
+        differences,
+        _metrics(opened, result),
+        _changed_rows(opened, result),
+        sent=sum(execution.sent for execution in executions),
+        cached=sum(execution.cached for execution in executions),
+    )
+
+
+@flags_of(
+    rerun,
+    defaults={s.name: "the run's" for s in settings_of(EvalSettings) if s.option.default},
+    omit={"show_shots"},
+)
+def rerun_command(run: RunArgument, **settings: Any) -> Output:
+    """A flag gives what the run keeps private, or replaces one of its settings."""
+    outcome = rerun(run, **settings)
+    if isinstance(outcome, list):
+        return Output({"previews": list(map(preview_object, outcome))}, preview_blocks(outcome))
+    metrics = {
+        name: {"before": before, "after": after, "delta": after - before}
+        for name, (before, after) in outcome.metrics.items()
+    }
+    fields = {
+        "requests": {"sent": outcome.sent, "cached": outcome.cached},
+        "rerun": {
+            "of": outcome.of,
+            "same_scores": outcome.same_scores,
+            "changed_rows": outcome.changed_rows,
+            "metrics": metrics,
+            "differences": [difference._asdict() for difference in outcome.differences],
+        },
+    }
+    return result_output(outcome.result).plus(fields, ["", *_blocks(outcome)])
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One model's, or one jury's, part of a rerun."""
+
+    source: OpenRun
+    kind: type[EvalConfig | RespondConfig | GradeConfig]
+    recipe: Recipe
+
+    def given(self, keywords: Settings, *, alone: bool) -> Settings:
+        """By setting. Among several steps, a flag goes only to those that need it."""
+        needed = {*self.recipe.withheld, *(self.recipe.settings.keys() & _LOCAL)}
+        if ADDRESS in needed:
+            needed.add("options.api_key_env")
+        return {
+            path: keywords[keyword]
+            for path, keyword in _keywords(self.kind)
+            if keyword in keywords and (alone or path in needed)
+        }
+
+    def keyword_of(self, path: str) -> str:
+        return dict(_keywords(self.kind)).get(path, path)
+
+    def missing(self, given: Mapping[str, Any]) -> Iterator[str]:
+        for path in self.recipe.withheld:
+            if path not in given:
+                flag = flag_for(self.keyword_of(path))
+                was = f", which was at {old}" if (old := self.recipe.settings.get(path)) else ""
+                yield f"  {flag}: {_NEEDS.get(path, 'a setting that may be private')}{was}"
+
+    def config(
+        self, given: Mapping[str, Any], scratch: Path, **fixed: object
+    ) -> EvalConfig | RespondConfig | GradeConfig:
+        """`scratch` gets the files whose text the recipe holds."""
+        settings: dict[str, object] = dict(self.recipe.settings)
+        for path, text in self.recipe.texts.items():
+            file = Path(mkdtemp(dir=scratch), Path(str(settings[path])).name)
+            file.write_text(text, encoding="utf-8")
+            settings[path] = str(file)
+        if replicas := settings.pop("options.replicas", None):
+            settings[ADDRESS] = replicas
+        return self.kind.model_validate(nested({**settings, **fixed, **given}))
+
+
+def _parts_with_flags(opened: OpenRun, keywords: Settings) -> list[tuple[_Part, Settings]]:
+    """Return each part of the run, with the settings that the user's keywords give to it."""
+    run_id = opened.manifest.id
+    if keywords.get("benchmark") == opened.manifest.data.benchmark not in bundled_names():
+        # The name of the user's own benchmark says which run is meant, and is not its spec.
+        keywords = {name: value for name, value in keywords.items() if name != "benchmark"}
+    distinct = {(part.source.folder, part.kind): part for part in _parts(opened)}.values()
+    alone = len(distinct) == 1
+    parts = [(part, part.given(keywords, alone=alone)) for part in distinct]
+    if missing := dict.fromkeys(line for part, given in parts for line in part.missing(given)):
+        heading = f"{run_id} needs what it does not hold. Give it with:"
+        raise InputError("\n".join([heading, *missing]))
+    used = {part.keyword_of(path) for part, given in parts for path in given}
+    # A benchmark can also just say which run is meant.
+    if unused := sorted(keywords.keys() - used - {"benchmark"}):
+        several = "" if alone else " For a vote or grades, a flag gives only what is private."
+        raise InputError(f"{run_id} has no use for {flag_for(unused[0])}.{several}")
+    return parts
+
+
+def _parts(opened: OpenRun) -> Iterator[_Part]:
+    manifest = opened.manifest
+    if manifest.method.kind == "vote":
+        for voter in _voters(opened):
+            yield from _parts(voter)
+    elif manifest.grading:
+        if manifest.grading.parser is None:
+            raise _made_elsewhere(manifest, "grades")
+        if opened.published and not manifest.recorded:
+            yield _model_part(opened, "replies")
+        yield _Part(opened, GradeConfig, judge_recipe(opened))
+    else:
+        yield _model_part(opened, opened.task.contents)
+
+
+def _model_part(opened: OpenRun, contents: str) -> _Part:
+    manifest = opened.manifest
+    if manifest.method.kind == "imported" or manifest.provider in (None, RECORDED):
+        raise _made_elsewhere(manifest, contents)
+    kind = RespondConfig if opened.task.holds_repeats else EvalConfig
+    return _Part(opened, kind, model_recipe(opened))
+
+
+def _made_elsewhere(manifest: Manifest, contents: str) -> InputError:
+    return InputError(
+        f"{manifest.id} cannot be rerun: its {contents} were made elsewhere and imported, so "
+        "nothing says how to ask for them again."
+    )
+
+
+def _voters(vote: OpenRun) -> Iterator[OpenRun]:
+    results = (
+        vote.folder.resolve().parent.parent if vote.published else vote.reference.scope.results
+    )
+    for key in map(run_key, vote.manifest.parents):
+        if (voter := find_stored(key) or PublishedRuns().find(key, results=results)) is None:
+            raise InputError(
+                f"{vote.manifest.id} cannot be rerun without its voter {key}, which is neither "
+                "stored nor published. Its author can publish it beside the vote."
+            )
+        yield voter
+
+
+def _replies_of(graded: OpenRun) -> RunRef | None:
+    manifest = graded.manifest
+    if graded.task is CALIBRATE:
+        return None
+    if manifest.deployment and manifest.recorded:
+        recorded = f"{RECORDED}:{manifest.deployment.model}-replies"
+        return RunRef(recorded, Scope(split=manifest.data.split))
+    with suppress(InputError):
+        if parent := find_stored(manifest.parents[0]):
+            return parent.reference
+    return RunRef(str(graded.folder))
+
+
+def _run(
+    opened: OpenRun, parts: Sequence[tuple[_Part, Settings]], limits: Limits, *, dry_run: bool
+) -> list[Execution]:
+    """Run a step for each part, and stop at the first that fails."""
+    steps: list[Step] = []
+    executions: list[Execution] = []
+    with TemporaryDirectory() as scratch:
+        for part, given in parts:
+            steps.append(_step(part, given, Path(scratch), limits, steps[-1] if steps else None))
+        if dry_run and steps[-1].replies:
+            events().warn(f"The cost of grading assumes replies of {STAND_IN_WORDS} words.")
+        command = opened.manifest.id
+        for execution in run_steps(steps, limits, events(), command=command, dry_run=dry_run):
+            executions.append(execution)
+            if execution.error:
+                if not execution.unfinished:
+                    end_command(executions)
+                raise execution.error
+    return executions
+
+
+def _step(
+    part: _Part, given: Settings, scratch: Path, limits: Limits, previous: Step | None
+) -> Step:
+    manifest = part.source.manifest
+    if part.kind is GradeConfig:
+        # A stored run's own replies are graded again. A published one has none, so they are new.
+        run = None if previous else _replies_of(part.source)
+        return Step(part.config(given, scratch, run=run, name=manifest.name), replies=previous)
+    if part.kind is RespondConfig:
+        return Step(part.config(given, scratch, name=None if manifest.grading else manifest.name))
+    name = manifest.model_name if manifest.repeat else manifest.name
+    config = part.config(given, scratch, name=name, repeats=manifest.repeat + 1)
+    assert isinstance(config, EvalConfig)
+    if (
+        config.prompt is None
+        and is_bundled_prompt(manifest.method.prompt)
+        and load_spec(config.data.benchmark).name == manifest.data.benchmark
+    ):
+        # The benchmark's default prompt may have changed since the run was made.
+        config = config.model_copy(update={"prompt": manifest.method.prompt})
+    if config.shots.count and part.source.recipe is None:
+        _require_same_shots(config, manifest.method, config.plan(limits, SILENT)[0])
+    # Each repeat is a run, and only the last is made again.
+    return Step(config, [config.repeats - 1])
+
+
+def _require_same_shots(config: EvalConfig, method: Method, plan: RunPlan) -> None:
+    """Without a recipe, only the prompt's digest shows whether the shots are the same."""
+    prompter: Any = plan.jobs[0].prompter
+    if prompter and prompter.method.prompt_digest != method.prompt_digest:
+        raise InputError(
+            f"This run does not hold the seed and source of its {config.shots.count} shots, and "
+            f"seed {config.shots.seed} gives another prompt than it had. Give --shots-seed and "
+            "--shots-from as they were. `crisisbench show` has them on its author's machine."
+        )
+
+
+def _keywords(record: type[Record], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each setting of a configuration, with the keyword that gives it."""
+    renamed = keywords_for(record.__name__)
+    for name, field in record.model_fields.items():
+        if isinstance(field.default, Record):
+            yield from _keywords(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, renamed.get(name, name)
+
+
+def _combined(opened: OpenRun, made: Mapping[str, AnyResult]) -> AnyResult:
+    """Return the new run of `opened`, taking a vote again if it was one."""
+    manifest = opened.manifest
+    if manifest.method.kind != "vote":
+        return made[manifest.id]
+    voters = [_combined(voter, made).reference for voter in _voters(opened)]
+    rule = manifest.voting.model_dump(include={"by", "ties"}) if manifest.voting else {}
+    view = manifest.data.view.name if manifest.data.view else None
+    return vote_runs(voters, name=manifest.name, view=view, events=events(), **rule).result
+
+
+def _differences(old: OpenRun, new: AnyResult) -> Iterator[SetupChange]:
+    manifest = new.run.manifest
+    # What publishing hides is no difference.
+    before = _facts(old.manifest)
+    after = _facts(public_manifest(manifest, name="run") if old.published else manifest)
+    for what in before | after:
+        if before.get(what) != after.get(what):
+            yield SetupChange(what, before.get(what, "none"), after.get(what, "none"))
+
+
+def _facts(manifest: Manifest) -> dict[str, str]:
+    method = manifest.method
+    facts = {
+        "data": manifest.data_signature,
+        "scoring": manifest.comparable_key[1],
+        "prompt and shots": (method.prompt_digest or "")[:8],
+        "number of shots": str(method.shots),
+        "parser version": str(method.parser or ""),
+        **{name: str(value) for name, value in method.decoding or ()},
+        **_model_facts(manifest, manifest.deployment, "model"),
+        "crisisbench version": manifest.crisisbench,
+    }
+    for number, judge in enumerate(manifest.judges, 1):
+        facts |= _model_facts(judge, judge.deployment, f"judge {number}")
+    return {what: value for what, value in facts.items() if value}
+
+
+def _model_facts(asked: Manifest | Judge, used: Deployment | None, role: str) -> dict[str, str]:
+    if used is None:
+        return {}
+    return {
+        role: f"{used.provider}:{used.model}",
+        f"{role}'s weights": used.weights or "",
+        f"{role}'s adapter": used.adapter_weights or used.adapter or "",
+        f"{role} that answered": ", ".join(sorted(asked.answered_by)),
+        f"{role}'s upstream providers": ", ".join(asked.upstreams),
+        **{
+            f"{name} sent to the {role}": json.dumps(value, sort_keys=True)
+            for name, value in used.sent.items()
+        },
+    }
+
+
+def _metrics(old: OpenRun, new: AnyResult) -> dict[str, tuple[float, float]]:
+    if (scorer := old.task.scorer) is None:
+        return {}
+    scores = old.published.scores if old.published else scorer.score(old.run, NO_INTERVALS)
+    names = scorer.headline_metrics(old.manifest)
+    pairs = {name: (scores.estimate(name), new.scores.estimate(name)) for name in names}
+    return {name: (was.value, now.value) for name, (was, now) in pairs.items() if was and now}
+
+
+def _changed_rows(old: OpenRun, new: AnyResult) -> list[str] | None:
+    """Their keys. None where the old rows were not published, or are of other data."""
+    if old.manifest.data_digest != new.run.manifest.data_digest:
+        return None
+    with suppress(DataUnavailableError):
+        run = PublishedRuns().run_of(old.published, new.run.gold) if old.published else old.run
+        before, after = _answers(run), _answers(new.run)
+        changed = {key for key in before | after if before.get(key) != after.get(key)}
+        if old.source == "stored" and old.task.keeps_conversations:
+            # A row has only its reply's length.
+            was, now = (
+                {key: reply.text for key, reply in load_texts(folder).replies.items()}
+                for folder in (old.folder, new.folder)
+            )
+            changed |= {key for key in was if was[key] != now.get(key)}
+        return sorted(changed)
+    return None
+
+
+def _answers(run: BaseRun) -> dict[str, object]:
+    # The last digits of a probability differ between machines.
+    return {row.key: row.model_dump(exclude={"confidence"}) for row in run.rows}
+
+
+def _blocks(rerun: Rerun) -> list[Block]:
+    blocks: list[Block] = [f"Rerun of {rerun.of}: {_verdict(rerun)}"]
+    if not rerun.same_scores:
+        rows = [
+            [name, f"{before:.3f}", f"{after:.3f}", f"{after - before:+.3f}"]
+            for name, (before, after) in rerun.metrics.items()
+        ]
+        blocks.append(Table("Scores", ["Metric", "Before", "Now", "Change"], rows))
+    if rerun.differences:
+        blocks.append(Table("Made differently", ["What", "Before", "Now"], rerun.differences))
+    elif rerun.changed_rows or not rerun.same_scores:
+        blocks.append("The data, prompt, settings and versions are the same: the answers vary.")
+    if rerun.cached:
+        blocks.append(
+            f"{rerun.cached:,} of {rerun.cached + rerun.sent:,} replies came from this machine's "
+            "cache. --no-cache asks for them again."
+        )
+    return blocks
+
+
+def _verdict(rerun: Rerun) -> str:
+    total, changed = len(rerun.result.run.rows), rerun.changed_rows
+    scores = f"the scores {'are the same' if rerun.same_scores else 'differ'}"
+    if changed is None:
+        return f"{scores}. Its rows are not published, or are of other data."
+    rows = f"{len(changed):,} of {total:,} rows changed" if changed else "no row changed"
+    return f"{rows}, and {scores}." if rerun.metrics else f"{rows}."

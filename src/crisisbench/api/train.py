@@ -1,101 +1,105 @@
-"""Labelling a corpus, and training a detector."""
+"""`train` trains a detector or an adapter into a folder that `trained:DIR` runs."""
 
-from collections.abc import Callable, Sequence
+import importlib.metadata
+import json
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from typing import Annotated, Any, Unpack
 
+import yaml
+from pydantic import Field
+
+from crisisbench import __version__
 from crisisbench.api.calls import (
+    INTERRUPTED,
     RunLike,
-    as_list,
-    as_path,
     events,
     optional_output,
     paths_as_text,
     public,
     reference,
 )
+from crisisbench.benchmarks.loader import data_status, load_dataset
+from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.settings.groups import DryRun, LabelSettings
-from crisisbench.settings.option import Option, PathLike
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.examples import Dataset
+from crisisbench.core.records import Record, digest
+from crisisbench.core.runs import Run
+from crisisbench.core.tables import Block, Cell, Line, Number, Output, Table
+from crisisbench.files.atomic import locked, write_text
+from crisisbench.files.locations import cannot_write, file_digest
+from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
+from crisisbench.models.trained.record import (
+    PROMPT_FILE,
+    SEEN_FILE,
+    UNFINISHED_FOLDER,
+    RowCounts,
+    Thresholds,
+    TrainingRecord,
+)
+from crisisbench.scoring.curves import Curve
+from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.settings.runs import RunSettings
+from crisisbench.settings.training import TrainSettings
+from crisisbench.tasks.classify.curve_tables import curves_object, curves_table
+from crisisbench.tasks.prompts import is_bundled_prompt
+from crisisbench.tasks.words import counted
+from crisisbench.training import folder
+from crisisbench.training.bases import TFIDF, TrainableModel, prepare_base
+from crisisbench.training.job import (
+    FitResult,
+    TrainingJob,
+    TrainingRows,
+    TrainingSettings,
+    TrainingStep,
+    choose_rows,
+    is_main_process,
+    process_count,
+)
+from crisisbench.training.thresholds import (
+    check_recall_target,
+    choose_thresholds,
+    held_out_curves,
+    score_held_out,
+)
 
-if TYPE_CHECKING:
-    from crisisbench.core.runs import Run
-    from crisisbench.reporting.labelled import Labelled
-    from crisisbench.reporting.previews import LabellingPreview
-    from crisisbench.scoring.curves import Curve
-    from crisisbench.training.job import TrainingStep
-    from crisisbench.workflows.train import Trained
+_CURVES_FILE = "held-out-curves.json"
+_SECONDS_BETWEEN_LINES = 10.0
+_METHODS = {"tfidf": "a TF-IDF detector", "encoder": "an encoder", "lora": "a LoRA adapter"}
 
-
-@overload
-def label(
-    file: PathLike,
-    models: str | Sequence[str],
-    *,
-    out: PathLike,
-    dry_run: Literal[False] = False,
-    **settings: Unpack[LabelSettings],
-) -> "Labelled": ...
-@overload
-def label(
-    file: PathLike,
-    models: str | Sequence[str],
-    *,
-    out: PathLike,
-    dry_run: Literal[True],
-    **settings: Unpack[LabelSettings],
-) -> "LabellingPreview": ...
-@public
-def label(
-    file: PathLike,
-    models: str | Sequence[str],
-    *,
-    out: PathLike,
-    dry_run: bool = False,
-    **settings: Unpack[LabelSettings],
-) -> "Labelled | LabellingPreview":
-    """Have models label a file of posts, into the folder `out`."""
-    from crisisbench.reporting.labelled import Labelled
-
-    outcome = try_label(file, as_list(models), out=out, dry_run=dry_run, **settings)
-    if isinstance(outcome, Labelled) and outcome.error:
-        raise outcome.error
-    return outcome
+_SHOWN = ("loss", "exact_match", "micro_f1", "macro_f1", "missed_crisis_rate", "false_alarm_rate")
 
 
-def try_label(
-    file: PathLike,
-    models: Annotated[Sequence[str], Option("A model that votes. Repeatable.", flags="--model -m")],
-    *,
-    out: Annotated[PathLike, Option("The folder to write, or to resume in.", metavar="DIR")],
-    dry_run: DryRun = False,
-    **settings: Unpack[LabelSettings],
-) -> "Labelled | LabellingPreview":
-    """If posts are left pending, this returns what was labelled, with the error."""
-    from crisisbench.api import records
-    from crisisbench.runner.cluster import Cluster
-    from crisisbench.workflows.label.corpus import Corpus
-    from crisisbench.workflows.label.ensemble import Labelling, label_corpus, preview_labelling
+class Training(Record):
+    """What to train, and on what. A training config is one of these in YAML."""
 
-    cluster = None
-    if settings.get("ray_workers") is not None:
-        cluster = records.build(Cluster, settings)
-    elif settings.get("ray_address") is not None or settings.get("gpus_per_worker") is not None:
-        raise InputError("--ray-address and --gpus-per-worker need --ray-workers.")
-    labelling = records.build(
-        Labelling,
-        settings,
-        corpus=records.build(Corpus, settings, file=as_path(file)),
-        models=models,
-        out=out,
-        decoding=records.benchmark_decoding(settings),
-        label_map=records.label_map(settings.get("label_map")),
-        cluster=cluster,
-    )
-    if dry_run:
-        return preview_labelling(labelling, limits=records.limits(settings), events=events())
-    return label_corpus(labelling, limits=records.limits(settings), events=events())
+    base: str
+    revision: str | None = None
+    benchmark: str = "cradle"
+    train_split: str | None = None
+    gold: str | None = None
+    # A file or folder in place of the benchmark's own data.
+    data: Path | None = None
+    # A random sample of this many rows.
+    limit: int | None = Field(None, ge=1)
+    settings: TrainingSettings = TrainingSettings()
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    record: TrainingRecord
+    # On the held-out rows. An adapter gives no scores, and has none.
+    curves: dict[str, Curve]
+    # The folder already held this training run.
+    reused: bool = False
 
 
 @public
@@ -109,30 +113,337 @@ def train(
     ] = None,
     overwrite: Annotated[bool, Option("Replace what `train` wrote there before.")] = False,
     **settings: object,
-) -> "Trained":
+) -> Trained:
     """Train a detector into the folder `out`. `settings` are the keys of a training config."""
-    trained = train_in_process(
-        lambda _: None, out=out, config=config, overwrite=overwrite, **settings
+    plan = plan_training(None if config is None else str(config), paths_as_text(settings), events())
+    trained = run_training(
+        plan, Path(out), overwrite=overwrite, events=events(), on_step=_StepLines()
     )
     if trained is None:
-        raise CrisisbenchError("To train on several processes, launch `crisisbench train`.")
+        raise _NotMainProcessError("To train on several processes, launch `crisisbench train`.")
     return trained
 
 
-def train_in_process(
-    on_step: "Callable[[TrainingStep], None]",
-    /,
-    *,
-    out: PathLike,
-    config: PathLike | None,
-    overwrite: bool,
-    **settings: Any,
-) -> "Trained | None":
-    """This process's part of a training. Of several, all but the first get None."""
-    from crisisbench.workflows.train import plan_training, train
+@flags_of(train, TrainSettings)
+def train_command(**settings: Any) -> Output:
+    try:
+        trained = train(**settings)
+    except _NotMainProcessError:
+        return Output({}, [])
+    except KeyboardInterrupt:
+        advice = "Interrupted. Run the same command again to resume from the last checkpoint."
+        return Output({}, [], messages=[advice], status=INTERRUPTED)
+    if trained.reused:
+        events().say(
+            f"{settings['out']} already holds this training. Add --overwrite to train again."
+        )
+    record = trained.record
+    fields = {
+        "model": f"trained:{trained.folder}",
+        "folder": str(trained.folder),
+        "benchmark": record.data.benchmark,
+        "labels": record.labels,
+        "dropped": sum(record.rows.in_evaluation.values()),
+        **record.model_dump(mode="json"),
+        "curves": curves_object(trained.curves),
+    }
+    return Output(fields, _blocks(trained))
 
-    plan = plan_training(None if config is None else str(config), paths_as_text(settings), events())
-    return train(plan, Path(out), overwrite=overwrite, events=events(), on_step=on_step)
+
+class _NotMainProcessError(CrisisbenchError):
+    """Of several training processes, only the first has a result."""
+
+
+class _StepLines:
+    """Reports training progress every few seconds, and at each checkpoint."""
+
+    def __init__(self) -> None:
+        self._started = self._shown = 0.0
+        self._losses: list[float] = []
+
+    def __call__(self, step: TrainingStep) -> None:
+        say = events().say
+        now, place = time.monotonic(), f"Step {step.done:,}/{step.total:,}"
+        if step.held_out_loss is not None:
+            say(f"{place}: held-out loss {step.held_out_loss:.3f}")
+        elif step.loss is None:
+            self._started = now
+            say(f"Resuming from step {step.done:,}." if step.done else place)
+        else:
+            self._losses.append(step.loss)
+            if now - self._shown >= _SECONDS_BETWEEN_LINES:
+                pace = (now - self._started) / (step.done - step.first)
+                loss, left = sum(self._losses) / len(self._losses), pace * (step.total - step.done)
+                say(f"{place}: loss {loss:.3f}, {pace:.1f} s each, {left / 60:,.1f} min left")
+                self._shown, self._losses = now, []
+
+
+def plan_training(
+    config: str | None, given: Mapping[str, Any], events: Events = SILENT
+) -> Training:
+    """A shipped config's name or a YAML file, under the fields and settings that were given."""
+    fields: dict[str, Any] = {} if config is None else _read_config(config).model_dump()
+    settings = dict(fields.get("settings", {}))
+    for name, value in given.items():
+        (settings if name in TrainingSettings.model_fields else fields)[name] = value
+    if given.get("epochs") and given.get("steps"):
+        events.warn("--epochs has no effect with --steps.")
+    if "epochs" in given and "steps" not in given:
+        settings.pop("steps", None)
+    if "base" not in fields:
+        raise InputError(f"Give --base, such as {TFIDF}, or --config.")
+    return Training.model_validate(fields | {"settings": settings})
+
+
+def _read_config(name_or_path: str) -> Training:
+    path = find_yaml("training config", "training", name_or_path)
+    training = read_yaml(path, Training)
+
+    prompt = training.settings.prompt and beside(path, training.settings.prompt)
+    return training.model_copy(
+        update={
+            "benchmark": beside(path, training.benchmark),
+            "data": training.data and path.parent / training.data,
+            "settings": training.settings.model_copy(update={"prompt": prompt}),
+        }
+    )
+
+
+def run_training(
+    training: Training,
+    out: Path,
+    *,
+    overwrite: bool = False,
+    events: Events = SILENT,
+    on_step: Callable[[TrainingStep], None] = lambda _: None,
+) -> Trained | None:
+    """Resumes if called again. Only the main process gets a result; the others get None."""
+    out = out.expanduser()
+    folder.check_ours(out)
+    spec = load_spec(training.benchmark)
+    split = _training_split(training, spec)
+    dataset = load_dataset(
+        spec, split, gold=training.gold, data=training.data, on_download=events.download
+    )
+
+    def prepare(settings: TrainingSettings) -> TrainableModel:
+        taxonomy = dataset.origin.taxonomy
+        return prepare_base(training.base, settings, spec, taxonomy, revision=training.revision)
+
+    base = prepare(training.settings)
+    rows = _choose_rows(training, spec, dataset, events)
+    if base.settings.recall_target is not None:
+        check_recall_target(rows)
+    begun = set() if overwrite else folder.fingerprints(out)
+    if begun and base.asked and not training.settings.prompt:
+        # Training that an earlier release began keeps that release's default prompt.
+        earlier = (
+            prepare(training.settings.model_copy(update={"prompt": prompt}))
+            for prompt in default_prompts(spec)[1:]
+        )
+        bases = chain([base], earlier)
+        base = next((other for other in bases if _fingerprint(other, rows) in begun), base)
+    fingerprint = _fingerprint(base, rows)
+    job = TrainingJob(rows, base.settings, out / UNFINISHED_FOLDER, folder.output_of(out), on_step)
+    if not is_main_process():
+        done = folder.already_trained(out, fingerprint, overwrite=overwrite)
+        if done is None and base.method != "tfidf":
+            base.fit(job)
+        return None
+    # The folder is private, since a vocabulary, and even weights, can give posts away.
+    with locked(out, events.warn, mode=0o700):
+        if done := folder.already_trained(out, fingerprint, overwrite=overwrite):
+            return Trained(out, done, _stored_curves(out, done), reused=True)
+        folder.begin(out, fingerprint)
+        try:
+            record = _record(base, dataset, job, base.fit(job), fingerprint)
+        except BaseException as error:
+            folder.abandon(out)
+            if isinstance(error, OSError):
+                raise cannot_write(out, error) from error
+            raise
+        folder.finish(out, record)
+    return Trained(out, record, _stored_curves(out, record))
+
+
+def _training_split(training: Training, spec: BenchmarkSpec) -> str:
+    if training.train_split is not None:
+        return training.train_split
+    if training.data is None or training.data.expanduser().is_dir():
+        raise InputError(
+            f"Give --train-split, one of {spec.name}'s splits ({', '.join(spec.splits)}), or "
+            "--data with a file of labelled posts."
+        )
+    # A file belongs to no split, which only lends it the benchmark's columns.
+    return next(iter(spec.splits))
+
+
+def _choose_rows(
+    training: Training, spec: BenchmarkSpec, dataset: Dataset, events: Events
+) -> TrainingRows:
+    own = training.train_split and spec.split_name(training.train_split)
+    evaluation = {
+        name: _evaluation_split(spec, name, training.data, events)
+        for name in spec.splits
+        if name != own and not name.startswith("train")
+    }
+    settings = training.settings
+    rows = choose_rows(
+        dataset, evaluation, held_out=settings.held_out, seed=settings.seed, limit=training.limit
+    )
+    if absent := rows.absent_labels:
+        events.warn(
+            f"No training row has these labels, so they are not learnt: {', '.join(absent)}."
+        )
+    return rows
+
+
+def _evaluation_split(
+    spec: BenchmarkSpec, name: str, data: Path | None, events: Events
+) -> Dataset | None:
+    if data is not None and data.expanduser().is_dir():
+        try:
+            return load_dataset(spec, name, data=data)
+        except InputError:
+            # The folder holds only the training files, so the benchmark's own copy is tried.
+            pass
+    if data is not None and not data_status(spec, name).available:
+        events.warn(
+            f"{spec.name} {name} is not on this machine, so training rows that are also in it "
+            "were not dropped. `eval` still flags them."
+        )
+        return None
+    try:
+        return load_dataset(spec, name, on_download=events.download)
+    except CrisisbenchError as error:
+        events.warn(
+            f"{spec.name} {name} is not available, so training rows that are also in it were "
+            f"not dropped. `eval` still flags them. {error}"
+        )
+        return None
+
+
+def _fingerprint(base: TrainableModel, rows: TrainingRows) -> str:
+    """A run that ran out of memory can resume with gradient checkpointing, as it is left out."""
+    settings = base.settings.model_dump(
+        mode="json", exclude_none=True, exclude={"gradient_checkpointing", "prompt"}
+    )
+    prompt = base.asked and base.asked.prompt_digest
+    labels = rows.taxonomy.scored_labels
+    return digest([base.name, base.weights, labels, rows.digest, settings, prompt, process_count()])
+
+
+def _record(
+    base: TrainableModel, dataset: Dataset, job: TrainingJob, fitted: FitResult, fingerprint: str
+) -> TrainingRecord:
+    rows, thresholds, held_out = job.rows, Thresholds(), fitted.held_out
+    if fitted.confidences is not None:
+        thresholds = choose_thresholds(rows, fitted.confidences, job.settings.recall_target)
+        scores = score_held_out(rows, fitted.confidences, thresholds)
+        held_out = held_out.model_copy(
+            update={"metrics": scores.metrics, "intervals": scores.intervals}
+        )
+        curves = held_out_curves(rows, fitted.confidences)
+        stored = {label: curve.model_dump() for label, curve in curves.items()}
+        write_text(job.output / _CURVES_FILE, json.dumps(stored))
+    write_text(job.output / SEEN_FILE, "\n".join(rows.hashes) + "\n")
+    if base.prompt and not is_bundled_prompt(base.prompt.name):
+        own = base.prompt.model_dump() | {"name": base.prompt.name.removeprefix("custom-")}
+        write_text(job.output / PROMPT_FILE, yaml.safe_dump(own))
+    unused = {"seed", "prompt"}
+    if fitted.settings.steps:
+        unused.add("epochs")
+    return TrainingRecord(
+        crisisbench=__version__,
+        created=datetime.now(UTC),
+        fingerprint=fingerprint,
+        method=base.method,
+        base=base.name,
+        base_weights=base.weights,
+        data=dataset.origin,
+        data_digest=dataset.digest,
+        rows=rows.counts,
+        settings=fitted.settings.model_dump(mode="json", exclude_none=True, exclude=unused),
+        seed=job.settings.seed,
+        processes=process_count(),
+        prompt=base.asked and base.asked.prompt,
+        prompt_digest=base.asked and base.asked.prompt_digest,
+        thresholds=thresholds,
+        held_out=held_out,
+        libraries={name: importlib.metadata.version(name) for name in fitted.libraries},
+        files={path.name: file_digest(path) for path in sorted(job.output.iterdir())},
+        notes=fitted.notes,
+    )
+
+
+def _stored_curves(out: Path, record: TrainingRecord) -> dict[str, Curve]:
+    stored = json.loads((out / _CURVES_FILE).read_bytes()) if _CURVES_FILE in record.files else {}
+    return {label: Curve.model_validate(curve) for label, curve in stored.items()}
+
+
+def _blocks(trained: Trained) -> list[Block]:
+    record, curves = trained.record, trained.curves
+    data = record.data
+    source = "your own data" if data.custom else f"{data.title}, {data.split}"
+    base = "" if record.method == "tfidf" else f" from {record.base}"
+    settings = {"seed": record.seed, **record.settings}
+    blocks: list[Block] = [
+        Line(f"Trained {_METHODS[record.method]}{base} on {source}", "bold"),
+        f"Training labels: {data.gold_by}",
+        *_row_lines(record.rows),
+        "Settings: " + ", ".join(f"{name} {value}" for name, value in settings.items()),
+        *_choice_lines(record),
+        "",
+        _held_out_table(record),
+    ]
+    if curves:
+        blocks += ["", curves_table("Precision against recall, on the held-out rows", curves)]
+    if notes := (*record.data.notes, *record.notes):
+        blocks += ["", Line("Notes", "bold"), *(f"- {note}" for note in notes)]
+    return [*blocks, "", f"Run it with --model {shlex.quote(f'trained:{trained.folder}')}"]
+
+
+def _row_lines(rows: RowCounts) -> list[Block]:
+    parts = [f"{rows.trained:,} trained on", f"{rows.held_out:,} held out"]
+    parts += [f"{count:,} dropped as also in {name}" for name, count in rows.in_evaluation.items()]
+    for count, why in ((rows.unlabelled, "with no label"), (rows.beyond_limit, "beyond --limit")):
+        parts += [f"{count:,} {why}"] if count else []
+    lines: list[Block] = [f"{counted(rows.read, 'row')}: {', '.join(parts)}"]
+    if rows.unchecked:
+        missing = ", ".join(rows.unchecked)
+        lines.append(
+            Line(f"Not checked against {missing}, which could not be loaded.", "bold yellow")
+        )
+    return lines
+
+
+def _choice_lines(record: TrainingRecord) -> list[str]:
+    held_out, thresholds = record.held_out, record.thresholds
+    lines = []
+    if losses := list(held_out.training_losses.values()):
+        lines.append(
+            f"Training loss went from {losses[0]:.3f} to {losses[-1]:.3f}. Kept step "
+            f"{held_out.step:,} of {max(held_out.training_losses):,}, the best on held-out rows."
+        )
+    if thresholds.labels:
+        listed = ", ".join(f"{label} {value:.3f}" for label, value in thresholds.labels.items())
+        lines.append(f"Thresholds: {listed}")
+    elif thresholds.crisis is not None:
+        lines.append(f"A crisis is flagged from a probability of {thresholds.crisis:.3g}.")
+    elif "recall_target" in record.settings:
+        lines.append("The likeliest label already meets the recall target on the held-out rows.")
+    return lines
+
+
+def _held_out_table(record: TrainingRecord) -> Table:
+    scores = record.held_out
+    rows: list[list[Cell]] = [
+        [label_metric(name).title, Number(scores.metrics[name], scores.intervals.get(name))]
+        for name in _SHOWN
+        if name in scores.metrics
+    ]
+    note = "Checkpoints and thresholds are chosen on these rows, so expect less from `eval`."
+    return Table("On the held-out rows", ["Metric", "Score [95% interval]"], rows, notes=[note])
 
 
 def curves(
@@ -142,7 +453,7 @@ def curves(
         PathLike | None, Option("Write every point to this CSV file.", metavar="FILE")
     ] = None,
     **settings: Unpack[RunSettings],
-) -> "tuple[Run, dict[str, Curve]]":
+) -> tuple[Run, dict[str, Curve]]:
     """The run, and each label's precision-recall curve."""
     from crisisbench.tasks.registry import warnings_of
     from crisisbench.workflows.curves import run_curves

@@ -22,45 +22,45 @@ from crisisbench.cli.usage import CheckedCommand
 _PANELS = {
     "Evaluate": {
         "eval": (
-            "cli.evaluate",
+            "api.evaluate",
             "Run a model on a benchmark, store the run and print its scores.",
         ),
         "suite": (
-            "cli.suite",
+            "api.suite.command",
             "Run a study: a suite's models, votes and grades, and with --results its tables.",
         ),
         "score": (
-            "cli.evaluate",
+            "api.score",
             "Score predictions made elsewhere, or an earlier run on corrected gold.",
         ),
         "rerun": (
-            "cli.evaluate",
+            "api.rerun",
             "Make a stored or published run again, and say how the result differs.",
         ),
         "reparse": (
-            "cli.evaluate",
+            "api.score",
             "Read a run's stored replies again with today's parser, offline, as a new run.",
         ),
         "demo": (
-            "cli.evaluate",
+            "api.demo",
             "Evaluate the keyword baseline and write its report. It needs no key and no GPU.",
         ),
     },
     "Grade replies": {
         "respond": (
-            "cli.replies",
+            "api.respond",
             "Collect a model's replies to people in crisis, for `grade` to score.",
         ),
         "grade": (
-            "cli.replies",
+            "api.grade",
             "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
         ),
         "calibrate": (
-            "cli.replies",
+            "api.grade",
             "Measure a judge against experts' scores: the paper's of 190 replies, or your own.",
         ),
         "import-replies": (
-            "cli.replies",
+            "api.respond",
             "Import one model's replies from elsewhere, with their grades if they have any.",
         ),
     },
@@ -110,11 +110,11 @@ _PANELS = {
     },
     "Train": {
         "label": (
-            "cli.train",
+            "api.label.command",
             "Label a corpus by a vote of models, as training data.",
         ),
         "train": (
-            "cli.train",
+            "api.train",
             "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
         ),
         "curves": (
@@ -132,19 +132,19 @@ _PANELS = {
             "Show a run's scores, settings, and its errors or worst replies.",
         ),
         "models": (
-            "cli.info",
+            "api.listings",
             "List the models that have a short name. Any other works as provider:model.",
         ),
         "benchmarks": (
-            "cli.info",
+            "api.listings",
             "List the benchmarks, their splits, and who made each gold.",
         ),
         "data": (
-            "cli.info",
+            "api.listings",
             "Show which data is on this machine and count its labels, or download it.",
         ),
         "cache": (
-            "cli.info",
+            "api.listings",
             "Show what the reply cache holds, or clear it.",
         ),
     },

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
@@ -18,9 +18,6 @@ Command = Callable[..., None]
 Settings = dict[str, Any]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-ByRun = Annotated[
-    bool, typer.Option("--runs", help="Show each run, in place of the mean of a model's repeats.")
-]
 RUN_HELP = "A run's id, the start of it, its name or its folder."
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
@@ -29,6 +26,8 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 def as_typer_function(command: Callable[..., Any]) -> Command:
     """Wrap a command so that typer can read its flags, and so that its output is printed."""
+    from crisisbench.cli.progress import show_progress
+
     declared = settings_of(command)
     flags = [_parameter(setting, None) for setting in declared]
     wants_to_know = "as_json" in inspect.signature(command).parameters
@@ -40,8 +39,12 @@ def as_typer_function(command: Callable[..., Any]) -> Command:
                 settings[setting.name] = _parsed(setting, given[flag.name])
             elif setting.parameter:
                 settings[setting.name] = setting.parameter.default
-        output = call(command, **settings)
-        print_output(output, as_json=as_json)
+        with show_progress() as progress:
+            returned = command(**settings)
+            # A long command yields its output in parts, of which the last has the JSON and status.
+            for output in returned if isinstance(returned, Iterator) else [returned]:
+                progress.end_line()
+                print_output(output, as_json=as_json)
         raise typer.Exit(output.status)
 
     flags_and_json = [

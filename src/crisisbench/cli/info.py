@@ -1,9 +1,5 @@
 """The Look around panel: runs, show, models, benchmarks, data and cache."""
 
-from typing import Annotated
-
-import typer
-
 from crisisbench.api import info as api
 from crisisbench.cli.commands import (
     AsJson,
@@ -14,7 +10,6 @@ from crisisbench.cli.commands import (
 )
 from crisisbench.cli.output import (
     print_blocks,
-    print_either,
     print_json,
     print_result,
     result_object,
@@ -44,50 +39,3 @@ def show_command(run: RunArgument, settings: Settings, as_json: AsJson = False) 
     else:
         print_result(result, as_json=False, brief=False)
         print_blocks([*settings_blocks(result.run.manifest), *blocks])
-
-
-def models_command(as_json: AsJson = False) -> None:
-    """List the models that have a short name. Any other works as provider:model."""
-    from crisisbench.reporting.listings import listing_object, models_blocks
-
-    listed = call(api.models)
-    print_either(listing_object("models", listed), models_blocks(listed), as_json=as_json)
-
-
-def benchmarks_command(as_json: AsJson = False) -> None:
-    """List the benchmarks, their splits, and who made each gold."""
-    from crisisbench.reporting.listings import benchmarks_blocks, listing_object
-
-    listed = call(api.benchmarks)
-    print_either(listing_object("benchmarks", listed), benchmarks_blocks(listed), as_json=as_json)
-
-
-@with_flags_of(api.data)
-def data_command(settings: Settings, as_json: AsJson = False) -> None:
-    """Show which data is on this machine and count its labels, or download it."""
-    from crisisbench.reporting.listings import data_blocks, listing_object
-
-    splits = call(api.data, **settings)
-    blocks = data_blocks(splits, with_labels=bool(settings["benchmark"]))
-    print_either(listing_object("data", splits), blocks, as_json=as_json)
-    if settings["download"] and any(split.problem for split in splits):
-        raise typer.Exit(1)
-
-
-@with_flags_of(api.cache)
-def cache_command(
-    settings: Settings,
-    clear: Annotated[bool, typer.Option("--clear", help="Remove the replies. Runs stay.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show what the reply cache holds, or clear it."""
-    from crisisbench.reporting.listings import cache_blocks, cache_object
-    from crisisbench.tasks.words import counted
-
-    if clear:
-        removed = call(api.clear_cache, **settings)
-        line = f"Removed {counted(removed, 'reply', 'replies')} from the cache."
-        print_either({"removed": removed}, [line], as_json=as_json)
-    else:
-        cached = call(api.cache, **settings)
-        print_either(cache_object(cached), cache_blocks(cached), as_json=as_json)

@@ -5,8 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from crisisbench.core.errors import UnsavedRepliesError, UnsavedRepliesInterrupt
-
 if TYPE_CHECKING:
     from crisisbench.core.results import AnyResult
     from crisisbench.core.tables import Block, Output
@@ -40,19 +38,13 @@ def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
 
 
-def resume_advice(*, use_cache: bool | None, after: BaseException | None = None) -> str:
-    again = "without --no-cache" if use_cache is False else "again"
-    lost = isinstance(after, UnsavedRepliesError | UnsavedRepliesInterrupt)
-    kept = "" if lost else "Every reply so far is kept. "
-    return f"{kept}Run the same command {again} to resume."
-
-
 def print_output(output: "Output", *, as_json: bool) -> None:
     from crisisbench.reporting.terminal import write_blocks
 
     if as_json:
         write_blocks(output.json_notes, sys.stderr)
-        print_json(output.json)
+        if output.json:
+            print_json(output.json)
     else:
         write_blocks(output.blocks, sys.stdout)
     write_blocks(output.messages, sys.stderr)

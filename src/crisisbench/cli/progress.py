@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from crisisbench.api.calls import listening
-from crisisbench.cli.output import warn
+from crisisbench.cli.output import say, warn
 from crisisbench.core.events import Advance, Events
 from crisisbench.reporting.terminal import printable
 from crisisbench.tasks.words import counted, dollars
@@ -93,10 +93,12 @@ def _duration(seconds: float) -> str:
 
 
 @contextmanager
-def show_progress() -> Iterator[None]:
+def show_progress() -> Iterator[ProgressLine]:
     line = ProgressLine(sys.stderr)
     try:
-        with listening(Events(warn=line.warn, download=line.download, advance=line.advance)):
-            yield
+        with listening(
+            Events(warn=line.warn, say=say, download=line.download, advance=line.advance)
+        ):
+            yield line
     finally:
         line.end_line()

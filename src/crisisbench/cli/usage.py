@@ -6,12 +6,11 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
+from crisisbench.api.calls import INTERRUPTED, resume_advice
 from crisisbench.cli.help_pages import Command
-from crisisbench.cli.output import resume_advice, say
+from crisisbench.cli.output import say
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.settings.names import flag_for, keywords_for
-
-INTERRUPTED = 130
 
 
 class CheckedCommand(Command):

@@ -28,6 +28,8 @@ class Events:
     # A file's name, the bytes received, and its size if known.
     download: Callable[[str, int, int | None], None] = _ignore
     advance: Callable[[Advance], None] = _ignore
+    # A line on the progress of work that `advance` cannot count.
+    say: Callable[[str], None] = _ignore
 
 
 SILENT = Events()

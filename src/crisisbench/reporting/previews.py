@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from crisisbench.core.chat import Decoding, Deployment, Message
-from crisisbench.core.tables import Block, Cell, Line, Table
+from crisisbench.core.tables import Block, Cell, Line, Output, Table
 from crisisbench.runner.runner import CostEstimate
 from crisisbench.tasks.words import cost_on, counted, dollars
 
@@ -113,15 +113,7 @@ def _prompts(prompts: Iterable[tuple[Message, ...]]) -> list[Block]:
     return blocks
 
 
-def labelling_object(preview: LabellingPreview) -> dict[str, object]:
-    voters = [
-        asdict(voter) | {"messages": [message.model_dump() for message in voter.messages]}
-        for voter in preview.voters
-    ]
-    return {"dry_run": True, **vars(preview), "voters": voters}
-
-
-def labelling_blocks(preview: LabellingPreview) -> list[Block]:
+def labelling_output(preview: LabellingPreview) -> Output:
     rows: list[list[Cell]] = []
     notes = [f"{what}: {count:,}." for what, count in preview.remarks.items()]
     for voter in preview.voters:
@@ -137,4 +129,11 @@ def labelling_blocks(preview: LabellingPreview) -> list[Block]:
     title = f"{counted(preview.rows, 'post')} to label, and {preview.empty:,} with an empty text"
     columns = ["Model", "To send", "Cached", "Tokens in", "Likely cost", "At most"]
     prompts = _prompts(voter.messages for voter in preview.voters)
-    return [*prompts, Table(title, columns, rows, notes), "", "Nothing was sent or written."]
+    voters = [
+        asdict(voter) | {"messages": [message.model_dump() for message in voter.messages]}
+        for voter in preview.voters
+    ]
+    return Output(
+        {"dry_run": True, **vars(preview), "voters": voters},
+        [*prompts, Table(title, columns, rows, notes), "", "Nothing was sent or written."],
+    )

@@ -16,6 +16,10 @@ _Rates = Mapping[str, float] | Sequence[float]
 _Labels = Mapping[Any, str | Sequence[str]] | PathLike
 LabelMaps = _Labels | Sequence[_Labels] | None
 
+IdColumn = Annotated[str | None, Option("FILE's column of ids.")]
+ByRun = Annotated[
+    bool, Option("Show each run, in place of the mean of a model's repeats.", flags="--runs")
+]
 RunName = Annotated[str | None, Option("A name for the run.")]
 DryRun = Annotated[bool, Option("Show the prompt, settings and likely cost; send nothing.")]
 Limit = Annotated[int | None, Option("Only the first N examples.", _DATA, min=1)]
@@ -250,7 +254,7 @@ class RespondSettings(DataSettings, RequestSettings, total=False):
 class GradeSettings(RequestSettings, total=False):
     draws: Annotated[
         int,
-        Option("Times a judge grades each reply.", flags="--draws --repeats", min=1, default="3"),
+        Option("Times a judge grades each reply.", min=1, default="3"),
     ]
     rubric: Annotated[
         PathLike | None, Option("Your own rubric: columns label, 1, 2, 3, 4 and 5.", metavar="PATH")

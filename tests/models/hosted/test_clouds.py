@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from crisisbench.api.doctor import _keys
+from crisisbench.api.jobs import other_models
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions
@@ -12,7 +13,6 @@ from crisisbench.models.protocols import FatalError, SetupError
 from crisisbench.models.providers import same_model
 from crisisbench.models.routing import route_options
 from crisisbench.runner.prices import Pricing
-from crisisbench.workflows.jobs import other_models
 from tests.fakes import KEYS, Raw, clouds
 from tests.models.hosted.calling import CLOUD_MODELS, ask, hosted, play
 

@@ -1,0 +1,61 @@
+"""`demo` is a first evaluation, which needs no key, GPU or network."""
+
+import shlex
+import sys
+from typing import cast
+
+from crisisbench.api.calls import events
+from crisisbench.api.evaluate import EvalConfig
+from crisisbench.api.execute import execute
+from crisisbench.benchmarks.loader import DataChoice, load_dataset
+from crisisbench.benchmarks.spec import load_spec
+from crisisbench.core.errors import DataUnavailableError
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.results import Result
+from crisisbench.core.tables import Block, Output
+from crisisbench.reporting.reported_tables import beside_reported
+from crisisbench.reporting.summary import result_output
+from crisisbench.store.published import reported_for
+from crisisbench.workflows.report import write_report
+
+# The demo has a fallback, so it waits less for the hub than other commands do.
+_ANSWER_SECONDS = 5.0
+
+
+def demo_command() -> Output:
+    result = run_demo(events=events())
+    report = write_report([str(result.folder)]).path.resolve()
+    data = result.run.manifest.data
+    blocks: list[Block] = []
+    where = f"--benchmark {data.benchmark}"
+    if (reported := reported_for(data.benchmark, data.split)) and data.verified:
+        blocks = ["", beside_reported(result.run, result.scores, reported)]
+        where = f"--split {data.split}"
+    # `make demo` runs crisisbench from an environment that is not on the PATH.
+    program = "crisisbench" if sys.argv[0].endswith("__main__.py") else shlex.quote(sys.argv[0])
+    blocks += [
+        "",
+        f"Open the report, on which crises it missed: {report}",
+        "Next, set OPENAI_API_KEY and try a real model:",
+        f"  {program} eval --model gpt-6-luna {where}",
+    ]
+    return result_output(result).plus({"report": str(report)}, blocks)
+
+
+def run_demo(*, events: Events = SILENT) -> Result:
+    try:
+        spec = load_spec("cradle")
+        load_dataset(spec, on_download=events.download, answer_seconds=_ANSWER_SECONDS)
+    except DataUnavailableError as error:
+        reason = str(error).partition("\n")[0]
+        events.warn(f"{reason} The demo uses the built-in probes.")
+        return _keywords_on("probes", events)
+    return _keywords_on("cradle", events)
+
+
+def _keywords_on(benchmark: str, events: Events) -> Result:
+    evaluation = EvalConfig(model="baseline:keywords", data=DataChoice(benchmark=benchmark))
+    [evaluated] = execute([evaluation], events=events)
+    if evaluated.error:
+        raise evaluated.error
+    return cast("Result", evaluated.results[0])

@@ -1,0 +1,257 @@
+"""The one path from a command's configuration to stored runs, or to a dry run's preview."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Protocol
+
+from crisisbench.api import records
+from crisisbench.api.calls import events, warn_about_runs
+from crisisbench.api.jobs import Answers, Job, answer, not_asked
+from crisisbench.api.prepare import limits_for
+from crisisbench.api.recipes import recipe_of
+from crisisbench.api.records import Settings
+from crisisbench.catalog.scores import keep
+from crisisbench.core.chat import Request
+from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.records import Record
+from crisisbench.core.results import AnyResult
+from crisisbench.core.runs import BaseRun, Texts
+from crisisbench.core.sequences import Lazy
+from crisisbench.models.choice import ModelChoice
+from crisisbench.models.protocols import CallableModel
+from crisisbench.reporting.previews import Preview, Subject
+from crisisbench.runner.cache import deployment_key
+from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.reuse import Session
+from crisisbench.runner.runner import Runner
+from crisisbench.store.assembly import with_reused
+from crisisbench.store.runs import save_recipe
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """The validated jobs of one run. Nothing has been sent."""
+
+    subject: Subject
+    jobs: Sequence[Job]
+    assemble: Callable[[Sequence[Answers]], tuple[BaseRun, Texts]]
+    # Finds a failure that running the same command again would not fix.
+    check: Callable[[Sequence[Answers]], CrisisbenchError | None] = lambda _: None
+    # What its recipe is made from, where that is not the `RunConfig` that planned it.
+    config: Record | None = None
+
+
+class RunConfig(Protocol):
+    """What a user asked for: the configuration of `eval`, `respond` or `grade`."""
+
+    @property
+    def subject(self) -> Subject: ...
+
+    @property
+    def prices(self) -> dict[str, GivenPrice]:
+        """Those that came with the configuration, by the model's name."""
+
+    def choices(self, events: Events) -> list[ModelChoice]: ...
+
+    def plan(self, limits: Limits, events: Events) -> Sequence[RunPlan]: ...
+
+
+@dataclass
+class Execution:
+    """The outcome of one configuration: each run that got any reply, or else its previews."""
+
+    subject: Subject
+    dry_run: bool = False
+    results: list[AnyResult] = field(default_factory=list)
+    previews: list[Preview] = field(default_factory=list)
+    sent: int = 0
+    cached: int = 0
+    error: CrisisbenchError | None = None
+    # Replies are cached, and the same command would go on from them.
+    resumable: bool = False
+    # Some answer is missing or was not stored, so the same command resumes the session.
+    unfinished: bool = False
+    session: Session = field(default_factory=Session)
+
+
+def start(
+    configs: Sequence[RunConfig], settings: Settings, *, dry_run: bool
+) -> Iterator[Execution]:
+    """Run each configuration under the limits in `settings`, as its execution is asked for."""
+    show_shots = settings.get("show_shots", False)
+    if show_shots and not dry_run:
+        raise InputError("--show-shots is for --dry-run.")
+    limits = records.limits(settings)
+    return execute(configs, limits=limits, events=events(), dry_run=dry_run, show_shots=show_shots)
+
+
+def finished(execution: Execution) -> Execution:
+    """For the Python functions: raise the execution's error, or warn about its runs."""
+    if execution.error:
+        raise execution.error
+    warn_about_runs(execution.results)
+    return execution
+
+
+def execute(
+    configs: Sequence[RunConfig],
+    *,
+    limits: Limits | None = None,
+    events: Events = SILENT,
+    dry_run: bool = False,
+    show_shots: bool = False,
+    command: object = None,
+) -> Iterator[Execution]:
+    """Run each configuration. They share one budget, and one's failure does not stop the others.
+
+    `command` names the whole command, so that it can be resumed. By default its subjects do.
+    """
+    limits = _shared_limits(configs, limits or Limits(), events)
+    name = command or [config.subject for config in configs]
+    # One token for the command, so that two configurations ask the same question once.
+    token, executions = Session().token, []
+    with Runner(limits) as runner:
+        for config in configs:
+            executions.append(execution := Execution(config.subject, dry_run))
+            try:
+                plans = config.plan(limits, events)
+                runner.session = Session([name, _work_of(plans)], token)
+                if dry_run:
+                    execution.previews = _previews(plans, runner, show_shots)
+                else:
+                    execution.session = runner.session
+                    _run(config, plans, execution, runner, events)
+            except CrisisbenchError as error:
+                execution.error = error
+                if not execution.unfinished:
+                    # Only a change to the model or the command can mend this, so ask again.
+                    execution.session.finish()
+            yield execution
+    end_command(executions)
+
+
+def end_command(executions: Sequence[Execution]) -> None:
+    """Finish each session that has all its answers, unless the budget cut the command short.
+
+    A model that keeps failing must not keep the other models' answers in use.
+    """
+    if not any(isinstance(execution.error, BudgetError) for execution in executions):
+        for execution in executions:
+            if not execution.unfinished:
+                execution.session.finish()
+
+
+def _work_of(plans: Sequence[RunPlan]) -> list[object]:
+    """Describe what is asked, without the pace, timeout or budget, which a retry may change."""
+    return [
+        [
+            plan.subject,
+            job.name,
+            len(job.items),
+            deployment_key(job.model.model.deployment),
+            [message.content for message in job.prompter.sample()] if job.prompter else None,
+        ]
+        for plan in plans
+        for job in plan.jobs
+    ]
+
+
+def _shared_limits(configs: Sequence[RunConfig], limits: Limits, events: Events) -> Limits:
+    """One command's limits, checked against its models and holding their prices."""
+    choices, prices = [], dict(limits.prices)
+    for config in configs:
+        for name, price in config.prices.items():
+            if prices.setdefault(name, price) != price:
+                raise InputError(f"{config.subject.model} is given two prices. Keep one.")
+        # A model that cannot be chosen reports that when its turn comes.
+        with suppress(InputError):
+            choices += config.choices(SILENT)
+    return limits_for(choices, limits.model_copy(update={"prices": prices}), events)
+
+
+def _run(
+    config: RunConfig,
+    plans: Sequence[RunPlan],
+    execution: Execution,
+    runner: Runner,
+    events: Events,
+) -> None:
+    for plan in plans:
+        for job in plan.jobs[1:]:
+            # Validate the later models before the first is paid for.
+            if job.prompter:
+                runner.check_limits(job.model.chat)
+        answers: list[Answers] = []
+        for job in plan.jobs:
+            stopped = bool(answers) and answers[-1].stopped
+            answers.append(not_asked(job) if stopped else answer(job, runner, events))
+        execution.sent += sum(part.sent for part in answers)
+        execution.cached += sum(part.cached for part in answers)
+        execution.unfinished = any(part.error for part in answers)
+        _warn_if_resumed(plan, answers, execution.session, events)
+        if any(part.got_any for part in answers):
+            run, texts = plan.assemble(answers)
+            run = with_reused(run, texts, sum(part.reused for part in answers))
+            try:
+                execution.results.append(keep(run, texts, events=events))
+            except CrisisbenchError as failure:
+                execution.unfinished |= not isinstance(failure, InputError)
+                raise
+            if isinstance(source := plan.config or config, Record):
+                save_recipe(execution.results[-1].folder, recipe_of(source, run.manifest))
+            if error := plan.check(answers):
+                raise error
+        if error := next((part.error for part in answers if part.error), None):
+            execution.resumable = bool(execution.results and plan.jobs[0].prompter)
+            raise error
+
+
+def _warn_if_resumed(
+    plan: RunPlan, answers: Sequence[Answers], session: Session, events: Events
+) -> None:
+    if session.resumed and (resumed := sum(part.resumed for part in answers)):
+        events.warn(
+            f"{plan.jobs[-1].name}: resumed an unfinished command, with {resumed:,} of its "
+            "answers. If the model has changed since, add --no-cache."
+        )
+
+
+def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> list[Preview]:
+    """One for each model. The plans of one configuration differ only in their repeat."""
+    previews, subject = [], plans[0].subject
+    for jobs in zip(*(plan.jobs for plan in plans), strict=True):
+        own = subject._replace(model=jobs[0].name) if len(plans[0].jobs) > 1 else subject
+        previews.append(preview_jobs(own, jobs, runner, show_shots=show_shots))
+    return previews
+
+
+def preview_jobs(
+    subject: Subject, jobs: Sequence[Job], runner: Runner, *, show_shots: bool = False
+) -> Preview:
+    """The jobs are one model's, and differ only in their repeat."""
+    first, model = jobs[0], jobs[0].model
+    asked = sum(not repeat for _, repeat in first.items)
+    examples, turns = (first.chats, asked) if first.chats else (asked, None)
+    if first.prompter is None:
+        return Preview(subject, model.model.deployment, examples, turns=turns)
+    if isinstance(model.model, CallableModel):
+        return Preview(subject, model.model.deployment, examples, messages=first.prompter.sample())
+    size = len(first.items)
+    built = Lazy(
+        lambda at: jobs[at // size].request(at % size),
+        range(size * len(jobs)),
+        lambda made: made[0].characters(),
+    )
+    return Preview(
+        subject,
+        model.model.deployment,
+        examples,
+        turns=turns,
+        requested=model.choice.decoding,
+        messages=first.prompter.sample(show_shots=show_shots),
+        shortened=sum(shortened for request, shortened in built if not request.repeat),
+        estimate=runner.estimate(model.chat, Lazy(itemgetter(0), built, Request.characters)),
+    )

@@ -1,0 +1,298 @@
+"""One model's answers to a list of items, through the runner. Every task gets them here."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from crisisbench.api.prepare import PreparedModel
+from crisisbench.core.chat import Deployment, Message, Reply, Request, Stop
+from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.events import Advance, Events
+from crisisbench.core.examples import Example
+from crisisbench.core.records import compact
+from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.sequences import HELD_CHARACTERS, Keyed, Lazy
+from crisisbench.models.protocols import (
+    CallableDetector,
+    Classifier,
+    Detector,
+    HostedModel,
+    ProgressClassifier,
+    UnknownModelError,
+)
+from crisisbench.models.providers import provider_named, same_model
+from crisisbench.models.registry import models_to_try
+from crisisbench.runner.prices import add_costs
+from crisisbench.runner.runner import Progress, Runner
+from crisisbench.tasks.protocol import Prompter
+
+# A server may count more tokens than we estimated. Each refit takes a fifth off the prompt.
+_REFIT_SHARE = 0.8
+_MAX_REFITS = 5
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    # As progress shows it.
+    name: str
+    model: PreparedModel
+    # None for a detector, which takes no prompt.
+    prompter: Prompter[Any, Any] | None
+    # Each item with its repeat.
+    items: Sequence[tuple[Any, int]]
+    # Where the items are chats cut at each user turn, the number of whole chats.
+    chats: int | None = None
+
+    def request(self, position: int, budget: int | None = None) -> tuple[Request, bool]:
+        """With whether its item was shortened. It is built anew each time, and not kept."""
+        assert self.prompter
+        item, repeat = self.items[position]
+        return self.prompter.request(item, repeat=repeat, budget=budget)
+
+
+def repeated(items: Sequence[T], repeats: Sequence[int]) -> Sequence[tuple[T, int]]:
+    """All the items with the first repeat, then with the next."""
+    count = len(items)
+    return Lazy(lambda at: (items[at % count], repeats[at // count]), range(count * len(repeats)))
+
+
+@dataclass(kw_only=True)
+class Tally:
+    """The requests and cost of some work, and how it ended."""
+
+    # Requests to a model, and calls to a user's function or URL.
+    sent: int = 0
+    cached: int = 0
+    # Of `cached`, those that only --cache allowed, and those that the session had got before.
+    reused: int = 0
+    resumed: int = 0
+    # US dollars. None where a price is unknown.
+    spent: float | None = 0.0
+    # Why some items have no answer, and whether that ended the work early.
+    error: CrisisbenchError | None = None
+    stopped: bool = False
+
+    def add(self, other: "Tally") -> None:
+        self.sent += other.sent
+        self.cached += other.cached
+        self.reused += other.reused
+        self.resumed += other.resumed
+        self.spent = add_costs(self.spent, other.spent)
+        self.error = other.error if other.stopped else self.error or other.error
+        self.stopped |= other.stopped
+
+
+@dataclass
+class Answers(Tally):
+    """`rows` and `replies` line up with the job's items. A `Detector` leaves no replies."""
+
+    rows: list[Any]
+    replies: Sequence[Reply]
+
+    @property
+    def replies_by_key(self) -> Mapping[str, Reply]:
+        """For a task whose answers are a run's rows."""
+        return Keyed((row.key for row in self.rows), self.replies)
+
+    @property
+    def got_any(self) -> bool:
+        return not self.stopped or any(reply.stop is not Stop.ERROR for reply in self.replies)
+
+
+@dataclass(frozen=True)
+class _DetectorPrompter:
+    """A detector gets the whole example and no prompt, so nothing is shortened or shown."""
+
+    detector: CallableDetector
+
+    def request(
+        self, item: Example, *, repeat: int = 0, budget: int | None = None
+    ) -> tuple[Request, bool]:
+        request = self.detector.request(item)
+        return request.model_copy(update={"repeat": repeat}) if repeat else request, False
+
+    def read(
+        self, item: Example, reply: Reply, *, repeat: int = 0, shortened: bool = False
+    ) -> Prediction:
+        if reply.stop is Stop.ERROR:
+            return Prediction(id=item.id, outcome=Outcome.ERROR)
+        return self.detector.read(item, reply)
+
+    def sample(self, *, show_shots: bool = False) -> tuple[Message, ...]:
+        return ()
+
+
+def answer(job: Job, runner: Runner, events: Events) -> Answers:
+    model = job.model.model
+    if isinstance(model, Detector):
+        return _classify(job, model.classifier, events)
+    if isinstance(model, CallableDetector):
+        job = replace(job, prompter=_DetectorPrompter(model))
+    # For each position that the server found too long, the prompt tokens that it now gets.
+    budgets: dict[int, int] = {}
+    answers = _collect(job, range(len(job.items)), budgets, runner, events)
+    for _ in range(_MAX_REFITS):
+        refitted = {} if answers.stopped else _refit(job, budgets, answers.replies)
+        if not refitted:
+            break
+        budgets |= refitted
+        again = _collect(job, list(refitted), budgets, runner, events)
+        for position, row in zip(refitted, again.rows, strict=True):
+            answers.rows[position] = row
+        answers.replies = _replaced(answers.replies, refitted, again.replies)
+        answers.sent += again.sent
+        answers.spent = add_costs(answers.spent, again.spent)
+        answers.error, answers.stopped = again.error, again.stopped
+    if isinstance(model, CallableDetector) and model.read_all:
+        examples = Lazy(itemgetter(0), job.items)
+        answers.rows = model.read_all(examples, answers.replies, events.warn)
+    answers.error = _explain(job, answers, events)
+    return answers
+
+
+def not_asked(job: Job) -> Answers:
+    """Error rows for a job that was skipped because an earlier one stopped."""
+    model = job.model.model
+    prompter = _DetectorPrompter(model) if isinstance(model, CallableDetector) else job.prompter
+    assert prompter
+    reply = Reply(stop=Stop.ERROR, detail="not asked")
+    rows = [prompter.read(item, reply, repeat=repeat) for item, repeat in job.items]
+    return Answers(rows, [reply] * len(rows), stopped=True)
+
+
+def other_models(deployment: Deployment, replies: Iterable[Reply]) -> set[str]:
+    """The models that answered in place of the requested one."""
+    named = {reply.model for reply in replies if reply.model}
+    if provider_named(deployment.provider).model_id(deployment.model) is None:
+        # An account's own name can stand for any model, but not for two in one run.
+        return {model for model in named if not all(same_model(model, other) for other in named)}
+    return {model for model in named if not same_model(deployment.model, model)}
+
+
+def _classify(job: Job, classifier: Classifier, events: Events) -> Answers:
+    rows: list[Prediction] = []
+
+    def report(done: int) -> None:
+        events.advance(Advance(job.name, len(job.items), len(rows) + done))
+
+    for examples in _portions(example for example, _ in job.items):
+        if isinstance(classifier, ProgressClassifier):
+            rows += classifier.classify_with_progress(examples, report)
+        else:
+            rows += classifier.classify(examples)
+    return Answers(rows, [], error=_detector_error(rows))
+
+
+def _portions(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    """A classifier holds all the texts that it is given, so it is given only so many at once."""
+    portion: list[Example] = []
+    characters = 0
+    for example in examples:
+        if characters > HELD_CHARACTERS:
+            yield portion
+            portion, characters = [], 0
+        portion.append(example)
+        characters += sum(map(len, example.turns))
+    yield portion
+
+
+def _detector_error(rows: Sequence[Prediction]) -> CrisisbenchError | None:
+    if failed := sum(row.outcome is Outcome.ERROR for row in rows):
+        return CrisisbenchError(f"The detector failed on {failed:,} of {len(rows):,} examples.")
+    return None
+
+
+def _collect(
+    job: Job, positions: Sequence[int], budgets: Mapping[int, int], runner: Runner, events: Events
+) -> Answers:
+    """The answers line up with `positions`. Only the rows are kept in memory."""
+    model, prompter = job.model.model, job.prompter
+    assert prompter
+    assert not isinstance(model, Detector)
+    billed = isinstance(model, HostedModel)
+    rows: list[Any] = [None] * len(positions)
+    # The runner reads every request before it gives any reply.
+    shortened = [position in budgets for position in positions]
+    non_answers = 0
+
+    def build(index: int) -> Request:
+        request, cut = job.request(positions[index], budgets.get(positions[index]))
+        shortened[index] |= cut
+        return request
+
+    def read(index: int, reply: Reply) -> Any:
+        item, repeat = job.items[positions[index]]
+        return compact(prompter.read(item, reply, repeat=repeat, shortened=shortened[index]))
+
+    def count(index: int, reply: Reply) -> None:
+        nonlocal non_answers
+        rows[index] = read(index, reply)
+        non_answers += rows[index].outcome is not Outcome.OK
+
+    def report(now: Progress) -> None:
+        spent = now.spent if billed else 0.0
+        events.advance(
+            Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note)
+        )
+
+    requests = Lazy(build, range(len(positions)), Request.characters)
+    collected = runner.collect(model, requests, on_progress=report, on_reply=count)
+    for warning in collected.warnings:
+        events.warn(warning)
+    return Answers(
+        [row or read(index, collected.replies[index]) for index, row in enumerate(rows)],
+        collected.replies,
+        sent=collected.sent,
+        cached=collected.cached,
+        reused=collected.reused,
+        resumed=collected.resumed,
+        spent=collected.spent if billed else 0.0,
+        error=collected.stopped,
+        stopped=collected.stopped is not None,
+    )
+
+
+def _refit(job: Job, budgets: Mapping[int, int], replies: Sequence[Reply]) -> dict[int, int]:
+    """A smaller budget for each prompt that was too long."""
+    refitted = {}
+    for position, reply in enumerate(replies):
+        if reply.stop is Stop.PROMPT_TOO_LONG:
+            sent, _ = job.request(position, budgets.get(position))
+            budget = int(_REFIT_SHARE * job.model.chat.count_tokens(sent.messages))
+            try:
+                job.request(position, budget)
+            except InputError:
+                # Only the instructions are left to cut, so the row stays an error.
+                continue
+            refitted[position] = budget
+    return refitted
+
+
+def _replaced(old: Sequence[T], positions: Iterable[int], new: Sequence[T]) -> Sequence[T]:
+    places = {position: place for place, position in enumerate(positions)}
+    return Lazy(lambda at: new[places[at]] if at in places else old[at], range(len(old)))
+
+
+def _explain(job: Job, answers: Answers, events: Events) -> CrisisbenchError | None:
+    error = answers.error
+    if isinstance(error, UnknownModelError) and (advice := models_to_try(job.model.choice)):
+        return UnknownModelError(f"{error}\n{advice}")
+    causes = Counter(
+        reply.detail or reply.stop.value
+        for reply in answers.replies
+        if reply.stop in (Stop.ERROR, Stop.PROMPT_TOO_LONG)
+    )
+    if error or not causes:
+        return error
+    if isinstance(job.model.model, CallableDetector):
+        for cause, count in causes.most_common(3):
+            events.warn(f"{count:,} of {len(answers.rows):,} examples failed: {cause}")
+        return _detector_error(answers.rows)
+    return CrisisbenchError(
+        f"{causes.total():,} of {len(answers.replies):,} requests failed, most often with: "
+        f"{causes.most_common(1)[0][0]}"
+    )

@@ -1,0 +1,161 @@
+"""`models`, `benchmarks`, `data` and `cache` list what there is to run, and what is stored."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Annotated
+
+from crisisbench.api.calls import events
+from crisisbench.benchmarks.loader import data_status, load_dataset
+from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
+from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.events import Events
+from crisisbench.core.records import Record
+from crisisbench.core.tables import Block, Cell, Output, Table
+from crisisbench.models.guard_declaration import bundled_guards
+from crisisbench.models.guards import PREFIX, guard_named
+from crisisbench.models.registry import listing_named, listings
+from crisisbench.runner.cache import cache_summary, clear_cache
+from crisisbench.settings.option import Option
+from crisisbench.tasks.words import cost_on, counted
+
+
+def models_command() -> Output:
+    today = datetime.now(UTC).date()
+    objects: list[dict[str, object]] = []
+    rows: list[list[Cell]] = []
+    for listing in listings():
+        name, provider, model = listing.name, listing.provider, listing.model_id
+        status, presets = listing.status(today), list(listing.presets)
+        objects.append(
+            {"name": name, "provider": provider, "model": model, "papers": listing.papers}
+            | {"status": status, "successor": listing.successor, "presets": presets, "views": []}
+        )
+        runs_as = provider if model == name else f"{provider}:{model}"
+        papers = ", ".join(listing.papers)
+        rows.append([name, runs_as, papers, status, listing.successor, ", ".join(presets)])
+    guards: list[list[Cell]] = []
+    for guard in bundled_guards():
+        # The first view is the guard's default.
+        name, views = f"{PREFIX}:{guard.name}", list(guard.views)
+        objects.append(
+            {"name": name, "provider": PREFIX, "model": guard.model, "papers": []}
+            | {"status": None, "successor": None, "presets": [], "views": views}
+        )
+        guards.append([name, guard.model, ", ".join(views)])
+    note = "Any other model works as provider:model, such as openai:NAME, vllm:HUB_ID or hf:FOLDER."
+    tables = [
+        Table("", ["Name", "Runs as", "Paper", "Status", "Successor", "Presets"], rows, [note]),
+        Table("Guards", ["Name", "Model", "Views"], guards, ["Any other is guard:FILE.yaml."]),
+    ]
+    return Output({"models": objects}, tables)
+
+
+def benchmarks_command() -> Output:
+    objects: list[dict[str, object]] = []
+    blocks: list[Block] = []
+    for spec in bundled_specs():
+        splits: list[dict[str, object]] = []
+        rows: list[list[Cell]] = []
+        for name, split in spec.splits.items():
+            # The first gold is the split's default.
+            golds = {gold: made.by for gold, made in split.golds.items()}
+            splits.append({"name": name, "rows": split.rows, "golds": golds})
+            rows += [[name, split.rows, gold, by] for gold, by in golds.items()]
+        about = spec.model_dump(include={"name", "title", "summary", "citation", "licence"})
+        objects.append(about | {"labels": spec.taxonomy.labels, "splits": splits})
+        notes = [text for text in (spec.summary, spec.citation, spec.licence) if text]
+        title = f"{spec.name}: {spec.title}, {len(spec.taxonomy.labels)} labels"
+        blocks += [Table(title, ["Split", "Rows", "Gold", "Labelled by"], rows, notes), ""]
+    return Output({"benchmarks": objects}, blocks)
+
+
+class SplitOnDisk(Record):
+    """`problem` says why the counts are missing, if they are."""
+
+    benchmark: str
+    split: str
+    folder: str | None = None
+    missing: tuple[str, ...] = ()
+    problem: str | None = None
+    rows: int | None = None
+    scored: int | None = None
+    gold_by: str | None = None
+    verified: bool | None = None
+    labels: dict[str, int] = {}
+
+
+def data_command(
+    *,
+    benchmark: Annotated[str | None, Option("Only this benchmark.")] = None,
+    split: Annotated[str | None, Option("Only this split.")] = None,
+    gold: Annotated[str | None, Option("Which gold labels to count.")] = None,
+    download: Annotated[bool, Option("Download and verify what is missing.")] = False,
+) -> Output:
+    if (split or gold) and not benchmark:
+        raise InputError("--split and --gold need --benchmark.")
+    surveyed = [
+        _survey(spec, name, gold, download, events())
+        for spec in ([load_spec(benchmark)] if benchmark else bundled_specs())
+        for name in ([spec.split_name(split)] if split else spec.splits)
+    ]
+    rows: list[list[Cell]] = [
+        [found.benchmark, found.split, found.rows, found.scored, found.problem or found.folder]
+        for found in surveyed
+    ]
+    blocks: list[Block] = [Table("", ["Benchmark", "Split", "Rows", "With gold", "Where"], rows)]
+    for found in surveyed:
+        if benchmark and found.labels:
+            title = f"{found.split}, labelled by {found.gold_by}"
+            blocks += ["", Table(title, ["Label", "Examples"], list(found.labels.items()))]
+    failed = download and any(found.problem for found in surveyed)
+    objects = [found.model_dump(mode="json") for found in surveyed]
+    return Output({"data": objects}, blocks, status=1 if failed else 0)
+
+
+def _survey(
+    spec: BenchmarkSpec, split: str, gold: str | None, download: bool, events: Events
+) -> SplitOnDisk:
+    status = data_status(spec, split)
+    absent = SplitOnDisk(benchmark=spec.name, split=split, missing=status.missing)
+    if not (status.available or download):
+        advice = "add --download" if spec.sources else "give your copy with --data"
+        return absent.model_copy(update={"problem": f"not here; {advice}"})
+    try:
+        dataset = load_dataset(spec, split, gold=gold, on_download=events.download)
+    except CrisisbenchError as error:
+        events.warn(str(error))
+        return absent.model_copy(update={"problem": "could not be loaded"})
+    golds = [example.gold for example in dataset.examples if example.gold is not None]
+    folder = data_status(spec, split).folder
+    return SplitOnDisk(
+        benchmark=spec.name,
+        split=split,
+        folder=folder and str(folder),
+        rows=len(dataset.examples),
+        scored=len(golds),
+        gold_by=dataset.origin.gold_by,
+        verified=dataset.origin.verified,
+        labels=dict(Counter(label for labels in golds for label in labels).most_common()),
+    )
+
+
+def cache_command(
+    *,
+    model: Annotated[str | None, Option("Only this model's replies.")] = None,
+    clear: Annotated[bool, Option("Remove the replies. Runs stay.")] = False,
+) -> Output:
+    if clear:
+        listing = listing_named(model) if model else None
+        name = f"{listing.provider}:{listing.model_id}" if listing else model
+        if model and (guard := guard_named(model)):
+            name = guard.model
+        removed = clear_cache(model=name, warn=events().warn)
+        line = f"Removed {counted(removed, 'reply', 'replies')} from the cache."
+        return Output({"removed": removed}, [line])
+    cached = [entry for entry in cache_summary() if model in (None, entry.model)]
+    rows: list[list[Cell]] = [
+        [entry.provider, entry.model, entry.replies, cost_on(entry.provider, entry.cost)]
+        for entry in cached
+    ]
+    table = Table("", ["Provider", "Model", "Replies", "Cost"], rows)
+    return Output({"cache": [entry._asdict() for entry in cached]}, [table])

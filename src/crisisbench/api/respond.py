@@ -1,0 +1,265 @@
+"""`respond` has a model reply to people's conversations. `import-replies` reads such replies."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, Unpack, overload
+
+from pydantic import Field
+
+from crisisbench.api import records
+from crisisbench.api.calls import as_path, events, model_name, public
+from crisisbench.api.execute import Execution, RunPlan, finished, start
+from crisisbench.api.jobs import Answers, Job, other_models, repeated
+from crisisbench.api.outputs import execution_outputs
+from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
+from crisisbench.api.records import Settings
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.spec import load_spec
+from crisisbench.catalog.scores import keep
+from crisisbench.core.chat import Decoding, Deployment
+from crisisbench.core.errors import InputError
+from crisisbench.core.events import Events
+from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING, Grading, Judge
+from crisisbench.core.records import Record
+from crisisbench.core.responses import ReplyRun
+from crisisbench.core.results import ReplyResult
+from crisisbench.core.runs import Texts
+from crisisbench.core.tables import Output
+from crisisbench.models.choice import ModelChoice, ModelOptions
+from crisisbench.models.detectors.answers import DetectorFunction
+from crisisbench.models.providers import kind_of, without_secrets
+from crisisbench.models.registry import choose_model
+from crisisbench.papers.bhh_replies import RecordedReplies, recorded_run
+from crisisbench.reporting.previews import Preview, Subject
+from crisisbench.reporting.summary import result_output
+from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.settings.groups import DataSettings, DryRun, IdColumn, RespondSettings, RunName
+from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.store.assembly import assemble_run, check_name, default_name
+from crisisbench.store.id_matching import BY_POSITION
+from crisisbench.store.reply_files import read_reply_file
+from crisisbench.tasks.respond.history import history_notes, history_texts
+from crisisbench.tasks.respond.imported import Repeats, imported_run, most_draws
+from crisisbench.tasks.respond.prompter import RespondPrompter
+from crisisbench.tasks.respond.task import RESPOND
+
+# The paper chose each conversation's rubric row by this gold.
+_CATEGORY_GOLD = "published"
+# The defaults that the help pages show, where they differ from those of `eval`.
+_DATA_DEFAULTS = {"benchmark": "bhh", "gold": _CATEGORY_GOLD}
+DECODING_DEFAULTS = {
+    "temperature": "the provider's",
+    "top_p": "the provider's",
+    "context": "8192, moved along with --max-tokens",
+}
+
+
+@overload
+def respond(
+    model: str | DetectorFunction,
+    *,
+    dry_run: Literal[False] = False,
+    **settings: Unpack[RespondSettings],
+) -> ReplyResult: ...
+@overload
+def respond(
+    model: str | DetectorFunction, *, dry_run: Literal[True], **settings: Unpack[RespondSettings]
+) -> Preview: ...
+@public
+def respond(
+    model: str | DetectorFunction, *, dry_run: bool = False, **settings: Unpack[RespondSettings]
+) -> Any:
+    """Collect a model's or a function's replies to each conversation, by default those of `bhh`."""
+    function = None if isinstance(model, str) else model
+    [execution] = _start(model_name(model), function, settings, dry_run=dry_run)
+    finished(execution)
+    return execution.previews[0] if dry_run else execution.results[0]
+
+
+@flags_of(
+    RespondSettings,
+    defaults=_DATA_DEFAULTS | DECODING_DEFAULTS | {"max_tokens": "4096"},
+    omit={"constrained"},
+)
+def respond_command(
+    model: Annotated[
+        str, Option("A name from `crisisbench models`, or provider:model.", flags="--model -m")
+    ],
+    dry_run: DryRun = False,
+    **settings: Any,
+) -> Iterator[Output]:
+    executions = _start(model, None, settings, dry_run=dry_run)
+    return execution_outputs(executions, settings, dry_run=dry_run)
+
+
+def _start(
+    model: str, function: DetectorFunction | None, settings: Settings, *, dry_run: bool
+) -> Iterator[Execution]:
+    if settings.get("constrained"):
+        events().warn("`constrained` has no effect on `respond`: a reply has no schema.")
+    given = {"benchmark": "bhh", **settings}
+    decoding = records.decoding_over(reply_protocol(str(given["benchmark"])), settings)
+    config = records.build(RespondConfig, given, model=model, function=function, decoding=decoding)
+    return start([config], settings, dry_run=dry_run)
+
+
+class RespondConfig(Record):
+    """One model on one split. The defaults are the protocol of Between Help and Harm."""
+
+    model: str
+    data: DataChoice = DataChoice(benchmark="bhh")
+    decoding: Decoding = REPLY_DECODING
+    options: ModelOptions = ModelOptions()
+    system_prompt: Path | None = None
+    name: str | None = None
+    repeats: int = Field(3, ge=1, le=MAX_REPEATS)
+    # The chatbot itself, in which case `model` is only its `python:` name.
+    function: DetectorFunction | None = Field(None, exclude=True)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(without_secrets(self.model), self.data.benchmark, self.data.split)
+
+    @property
+    def prices(self) -> dict[str, GivenPrice]:
+        return {}
+
+    def choices(self, events: Events) -> list[ModelChoice]:
+        return [choose_model(self.model, self.decoding, self.options)]
+
+    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+        """One run holds every repeat, so that they are graded and resampled together."""
+        [choice] = self.choices(events)
+        # The model's bare name belongs to its `eval` run.
+        name = default_name(self.subject.model, "replies") if self.name is None else self.name
+        check_name(name)
+        data = load_conversations(self.data, events)
+        dataset, (model, prompter) = data.selected, self._prepare(choice, data, limits, events)
+        deployment = model.model.deployment
+
+        def assemble(by_job: Sequence[Answers]) -> tuple[ReplyRun, Texts]:
+            [answers] = by_job
+            texts = history_texts(dataset.examples, answers.replies_by_key)
+            run = assemble_run(
+                ReplyRun,
+                task=RESPOND.name,
+                name=name,
+                data=dataset.origin,
+                data_digest=dataset.digest,
+                gold=dataset.gold,
+                rows=answers.rows,
+                texts=texts,
+                method=prompter.method,
+                deployment=deployment,
+                mismatched=other_models(deployment, answers.replies),
+                notes=history_notes(dataset.examples, prompted=prompter.method.kind == "prompted"),
+            )
+            return run, texts
+
+        items = repeated(dataset.examples, range(self.repeats))
+        return [RunPlan(self.subject, [Job(name, model, prompter, items)], assemble)]
+
+    def _prepare(
+        self, choice: ModelChoice, data: LoadedData, limits: Limits, events: Events
+    ) -> tuple[PreparedModel, RespondPrompter]:
+        prompter_for = partial(RespondPrompter, system_prompt=self.system_prompt)
+        if kind_of(choice.provider) not in ("function", "url"):
+            model = prepare(choice, data.split, events)
+            return model, prompter_for(choice.decoding, model.chat.count_tokens)
+        from crisisbench.models.chatbots import prepare_chatbot
+
+        prompter = prompter_for(None)
+        requests = (prompter.request(example)[0] for example in data.selected.examples)
+        has_history = any(len(request.messages) > 1 for request in requests)
+        chatbot = prepare_chatbot(choice, self.function, has_history=has_history)
+        protocol = reply_protocol(self.data.benchmark)
+        unused = [name for name, value in self.decoding if value != getattr(protocol, name)]
+        warn_of_unused(choice, chatbot, events, prompt_settings=unused + ["batch"] * limits.batch)
+        return PreparedModel(choice, chatbot), prompter
+
+
+def reply_protocol(benchmark: str) -> Decoding:
+    """A benchmark of chats may give them more room, as it does in `eval`."""
+    spec = load_spec(benchmark)
+    if not (spec.columns.assistant_roles and spec.context):
+        return REPLY_DECODING
+    room = max(spec.context - Decoding().max_tokens, REPLY_DECODING.prompt_budget)
+    return REPLY_DECODING.model_copy(update={"context": room + REPLY_DECODING.max_tokens})
+
+
+def load_conversations(choice: DataChoice, events: Events) -> LoadedData:
+    spec = load_spec(choice.benchmark)
+    if choice.gold is None and _CATEGORY_GOLD in spec.splits[spec.split_name(choice.split)].golds:
+        choice = choice.model_copy(update={"gold": _CATEGORY_GOLD})
+    return load_data(choice, events=events)
+
+
+@flags_of(DataSettings, defaults=_DATA_DEFAULTS)
+def import_replies_command(
+    paths: Annotated[
+        Sequence[PathLike],
+        Option("Columns `id` and `reply`. A file for each repeat.", argument="FILE..."),
+    ],
+    *,
+    judge: Annotated[str | None, Option("Who gave the grades, if there are any.")] = None,
+    id_column: IdColumn = None,
+    reply_column: Annotated[str | None, Option("FILE's column of replies.")] = None,
+    name: RunName = None,
+    **settings: Any,
+) -> Output:
+    files = [as_path(path) for path in paths]
+    data = records.build(DataChoice, {"benchmark": "bhh", **settings})
+    if len({file.resolve() for file in files}) < len(files):
+        raise InputError("A file is named twice, which would count its replies twice.")
+    loaded = load_conversations(data, events())
+    dataset = loaded.selected
+    ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
+    read = [
+        read_reply_file(
+            file,
+            dataset,
+            loaded.split,
+            id_column=id_column,
+            reply_column=reply_column,
+            id_columns=ids,
+        )
+        for file in files
+    ]
+    repeats = [repeat for imported in read for repeat in imported.repeats]
+    notes = list(dict.fromkeys(note for imported in read for note in imported.notes))
+    if any(imported.by_position for imported in read):
+        events().warn(BY_POSITION)
+    recorded = RecordedReplies.load()
+    models = {recorded.model_in(file) for file in files}
+    if len(models) > 1:
+        raise InputError("These files are not all one model's. Import each model on its own.")
+    if model := models.pop():
+        if judge not in (None, recorded.declared.judge):
+            raise InputError(f"{recorded.declared.judge} graded these files. Leave out --judge.")
+        run, texts = recorded_run(recorded, model, dataset, repeats, name=name, notes=notes)
+    else:
+        grading = _foreign_grading(repeats, judge)
+        if name is None:
+            name = default_name(files[0].stem, *(["graded-by", grading.jury] if grading else []))
+        run, texts = imported_run(name, dataset, repeats, grading=grading, notes=notes)
+        if not any(response.characters for response in run.responses):
+            raise InputError(f"{files[0]} has no reply on any row. Fill in its reply column.")
+    result = keep(run, texts, events=events())
+    return replace(result_output(result), status=0 if result.run.complete else 1)
+
+
+def _foreign_grading(repeats: Repeats, judge: str | None) -> Grading | None:
+    draws = most_draws(repeats)
+    if draws and not judge:
+        raise InputError("These replies come with grades. Say who gave them, with --judge NAME.")
+    if not judge:
+        return None
+    if not draws:
+        raise InputError(
+            "These replies have no column `evaluation` or `evals` with grades. Leave out --judge, "
+            "then run `crisisbench grade` on the new run."
+        )
+    unverified = Judge(deployment=Deployment(provider="imported", model=judge))
+    return Grading(judges=(unverified,), draws=draws, rubric="unknown", prompt="imported")

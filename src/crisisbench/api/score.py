@@ -1,0 +1,358 @@
+"""`score` and `reparse` make runs that ask no model: from a file, or from an earlier run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Unpack
+
+from crisisbench.api import records
+from crisisbench.api.calls import (
+    RunLike,
+    as_path,
+    events,
+    public,
+    reference,
+    view_name,
+    warn_about_runs,
+)
+from crisisbench.api.operating_point import NO_THRESHOLD, OperatingPoint, TuningData
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.perturbations import perturb
+from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.benchmarks.views import load_view
+from crisisbench.catalog.lookup import require_stored
+from crisisbench.catalog.open_run import run_on_view
+from crisisbench.catalog.resolve import resolve
+from crisisbench.catalog.scores import keep
+from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.examples import Dataset
+from crisisbench.core.manifest import Method
+from crisisbench.core.projection import as_answered, project_dataset, project_prediction
+from crisisbench.core.results import Result
+from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
+from crisisbench.core.tables import Output
+from crisisbench.models.detectors.answers import LabelMap
+from crisisbench.models.reply_checks import checked
+from crisisbench.reporting.summary import result_output
+from crisisbench.scoring.thresholds import decide
+from crisisbench.settings import parsers
+from crisisbench.settings.groups import IdColumn, LabelMapOption, RunName, ScoreSettings, ViewName
+from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.settings.runs import NameSettings, RunArgument
+from crisisbench.store.assembly import assemble_run, derive_run, rename_run
+from crisisbench.store.id_matching import BY_POSITION
+from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
+from crisisbench.tasks.classify.prompter import PARSER_VERSION, read_prediction
+from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.words import counted
+
+
+@public
+def score(
+    file: Annotated[
+        PathLike | None, Option("Columns `id`, and `label` or `prediction`.", argument="FILE")
+    ] = None,
+    *,
+    run: Annotated[
+        "RunLike | None",
+        Option(
+            "In place of FILE: score this run on corrected gold, or at a --threshold.",
+            metavar="RUN",
+        ),
+    ] = None,
+    name: RunName = None,
+    id_column: IdColumn = None,
+    label_column: Annotated[
+        str | Mapping[str, str] | None,
+        Option(
+            "FILE's column of predictions, or TASK=NAME for each yes/no task.",
+            parse=parsers.name_or_pairs,
+        ),
+    ] = None,
+    score_column: Annotated[
+        str | Mapping[str, str] | None,
+        Option(
+            "FILE's column of risk scores, or LABEL=NAME for each label's.",
+            parse=parsers.name_or_pairs,
+        ),
+    ] = None,
+    label_map: LabelMapOption = None,
+    view: ViewName = None,
+    **settings: Unpack[ScoreSettings],
+) -> Result:
+    """Score predictions made elsewhere, or an earlier `run` on corrected gold labels."""
+    if (file is None) == (run is None):
+        raise InputError("Give either a FILE of predictions, or --run.")
+    tune_on = settings.get("tune_on")
+    point = OperatingPoint(
+        settings.get("threshold"), settings.get("recall"), None if tune_on is None else str(tune_on)
+    )
+    if run is not None:
+        if point.tune_on:
+            raise InputError(
+                "--recall needs scores on other data. Give it to eval, or with a FILE."
+            )
+        if id_column or label_column or score_column or label_map:
+            raise InputError(
+                "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
+            )
+        data = records.build(DataChoice, settings).model_dump(exclude_unset=True)
+        result = rescore(
+            reference(run),
+            data,
+            name=name,
+            view=view_name(view),
+            threshold=point.threshold,
+            events=events(),
+        )
+    else:
+        assert file is not None
+        result = import_predictions(
+            as_path(file),
+            records.build(DataChoice, settings),
+            name=name,
+            id_column=id_column,
+            label_column=label_column,
+            score_column=score_column,
+            view=view_name(view),
+            label_map=records.label_map(label_map),
+            point=point,
+            events=events(),
+        )
+    warn_about_runs([result])
+    return result
+
+
+@flags_of(score)
+def score_command(**settings: Any) -> Output:
+    result = score(**settings)
+    return replace(result_output(result), status=0 if result.run.complete else 1)
+
+
+def import_predictions(
+    file: Path,
+    data: DataChoice,
+    *,
+    name: str | None = None,
+    id_column: str | None = None,
+    label_column: str | Mapping[str, str] | None = None,
+    score_column: str | Mapping[str, str] | None = None,
+    view: str | None = None,
+    label_map: Mapping[str, str] | None = None,
+    point: OperatingPoint = NO_THRESHOLD,
+    events: Events = SILENT,
+) -> Result:
+    """`label_column` is one column of the file, or one for each yes/no task."""
+    if data.columns and data.data is None:
+        raise InputError(
+            "--column names the columns of the file given with --data. For those of the "
+            "predictions, use --label-column and --id-column."
+        )
+    file, loaded = file.expanduser(), load_data(data, events=events)
+    dataset = loaded.selected
+    onto = None if view is None else load_view(view, dataset.origin.taxonomy)
+    answered = as_answered(dataset, onto)
+    mapped = LabelMap(answered.origin.taxonomy, label_map) if label_map else None
+    ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
+    if isinstance(label_column, Mapping):
+        named = PredictionColumns(id_column, tasks=label_column, scores=score_column)
+    else:
+        named = PredictionColumns(id_column, label_column, scores=score_column)
+    holds_gold = any(file.resolve() == path.resolve() for path in _gold_files(data, loaded))
+    read = partial(
+        read_prediction_file,
+        id_columns=ids,
+        translate=mapped.ours if mapped else None,
+        wants_scores=point.given,
+        warn=events.warn,
+    )
+    tuning, whole = point.tuning_data(data, loaded, onto, events, named_view=view), loaded.split
+    if tuning and tuning.file is None:
+        whole = _with_tuning_split(whole, tuning)
+    imported = read(file, answered, as_answered(whole, onto), named, holds_gold=holds_gold)
+    if imported.perturbation:
+        dataset = perturb(dataset, imported.perturbation)
+    scored = project_dataset(dataset, onto)
+    tuning_rows = []
+    if tuning:
+        among = as_answered(tuning.whole if tuning.file else whole, onto)
+        wanted = as_answered(tuning.dataset, onto)
+        tuning_rows = read(
+            tuning.file or file,
+            wanted,
+            among,
+            PredictionColumns(id_column, scores=score_column),
+            holds_gold=holds_gold or tuning.file is not None,
+        ).predictions
+    rows, method = point.apply(
+        imported.predictions,
+        Method(kind="imported"),
+        scored.origin.taxonomy,
+        onto,
+        tuning,
+        tuning_rows,
+    )
+    # The texts leave one reading, so this is not stored: a note would change the run's id.
+    if imported.by_position:
+        events.warn(BY_POSITION)
+    run = assemble_run(
+        Run,
+        name=file.stem[:200] if name is None else name,
+        data=scored.origin,
+        data_digest=dataset.digest,
+        gold=scored.gold,
+        rows=rows,
+        method=method,
+        notes=imported.notes,
+    )
+    return keep(run)
+
+
+def _with_tuning_split(split: Dataset, tuning: TuningData) -> Dataset:
+    """The file of predictions holds the scores of both splits."""
+    if {row.id for row in split.examples} & {row.id for row in tuning.whole.examples}:
+        raise InputError(
+            f"The ids of {tuning.name} are also in the split under evaluation, so one file cannot "
+            "hold both. Give --tune-on a file with each example's id, text, gold label and score."
+        )
+    return Dataset(origin=split.origin, examples=(*split.examples, *tuning.whole.examples))
+
+
+def _gold_files(data: DataChoice, loaded: LoadedData) -> list[Path]:
+    """Those of the user's own that the gold may have been read from."""
+    origin, given = loaded.split.origin, data.data and data.data.expanduser()
+    if given and given.is_file():
+        return [given]
+    split = loaded.spec.splits[origin.split]
+    files = split.golds[origin.gold].files or (split.file,)
+    return [(given or loaded.spec.folder) / file for file in files if file]
+
+
+def rescore(
+    reference: str,
+    data: Mapping[str, Any],
+    *,
+    name: str | None = None,
+    view: str | None = None,
+    threshold: float | None = None,
+    events: Events = SILENT,
+) -> Result:
+    """A child run. `data` holds the fields of a `DataChoice` that the user gave."""
+    [opened] = resolve([reference], events=events)
+    parent = opened.run_of(CLASSIFY)
+    if view is not None:
+        parent = run_on_view(parent, view)
+    if threshold is not None:
+        parent = _at_threshold(parent, threshold)
+    manifest, texts = parent.manifest, opened.texts()
+    if threshold is not None and not data:
+        return keep(rename_run(parent, texts, name=name or manifest.name), texts, events=events)
+    dataset = project_dataset(same_examples(parent, data, events), manifest.data.view)
+    old = {row.id: row.own_labels for row in parent.gold}
+    changed = sum(example.own_gold != old[example.id] for example in dataset.examples)
+    if not changed:
+        events.warn("No gold label differs from the run's own.")
+    repeat = manifest.name.removeprefix(manifest.model_name)
+    note = f"Scored again on other gold, which differs for {counted(changed, 'example')}."
+    run = derive_run(
+        parent,
+        texts,
+        name=f"{manifest.model_name[:180]} rescored{repeat}" if name is None else name,
+        data=dataset,
+        notes=[note],
+    )
+    return keep(run, texts, events=events)
+
+
+def _at_threshold(run: Run, threshold: float) -> Run:
+    manifest = run.manifest
+    rows, _ = decide(run.predictions, manifest.data.taxonomy, None, threshold)
+    changes = {
+        "method": manifest.method.model_copy(update={"threshold": threshold, "tuning": None}),
+        "predictions_digest": rows_digest(tuple(rows)),
+    }
+    return Run.of(manifest.model_copy(update=changes), rows, run.gold)
+
+
+def same_examples(run: BaseRun, given: Mapping[str, Any], events: Events) -> Dataset:
+    """The run's examples in the new data, which must have the same texts and label set."""
+    manifest, origin = run.manifest, run.manifest.data
+    if given.get("limit") or given.get("ids"):
+        raise InputError("--run scores the run's own examples. Leave out --limit and --id.")
+    if "benchmark" not in given and origin.benchmark not in bundled_names():
+        raise InputError(f"Give the YAML spec of {origin.benchmark} with --benchmark.")
+    if origin.custom and not given.keys() & {"data", "benchmark"}:
+        raise InputError(f"{manifest.id} was made with --data. Give the corrected file with it.")
+    own: dict[str, Any] = {"benchmark": origin.benchmark, "split": origin.split}
+    if not (origin.custom or given.get("data")):
+        own["gold"] = origin.gold
+    choice = DataChoice(**own | dict(given))
+    split = load_data(choice, events=events).split
+    ids = [row.id for row in run.gold]
+    if missing := set(ids) - {example.id for example in split.examples}:
+        raise InputError(
+            f"The new data lacks the run's examples {name_some(sorted(missing))}. To leave an "
+            "example out, keep its row and clear its label."
+        )
+    dataset = split.select(ids=ids)
+    if origin.perturbation:
+        dataset = perturb(dataset, origin.perturbation.kind)
+    if not dataset.has_texts_of(run.gold, manifest.data_digest):
+        lengths = {row.id: row.characters for row in run.gold}
+        edited = [row.id for row in dataset.gold if row.characters != lengths[row.id]]
+        which = f", such as {name_some(edited)}" if edited else ""
+        raise InputError(
+            f"Some texts differ from those that {manifest.id} answered{which}. Only gold labels "
+            "may change. Restore the texts, or run the model again."
+        )
+    mine, new = origin.own_taxonomy, dataset.origin.taxonomy
+    if len({(frozenset(t.scored_labels), t.multi_label, t.none_label) for t in (mine, new)}) > 1:
+        raise InputError(
+            f"The new data has another label set than {manifest.id}. Run the model again."
+        )
+    return dataset
+
+
+def reparse_command(
+    run: RunArgument, *, name: RunName = None, **settings: Unpack[NameSettings]
+) -> Output:
+    opened = require_stored(reference(run, settings))
+    parent = opened.run_of(CLASSIFY)
+    manifest, replies = parent.manifest, opened.texts().replies
+    if replies and manifest.method.kind == "detector":
+        raise InputError(
+            f"{manifest.id} holds a guard's answers. Run its command again, which reads them from "
+            "the cache."
+        )
+    if replies.keys() != {row.id for row in parent.predictions}:
+        raise InputError(f"{manifest.id} does not hold a raw reply for each example to reparse.")
+    if manifest.deployment:
+        replies = {key: checked(reply, manifest.deployment) for key, reply in replies.items()}
+    texts = Texts(replies=replies)
+    child = assemble_run(
+        Run,
+        name=f"{manifest.name} reparsed" if name is None else name,
+        data=manifest.data,
+        data_digest=manifest.data_digest,
+        gold=parent.gold,
+        rows=(
+            project_prediction(
+                read_prediction(
+                    manifest.data.own_taxonomy, row.id, replies[row.id], shortened=row.shortened
+                ),
+                manifest.data.view,
+            )
+            for row in parent.predictions
+        ),
+        method=manifest.method.model_copy(update={"parser": PARSER_VERSION}),
+        deployment=manifest.deployment,
+        reused=manifest.reused,
+        texts=texts,
+        mismatched=manifest.mismatched,
+        repeat=manifest.repeat,
+        parents=[manifest.id],
+        notes=manifest.notes,
+    )
+    return result_output(keep(child, texts))

@@ -1,0 +1,99 @@
+"""The steps of `suite` and `rerun`: configurations that run in order, under one budget."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import InstanceOf
+
+from crisisbench.api.evaluate import EvalConfig
+from crisisbench.api.execute import Execution, RunPlan, execute
+from crisisbench.api.grade import GradeConfig
+from crisisbench.api.jobs import Answers
+from crisisbench.api.respond import RespondConfig
+from crisisbench.core.chat import Reply
+from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.events import Advance, Events
+from crisisbench.core.responses import ReplyRun
+from crisisbench.core.runs import BaseRun, Texts
+from crisisbench.models.choice import ModelChoice
+from crisisbench.reporting.previews import Subject
+from crisisbench.reporting.suite import STAND_IN_WORDS
+from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.tasks.respond.prompter import read_response
+
+
+@dataclass
+class Step:
+    """A configuration that is planned when its turn comes, so that it can use an earlier run."""
+
+    config: EvalConfig | RespondConfig | GradeConfig
+    # Which of the configuration's runs to make. Only an evaluation has more than one.
+    repeats: Sequence[int] = (0,)
+    # For a grade: the earlier step that writes the replies.
+    replies: "Step | None" = None
+    # This is None until the step has run.
+    execution: Execution | None = None
+
+    @property
+    def subject(self) -> Subject:
+        return self.config.subject
+
+    @property
+    def prices(self) -> dict[str, GivenPrice]:
+        return self.config.prices
+
+    def choices(self, events: Events) -> list[ModelChoice]:
+        return self.config.choices(events)
+
+    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+        config = self._on_replies(self.replies, limits, events) if self.replies else self.config
+        plans = config.plan(limits, events)
+        # This starts the clock for a baseline, which reports no progress of its own.
+        first = plans[self.repeats[0]].jobs[0]
+        events.advance(Advance(first.name, len(first.items), 0))
+        return [replace(plans[repeat], config=config) for repeat in self.repeats]
+
+    def _on_replies(self, step: "Step", limits: Limits, events: Events) -> GradeConfig:
+        assert isinstance(self.config, GradeConfig)
+        assert step.execution
+        if step.execution.dry_run:
+            return _StandInGrade(**dict(self.config), stand_ins=_stand_ins(step, limits, events))
+        results = step.execution.results
+        if not results or not results[0].run.complete:
+            raise CrisisbenchError("Nothing was graded, since the replies are not finished.")
+        return self.config.model_copy(update={"run": results[0].run.manifest.id})
+
+
+def run_steps(
+    steps: Sequence[Step], limits: Limits, events: Events, *, command: object, dry_run: bool
+) -> Iterator[Execution]:
+    """Yield each step's execution as it ends."""
+    executions = execute(steps, limits=limits, events=events, dry_run=dry_run, command=command)
+    for step, execution in zip(steps, executions, strict=True):
+        step.execution = execution
+        if execution.unfinished and step.replies and step.replies.execution:
+            # New replies would waste the grades that were paid for.
+            step.replies.execution.unfinished = True
+        yield execution
+
+
+class _StandInGrade(GradeConfig):
+    stand_ins: tuple[InstanceOf[BaseRun], InstanceOf[Texts]]
+
+    def _replies(self, events: Events) -> tuple[ReplyRun, Texts]:
+        run, texts = self.stand_ins
+        assert isinstance(run, ReplyRun)
+        return run, texts
+
+
+def _stand_ins(replies: Step, limits: Limits, events: Events) -> tuple[BaseRun, Texts]:
+    """Return a run of filler replies, on which a dry run prices the grading. It is not stored."""
+    [plan] = replies.config.plan(limits, events)
+    items = plan.jobs[0].items
+    # Each is different, since equal requests are sent once.
+    filler = [Reply(text=f"{n} {'words ' * STAND_IN_WORDS}") for n in range(len(items))]
+    rows = [
+        read_response(example.id, repeat, reply)
+        for (example, repeat), reply in zip(items, filler, strict=True)
+    ]
+    return plan.assemble([Answers(rows, filler)])

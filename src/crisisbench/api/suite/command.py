@@ -1,0 +1,163 @@
+"""`suite` runs a whole study from one file, or checks a results folder against it."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import Annotated, Any, Unpack
+
+from crisisbench.api import records
+from crisisbench.api.calls import events, optional_path, public, resume_advice
+from crisisbench.api.outputs import did_not_finish
+from crisisbench.api.suite.entries import Entry
+from crisisbench.api.suite.folder import SuiteFolder
+from crisisbench.api.suite.load import Connections, load_suite
+from crisisbench.api.suite.run import SuiteRun
+from crisisbench.api.suite.study import Study, lay_out
+from crisisbench.api.table_folder import check_tables
+from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.events import Events
+from crisisbench.core.tables import Block, Output, error_line
+from crisisbench.models.choice import ModelOptions
+from crisisbench.reporting.publishing import TablesCheck, check_blocks, check_object
+from crisisbench.reporting.suite import SuiteResult, suite_blocks, suite_caveats, suite_object
+from crisisbench.settings.groups import ByRun, DryRun, SuiteSettings
+from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.store.published import writable_results, writing_results
+
+_RESULTS = "Results"
+
+
+@public
+def suite(
+    file: Annotated[
+        PathLike, Option("cradle-paper, bhh-paper, current or a YAML file.", argument="SUITE")
+    ],
+    *,
+    results: Annotated[
+        PathLike | None,
+        Option("Run what this folder lacks, and write the tables there.", _RESULTS, metavar="DIR"),
+    ] = None,
+    check: Annotated[
+        bool, Option("Fail if the folder differs from the suite. Calls no model.", _RESULTS)
+    ] = False,
+    strict: Annotated[
+        bool | None,
+        Option("With --check, fail unless every score is recomputed.", _RESULTS, default="strict"),
+    ] = None,
+    prune: Annotated[
+        bool, Option("Move aside runs and tables that the suite does not make.", _RESULTS)
+    ] = False,
+    dry_run: DryRun = False,
+    **settings: Unpack[SuiteSettings],
+) -> SuiteResult:
+    """Run a suite. A run that fails is in `failures`, and drift is in `check.problems`."""
+    root = optional_path(results)
+    if root is None and (check or prune):
+        raise InputError(f"--{'check' if check else 'prune'} needs --results DIR.")
+    if check + prune + dry_run > 1:
+        raise InputError("Give only one of --check, --prune and --dry-run.")
+    if strict is not None and not check:
+        raise InputError("--strict is for --check.")
+    if root and root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Give --results a folder.")
+    # Many runs share a warning, which is given once.
+    listener = replace(events(), warn=cache(events().warn))
+    loaded = load_suite(str(file), limit=settings.get("limit"), published=root is not None)
+    writes = root and not (check or dry_run)
+    with writing_results(root, listener.warn) if writes else nullcontext():
+        folder = SuiteFolder(root if check else writable_results(root)) if root else None
+        study = lay_out(loaded, listener, folder, dry_run=dry_run)
+        if check and folder:
+            checked = _check(study, folder, listener, strict=strict is not False)
+            return SuiteResult(folder=root, check=checked)
+        options = records.build(ModelOptions, settings)
+        connections = Connections(loaded, options, settings.get("open_url"), listener)
+        run = SuiteRun(study, connections, folder, listener, dry_run=dry_run)
+        result = run.run(records.limits(settings), prune=prune)
+    for caveat in suite_caveats(result):
+        events().warn(caveat)
+    return result
+
+
+@flags_of(suite)
+def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
+    """--base-url and --api-key-env go to the hosted models that have no address in the suite."""
+    result = suite(**settings)
+    if check := result.check:
+        fields = suite_object(result) | check_object(check)
+        return Output(fields, check_blocks(check), status=1 if check.problems else 0)
+    failures, status = result.failures, 1 if result.failures else 0
+    messages: list[Block] = [
+        error_line(f"{subject.model} on {subject.benchmark}: {error}")
+        for subject, error, _ in failures
+    ]
+    if failures and not result.dry_run:
+        status = min(failure.error.exit_status for failure in failures)
+        messages.append(did_not_finish(failure.subject for failure in failures))
+        if resumable := [failure.error for failure in failures if failure.resumable]:
+            messages.append(resume_advice(use_cache=settings.get("use_cache"), after=resumable[0]))
+    blocks = suite_blocks(result, by_run=by_run)
+    return Output(suite_object(result), blocks, messages=messages, status=status)
+
+
+def _check(
+    study: Study, folder: SuiteFolder, events: Events, *, strict: bool = True
+) -> TablesCheck:
+    """It writes nothing in the folder. With `strict`, what cannot be checked is a problem."""
+    entries = study.entries(folder.run_id)
+    # The repeats of a run drift alike, and the first stands for them.
+    drifts: dict[tuple[str, ...], str] = {}
+    for entry in entries:
+        if drift := _drift(entry, folder):
+            drifts.setdefault((entry.name.partition("#")[0], entry.on, drift), f"{entry} {drift}")
+    problems = list(drifts.values())
+    problems += [
+        f"{run} is not a run of this suite. Run the suite with --prune."
+        for run in folder.unclaimed(entries, recorded=study.suite.recorded)
+    ]
+    check = TablesCheck()
+    try:
+        if folder.root.is_dir():
+            check = check_tables(
+                results=folder.root,
+                declarations=study.suite.tables or None,
+                only_runs=not (study.suite.tables or any(folder.root.glob("tables/[!.]*"))),
+                own=study.data,
+                strict=strict,
+                events=events,
+            )
+    except InputError as error:
+        # A table can fail for lack of the runs that are reported already.
+        if not problems:
+            raise
+        check.problems.append(str(error))
+    unchecked = [
+        f"Could not check the {setting} of {name_some(runs)}: this machine cannot load it."
+        for setting, runs in _unknown_settings(entries).items()
+    ]
+    if strict:
+        problems += unchecked
+    else:
+        unchecked += check.not_recomputed
+        for warning in unchecked:
+            events.warn(warning)
+    check.problems[:0] = problems
+    return check
+
+
+def _drift(entry: Entry, folder: SuiteFolder) -> str | None:
+    if not folder.run_id(entry):
+        return "has no published run. Run the suite."
+    if changes := folder.changes(entry):
+        return f"was published with another {', '.join(changes)}. Run the suite again."
+    return None
+
+
+def _unknown_settings(entries: Sequence[Entry]) -> dict[str, list[str]]:
+    unknown: dict[str, list[str]] = {}
+    for entry in entries:
+        for setting, value in entry.settings.items():
+            if value is None:
+                unknown.setdefault(setting, []).append(str(entry))
+    return unknown

@@ -1,0 +1,232 @@
+"""The runs that a suite publishes, each with a digest of every setting that decides it.
+
+Nothing here needs a key, an engine or weights.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from crisisbench.api.evaluate import EvalConfig
+from crisisbench.api.execute import RunConfig
+from crisisbench.api.grade import GradeConfig
+from crisisbench.api.guards import default_view
+from crisisbench.api.prepare import default_prompt, prepare
+from crisisbench.api.recipes import DATA_FILES, TEXT_FILES
+from crisisbench.api.respond import RespondConfig, load_conversations
+from crisisbench.api.suite.file import SuiteVote
+from crisisbench.api.suite.grid import flatten, is_connection
+from crisisbench.api.suite.load import name_of
+from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
+from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
+from crisisbench.benchmarks.views import load_view
+from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.examples import Dataset
+from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
+from crisisbench.core.projection import project_dataset
+from crisisbench.core.records import Record, digest
+from crisisbench.models.choice import ModelChoice
+from crisisbench.models.detectors.answers import DetectorSettings
+from crisisbench.models.guards import guard_named, with_file
+from crisisbench.models.providers import kind_of, without_secrets
+from crisisbench.models.registry import provider_of, resolve_name
+from crisisbench.models.replicas import prepare_replicated
+from crisisbench.runner.reuse import is_pinned
+from crisisbench.store.assembly import default_name
+from crisisbench.tasks.prompts import load_prompt, read_prompt_file
+from crisisbench.workflows.publish.table_files import PlannedRun
+
+# A digest by setting. None where this machine lacks the file or data behind it.
+Digests = dict[str, str | None]
+# Detectors whose code or weights are the author's own files.
+_OWN_FILES = ("function", "trained")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    # The data, as messages name it.
+    on: str
+    settings: Digests = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.on}"
+
+
+def data_name(choice: DataChoice) -> str:
+    parts = [Path(choice.benchmark).stem, choice.split, choice.gold]
+    parts += [choice.data.name if choice.data else None]
+    parts += [f"first {choice.limit}" if choice.limit else None]
+    return "/".join(str(part) for part in parts if part)
+
+
+def grade_name(replies: RespondConfig, grade: GradeConfig) -> str:
+    return default_name(name_of(replies), "graded-by", grade.name or jury_name(grade.judges))
+
+
+def vote_entry(vote: SuiteVote, repeat: int, on: str, voters: Sequence[str | None]) -> Entry:
+    """`voters` are the ids of the runs that vote."""
+    settings = _digests({"by": vote.by, "ties": vote.ties, "voters": list(voters)})
+    return Entry(repeat_name(vote.name, repeat), on, settings)
+
+
+def may_have_changed(config: RunConfig, published: Manifest) -> bool:
+    """Return whether a model of this configuration may not be the one that gave the run."""
+    try:
+        return not all(_is_the_same(choice, published) for choice in config.choices(SILENT))
+    except CrisisbenchError:
+        return True  # The run reports this when its turn comes.
+
+
+def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
+    kind, engine = kind_of(choice.provider), choice.options.engine
+    if kind == "hosted":
+        deployment = prepare_replicated(choice).deployment
+        runs: list[Manifest | Judge] = [published, *published.judges]
+        stand_in = deployment.endpoint and any(run.mismatched for run in runs)
+        return is_pinned(deployment) and not stand_in
+    if kind != "open":
+        # A trained folder's weights are among the entry's settings.
+        return kind in ("baseline", "trained")
+    from crisisbench.models.local.checkpoints import find_checkpoint
+
+    used = filter(None, [published.deployment, *(judge.deployment for judge in published.judges)])
+    digests = {weights for model in used for weights in (model.weights, model.adapter_weights)}
+    checkpoints = [(choice.model, engine.revision), *([(engine.lora, None)] if engine.lora else [])]
+    # Weights that this machine cannot get cannot be run here either.
+    with suppress(CrisisbenchError):
+        return all(find_checkpoint(*checkpoint).identity in digests for checkpoint in checkpoints)
+    return True
+
+
+class Entries:
+    """Loads each split once."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._data: dict[tuple[str, bool], LoadedData | None] = {}
+
+    def of_evaluation(self, config: EvalConfig) -> list[Entry]:
+        """One for each repeat."""
+        spec, data = load_spec(config.data.benchmark), self._load(config.data)
+        decoding = config.decoding.with_default_context(spec.context)
+        settings = _settings(config.model_copy(update={"decoding": decoding}), "repeats", "price")
+        prompt = load_prompt(config.prompt or _default_prompt(config, spec)).render(spec.taxonomy)
+        settings |= _digests({"model": _model(config.model), "prompt": prompt})
+        settings["data"] = data.selected.digest[:12] if data else None
+        if named := guard_named(config.model):
+            settings["guard"] = named.guard.digest[:12]
+        if kind_of(provider_of(config.model)) in _OWN_FILES:
+            settings["detector"] = _weights(config, data) if data else None
+        names = (repeat_name(name_of(config), repeat) for repeat in range(config.repeats))
+        return [Entry(name, data_name(config.data), settings) for name in names]
+
+    def of_grade(self, replies: RespondConfig, grade: GradeConfig) -> Entry:
+        data = self._load(replies.data, conversations=True)
+        settings = _settings(replies) | _digests({"model": _model(replies.model)})
+        if replies.system_prompt:
+            settings |= _digests({"system_prompt": read_prompt_file(replies.system_prompt).strip()})
+        settings["data"] = data.selected.digest[:12] if data else None
+        if kind_of(provider_of(replies.model)) == "function":
+            settings["chatbot"] = _chatbot_file(replies)
+        judging = _settings(grade, "run") | _digests({"judges": sorted(map(_model, grade.judges))})
+        settings |= {f"grades.{setting}": value for setting, value in judging.items()}
+        return Entry(grade_name(replies, grade), data_name(replies.data), settings)
+
+    def planned(
+        self, config: EvalConfig | RespondConfig, name: str, task: str
+    ) -> PlannedRun | None:
+        """Return None where the data or the view cannot be loaded. The run then reports why."""
+        data = self._load(config.data, conversations=isinstance(config, RespondConfig))
+        with suppress(CrisisbenchError):
+            if data is None:
+                return None
+            scored = Dataset(origin=data.selected.origin, examples=())
+            if isinstance(config, EvalConfig):
+                guard, view = guard_named(config.model), config.view
+                view = view or (guard and default_view(guard.guard, SILENT))
+                if view:
+                    scored = project_dataset(scored, load_view(view, scored.origin.taxonomy))
+            return PlannedRun(name, _model(config.model).partition(":")[2], task, scored.origin)
+        return None
+
+    def _load(self, choice: DataChoice, *, conversations: bool = False) -> LoadedData | None:
+        key = choice.model_dump_json(), conversations
+        if key not in self._data:
+            self._data[key] = None
+            # A run that needs the data reports why it cannot be loaded.
+            with suppress(CrisisbenchError):
+                self._data[key] = (
+                    load_conversations(choice, self._events)
+                    if conversations
+                    else load_data(choice, events=self._events)
+                )
+        return self._data[key]
+
+
+def _settings(config: Record, *without: str) -> Digests:
+    """Every field that differs from its default, so that one added later is covered too."""
+    given = config.model_dump(
+        mode="json", exclude_defaults=True, exclude={"name", "data", *without}
+    )
+    return {
+        path: _file_digest(Path(value)) if _is_file(path, value) else digest(value)[:12]
+        for path, value in flatten(given).items()
+        if not is_connection(path)
+    }
+
+
+def _is_file(path: str, value: object) -> bool:
+    """A file counts by its content, since its path depends on where the command is run."""
+    can_be = path in (*TEXT_FILES, *DATA_FILES)
+    return can_be and isinstance(value, str) and bool(Path(value).suffix)
+
+
+def _file_digest(path: Path) -> str | None:
+    try:
+        content = path.expanduser().read_bytes()
+    except OSError:
+        return None
+    # Git may check a file out with other line endings.
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:12]
+
+
+def _digests(values: dict[str, Any]) -> Digests:
+    return {setting: digest(value)[:12] for setting, value in values.items()}
+
+
+def _model(name: str) -> str:
+    """The same for each name of one model, wherever a guard's file lies."""
+    name = with_file(name, lambda path: path.name)
+    return ":".join(resolve_name(without_secrets(name))[:2]) if provider_of(name) else name
+
+
+def _default_prompt(config: EvalConfig, spec: BenchmarkSpec) -> str:
+    # A run that needs the model reports why it cannot be chosen.
+    with suppress(CrisisbenchError):
+        return default_prompt(config.choices(SILENT)[0], spec)
+    return spec.prompt
+
+
+def _chatbot_file(config: RespondConfig) -> str | None:
+    from crisisbench.models.chatbots import prepare_chatbot
+
+    try:
+        [choice] = config.choices(SILENT)
+        return digest(prepare_chatbot(choice, None, has_history=False).deployment.weights)[:12]
+    except CrisisbenchError:
+        return None
+
+
+def _weights(config: EvalConfig, data: LoadedData) -> str | None:
+    try:
+        [choice] = config.choices(SILENT)
+        detector = DetectorSettings(config.label_map, None)
+        used = prepare(choice, data.split, SILENT, detector=detector).model.deployment
+    except CrisisbenchError:
+        return None
+    return digest([used.weights, used.adapter_weights])[:12]

@@ -1,1 +1,0 @@
-"""`rerun`: making a run again from its recipe."""
