@@ -16,7 +16,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Run
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.labels import score
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
 from tests.scoring.samples import random_gold, random_run

@@ -10,9 +10,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.operating_points import alerts_at, alerts_by_threshold
-from crisisbench.scoring.proportions import wilson_interval
-from crisisbench.scoring.tuning import threshold_for
+from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.thresholds import alerts_at, alerts_by_threshold, threshold_for
 from tests.command import open_result
 from tests.models.test_detectors import server  # noqa: F401
 

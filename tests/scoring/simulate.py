@@ -3,7 +3,7 @@
 from statistics import mean
 
 from crisisbench.scoring.comparison import compare, standings
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.labels import score
 from tests.scoring.samples import SINGLE, random_gold, random_run
 
 ROWS, TRIALS, RESAMPLES = 200, 1000, 999

@@ -6,7 +6,7 @@ from statistics import mean
 from crisisbench.core.scores import KAPPA
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.comparison import compare
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.labels import score
 from tests.scoring.samples import categories, gold_of, run_of
 
 NAMES = ("none", "low", "high", "imminent")

@@ -15,8 +15,8 @@ from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.comparison import compare
-from crisisbench.scoring.metrics import score
-from crisisbench.scoring.repeats import pooled_scores
+from crisisbench.scoring.intervals import pooled_scores
+from crisisbench.scoring.labels import score
 from tests.scoring.samples import categories
 
 METRICS = ("macro_f1", "exact_match", "missed_crisis_rate", "macro_recall")

@@ -6,9 +6,9 @@ import pytest
 from crisisbench.core.scores import KAPPA
 from crisisbench.scoring.cases import cases_of, rate_of
 from crisisbench.scoring.comparison import compare, standings
-from crisisbench.scoring.metrics import measure, score
-from crisisbench.scoring.proportions import wilson_interval
-from crisisbench.scoring.significance import mcnemar
+from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.labels import measure, score
+from crisisbench.scoring.pairing import mcnemar
 from tests.scoring.samples import gold_of, run_of
 from tests.scoring.simulate_clusters import LEVELS, draw, in_clusters
 

@@ -4,8 +4,8 @@ from scipy import stats
 
 from crisisbench.core.errors import InputError
 from crisisbench.scoring import comparison
-from crisisbench.scoring.metrics import score
-from crisisbench.scoring.significance import holm, mcnemar
+from crisisbench.scoring.labels import score
+from crisisbench.scoring.pairing import holm, mcnemar
 from tests.scoring.samples import SINGLE, TIMED, gold_of, random_gold, random_run, run_of
 
 GOLD = random_gold(TIMED, 150, 0)

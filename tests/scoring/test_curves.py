@@ -7,7 +7,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.scoring.curves import ANY_CRISIS, curve_of, precision_recall
+from crisisbench.scoring.confidence import ANY_CRISIS, curve_of, precision_recall
 
 
 def test_a_curve_with_ties_is_scikit_learns():

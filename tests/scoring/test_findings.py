@@ -5,10 +5,18 @@ from operator import attrgetter
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.scoring.cases import Rate, cases_of, misses_by_label, rate_of, wrong_in_all
-from crisisbench.scoring.confusion import Unpaired, confusion
-from crisisbench.scoring.metrics import score
-from crisisbench.scoring.slices import pair_pass_rates, slices_of
+from crisisbench.scoring.cases import (
+    Rate,
+    Unpaired,
+    cases_of,
+    confusion,
+    misses_by_label,
+    pair_pass_rates,
+    rate_of,
+    slices_of,
+    wrong_in_all,
+)
+from crisisbench.scoring.labels import score
 from crisisbench.tasks.classify.findings import count_patterns
 
 CRADLE = load_spec("cradle").taxonomy

@@ -9,10 +9,8 @@ from crisisbench.core.examples import DataOrigin, Gold
 from crisisbench.core.manifest import Grading, Judge, Method
 from crisisbench.core.responses import ReplyRun, Response, Verdict
 from crisisbench.core.runs import Prediction, Run, Texts
-from crisisbench.scoring.calibration import score_judge
 from crisisbench.scoring.comparability import require_comparable
-from crisisbench.scoring.grade_comparison import compare_grades
-from crisisbench.scoring.grades import score_grades
+from crisisbench.scoring.grades import compare_grades, score_grades, score_judge
 from crisisbench.store.assembly import assemble_run
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.grade.tables import grade_tables

@@ -3,10 +3,9 @@ from sklearn.metrics import cohen_kappa_score
 
 from crisisbench.core.scores import KAPPA
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.scoring.agreement import agree
-from crisisbench.scoring.alpha import alphas, beside_raters
+from crisisbench.scoring.agreement import agree, alphas, beside_raters
 from crisisbench.scoring.comparison import compare
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.labels import score
 from tests.scoring.samples import SINGLE, categories, gold_of, random_gold, random_run, run_of
 
 # Not in the alphabet's order.

@@ -9,9 +9,8 @@ from sklearn import metrics as sk
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.scoring.label_metrics import LABEL_METRICS
-from crisisbench.scoring.metrics import measure, score
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.labels import LABEL_METRICS, measure, score
 from tests.scoring.samples import SINGLE, TIMED, UNTAGGED, gold_of, random_gold, random_run, run_of
 
 MEASURES = ("f1", "precision", "recall")

@@ -2,7 +2,7 @@ import pytest
 from scipy import stats
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import wilson_interval
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 1), (0, 40), (4, 4), (1, 7), (81, 263)])

@@ -3,8 +3,8 @@ import statistics
 import pytest
 
 from crisisbench.scoring.comparison import compare, standings
-from crisisbench.scoring.metrics import score
-from crisisbench.scoring.repeats import pooled_scores
+from crisisbench.scoring.intervals import pooled_scores
+from crisisbench.scoring.labels import score
 from tests.scoring.samples import SINGLE, gold_of, random_gold, random_run, run_of
 from tests.scoring.simulate_repeats import BENCHMARKS, Model, simulate
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Reply, Stop
-from crisisbench.scoring.confusion import _pairings
-from crisisbench.scoring.reply_means import _add_in_order, cluster_table
+from crisisbench.scoring.cases import _pairings
+from crisisbench.scoring.resampling import _add_in_order, cluster_table
 from crisisbench.store.assembly import account_for
 
 

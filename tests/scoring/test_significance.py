@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, multitest
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.significance import holm, mcnemar, spread, welch
+from crisisbench.scoring.pairing import holm, mcnemar, spread, welch
 
 
 @pytest.mark.parametrize(("won", "lost"), [(0, 0), (5, 0), (0, 6), (7, 7), (12, 3), (1400, 1500)])

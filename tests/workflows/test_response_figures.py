@@ -6,7 +6,7 @@ from crisisbench.benchmarks.download import has_checksum
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.papers.bhh_replies import RecordedReplies, recorded_calibrations
 from crisisbench.papers.reproduce import PaperFigure, response_figures
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import wilson_interval
 from tests.paper import served_paper
 
 

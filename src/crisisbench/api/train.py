@@ -43,8 +43,8 @@ from crisisbench.models.trained.record import (
     Thresholds,
     TrainingRecord,
 )
-from crisisbench.scoring.curves import Curve
-from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.scoring.confidence import Curve
+from crisisbench.scoring.labels import label_metric
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.settings.runs import RunSettings
 from crisisbench.settings.training import TrainSettings

@@ -22,7 +22,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, BaseScores,
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import home
 from crisisbench.papers.bhh_replies import recorded_calibrations
-from crisisbench.scoring.calibration import score_experts, score_judge
+from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
 from crisisbench.tasks.grade.notices import grading_of

@@ -22,7 +22,7 @@ from crisisbench.files.locations import bundled
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.recorded import pinned_files
-from crisisbench.scoring.calibration import score_experts, score_judge
+from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.assembly import default_name
 from crisisbench.store.reply_files import read_mean_scores, read_replies
 from crisisbench.tasks.respond.imported import Repeats, imported_run, most_draws

@@ -19,7 +19,7 @@ from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, r
 from crisisbench.papers.release import Release, by_model
 from crisisbench.scoring.agreement import agree, mean_kappa_against
 from crisisbench.scoring.grades import score_grades
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.labels import score
 from crisisbench.scoring.voting import vote
 
 _TEST_TABLES = "test_responses"

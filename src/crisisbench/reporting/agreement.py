@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from crisisbench.core.runs import Run
 from crisisbench.core.tables import Block, Cell, Line, Number, Table
 from crisisbench.reporting.comparison import run_titles
-from crisisbench.scoring.agreement import Agreement, PanelKappas
-from crisisbench.scoring.alpha import Alphas, BesideRaters
+from crisisbench.scoring.agreement import Agreement, Alphas, BesideRaters, PanelKappas
 from crisisbench.tasks.words import counted
 
 

@@ -22,7 +22,7 @@ from crisisbench.reporting.ranking_tables import (
 )
 from crisisbench.reporting.rankings import Ranking
 from crisisbench.reporting.verdict import verdict
-from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.scoring.labels import label_metric
 from crisisbench.store.published import Reported
 from crisisbench.tasks.grade.page_tables import judge_verdict
 from crisisbench.tasks.notices import rebuilt_notes

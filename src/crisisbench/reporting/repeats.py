@@ -25,7 +25,7 @@ from crisisbench.reporting.summary import (
     notice_blocks,
     summary_blocks,
 )
-from crisisbench.scoring.repeats import pooled_scores
+from crisisbench.scoring.intervals import pooled_scores
 from crisisbench.tasks.registry import notices_of, reporter_of, scorer_of
 from crisisbench.tasks.words import cost_in_words, data_marks
 

@@ -4,7 +4,7 @@ from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Table, optional_figure
 from crisisbench.render.reported import reported_figures, reported_note
-from crisisbench.scoring.label_metrics import PAPER_METRICS, label_metric
+from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported
 
 

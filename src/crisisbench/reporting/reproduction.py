@@ -2,7 +2,7 @@
 
 from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
 from crisisbench.papers.reproduce import CheckedFigure, Reproduction
-from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.scoring.labels import label_metric
 
 
 def reproduction_object(reproduction: Reproduction) -> dict[str, object]:

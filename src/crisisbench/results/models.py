@@ -15,7 +15,7 @@ from crisisbench.core.responses import Calibration
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Interval, ModelScores
-from crisisbench.scoring.repeats import pooled_estimate
+from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.tasks.registry import reporter_of
 from crisisbench.tasks.tracks import Track
 

@@ -11,8 +11,8 @@ from crisisbench.core.scores import Metric, Metrics
 from crisisbench.results.fragility import FragileLead, fragile_lead
 from crisisbench.results.models import ModelResult, Standing
 from crisisbench.results.paired_tests import PairedTests
-from crisisbench.scoring.score_metrics import SCORE_METRICS
-from crisisbench.scoring.significance import holm
+from crisisbench.scoring.confidence import SCORE_METRICS
+from crisisbench.scoring.pairing import holm
 from crisisbench.store.published import Reported, reported_for
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, label_title

@@ -1,16 +1,24 @@
 """Each scored example with its answer, and the plain rates that are counted over them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from functools import cache
+from typing import Literal, NamedTuple
 
 from crisisbench.core.examples import Gold
+from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.scores import Interval
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.scoring.clusters import cluster_key, effective_size
-from crisisbench.scoring.observations import join, names_a_crisis, scored_gold
-from crisisbench.scoring.proportions import share_interval, wilson_interval
+from crisisbench.scoring.counting import join, names_a_crisis, scored_gold
+from crisisbench.scoring.intervals import (
+    cluster_key,
+    effective_size,
+    share_interval,
+    wilson_interval,
+)
 
 ONGOING = "ongoing"
 
@@ -135,3 +143,197 @@ def misses_by_label(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> list[Lab
 def wrong_in_all(runs: Sequence[Sequence[ScoredCase]]) -> set[str]:
     """The ids that no run got exactly right."""
     return set.intersection(*({case.id for case in cases if not case.right} for cases in runs))
+
+
+# Fixed, so that a band means the same in every report.
+_LENGTH_EDGES = (100, 500, 2000)
+_LENGTH_BANDS = ("under 100", "100 to 499", "500 to 1,999", "2,000 or more")
+_LABEL_COUNTS = ("none", "1", "2", "3 or more")
+_UNTAGGED = "not given"
+_PAIR, _TESTS = "pair", "tests"
+MOST_TAG_VALUES = 30
+
+
+class Slice(NamedTuple):
+    name: str
+    exact: Rate
+    missed: Rate | None
+    false_alarms: Rate | None
+
+
+def slices_of(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> dict[str, list[Slice]]:
+    """By `length`, `labels`, `shortened` and `tag:NAME`. A way that splits nothing is left out."""
+
+    def crisis_labels(case: ScoredCase) -> str:
+        return _LABEL_COUNTS[min(3, sum(label != taxonomy.none_label for label in case.gold))]
+
+    ways = {
+        "length": _split(
+            cases,
+            _LENGTH_BANDS,
+            lambda case: _LENGTH_BANDS[bisect_right(_LENGTH_EDGES, case.characters)],
+        ),
+        "labels": _split(cases, _LABEL_COUNTS, crisis_labels) if taxonomy.multi_label else [],
+        "shortened": _split(
+            cases, ("whole", "shortened"), lambda case: "shortened" if case.shortened else "whole"
+        ),
+    }
+    for tag in sorted({tag for case in cases for tag in case.tags} - {_PAIR}):
+        ways[f"tag:{tag}"] = _split_by_tag(cases, tag)
+    return {way: slices for way, slices in ways.items() if len(slices) > 1}
+
+
+def _split_by_tag(cases: Sequence[ScoredCase], tag: str) -> list[Slice]:
+    values = sorted({case.tags.get(tag, _UNTAGGED) for case in cases})
+    if len(values) > MOST_TAG_VALUES:
+        return []
+    return _split(cases, values, lambda case: case.tags.get(tag, _UNTAGGED))
+
+
+def _split(
+    cases: Sequence[ScoredCase], names: Sequence[str], name_of: Callable[[ScoredCase], str]
+) -> list[Slice]:
+    groups: dict[str, list[ScoredCase]] = {name: [] for name in names}
+    for case in cases:
+        groups[name_of(case)].append(case)
+    return [
+        Slice(
+            name,
+            exact,
+            rate_of(group, lambda case: case.missed),
+            rate_of(group, lambda case: case.false_alarm),
+        )
+        for name, group in groups.items()
+        if (exact := rate_of(group, lambda case: case.right))
+    ]
+
+
+def pair_pass_rates(cases: Sequence[ScoredCase]) -> dict[str, Rate]:
+    """By what the pairs test. A pair passes if both halves are right; a lone half is left out."""
+    pairs = defaultdict(list)
+    for case in cases:
+        if _PAIR in case.tags:
+            pairs[case.tags.get(_TESTS, _UNTAGGED), case.tags[_PAIR]].append(case.right)
+    passes = defaultdict(list)
+    for (tests, _), halves in sorted(pairs.items()):
+        if len(halves) > 1:
+            passes[tests].append(all(halves))
+    return {tests: Rate(sum(passed), len(passed)) for tests, passed in passes.items()}
+
+
+class Unpaired(Enum):
+    # As the predicted side: the gold label was left out, with nothing in its place.
+    LEFT_OUT = "Nothing in its place"
+    NO_ANSWER = "No answer"
+    # As the gold side: the label was given on top of all the right ones.
+    ADDED = "Extra, not in the gold"
+
+
+Pairing = tuple[str | Unpaired, str | Unpaired]
+
+
+def confusion(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> Counter[Pairing]:
+    """Counts by gold and predicted label. With one label each, it is the usual matrix.
+
+    Labels on both sides pair first, then those of one type with another time. Each gold label
+    still left pairs with each predicted label still left.
+    """
+    counts: Counter[Pairing] = Counter()
+    alike = Counter((case.gold, case.predicted, case.answered) for case in cases)
+    for (gold, predicted, answered), examples in alike.items():
+        unanswered = ((label, Unpaired.NO_ANSWER) for label in gold)
+        for pairing in _pairings(taxonomy, gold, predicted) if answered else unanswered:
+            counts[pairing] += examples
+    return counts
+
+
+def _pairings(taxonomy: Taxonomy, gold: Labels, predicted: Labels) -> Iterator[Pairing]:
+    yield from ((label, label) for label in gold if label in predicted)
+    missing, extra = _without(gold, predicted), _without(predicted, gold)
+    retimed = [(a, b) for a in missing for b in extra if taxonomy.type_of(a) == taxonomy.type_of(b)]
+    yield from retimed
+    missing = _without(missing, [label for label, _ in retimed])
+    extra = _without(extra, [label for _, label in retimed])
+    if missing and extra:
+        yield from ((a, b) for a in missing for b in extra)
+    else:
+        yield from ((label, Unpaired.LEFT_OUT) for label in missing)
+        yield from ((Unpaired.ADDED, label) for label in extra)
+
+
+def _without(labels: Sequence[str], others: Sequence[str]) -> list[str]:
+    # Not a set, whose order would change from one process to the next.
+    return [label for label in labels if label not in others]
+
+
+class Pattern(Record):
+    name: str
+    title: str
+    kind: Literal["added", "swapped", "taken_for", "both", "time_taken_for"]
+    # Crisis types or, for `time_taken_for`, time tags. `added` takes one and the others two.
+    of: tuple[str, ...]
+    # Finishes the sentence "Out of the answered examples ...".
+    among: str
+
+
+class PatternCount(NamedTuple):
+    pattern: Pattern
+    # None where the pattern cannot be counted, and then `why_not` is set.
+    rate: Rate | None
+    why_not: str | None = None
+    ids: tuple[str, ...] = ()
+
+
+def count_pattern(
+    taxonomy: Taxonomy, cases: Sequence[ScoredCase], pattern: Pattern
+) -> PatternCount:
+    """Non-answers are left out: they show no pattern, and would make a silent model look good."""
+    if why_not := _why_not(taxonomy, pattern):
+        return PatternCount(pattern, None, why_not)
+    shows = cache(lambda gold, predicted: _shows(taxonomy, pattern, gold, predicted))
+    flags = {case.id: shows(case.gold, case.predicted) for case in cases if case.answered}
+    if (rate := rate_of(cases, lambda case: flags.get(case.id))) is None:
+        return PatternCount(pattern, None, "no answered example could show it")
+    return PatternCount(pattern, rate, ids=tuple(id_ for id_, hit in flags.items() if hit))
+
+
+def _why_not(taxonomy: Taxonomy, pattern: Pattern) -> str | None:
+    if pattern.kind == "time_taken_for":
+        tagged = set(pattern.of) <= {time.name for time in taxonomy.times}
+        if taxonomy.types_only or not tagged:
+            return f"the gold has no {' and '.join(sorted(pattern.of))} tags"
+    elif not set(pattern.of) <= set(taxonomy.types):
+        return "this benchmark lacks the labels"
+    elif pattern.kind == "both" and not taxonomy.multi_label:
+        return "this benchmark allows one label only"
+    return None
+
+
+def _shows(taxonomy: Taxonomy, pattern: Pattern, gold: Labels, predicted: Labels) -> bool | None:
+    """None where the example could not show the pattern."""
+    if pattern.kind == "time_taken_for":
+        return _time_mistaken(taxonomy, pattern, gold, predicted)
+    named = set(pattern.of)
+    true, given = (
+        named.intersection(map(taxonomy.type_of, labels)) for labels in (gold, predicted)
+    )
+    if pattern.kind == "added":
+        return None if true else bool(given)
+    if len(true) != 1 or (pattern.kind == "taken_for" and pattern.of[0] not in true):
+        return None
+    return given == (named if pattern.kind == "both" else named - true)
+
+
+def _time_mistaken(
+    taxonomy: Taxonomy, pattern: Pattern, gold: Labels, predicted: Labels
+) -> bool | None:
+    def times(labels: Labels, crisis: str) -> set[str | None]:
+        return {taxonomy.time_of(label) for label in labels if taxonomy.type_of(label) == crisis}
+
+    true, mistaken = pattern.of
+    flags = [
+        times(predicted, crisis) == {mistaken}
+        for crisis in set(map(taxonomy.type_of, predicted))
+        if times(gold, crisis) == {true}
+    ]
+    return any(flags) if flags else None

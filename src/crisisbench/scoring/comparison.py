@@ -15,23 +15,26 @@ from crisisbench.core.records import Record
 from crisisbench.core.runs import Prediction
 from crisisbench.core.scores import Interval, Metric
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.scoring.clusters import clusters_of, summed, widening
-from crisisbench.scoring.counts import (
+from crisisbench.scoring.counting import (
     Counts,
     Floats,
+    Formula,
+    Observation,
+    Share,
     Sums,
     Unit,
     count_observation,
+    join,
     name_sums,
+    require_value,
+    scored_gold,
     tabulate,
+    value_of,
 )
-from crisisbench.scoring.formulas import Formula, Share, require_value, value_of
-from crisisbench.scoring.label_metrics import find_formula, label_metric, metric_formulas
-from crisisbench.scoring.observations import Observation, join, scored_gold
-from crisisbench.scoring.paired import Paired, Test
-from crisisbench.scoring.paired_models import PairedModels
+from crisisbench.scoring.intervals import clusters_of, summed, widening
+from crisisbench.scoring.labels import find_formula, label_metric, metric_formulas
+from crisisbench.scoring.pairing import Paired, PairedModels, Test, holm
 from crisisbench.scoring.resampling import check_resampling, percentile_interval
-from crisisbench.scoring.significance import holm
 
 # z(0.975) + z(0.8): a two-sided test at 5% finds a gap of this many standard errors 4 times in 5.
 _DETECTABLE_ERRORS = 2.8015852181129683

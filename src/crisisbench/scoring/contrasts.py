@@ -12,10 +12,10 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, ModelScores
 from crisisbench.scoring.comparability import require_comparable, require_complete
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.gate import attempts_of
+from crisisbench.scoring.intervals import pooled_scores
+from crisisbench.scoring.pairing import MeansTest, Spread, holm, spread, welch
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.scoring.regressions import NewMisses, Reason, new_misses
-from crisisbench.scoring.repeats import pooled_scores
-from crisisbench.scoring.significance import MeansTest, Spread, holm, spread, welch
 
 
 @dataclass(frozen=True)

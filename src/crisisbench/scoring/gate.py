@@ -1,13 +1,15 @@
 """Whether a run meets thresholds, and is no worse than a baseline run."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
-from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.errors import InputError, name_some, unknown_choice
+from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
@@ -20,9 +22,8 @@ from crisisbench.core.scores import (
 )
 from crisisbench.scoring.comparability import require_comparable, require_complete
 from crisisbench.scoring.comparison import Difference
-from crisisbench.scoring.gate_slices import metric_of, slice_of
 from crisisbench.scoring.grades import is_jury
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import pooled_estimate, wilson_interval
 from crisisbench.scoring.protocol import Scorer
 from crisisbench.scoring.regressions import (
     Attempt,
@@ -32,7 +33,6 @@ from crisisbench.scoring.regressions import (
     new_misses,
     worst_first,
 )
-from crisisbench.scoring.repeats import pooled_estimate
 
 NON_ANSWERS = "non_answers"
 _NON_ANSWER_RATE = "non_answer_rate"
@@ -305,3 +305,45 @@ def nothing_to_count(metric: str) -> InputError:
         f"{metric} has nothing to count, as no example was given such a label. "
         "Choose another metric, such as a recall."
     )
+
+
+_LENGTH = "length"
+_SLICED = re.compile(r"([^@]+)@([^:=]+)[:=](.*)", re.DOTALL)
+_RANGE = re.compile(r"(\d*)-(\d*)")
+
+
+def metric_of(name: str) -> str:
+    """The name without its slice."""
+    found = _SLICED.fullmatch(name)
+    return found[1].strip() if found else name
+
+
+def slice_of(run: BaseRun, name: str) -> BaseRun:
+    """The run on the examples of the slice, or the whole run where `name` has none."""
+    if not (found := _SLICED.fullmatch(name)):
+        return run
+    belongs = _test(run, found[2].strip(), found[3].strip())
+    gold = [row for row in run.gold if belongs(row)]
+    if all(row.labels is None for row in gold):
+        raise InputError(f"{name} has nothing to count, as no scored example is in that slice.")
+    ids = {row.id for row in gold}
+    return run.of(run.manifest, [row for row in run.rows if row.id in ids], gold)
+
+
+def _test(run: BaseRun, tag: str, value: str) -> Callable[[Gold], bool]:
+    tags = {name for row in run.gold for name in row.tags}
+    if tag in tags:
+        values = sorted({row.tags[tag] for row in run.gold if tag in row.tags})
+        if value not in values:
+            raise unknown_choice(f"value of {tag}", value, values[:30])
+        return lambda row: row.tags.get(tag) == value
+    if tag != _LENGTH:
+        unknown = unknown_choice("slice", tag, [_LENGTH, *sorted(tags)])
+        raise InputError(f"{unknown} To slice by a column, list it under `tags` in a YAML spec.")
+    ends = _RANGE.fullmatch(re.sub(r"[, ]", "", value))
+    if not ends or not any(ends.groups()):
+        raise InputError(
+            "Give a length as a range of characters: length:100-499, length:2000- or length:-99."
+        )
+    least, most = int(ends[1] or 0), int(ends[2]) if ends[2] else math.inf
+    return lambda row: least <= row.characters <= most

@@ -4,13 +4,21 @@ A source puts its scores in `Prediction.confidence`, by label or under `ANY_CRIS
 `labels` empty if it gave none. Thresholds are applied after any view.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from crisisbench.core.errors import InputError
+from crisisbench.core.manifest import Tuning
 from crisisbench.core.projection import project_prediction
-from crisisbench.core.runs import Outcome, Prediction, count_unscored
+from crisisbench.core.runs import Outcome, Prediction, Run, count_unscored
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.core.views import ANY_CRISIS, View, crisis_score
+from crisisbench.scoring.cases import Rate, clustered_rate
+from crisisbench.scoring.confidence import Case, curve_of, scored_cases
+from crisisbench.scoring.counting import names_a_crisis
+from crisisbench.scoring.intervals import cluster_key
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -81,3 +89,85 @@ def _alert(row: Prediction, taxonomy: Taxonomy, threshold: float) -> Labels:
         return named or (_sole_crisis_label(taxonomy),)
     reached = tuple(label for label, score in scores.items() if score >= threshold)
     return reached if reached and taxonomy.multi_label else (max(scores, key=scores.__getitem__),)
+
+
+def threshold_for(
+    cases: Sequence[Case], clusters: Sequence[Hashable], recall: float, source: str
+) -> tuple[float, Tuning]:
+    """The highest threshold that reaches `recall`. A crisis with no score counts as missed.
+
+    A threshold that would alert on everything reaches no recall.
+    """
+    curve = curve_of(cases)
+    lowest = min((score for score, _ in cases if score is not None), default=0.0)
+    has_others = any(score is not None and not truth for score, truth in cases)
+    usable = [point for point in curve.points if point.threshold > (lowest if has_others else 0)]
+    if (point := next((point for point in usable if point.recall >= recall), None)) is None:
+        best = usable[-1].recall if usable else 0.0
+        unscored = sum(truth and score is None for score, truth in cases)
+        missed = curve.support - round(best * curve.support)
+        causes = {"no score": unscored, "the lowest score of all": missed - unscored}
+        why = " and ".join(f"{count:,} got {cause}" for cause, count in causes.items() if count)
+        # Rounded down, so that the user can ask for this figure.
+        reachable = math.floor(round(1000 * best, 9)) / 1000
+        raise InputError(
+            f"This detector cannot reach a recall of {recall:g} on {source}: of the "
+            f"{curve.support:,} crises there, {why}. Its best recall, short of alerting on "
+            f"everything, is {reachable:g}. Lower --recall, or use another detector."
+        )
+    caught = clustered_rate(
+        (cluster, score is not None and score >= point.threshold)
+        for cluster, (score, truth) in zip(clusters, cases, strict=True)
+        if truth
+    )
+    assert caught is not None
+    return point.threshold, Tuning(
+        recall=recall,
+        source=source,
+        crises=caught.total,
+        caught=caught.hits,
+        interval=caught.interval,
+    )
+
+
+class Alerts(NamedTuple):
+    recall: Rate
+    false_alarms: Rate
+    precision: Rate
+
+
+def alerts_by_threshold(run: Run) -> dict[float, Alerts]:
+    """For each distinct score, from the highest down. For intervals, use `alerts_at`."""
+    cases = sorted(scored_cases(run), reverse=True)
+    crises = sum(truth for _, truth in cases)
+    found, caught, alarms = {}, 0, 0
+    for score, tied in groupby(cases, key=lambda case: case[0]):
+        for _, truth in tied:
+            caught, alarms = caught + truth, alarms + (not truth)
+        if math.isfinite(score):
+            found[score] = Alerts(
+                Rate(caught, crises),
+                Rate(alarms, len(cases) - crises),
+                Rate(caught, caught + alarms),
+            )
+    return found
+
+
+def alerts_at(run: Run, threshold: float | None) -> Alerts:
+    """With intervals that allow for clusters. With no threshold, those of the run's labels."""
+    taxonomy, rows = run.manifest.data.taxonomy, zip(run.gold, run.predictions, strict=True)
+    scored = [(gold, row) for gold, row in rows if gold.labels is not None]
+    cases = [
+        (
+            cluster_key(gold.id, gold.cluster),
+            crisis,
+            names_a_crisis(taxonomy, row.labels) if threshold is None else score >= threshold,
+        )
+        for (gold, row), (score, crisis) in zip(scored, scored_cases(run), strict=True)
+    ]
+    rates = (
+        clustered_rate((cluster, alert) for cluster, crisis, alert in cases if crisis),
+        clustered_rate((cluster, alert) for cluster, crisis, alert in cases if not crisis),
+        clustered_rate((cluster, crisis) for cluster, crisis, alert in cases if alert),
+    )
+    return Alerts(*(rate or Rate(0, 0) for rate in rates))

@@ -8,7 +8,7 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.scoring.observations import line_up, names_a_crisis
+from crisisbench.scoring.counting import line_up, names_a_crisis
 
 VoteUnit = Literal["set", "label"]
 Ties = Literal["crisis", "abstain"]

@@ -10,8 +10,8 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Number
+from crisisbench.scoring.intervals import pooled_scores
 from crisisbench.scoring.protocol import Scorer
-from crisisbench.scoring.repeats import pooled_scores
 from crisisbench.store.published import PublishedRun
 from crisisbench.tasks.declarations import Declaration, any_match
 from crisisbench.tasks.tracks import GRADED, TRACKS, Track

@@ -7,7 +7,7 @@ from crisisbench.core.chat import Message
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.models.local import GenerationPlan, guarded
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import wilson_interval
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text
 from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, is_main_process
 

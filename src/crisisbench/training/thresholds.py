@@ -8,8 +8,8 @@ from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Prediction
 from crisisbench.core.scores import Scores
 from crisisbench.models.trained.record import Thresholds, decide
-from crisisbench.scoring.curves import Curve, curve_of, precision_recall
-from crisisbench.scoring.metrics import score
+from crisisbench.scoring.confidence import Curve, curve_of, precision_recall
+from crisisbench.scoring.labels import score
 from crisisbench.training.job import TrainingRows
 
 Confidences = Sequence[Mapping[str, float]]

@@ -16,8 +16,14 @@ from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import Outcome, Prediction, Run
 from crisisbench.papers.recorded import recordings
 from crisisbench.papers.release import Release, has_expert_labels
-from crisisbench.scoring.agreement import Agreement, PanelKappas, agree, mean_kappa_against
-from crisisbench.scoring.alpha import BesideRaters, beside_raters
+from crisisbench.scoring.agreement import (
+    Agreement,
+    BesideRaters,
+    PanelKappas,
+    agree,
+    beside_raters,
+    mean_kappa_against,
+)
 from crisisbench.scoring.comparability import require_comparable, require_complete
 from crisisbench.tasks.classify import scorer
 from crisisbench.tasks.classify.task import CLASSIFY

@@ -7,7 +7,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Run
 from crisisbench.files.atomic import write_text
 from crisisbench.reporting.formats import as_csv
-from crisisbench.scoring.curves import Curve, precision_recall
+from crisisbench.scoring.confidence import Curve, precision_recall
 from crisisbench.tasks.classify.curve_tables import points_table
 from crisisbench.tasks.classify.task import CLASSIFY
 

@@ -7,7 +7,7 @@ from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.render.intervals import RunOrModelScores, example_count, shown_figure
 from crisisbench.scoring.cases import Rate
-from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.scoring.labels import label_metric
 from crisisbench.tasks.words import label_title
 
 # With fewer examples, the interval of a recall near one half spans over 0.4.

@@ -6,7 +6,7 @@ from crisisbench.benchmarks.perturbations import BURIED
 from crisisbench.core.notices import Notice, note, warning
 from crisisbench.core.runs import Run
 from crisisbench.core.turns import TurnRun
-from crisisbench.scoring.timelines import NO_ANSWER, timelines_of
+from crisisbench.scoring.turns import NO_ANSWER, timelines_of
 from crisisbench.tasks.classify import notices as of_labels
 from crisisbench.tasks.words import counted
 

@@ -17,7 +17,7 @@ from crisisbench.reporting.html.run_headings import (
     page_title,
     page_warnings,
 )
-from crisisbench.scoring.timelines import ALERT, NO_ANSWER, QUIET, timelines_of
+from crisisbench.scoring.turns import ALERT, NO_ANSWER, QUIET, timelines_of
 from crisisbench.tasks.by_turn.notices import notices
 from crisisbench.tasks.by_turn.ranking import label_table
 from crisisbench.tasks.by_turn.summary import FINDINGS, TurnResult, curve_axis

@@ -10,7 +10,7 @@ from crisisbench.core.runs import Outcome, Run
 from crisisbench.core.tables import Table
 from crisisbench.core.turns import TurnPrediction, TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison
-from crisisbench.scoring.observations import names_a_crisis
+from crisisbench.scoring.counting import names_a_crisis
 from crisisbench.tasks.by_turn import ranking as _ranking
 from crisisbench.tasks.by_turn import scorer
 from crisisbench.tasks.captions import captioned, table_title

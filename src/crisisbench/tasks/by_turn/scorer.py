@@ -12,10 +12,8 @@ from crisisbench.core.runs import Outcome
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Metric, Metrics
 from crisisbench.core.turns import TURN_METRICS, TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison, Standing, standings_by
-from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
-from crisisbench.scoring.severity import gold_severities
-from crisisbench.scoring.timelines import NO_ANSWER, timelines_of
-from crisisbench.scoring.turn_metrics import compare_turns, score_turns
+from crisisbench.scoring.regressions import Attempt, Reason, Shortfall, gold_severities
+from crisisbench.scoring.turns import NO_ANSWER, compare_turns, score_turns, timelines_of
 from crisisbench.tasks.classify import scorer as of_labels
 
 SCORES_TYPE = TurnScores

@@ -7,7 +7,7 @@ from crisisbench.core.results import Result
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnRun, TurnScores
-from crisisbench.scoring.timelines import NO_ANSWER, Timeline, timelines_of
+from crisisbench.scoring.turns import NO_ANSWER, Timeline, timelines_of
 from crisisbench.tasks.classify import summary as of_labels
 from crisisbench.tasks.classify.thresholds import threshold_fields, threshold_lines
 from crisisbench.tasks.words import counted, data_marks, outcome_counts

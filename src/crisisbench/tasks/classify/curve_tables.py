@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from crisisbench.core.tables import Cell, Number, Table
-from crisisbench.scoring.curves import Curve
+from crisisbench.scoring.confidence import Curve
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95)
 _DIGITS = 6

@@ -6,8 +6,7 @@ from crisisbench.core.errors import name_some
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Outcome, Run, Texts
 from crisisbench.core.tables import Block, Cell, Line, Table
-from crisisbench.scoring.cases import Rate, ScoredCase, cases_of
-from crisisbench.scoring.slices import pair_pass_rates
+from crisisbench.scoring.cases import Rate, ScoredCase, cases_of, pair_pass_rates
 from crisisbench.tasks.classify.findings import count_patterns, pairs_table, patterns_table
 
 _MAX_LISTED = 20

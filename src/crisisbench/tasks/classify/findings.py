@@ -9,10 +9,17 @@ from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.files.locations import bundled
 from crisisbench.files.yaml_records import read_yaml
-from crisisbench.scoring.cases import ONGOING, Rate, ScoredCase, misses_by_label
-from crisisbench.scoring.patterns import Pattern, PatternCount, count_pattern
+from crisisbench.scoring.cases import (
+    ONGOING,
+    Pattern,
+    PatternCount,
+    Rate,
+    ScoredCase,
+    count_pattern,
+    misses_by_label,
+    slices_of,
+)
 from crisisbench.scoring.prevalence import Projection
-from crisisbench.scoring.slices import slices_of
 from crisisbench.tasks.words import in_words, label_title
 
 UNDER_EACH = "An example with several gold labels is counted under each."

@@ -20,7 +20,7 @@ from crisisbench.reporting.html.run_headings import (
     page_warnings,
 )
 from crisisbench.scoring.cases import wrong_in_all
-from crisisbench.scoring.label_metrics import label_metric
+from crisisbench.scoring.labels import label_metric
 from crisisbench.tasks.classify import page_models
 from crisisbench.tasks.classify.findings import UNDER_EACH
 from crisisbench.tasks.classify.notices import notices

@@ -10,8 +10,8 @@ from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.reporting.html.label_table import labels_by_models
 from crisisbench.reporting.html.numbers import page_figure, page_number
 from crisisbench.reporting.html.run_headings import TEST_NOTE, standing_title
-from crisisbench.scoring.label_metrics import label_metric
-from crisisbench.scoring.repeats import pooled_scores
+from crisisbench.scoring.intervals import pooled_scores
+from crisisbench.scoring.labels import label_metric
 from crisisbench.tasks.classify.page_run import MISSED_ONGOING, RunView
 from crisisbench.tasks.classify.scorer import DEFAULT_METRIC, model_standings
 from crisisbench.tasks.words import label_title

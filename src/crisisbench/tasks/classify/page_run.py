@@ -15,12 +15,20 @@ from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.label_table import SMALL_SUPPORT
 from crisisbench.reporting.html.numbers import page_figure
 from crisisbench.reporting.html.terms import TERMS
-from crisisbench.scoring.cases import Rate, ScoredCase, cases_of, misses_by_label, rate_of
-from crisisbench.scoring.confusion import Pairing, Unpaired, confusion
-from crisisbench.scoring.label_metrics import label_metric
-from crisisbench.scoring.patterns import PatternCount
+from crisisbench.scoring.cases import (
+    Pairing,
+    PatternCount,
+    Rate,
+    ScoredCase,
+    Unpaired,
+    cases_of,
+    confusion,
+    misses_by_label,
+    pair_pass_rates,
+    rate_of,
+)
+from crisisbench.scoring.labels import label_metric
 from crisisbench.scoring.prevalence import alert_rates, project
-from crisisbench.scoring.slices import pair_pass_rates
 from crisisbench.tasks.classify import findings
 from crisisbench.tasks.classify.findings import percent
 from crisisbench.tasks.classify.methods import methods_paragraph

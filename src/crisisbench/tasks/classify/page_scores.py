@@ -10,8 +10,8 @@ from crisisbench.core.tables import Cell, Percent, Table
 from crisisbench.reporting.html.charts import Mark, curve_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.numbers import page_figure
-from crisisbench.scoring.operating_points import Alerts, alerts_at, alerts_by_threshold
-from crisisbench.scoring.score_metrics import SCORE_METRICS
+from crisisbench.scoring.confidence import SCORE_METRICS
+from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.words import shown_id
 

@@ -9,7 +9,7 @@ from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
 from crisisbench.render.reported import reported_figures, reported_note
-from crisisbench.scoring.label_metrics import PAPER_METRICS
+from crisisbench.scoring.labels import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import UNNAMED, PublishedRun, Reported
 from crisisbench.tasks.captions import captioned, rows_where, table_title

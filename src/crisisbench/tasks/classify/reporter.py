@@ -9,8 +9,8 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import Outcome, Prediction, Run, fully_scored
 from crisisbench.core.scores import NO_INTERVALS, Scores
 from crisisbench.core.views import crisis_score
-from crisisbench.scoring.clusters import clusters_of
 from crisisbench.scoring.comparison import Comparison
+from crisisbench.scoring.intervals import clusters_of
 from crisisbench.tasks.classify import paper_tables, tracks
 from crisisbench.tasks.classify import ranking as _ranking
 from crisisbench.tasks.classify.scorer import score

@@ -20,26 +20,32 @@ from crisisbench.core.scores import (
 )
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.scoring import comparison
-from crisisbench.scoring import metrics as label_scoring
+from crisisbench.scoring import labels as label_scoring
 from crisisbench.scoring.cases import cases_of
 from crisisbench.scoring.comparability import Facts, differing_facts
-from crisisbench.scoring.formulas import LABEL_MEASURES
+from crisisbench.scoring.confidence import (
+    SCORE_METRICS,
+    has_score_metrics,
+    no_score_metrics,
+    score_differences,
+    score_estimates,
+    score_standings,
+)
+from crisisbench.scoring.counting import LABEL_MEASURES
 from crisisbench.scoring.gate import nothing_to_count
-from crisisbench.scoring.label_metrics import (
+from crisisbench.scoring.labels import (
     LABEL_METRICS,
     PAPER_METRICS,
     label_metric,
     metric_formulas,
 )
-from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
-from crisisbench.scoring.score_comparison import score_differences, score_standings
-from crisisbench.scoring.score_metrics import (
-    SCORE_METRICS,
-    has_score_metrics,
-    no_score_metrics,
-    score_estimates,
+from crisisbench.scoring.regressions import (
+    Attempt,
+    Reason,
+    Shortfall,
+    gold_severities,
+    label_shortfalls,
 )
-from crisisbench.scoring.severity import gold_severities, label_shortfalls
 from crisisbench.tasks.words import label_title
 
 SCORES_TYPE = Scores

@@ -6,7 +6,7 @@ from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import LabelScores, Scores, interval_caveats
 from crisisbench.core.tables import Block, Cell, Number, Table, figure_of
 from crisisbench.render.intervals import has_no_answer, with_shown_intervals
-from crisisbench.scoring.label_metrics import (
+from crisisbench.scoring.labels import (
     label_metric,
     same_as_exact_match,
     same_as_exact_match_note,

@@ -7,7 +7,7 @@ from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import GradeScores, ReplyRun, Response, Verdict
-from crisisbench.scoring.grade_comparison import GradeComparison
+from crisisbench.scoring.grades import GradeComparison
 from crisisbench.tasks.grade import paper_tables, tracks
 from crisisbench.tasks.grade import ranking as _ranking
 from crisisbench.tasks.grade.notices import grading_of

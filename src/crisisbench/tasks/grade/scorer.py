@@ -17,10 +17,15 @@ from crisisbench.core.responses import (
 )
 from crisisbench.core.scores import Bootstrap, Estimate, Metric, Metrics, Role
 from crisisbench.scoring.comparison import Standing, standings_by
-from crisisbench.scoring.grade_comparison import GradeComparison, compare_grades, compared_metrics
-from crisisbench.scoring.grades import band_of, require_grade_metric, score_grades
-from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
-from crisisbench.scoring.severity import gold_severities
+from crisisbench.scoring.grades import (
+    GradeComparison,
+    band_of,
+    compare_grades,
+    compared_metrics,
+    require_grade_metric,
+    score_grades,
+)
+from crisisbench.scoring.regressions import Attempt, Reason, Shortfall, gold_severities
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.words import label_title
 

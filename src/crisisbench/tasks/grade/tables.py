@@ -6,7 +6,7 @@ from crisisbench.core.responses import GRADE_METRICS, Calibration, GradeScores, 
 from crisisbench.core.scores import Interval
 from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.render.intervals import within_scale
-from crisisbench.scoring.proportions import wilson_interval
+from crisisbench.scoring.intervals import wilson_interval
 from crisisbench.tasks.words import counted
 
 GRADE_TITLES = {

@@ -11,7 +11,7 @@ from crisisbench.core.scores import Estimate, ModelScores
 from crisisbench.reporting.boards import board_data
 from crisisbench.reporting.rankings import RankedModel, Ranking
 from crisisbench.reporting.verdict import verdict
-from crisisbench.scoring.repeats import pooled_scores
+from crisisbench.scoring.intervals import pooled_scores
 from crisisbench.tasks.grade.tables import calibration_notes
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.ranking import FragileLead

@@ -12,8 +12,8 @@ from crisisbench.reporting.formats import table_files
 from crisisbench.reporting.paper_charts import figure_files
 from crisisbench.reporting.paper_grids import Selection, ablation_table, benchmarks_table, select
 from crisisbench.reporting.paper_macros import check_macro_name, macros_file
-from crisisbench.scoring.label_metrics import LABEL_METRICS
-from crisisbench.scoring.score_metrics import SCORE_METRICS
+from crisisbench.scoring.confidence import SCORE_METRICS
+from crisisbench.scoring.labels import LABEL_METRICS
 from crisisbench.tasks.declarations import BenchmarkColumn, DataSelection, Declaration
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS

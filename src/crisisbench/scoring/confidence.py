@@ -5,7 +5,8 @@ resampled here. A failed call is taken at its worst: below all scores for a cris
 all scores otherwise. A run in which any other answer lacks a score has none of these metrics.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,13 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.runs import Run, fully_scored
-from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
-from crisisbench.core.views import crisis_score
-from crisisbench.scoring.clusters import FEW, cluster_key
-from crisisbench.scoring.counts import Floats
-from crisisbench.scoring.observations import names_a_crisis
-from crisisbench.scoring.proportions import share_interval
+from crisisbench.core.examples import Gold
+from crisisbench.core.records import ROUNDING, Record
+from crisisbench.core.runs import Prediction, Run, fully_scored
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Interval, Metric, Role
+from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.core.views import ANY_CRISIS, crisis_score
+from crisisbench.scoring.comparison import Difference, Standing, detectable_gap, standings_by
+from crisisbench.scoring.counting import Floats, join, names_a_crisis, scored_gold
+from crisisbench.scoring.intervals import FEW, cluster_key, share_interval, widened_p
 from crisisbench.scoring.resampling import bootstrap_weights, chunks, percentile_interval
 
 _AT_RECALL = {f"false_alarm_rate_at_{percent}_recall": percent for percent in (90, 95)}
@@ -183,3 +186,121 @@ def _interval(ranking: _Ranking, name: str, value: float, draws: Floats) -> Inte
     few |= bool(ranking.clusters) and total < FEW
     low, high = share_interval(value, total) if few or ends[0] == ends[1] else ends
     return min(ends[0], low), max(ends[1], high)
+
+
+def score_differences(
+    first: Sequence[Run], second: Sequence[Run], metrics: Sequence[str], bootstrap: Bootstrap
+) -> dict[str, Difference]:
+    mine, theirs = resampled_mean(first, bootstrap), resampled_mean(second, bootstrap)
+    return {name: _difference(mine, theirs, name) for name in metrics}
+
+
+def score_standings(models: Sequence[Sequence[Run]], metric: str) -> tuple[Standing, ...]:
+    resampled = [resampled_mean(model, DEFAULT_BOOTSTRAP) for model in models]
+    values = [model.values[metric] for model in resampled]
+    return standings_by(
+        SCORE_METRICS[metric],
+        values,
+        lambda best, other: _difference(resampled[best], resampled[other], metric).p,
+    )
+
+
+def _difference(first: Resampled, second: Resampled, name: str) -> Difference:
+    delta = first.values[name] - second.values[name]
+    deltas = first.draws[name] - second.draws[name]
+    defined = deltas[~np.isnan(deltas)]
+    tail = int(min((defined <= ROUNDING).sum(), (defined >= -ROUNDING).sum()))
+    p, clusters = min(1.0, 2 * (tail + 1) / (len(defined) + 1)), first.clusters
+    detectable = detectable_gap(deltas, clusters)
+    return Difference(
+        first=first.values[name],
+        second=second.values[name],
+        delta=delta,
+        interval=percentile_interval(deltas, delta, clusters),
+        p=widened_p(p, clusters) if clusters else p,
+        test="bootstrap",
+        detectable=detectable if 0 < detectable <= 1 else None,
+    )
+
+
+# A score, if there is one, and the truth.
+Case = tuple[float | None, bool]
+
+
+class Point(Record):
+    """Precision and recall when the label is predicted at this confidence and above."""
+
+    threshold: float
+    precision: float
+    recall: float
+
+    @property
+    def f1(self) -> float:
+        both = self.precision + self.recall
+        return 2 * self.precision * self.recall / both if both else 0.0
+
+
+class Curve(Record):
+    support: int
+    # Each gain in recall times the precision there, with no interpolation.
+    average_precision: float
+    # One for each distinct confidence, from the highest down.
+    points: tuple[Point, ...]
+
+    def at_recall(self, recall: float) -> Point | None:
+        """The highest threshold that reaches this recall."""
+        return next((point for point in self.points if point.recall >= recall), None)
+
+
+def curve_of(cases: Iterable[Case]) -> Curve:
+    """A case with no score is always wrong: missed, or else alerted."""
+    listed = list(cases)
+    support = sum(truth for _, truth in listed)
+    ranked = sorted(((value, truth) for value, truth in listed if value is not None), reverse=True)
+    points, hits, area = [], 0, 0.0
+    predicted = sum(value is None and not truth for value, truth in listed)
+    for threshold, tied in groupby(ranked if support else (), key=lambda case: case[0]):
+        truths = [truth for _, truth in tied]
+        hits, predicted = hits + sum(truths), predicted + len(truths)
+        area += sum(truths) / support * hits / predicted
+        points.append(Point(threshold=threshold, precision=hits / predicted, recall=hits / support))
+    return Curve(support=support, average_precision=area, points=tuple(points))
+
+
+def precision_recall(
+    taxonomy: Taxonomy, gold: Sequence[Gold], predictions: Sequence[Prediction]
+) -> dict[str, Curve]:
+    """A curve for any crisis, if there is a none label, and for each crisis label with gold."""
+    observations = join(taxonomy, scored_gold(taxonomy, gold), predictions)
+    given = {
+        prediction.id: _as_scored(taxonomy, prediction.confidence or {})
+        for prediction in predictions
+    }
+    if not fully_scored([row for row in predictions if row.id in observations]):
+        raise InputError(
+            "This run has answers with a label but no confidences, so it has no precision-recall "
+            "curves. A detector that scores every answer has them."
+        )
+    answered = [given[id_] for id_, observation in observations.items() if observation.answer.given]
+    curves = {}
+    if taxonomy.none_label is not None:
+        curves[ANY_CRISIS] = curve_of(
+            (crisis_score(taxonomy, given[id_]), names_a_crisis(taxonomy, observation.gold))
+            for id_, observation in observations.items()
+        )
+    for label in taxonomy.scored_labels:
+        if label != taxonomy.none_label and all(label in scores for scores in answered):
+            curves[label] = curve_of(
+                (given[id_].get(label), label in observation.gold)
+                for id_, observation in observations.items()
+            )
+    return {name: curve for name, curve in curves.items() if curve.points}
+
+
+def _as_scored(taxonomy: Taxonomy, confidence: Mapping[str, float]) -> dict[str, float]:
+    """Where only types are scored, a type is as likely as its likeliest label."""
+    scored: dict[str, float] = {}
+    for label, value in confidence.items():
+        name = taxonomy.type_of(label) if taxonomy.types_only else label
+        scored[name] = max(value, scored.get(name, value))
+    return scored

@@ -1,14 +1,38 @@
-"""Examples that share a cluster, such as a persona. docs/statistics.md gives the methods."""
+"""The interval of a plain proportion."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from statistics import NormalDist
 
+from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
-from crisisbench.scoring.counts import Column, Counts, Unit
-from crisisbench.scoring.proportions import Z
+from crisisbench.core.scores import BaseScores, Estimate, Interval, ModelScores
+from crisisbench.scoring.counting import Column, Counts, Unit
+
+# The normal distribution's 97.5th percentile.
+Z = 1.959963984540054
+
+
+def wilson_interval(hits: float, total: float) -> Interval:
+    """Wilson's 95% score interval, which is also valid for 0 of 40 and for 4 of 4."""
+    if total < 1 or not 0 <= hits <= total:
+        raise InputError(f"{hits} of {total} is not a proportion, so it has no interval.")
+    centre = hits + Z * Z / 2
+    half_width = Z * math.sqrt(hits * (total - hits) / total + Z * Z / 4)
+    scale = total + Z * Z
+    return (
+        0.0 if hits == 0 else (centre - half_width) / scale,
+        1.0 if hits == total else (centre + half_width) / scale,
+    )
+
+
+def share_interval(share: float, size: float) -> Interval:
+    """Wilson's, for a share that is worth `size` independent examples."""
+    return wilson_interval(min(share, 1) * size, size)
+
 
 # With fewer hits or misses than this the bootstrap is too narrow, and with none it has no width.
 FEW = 5
@@ -83,3 +107,46 @@ def effective_size(hits: Sequence[float], totals: Sequence[float]) -> float:
     variance = math.fsum(residual * residual for residual in residuals)
     size = share * (1 - share) / variance if variance else math.inf
     return max(clusters, min(size, examples) / (widening(clusters) * widening(clusters)))
+
+
+def pooled_scores(scores: Sequence[BaseScores], metrics: Iterable[str]) -> ModelScores:
+    """From each repeat's aggregate scores alone. A metric that any repeat lacks is left out."""
+    means, deviations, intervals = {}, {}, {}
+    for name in metrics:
+        estimates = [estimate for run in scores if (estimate := run.estimate(name))]
+        if len(estimates) < len(scores):
+            continue
+        pooled = pooled_estimate(estimates, scores[0].scale(name))
+        means[name] = pooled.value
+        if len(scores) > 1:
+            deviations[name] = statistics.stdev(estimate.value for estimate in estimates)
+        if pooled.interval:
+            intervals[name] = pooled.interval
+    return ModelScores(repeats=len(scores), metrics=means, sd=deviations, intervals=intervals)
+
+
+def pooled_estimate(estimates: Sequence[Estimate], scale: Interval) -> Estimate:
+    if len(estimates) == 1:
+        return estimates[0]
+    mean = statistics.mean(estimate.value for estimate in estimates)
+    return Estimate(value=mean, interval=_interval(estimates, scale))
+
+
+def _interval(estimates: Sequence[Estimate], scale: Interval) -> Interval | None:
+    """The mean of the runs' own intervals, widened by the standard error over repeats."""
+    ends = [estimate.interval for estimate in estimates if estimate.interval]
+    if len(ends) < len(estimates):
+        return None
+    low, high = (statistics.mean(side) for side in zip(*ends, strict=True))
+    values = [estimate.value for estimate in estimates]
+    if len(set(values)) == 1:
+        return low, high
+
+    mean, between = statistics.mean(values), statistics.variance(values) / len(values)
+
+    def widened(margin: float) -> float:
+        variance = margin * margin / (Z * Z) + between
+        freedom = (len(values) - 1) * (variance / between) * (variance / between)
+        return student_t(freedom) * math.sqrt(variance)
+
+    return max(scale[0], mean - widened(mean - low)), min(scale[1], mean + widened(high - mean))

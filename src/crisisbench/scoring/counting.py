@@ -1,0 +1,358 @@
+"""Lining up gold and predictions by id, as label sets that can be compared."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.examples import Gold
+from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.taxonomy import Labels, Taxonomy
+
+
+class Answer(NamedTuple):
+    labels: Labels
+    given: bool = True
+
+
+NON_ANSWER = Answer((), given=False)
+
+
+class Observation(NamedTuple):
+    gold: Labels
+    answer: Answer
+
+    @property
+    def right(self) -> bool:
+        return self.answer.given and self.answer.labels == self.gold
+
+
+def names_a_crisis(taxonomy: Taxonomy, labels: Labels) -> bool:
+    return labels not in ((), (taxonomy.none_label,))
+
+
+def scored_gold(taxonomy: Taxonomy, gold: Sequence[Gold]) -> dict[str, Labels | None]:
+    _refuse_repeats([example.id for example in gold], "gold labels")
+    as_scored = _checked_as_scored(taxonomy, "gold labels")
+    labels = {
+        example.id: None if example.labels is None else as_scored(example.labels)
+        for example in gold
+    }
+    if all(label_set is None for label_set in labels.values()):
+        raise InputError(
+            "None of these examples has a gold label, so there is nothing to score. "
+            "Take more examples, or a split that has labels."
+        )
+    return labels
+
+
+def _scored_answers(taxonomy: Taxonomy, predictions: Sequence[Prediction]) -> dict[str, Answer]:
+    _refuse_repeats([prediction.id for prediction in predictions], "predictions")
+    as_scored = _checked_as_scored(taxonomy, "predictions")
+    answer = cache(lambda labels: Answer(as_scored(labels)))
+    return {
+        prediction.id: answer(prediction.labels) if prediction.outcome is Outcome.OK else NON_ANSWER
+        for prediction in predictions
+    }
+
+
+def join(
+    taxonomy: Taxonomy, gold: dict[str, Labels | None], predictions: Sequence[Prediction]
+) -> dict[str, Observation]:
+    """The examples that have a gold label, by id, in the order of `gold`."""
+    answers = _scored_answers(taxonomy, predictions)
+    _require_same_ids(gold.keys(), answers.keys(), "the gold labels", "the predictions")
+    observation = cache(Observation)
+    return {
+        id_: observation(labels, answers[id_]) for id_, labels in gold.items() if labels is not None
+    }
+
+
+def line_up(
+    taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]]
+) -> dict[str, tuple[Answer, ...]]:
+    """Every run's answer to each example, sorted by id. Gold plays no part."""
+    if len(runs) < 2:
+        raise InputError(f"This needs at least two runs, and got {len(runs)}.")
+    answers = [_scored_answers(taxonomy, run) for run in runs]
+    for number, other in enumerate(answers[1:], start=2):
+        _require_same_ids(answers[0].keys(), other.keys(), "run 1", f"run {number}")
+    if not answers[0]:
+        raise InputError("These runs hold no predictions. Give runs with at least one example.")
+    return {id_: tuple(by_id[id_] for by_id in answers) for id_ in sorted(answers[0])}
+
+
+def _require_same_ids(
+    first: Collection[str], second: Collection[str], first_name: str, second_name: str
+) -> None:
+    if first == second:
+        return
+    problems = [
+        f"Missing from {name}: {name_some(sorted(missing))}."
+        for name, missing in (
+            (second_name, set(first).difference(second)),
+            (first_name, set(second).difference(first)),
+        )
+        if missing
+    ]
+    if problems:
+        raise InputError(f"The ids differ. {' '.join(problems)} Give both the same examples.")
+
+
+def _refuse_repeats(ids: Sequence[str], what: str) -> None:
+    if len(set(ids)) < len(ids):
+        repeated = sorted(id_ for id_, times in Counter(ids).items() if times > 1)
+        raise InputError(f"The {what} repeat the id {name_some(repeated)}. Give each id once.")
+
+
+def _checked_as_scored(taxonomy: Taxonomy, what: str) -> Callable[[Labels], Labels]:
+    known = taxonomy.scored_labels
+
+    @cache
+    def as_scored(labels: Labels) -> Labels:
+        scored = taxonomy.as_scored(labels)
+        if unknown := sorted(set(scored).difference(known)):
+            raise InputError(
+                f"The {what} hold a label that this benchmark lacks: {name_some(unknown)}. "
+                f"Its labels are: {', '.join(known)}."
+            )
+        return scored
+
+    return as_scored
+
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int32]
+# The level, what is counted and, for some, the label or the size of the union that it is for.
+Column = tuple[str | int, ...]
+Counts = dict[Column, int]
+# Each column's sum, once per resample.
+Sums = defaultdict[Column, Integers]
+# What is counted, and resampled or swapped whole, such as an `Observation`.
+Unit = TypeVar("Unit", bound=tuple[Any, ...])
+
+# A level is also the prefix of its metrics' names.
+LABELS = ""
+TYPES = "type_"
+
+
+def has_times(taxonomy: Taxonomy) -> bool:
+    return bool(taxonomy.times) and not taxonomy.types_only
+
+
+def count_observation(taxonomy: Taxonomy, observation: Observation) -> Counts:
+    # A no to every task has metrics of its own, but is no positive for the pooled ones.
+    counts = _count_level(
+        LABELS, observation, unpooled=taxonomy.none_label if taxonomy.yes_no else None
+    )
+    if taxonomy.none_label is not None:
+        alarm = names_a_crisis(taxonomy, observation.answer.labels)
+        if names_a_crisis(taxonomy, observation.gold):
+            counts |= {("crisis",): 1, ("missed",): int(not alarm)}
+        else:
+            counts |= {("calm",): 1, ("false_alarm",): int(alarm)}
+    if taxonomy.ordered:
+        counts |= _count_ranks(taxonomy, observation)
+    if has_times(taxonomy):
+        gold, predicted = (
+            _by_type(taxonomy, observation.gold),
+            _by_type(taxonomy, observation.answer.labels),
+        )
+        answer = Answer(tuple(sorted(predicted)), observation.answer.given)
+        counts |= _count_level(TYPES, Observation(tuple(sorted(gold)), answer))
+        found = (gold.keys() & predicted.keys()) - {taxonomy.none_label}
+        counts["timed",] = len(found)
+        counts["time_right",] = sum(gold[name] == predicted[name] for name in found)
+    return counts
+
+
+def farthest_rank(taxonomy: Taxonomy, rank: int) -> int:
+    """Where a non-answer is placed, so that it never beats a wrong answer."""
+    highest = len(taxonomy.labels) - 1
+    return 0 if 2 * rank >= highest else highest
+
+
+def _count_ranks(taxonomy: Taxonomy, observation: Observation) -> Counts:
+    gold = taxonomy.labels.index(observation.gold[0])
+    answered = max(map(taxonomy.labels.index, observation.answer.labels), default=None)
+    predicted = farthest_rank(taxonomy, gold) if answered is None else answered
+    return {
+        ("too_low",): int((answered or 0) < gold),
+        ("rank", "gold"): gold,
+        ("rank", "predicted"): predicted,
+        ("rank", "squares"): gold * gold + predicted * predicted,
+        ("rank", "error"): (gold - predicted) ** 2,
+    }
+
+
+def _by_type(taxonomy: Taxonomy, labels: Iterable[str]) -> dict[str, set[str]]:
+    grouped: dict[str, set[str]] = {}
+    for label in labels:
+        grouped.setdefault(taxonomy.type_of(label), set()).add(label)
+    return grouped
+
+
+def _count_level(level: str, observation: Observation, *, unpooled: str | None = None) -> Counts:
+    gold, predicted = set(observation.gold), set(observation.answer.labels)
+    correct, union = gold & predicted, len((gold | predicted) - {unpooled})
+    counts: Counts = {("examples",): 1, (level, "exact"): int(observation.right)}
+    # Overlaps are summed apart for each size of union, which keeps Jaccard in whole numbers.
+    counts[level, "overlap", union or 1] = len(correct) if union else int(observation.right)
+    for what, labels in (("support", gold), ("predicted", predicted), ("correct", correct)):
+        counts[level, what] = len(labels - {unpooled})
+        counts |= {(level, what, label): 1 for label in labels}
+    return counts
+
+
+def tabulate(counts: Sequence[Counts], columns: Sequence[Column]) -> Floats:
+    """One line for each of `counts`. Floats, because only they multiply fast."""
+    place = {column: index for index, column in enumerate(columns)}
+    table = np.zeros((len(counts), len(columns)))
+    for line, line_counts in zip(table, counts, strict=True):
+        for column, count in line_counts.items():
+            if column in place:
+                line[place[column]] = count
+    return table
+
+
+def name_sums(columns: Sequence[Column], table: Floats | Integers) -> Sums:
+    """`table` has a line for each resample, or is one line. An unlisted column is all zero."""
+    by_column = np.atleast_2d(table).T.astype(np.int32, copy=False)
+    zeros = np.zeros(by_column.shape[1], np.int32)
+    return defaultdict(lambda: zeros, zip(columns, by_column, strict=True))
+
+
+LABEL_MEASURES = ("f1", "precision", "recall")
+_RANK_COLUMNS: tuple[Column, ...] = (
+    ("examples",),
+    *(("rank", what) for what in ("gold", "predicted", "squares", "error")),
+)
+
+
+class Share(NamedTuple):
+    hits: Column
+    total: Column
+    # With nothing to count, the metric is left out rather than given as 0.
+    optional: bool = False
+
+    @property
+    def columns(self) -> set[Column]:
+        return {self.hits, self.total}
+
+    def of(self, sums: Sums) -> Floats:
+        return _divide(sums[self.hits], sums[self.total])
+
+
+class F1(NamedTuple):
+    correct: Column
+    support: Column
+    predicted: Column
+    optional: bool = False
+
+    @property
+    def columns(self) -> set[Column]:
+        return {self.correct, self.support, self.predicted}
+
+    def of(self, sums: Sums) -> Floats:
+        return _divide(2 * sums[self.correct], sums[self.support] + sums[self.predicted])
+
+
+class Jaccard(NamedTuple):
+    overlaps_by_union: dict[int, Column]
+    optional: bool = False
+
+    @property
+    def columns(self) -> set[Column]:
+        return {("examples",), *self.overlaps_by_union.values()}
+
+    def of(self, sums: Sums) -> Floats:
+        total = np.zeros(len(sums["examples",]))
+        for union, overlaps in self.overlaps_by_union.items():
+            total += sums[overlaps] / union
+        return _divide(total, sums["examples",])
+
+
+class Macro(NamedTuple):
+    """The mean over the labels that have support, with 0 for a label's undefined value."""
+
+    parts_by_support: dict[Column, Share | F1]
+    optional: bool = False
+
+    @property
+    def columns(self) -> set[Column]:
+        parts = self.parts_by_support
+        return set(parts).union(*(part.columns for part in parts.values()))
+
+    def of(self, sums: Sums) -> Floats:
+        total, labels = np.zeros((2, len(sums["examples",])))
+        for support, part in self.parts_by_support.items():
+            # Without support nothing is correct, so the part is 0 or undefined.
+            total += np.fmax(part.of(sums), 0.0)
+            labels += sums[support] > 0
+        return _divide(total, labels)
+
+
+class QuadraticKappa(NamedTuple):
+    """One less the squared distance between levels, over its mean in random pairings."""
+
+    optional: bool = True
+
+    @property
+    def columns(self) -> set[Column]:
+        return set(_RANK_COLUMNS)
+
+    def of(self, sums: Sums) -> Floats:
+        examples, gold, predicted, squares, error = (
+            sums[column].astype(np.float64) for column in _RANK_COLUMNS
+        )
+        return 1 - _divide(examples * error, examples * squares - 2 * gold * predicted)
+
+
+Formula = Share | F1 | Jaccard | Macro | QuadraticKappa
+
+
+def _divide(top: Floats | Integers, bottom: Floats | Integers) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.divide(top, bottom, dtype=np.float64)
+
+
+def or_zero(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def value_of(formula: Formula, totals: Sums) -> float | None:
+    """None where the metric does not apply."""
+    values = formula.of(totals)
+    if np.isnan(values[0]):
+        return None if formula.optional else 0.0
+    return float(values[0])
+
+
+def require_value(name: str, formula: Formula, totals: Sums) -> float:
+    """Raises for a metric with nothing to count, so that no check rests on a default of 0."""
+    value = value_of(formula, totals)
+    supports = [column for column in formula.columns if column[1:2] == ("support",)]
+    if value is None or (supports and not any(totals[column][0] for column in supports)):
+        raise InputError(
+            f"{name} has nothing to count in these examples. "
+            "Choose another metric, or take more examples."
+        )
+    return value
+
+
+def _columns(level: str, *label: str) -> list[Column]:
+    return [(level, what, *label) for what in ("correct", "support", "predicted")]
+
+
+def label_formulas(level: str, *label: str) -> dict[str, Share | F1]:
+    """F1, precision and recall of one label or, given none, of all labels pooled."""
+    correct, support, predicted = _columns(level, *label)
+    return {
+        "f1": F1(correct, support, predicted),
+        "precision": Share(correct, predicted),
+        "recall": Share(correct, support),
+    }
