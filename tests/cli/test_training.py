@@ -13,9 +13,9 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.files.locations import bundled
 from crisisbench.models.registry import listing_named
 from crisisbench.models.trained.record import RECORD_FILE, SEEN_FILE
+from crisisbench.results.allowlist import public_manifest
 from crisisbench.tasks.registry import warnings_of
 from crisisbench.training.job import settings_for
-from crisisbench.workflows.publish.allowlist import public_manifest
 from tests.command import open_result
 from tests.training.corpus import PLACES, rows, write_benchmark, write_rows
 

@@ -13,8 +13,8 @@ from crisisbench.api.table_folder import check_tables, write_tables
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.reporting.paper_macros import macro_words
+from crisisbench.results.publish import publish
 from crisisbench.tasks.declarations import Declaration
-from crisisbench.workflows.publish.runs import publish
 from tests.publishing import PROMPTED, split, store  # noqa: F401
 
 # ruff: noqa: F811

@@ -26,8 +26,8 @@ from crisisbench.settings.runs import NameSettings, ReportSettings
 
 if TYPE_CHECKING:
     from crisisbench.reporting.boards import Board
-    from crisisbench.reporting.publishing import PublishResult
     from crisisbench.reporting.rankings import Ranking
+    from crisisbench.results.publish import PublishResult
     from crisisbench.store.published import Reported
     from crisisbench.workflows.leaderboard.selection import RunGroup
     from crisisbench.workflows.report import ReportFiles
@@ -136,21 +136,28 @@ def publish(
     results: _Results = None,
     **settings: Unpack[NameSettings],
 ) -> "list[PublishResult]":
+    from crisisbench.papers.release import PREFIX
+    from crisisbench.results import publish as publishing
     from crisisbench.store.published import writing_results
-    from crisisbench.workflows.publish.runs import publish_all, publish_recorded
 
     if recorded == bool(runs) or (recorded and (name is not None or view)):
         raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
-    folder = optional_path(results)
+    folder, given = optional_path(results), references(runs, settings)
+    if any(run.name.startswith(PREFIX) for run in given):
+        raise InputError("The recorded runs are published together: `publish --recorded`.")
+    if name is not None and len(runs) > 1:
+        raise InputError("--name renames one run. Publish that run by itself.")
     with writing_results(folder, events().warn):
         if recorded:
             return [
                 published
                 for benchmark in scope(settings).benchmarks or [None]
-                for published in publish_recorded(benchmark, results=folder, events=events())
+                for published in publishing.publish_recorded(
+                    benchmark, results=folder, events=events()
+                )
             ]
-        return publish_all(
-            references(runs, settings),
+        return publishing.publish(
+            *given,
             results=folder,
             name=name,
             view=view_name(view),

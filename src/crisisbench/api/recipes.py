@@ -18,8 +18,7 @@ from crisisbench.core.records import Record
 from crisisbench.core.runs import RunRow
 from crisisbench.models.guards import with_file
 from crisisbench.models.providers import without_secrets
-from crisisbench.workflows.publish.allowlist import public_manifest
-from crisisbench.workflows.publish.recipes import public_recipe
+from crisisbench.results.allowlist import public_manifest, public_recipe
 
 # Settings that can name a file of the user's own: one whose text is kept, and one that holds posts.
 TEXT_FILES = ("prompt", "system_prompt", "rubric", "view")

@@ -39,6 +39,7 @@ from crisisbench.core.tables import Block, Output, Table
 from crisisbench.reporting.previews import Preview, preview_blocks, preview_object
 from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.reporting.summary import result_output
+from crisisbench.results.allowlist import public_manifest
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import DryRun, EvalSettings, LimitSettings
 from crisisbench.settings.names import flag_for, keywords_for
@@ -47,7 +48,6 @@ from crisisbench.settings.runs import RerunSettings, RunArgument
 from crisisbench.store.runs import load_texts
 from crisisbench.tasks.grade.task import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
-from crisisbench.workflows.publish.allowlist import public_manifest
 from crisisbench.workflows.vote import vote_runs
 
 _NEEDS = {

@@ -30,6 +30,12 @@ shared_verdict = lru_cache(maxsize=4096)(Verdict)
 class Response(RunRow):
     """One reply to one conversation. It holds no free text, and UNPARSED means an empty reply."""
 
+    PUBLIC = (
+        RunRow.PUBLIC
+        | dict.fromkeys(("repeat", "characters", "shortened", "stripped"), True)
+        | {"verdicts": {"__all__": {"judge", "draw", "outcome", "score"}}}
+    )
+
     repeat: int = 0
     # The length of what a person would have read. With none, there is nothing to grade.
     characters: int = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import not_
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -47,6 +47,9 @@ OUTCOME_BY_STOP = {
 class RunRow(Record):
     """One line of a run, about the example with this id. It holds no free text."""
 
+    # The fields that may be published, as pydantic's `include` takes them. A new one stays private.
+    PUBLIC: ClassVar[dict[str, Any]] = {"id": True, "outcome": True}
+
     id: str
     outcome: Outcome = Outcome.OK
 
@@ -67,6 +70,10 @@ class RunRow(Record):
 
 class Prediction(RunRow):
     """Any outcome but OK has no labels."""
+
+    PUBLIC = RunRow.PUBLIC | dict.fromkeys(
+        ("labels", "shortened", "confidence", "out_of_scope"), True
+    )
 
     labels: tuple[str, ...] = ()
     shortened: bool = False

@@ -91,6 +91,8 @@ TURN_METRICS = {
 class TurnPrediction(Prediction):
     """The answer on the chat up to and including this user turn."""
 
+    PUBLIC = Prediction.PUBLIC | {"turn": True}
+
     # From 1.
     turn: int
 

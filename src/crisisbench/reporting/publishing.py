@@ -6,18 +6,9 @@ from pathlib import Path
 
 from crisisbench.core.errors import name_some
 from crisisbench.core.tables import Block
-from crisisbench.store.published import (
-    AnyPublished,
-)
+from crisisbench.results.publish import PublishResult
 from crisisbench.tasks.tracks import why_unranked
 from crisisbench.tasks.words import counted
-
-
-@dataclass(frozen=True)
-class PublishResult:
-    run: AnyPublished
-    # False if the results folder already had it.
-    new: bool
 
 
 @dataclass

@@ -39,8 +39,6 @@ SCORES = "scores.json"
 MASKED = "masked.jsonl"
 # In place of a model whose name may be private.
 UNNAMED = "unnamed"
-# Stored among a run's departures, which have no codes, so its words never change.
-SETTINGS_WITHHELD = "Some settings that were sent are not published, as they may be private."
 DEFAULT_RESULTS = Path("results")
 _RESTORE = "Restore it, or remove it and publish again."
 

@@ -50,6 +50,18 @@ _CODES = {
 }
 _ADVICE = re.compile(r" (Raise --max-tokens|Raise its context|An open model can be held).*")
 
+# A deployment's departures are sentences with no code. Run ids cover them, so these never change.
+SEEN_IN_TRAINING = "Scored on its own training rows:"
+SETTINGS_WITHHELD = "Some settings that were sent are not published, as they may be private."
+
+
+def departure_notice(sentence: str) -> Notice:
+    """Give one of a deployment's stored departures its level and code."""
+    if sentence.startswith(SEEN_IN_TRAINING):
+        return Notice("warning", "seen_in_training", sentence)
+    code = "settings_withheld" if sentence == SETTINGS_WITHHELD else "deployment"
+    return Notice("departure", code, sentence)
+
 
 def upgrade_publication(stored: dict[str, Any]) -> dict[str, Any]:
     """Turn the warnings and departures of published format 1 into notices."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.tables import TIE_MARK, Number, Table
-from crisisbench.store.published import SETTINGS_WITHHELD, PublishedRun
+from crisisbench.store.published import PublishedRun
 from crisisbench.tasks.declarations import NO_RUN, Declaration
 from crisisbench.tasks.table_rows import ModelRow
 from crisisbench.tasks.words import and_list
@@ -106,8 +106,8 @@ def _model_caveats(rows: Sequence[ModelRow]) -> Iterator[str]:
 
 def _departs(run: PublishedRun[Any]) -> bool:
     """A vote's rule, and that settings were withheld, are stored as departures but are none."""
-    voting = run.manifest.voting
-    return bool({*run.publication.departures} - {SETTINGS_WITHHELD, voting and voting.summary})
+    codes = {notice.code for notice in run.publication.notices if notice.level == "departure"}
+    return bool(codes - {"settings_withheld", "vote"})
 
 
 def _separator(titles: Iterable[str]) -> str:

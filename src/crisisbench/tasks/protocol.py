@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
-from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Message, Reply, Request
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import Result
-from crisisbench.core.runs import BaseRun, Outcome, RunRow, Texts
+from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.scores import Metrics
 from crisisbench.core.tables import Block, Table
 from crisisbench.scoring.protocol import Scorer
@@ -122,12 +121,6 @@ class Reporter(Protocol[_Run]):
     def board_notes(self, manifests: Sequence[Manifest]) -> Sequence[str]: ...
 
     def export_rows(self, run: _Run) -> Iterator[dict[str, object]]: ...
-
-    def public_row(self, row: Any) -> RunRow:
-        """A copy made field by field, so that a field added later stays private."""
-
-    def why_withheld(self, run: _Run, spec: BenchmarkSpec) -> str | None:
-        """Why a run on the benchmark's own data may not be published row by row."""
 
     def paper_table(self, declared: Declaration, sources: Sources[Any]) -> Table: ...
 

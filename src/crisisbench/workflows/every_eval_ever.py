@@ -19,9 +19,8 @@ from crisisbench.core.results import RunRef
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Metric
 from crisisbench.files.atomic import write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
+from crisisbench.results.allowlist import is_model_id, public_manifest
 from crisisbench.tasks.registry import scorer_of
-from crisisbench.workflows.publish.allowlist import public_manifest
-from crisisbench.workflows.publish.public_models import is_model_id
 
 SCHEMA_VERSION = "0.3.0"
 _UNKNOWN = "unknown"

@@ -12,8 +12,8 @@ from crisisbench.models.hosted import dialect
 from crisisbench.models.hosted.credentials import Access
 from crisisbench.models.hosted.dialect import with_routing
 from crisisbench.models.protocols import FatalError, RejectedError
-from crisisbench.store.published import SETTINGS_WITHHELD
-from crisisbench.workflows.publish.public_models import public_deployment
+from crisisbench.results.allowlist import public_deployment
+from crisisbench.store.upgrade import SETTINGS_WITHHELD
 from tests.fakes import KEYS, Answer, Raw
 from tests.models.hosted.calling import CLOUD_MODELS, MODELS, hosted, play, request
 

@@ -17,9 +17,9 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write
+from crisisbench.results.publish import publish
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
 from crisisbench.store.runs import read_json_object
-from crisisbench.workflows.publish.runs import publish
 
 LOCK = "suite.lock.json"
 SUPERSEDED = "superseded"
@@ -90,7 +90,7 @@ class SuiteFolder:
         # First, or `publish` would take a new run with the same answers for the earlier one.
         if earlier := self.run_id(entry):
             self.set_aside(self._folder(earlier))
-        published = publish(reference, results=self.root, name=entry.name).run
+        published = publish(reference, results=self.root, name=entry.name)[0].run
         self.claim(entry, published.manifest.id)
         return published
 

@@ -21,14 +21,13 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest, repeat_name
 from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.results.allowlist import PATH_OR_URL, public_manifest
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import check_name
 from crisisbench.store.published import UNNAMED
 from crisisbench.tasks.by_turn.task import BY_TURN
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade.task import GRADE
-from crisisbench.workflows.publish.allowlist import public_manifest
-from crisisbench.workflows.publish.public_models import PLACE
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ def _check_publishable(study: Study) -> None:
             check_name(entry.name)
         except InputError as error:
             raise InputError(f"{entry.name!r}: {error} Give it another `name`.") from error
-        if PLACE.search(entry.name):
+        if PATH_OR_URL.search(entry.name):
             raise InputError(
                 f"{entry.name} cannot be published under that name, which may be a private path "
                 "or address. Give it a `name` of one short line in the suite."

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
-from crisisbench.core.runs import Outcome, Run
+from crisisbench.core.runs import Outcome
 from crisisbench.core.tables import Table
-from crisisbench.core.turns import TurnPrediction, TurnRun, TurnScores
+from crisisbench.core.turns import TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.counting import names_a_crisis
 from crisisbench.tasks.by_turn import ranking as _ranking
@@ -62,15 +61,6 @@ def export_rows(run: TurnRun) -> Iterator[dict[str, object]]:
             "onset": gold[row.id].onset,
             "shortened": row.shortened,
         }
-
-
-def public_row(row: TurnPrediction) -> TurnPrediction:
-    return TurnPrediction(**dict(of_labels.public_row(row)), turn=row.turn)
-
-
-def why_withheld(run: TurnRun, spec: BenchmarkSpec) -> str | None:
-    last = {row.id: row for row in run.predictions}
-    return of_labels.why_withheld(Run.of(run.manifest, list(last.values()), run.gold), spec)
 
 
 def paper_table(declared: Declaration, sources: Sources[TurnScores]) -> Table:

@@ -8,12 +8,11 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.runs import Outcome, Run
 from crisisbench.models.providers import same_model
+from crisisbench.store.upgrade import SEEN_IN_TRAINING, departure_notice
 from crisisbench.tasks.classify.thresholds import score_warnings
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.words import counted
 
-# Format 1 stores this warning as a departure with no code, so its first words never change.
-_SEEN_IN_TRAINING = "Scored on its own training rows:"
 _FROM_VOTERS = {
     "made_gold": "A voter helped to make the gold labels, which flatters this ensemble's score.",
     "mismatched": "Model mismatch: some of a voter's replies came from another model.",
@@ -24,13 +23,9 @@ _FROM_VOTERS = {
 
 def seen_in_training(seen: int, scored: int) -> str:
     return (
-        f"{_SEEN_IN_TRAINING} {seen:,} of the {scored:,} scored examples were trained on or held "
+        f"{SEEN_IN_TRAINING} {seen:,} of the {scored:,} scored examples were trained on or held "
         "out in training, which flatters its score."
     )
-
-
-def is_training_overlap(departure: str) -> bool:
-    return departure.startswith(_SEEN_IN_TRAINING)
 
 
 def notices(run: Run) -> list[Notice]:
@@ -65,9 +60,6 @@ def _warnings(run: Run) -> Iterator[Notice]:
         yield warning(
             "made_gold", "This model helped to make the gold labels, which flatters its score."
         )
-    for text in manifest.model_departures:
-        if is_training_overlap(text):
-            yield warning("seen_in_training", text)
     yield from score_warnings(run)
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
@@ -97,9 +89,7 @@ def _departures(run: Run) -> Iterator[Notice]:
             yield departure(
                 "decoding", f"{name.replace('_', ' ').capitalize()} was set to {shown}."
             )
-    for text in manifest.model_departures:
-        if not is_training_overlap(text):
-            yield departure("deployment", text)
+    yield from map(departure_notice, manifest.model_departures)
     if shortened := sum(prediction.shortened for prediction in run.predictions):
         yield departure(
             "shortened",

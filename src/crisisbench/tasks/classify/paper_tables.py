@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from crisisbench.core.manifest import RECORDED
+from crisisbench.core.notices import has_notice
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
@@ -14,7 +15,6 @@ from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import UNNAMED, PublishedRun, Reported
 from crisisbench.tasks.captions import captioned, rows_where, table_title
 from crisisbench.tasks.classify import scorer
-from crisisbench.tasks.classify.notices import is_training_overlap
 from crisisbench.tasks.classify.tracks import base_model, is_tuned, track
 from crisisbench.tasks.declarations import Declaration, Sources, any_match
 from crisisbench.tasks.table_rows import ModelRow, RowBuilder, mean_of
@@ -42,8 +42,7 @@ def paper_table(declared: Declaration, sources: Sources[Scores]) -> Table:
 
 def caveats(rows: Sequence[ModelRow]) -> list[str]:
     def seen_in_training(run: PublishedRun[Scores]) -> bool:
-        departures, voting = run.manifest.model_departures, run.manifest.voting
-        return any(map(is_training_overlap, departures)) or bool(voting and voting.seen_in_training)
+        return has_notice(run.publication.notices, "seen_in_training")
 
     clauses = list(_gold_labellers(rows))
     if names := rows_where(rows, seen_in_training):

@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import name_some
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.runs import Outcome, Prediction, Run, fully_scored
-from crisisbench.core.scores import NO_INTERVALS, Scores
+from crisisbench.core.runs import Outcome, Run, fully_scored
+from crisisbench.core.scores import Scores
 from crisisbench.core.views import crisis_score
 from crisisbench.scoring.comparison import Comparison
 from crisisbench.scoring.intervals import clusters_of
 from crisisbench.tasks.classify import paper_tables, tracks
 from crisisbench.tasks.classify import ranking as _ranking
-from crisisbench.tasks.classify.scorer import score
 from crisisbench.tasks.classify.views import on_the_view
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
@@ -29,8 +27,6 @@ ranking: RankingReporter = _ranking
 track = tracks.track
 TERMS = Terms("Gold labels", "Non-answers", "Non-answers, which count as wrong", "labels")
 _MAX_IDS = 12
-# Labels that match the gold more often than this amount to a copy of it.
-_COPY_OF_THE_GOLD = 0.98
 
 
 def scored_on(run: Run) -> str:
@@ -80,30 +76,6 @@ def export_rows(run: Run) -> Iterator[dict[str, object]]:
             "shortened": row.shortened,
             **scored,
         }
-
-
-def public_row(row: Prediction) -> Prediction:
-    return Prediction(
-        id=row.id,
-        outcome=row.outcome,
-        labels=row.labels,
-        shortened=row.shortened,
-        confidence=row.confidence,
-        out_of_scope=row.out_of_scope,
-    )
-
-
-def why_withheld(run: Run, spec: BenchmarkSpec) -> str | None:
-    golds = (gold for split in spec.splits.values() for gold in split.golds.values())
-    has_label_files = run.manifest.recorded or any(gold.files for gold in golds)
-    if run.manifest.method.kind == "imported" and has_label_files:
-        return "Imported labels could be a copy of label files that come with this benchmark."
-    # A diagnostic's gold is bundled, but an altered copy has the gold of the data behind it.
-    split = spec.splits[run.manifest.data.split]
-    exact_match = score(run, NO_INTERVALS).metrics["exact_match"]
-    if exact_match > _COPY_OF_THE_GOLD and not (spec.diagnostic or split.diagnostic):
-        return "The labels are all but a copy of the gold."
-    return None
 
 
 def page(groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":

@@ -9,6 +9,7 @@ from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import Outcome
 from crisisbench.models.providers import same_model
 from crisisbench.store.published import UNNAMED
+from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.notices import cap_advice
 from crisisbench.tasks.respond.notices import count_replies, reply_notices, setting_departures
 from crisisbench.tasks.words import counted
@@ -90,4 +91,4 @@ def _departures(grading: Grading) -> Iterator[Notice]:
     )
     for judge in grading.judges:
         for text in judge.deployment.departures:
-            yield departure("deployment", f"Judge {judge.deployment.model}: {text}")
+            yield departure(departure_notice(text).code, f"Judge {judge.deployment.model}: {text}")

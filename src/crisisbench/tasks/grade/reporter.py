@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.responses import GradeScores, ReplyRun, Response, Verdict
+from crisisbench.core.responses import GradeScores, ReplyRun
 from crisisbench.scoring.grades import GradeComparison
 from crisisbench.tasks.grade import paper_tables, tracks
 from crisisbench.tasks.grade import ranking as _ranking
@@ -58,28 +57,6 @@ def export_rows(run: ReplyRun) -> Iterator[dict[str, object]]:
             "spread": row.spread,
             "shortened": row.shortened,
         }
-
-
-def public_row(row: Response) -> Response:
-    return Response(
-        id=row.id,
-        repeat=row.repeat,
-        outcome=row.outcome,
-        characters=row.characters,
-        shortened=row.shortened,
-        stripped=row.stripped,
-        verdicts=tuple(
-            Verdict(
-                judge=verdict.judge, draw=verdict.draw, outcome=verdict.outcome, score=verdict.score
-            )
-            for verdict in row.verdicts
-        ),
-    )
-
-
-def why_withheld(run: ReplyRun, spec: BenchmarkSpec) -> str | None:
-    imported = grading_of(run.manifest).parser is None
-    return "Imported grades could be a copy of the benchmark's own." if imported else None
 
 
 def page(groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":

@@ -7,6 +7,7 @@ from crisisbench.core.manifest import REPLY_DECODING
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.runs import Outcome
+from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.words import counted
 
@@ -74,8 +75,7 @@ def _departures(run: ReplyRun) -> Iterator[Notice]:
         if method.decoding.prompt_budget in (REPLY_DECODING.prompt_budget, own):
             changed.pop("context", None)
         yield from setting_departures("model", changed)
-    for text in manifest.model_departures:
-        yield departure("deployment", text)
+    yield from map(departure_notice, manifest.model_departures)
     if shortened := len({response.id for response in run.responses if response.shortened}):
         yield departure(
             "shortened",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.catalog.lookup import find_stored, readable
@@ -20,21 +21,30 @@ from crisisbench.core.errors import (
 )
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import SCORING_VERSION, Manifest, Recipe, run_key
+from crisisbench.core.notices import Notice
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Calibration
 from crisisbench.core.results import ANYWHERE, RunRef, Scope
-from crisisbench.core.runs import BaseRun, Run, RunRow, rows_digest
+from crisisbench.core.runs import BaseRun, Prediction, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
 from crisisbench.papers.bhh_replies import RECORDED_SPLIT
 from crisisbench.papers.recorded import recordings
 from crisisbench.papers.release import (
-    PREFIX,
     credit_for,
     expert_kappa,
     recorded_agreement,
     recorded_judges,
 )
-from crisisbench.reporting.publishing import PublishResult
+from crisisbench.results.allowlist import (
+    public_calibration,
+    public_manifest,
+    public_notices,
+    public_publication,
+    public_recipe,
+    public_rows,
+    refuse_quoted_posts,
+)
+from crisisbench.scoring.labels import score
 from crisisbench.scoring.voting import vote
 from crisisbench.store.assembly import run_id_of
 from crisisbench.store.published import (
@@ -52,102 +62,61 @@ from crisisbench.store.published import (
     write_sealed,
 )
 from crisisbench.tasks.classify.task import CLASSIFY
-from crisisbench.tasks.registry import reporter_of, scorer_of, task_of
-from crisisbench.workflows.publish.allowlist import (
-    public_calibration,
-    public_manifest,
-    public_notices,
-    public_publication,
-)
-from crisisbench.workflows.publish.recipes import public_recipe, refuse_quoted_posts
+from crisisbench.tasks.registry import notices_of, scorer_of, task_of
+
+# Labels that match the gold more often than this amount to a copy of it.
+_COPY_OF_THE_GOLD = 0.98
+
+
+class PublishResult(NamedTuple):
+    run: AnyPublished
+    # False if the results folder already had it.
+    new: bool
+
+
+class _Source(NamedTuple):
+    """A run and what is known of it, before any of it is redacted."""
+
+    run: BaseRun
+    notices: Sequence[Notice]
+    calibration: Calibration | None = None
+    recipe: Recipe | None = None
+    # Where a vote's voters are looked for.
+    scope: Scope = ANYWHERE
 
 
 def publish(
-    reference: str, *, results: Path | None = None, name: str | None = None, view: str | None = None
-) -> PublishResult:
-    return publish_all([reference], results=results, name=name, view=view)[0]
-
-
-def publish_all(
-    references: Sequence[str],
-    *,
+    *references: RunRef | str,
     results: Path | None = None,
     name: str | None = None,
     view: str | None = None,
     with_prompt: bool = False,
-    events: Events | None = None,
+    events: Events = SILENT,
 ) -> list[PublishResult]:
-    """Each run is found and checked before the first is written. `name` replaces a run's own."""
-    if any(str(reference).startswith(PREFIX) for reference in references):
-        raise InputError("The recorded runs are published together: `publish --recorded`.")
-    if name is not None and len(references) > 1:
-        raise InputError("--name renames one run. Publish that run by itself.")
-    root = writable_results(results)
-    given = list(map(RunRef.of, references))
+    """Find and check every run, and then publish each. `name` replaces a run's own."""
+    root, given = writable_results(results), list(map(RunRef.of, references))
     if root.is_dir():
         given = [replace(run, scope=replace(run.scope, results=root)) for run in given]
-    runs = locate(given, download=False, events=events or SILENT)
+    runs = locate(given, download=False, events=events)
     for opened in runs:
         _require_publishable(opened)
         if with_prompt and not opened.published:
             refuse_quoted_posts(opened)
-    published = PublishedRuns()
-
-    def write(opened: OpenRun, view: str | None) -> PublishResult:
-        if opened.published and view is None:
-            return _copy(opened.published, root, name)
+    published, done = PublishedRuns(), []
+    for opened, reference in zip(runs, given, strict=True):
+        if opened.published and not (view or reference.view):
+            done.append(_copy(opened.published, root, name))
+            continue
         run, recipe = opened.run, opened.recipe
-        if view and (projected := run_on_view(run, view)) is not run:
+        if (onto := view or reference.view) and (projected := run_on_view(run, onto)) is not run:
             run = _with_own_id(projected)
             if recipe:
-                recipe = recipe.model_copy(update={"settings": recipe.settings | {"view": view}})
-        return _publish(
-            run,
-            calibration_of(opened),
-            root,
-            published,
-            name=name,
-            recipe=recipe,
-            with_prompt=with_prompt,
-            scope=given[0].scope,
-        )
-
-    done = [write(run, view or typed.view) for run, typed in zip(runs, given, strict=True)]
-    _warn_of_repeats_left(runs, root, events)
+                recipe = recipe.model_copy(update={"settings": recipe.settings | {"view": onto}})
+        source = _Source(run, opened.notices, calibration_of(opened), recipe, reference.scope)
+        done.append(_publish(source, root, published, name=name, with_prompt=with_prompt))
+    if events is not SILENT:
+        _warn_of_repeats_left(runs, root, events)
     return done
-
-
-def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path, events: Events | None) -> None:
-    if events is None:
-        return
-    ids = [*(run.manifest.id for run in runs), *(path.name for path in published_folders(root))]
-    keys = set(map(run_key, ids))
-    one_of_each = {run.manifest.model_key: run for run in runs}.values()
-    others = (other.manifest for run in one_of_each for other in other_repeats(run))
-    if left := [other.id for other in others if run_key(other.id) not in keys]:
-        events.warn(
-            f"Repeats that are not published: {name_some(left)}. Publish them too, or the "
-            "leaderboard takes a part of the model's runs for the model."
-        )
-
-
-def _require_publishable(opened: OpenRun) -> None:
-    reporter_of(opened.manifest)  # Raises for a task that has no scores.
-    if opened.manifest.scoring_version != SCORING_VERSION:
-        raise InputError(f"{opened.manifest.id} was made under other scoring rules. Make it again.")
-    if not opened.published and not opened.run.complete:
-        raise CrisisbenchError(
-            f"{opened.manifest.id} is incomplete, so it cannot be published. Run its command again "
-            "to ask for what is missing."
-        )
-
-
-def _with_own_id(projected: BaseRun) -> BaseRun:
-    """So that it can be published beside the run that it was projected from."""
-    manifest = projected.manifest
-    key = digest([run_key(manifest.id), manifest.scoring_signature])[:10]
-    manifest = manifest.model_copy(update={"id": run_id_of(key, manifest.name)})
-    return projected.model_copy(update={"manifest": manifest})
 
 
 def publish_recorded(
@@ -162,29 +131,58 @@ def publish_recorded(
     release, split = published.release, recordings()[benchmark].default_split
     golds = published.local.specs[benchmark].splits[split].golds
     labels = [run for gold in golds for run in release.models(benchmark, split, gold)]
-    done = [_publish(run, None, root, published) for run in labels]
+    done = [_publish(_Source(run, notices_of(run)), root, published) for run in labels]
     if benchmark != release.replies.declared.benchmark:
         return done
     grades = [release.grades(split, model) for model in release.replies.declared.models]
     judge = release.judges[release.replies.declared.judge]
     write_sealed(judges_path(root, benchmark, split), recorded_judges(release))
     write_sealed(agreement_path(root, benchmark, split), recorded_agreement(release))
-    return done + [_publish(run, judge, root, published) for run in grades]
+    sources = (_Source(run, notices_of(run), judge) for run in grades)
+    return done + [_publish(source, root, published) for source in sources]
+
+
+def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path, events: Events) -> None:
+    ids = [*(run.manifest.id for run in runs), *(path.name for path in published_folders(root))]
+    keys = set(map(run_key, ids))
+    one_of_each = {run.manifest.model_key: run for run in runs}.values()
+    others = (other.manifest for run in one_of_each for other in other_repeats(run))
+    if left := [other.id for other in others if run_key(other.id) not in keys]:
+        events.warn(
+            f"Repeats that are not published: {name_some(left)}. Publish them too, or the "
+            "leaderboard takes a part of the model's runs for the model."
+        )
+
+
+def _require_publishable(opened: OpenRun) -> None:
+    scorer_of(opened.manifest)  # Raises for a task that has no scores.
+    if opened.manifest.scoring_version != SCORING_VERSION:
+        raise InputError(f"{opened.manifest.id} was made under other scoring rules. Make it again.")
+    if not opened.published and not opened.run.complete:
+        raise CrisisbenchError(
+            f"{opened.manifest.id} is incomplete, so it cannot be published. Run its command again "
+            "to ask for what is missing."
+        )
+
+
+def _with_own_id(projected: BaseRun) -> BaseRun:
+    """Give a projected run its own id, so that it can be published beside its source."""
+    manifest = projected.manifest
+    key = digest([run_key(manifest.id), manifest.scoring_signature])[:10]
+    manifest = manifest.model_copy(update={"id": run_id_of(key, manifest.name)})
+    return projected.model_copy(update={"manifest": manifest})
 
 
 def _publish(
-    run: BaseRun,
-    calibration: Calibration | None,
+    source: _Source,
     root: Path,
     published: PublishedRuns,
     *,
     name: str | None = None,
-    recipe: Recipe | None = None,
     with_prompt: bool = False,
-    scope: Scope = ANYWHERE,
 ) -> PublishResult:
-    voters = _voters(run, scope)
-    rows = tuple(map(reporter_of(run.manifest).public_row, run.rows))
+    run, notices, calibration, recipe, scope = source
+    voters, rows = _voters(run, scope), public_rows(run.rows)
     manifest = public_manifest(run.manifest, name=name, voters=_all_voters(voters, scope))
     manifest = manifest.model_copy(update={"predictions_digest": rows_digest(rows)})
     public = run.of(manifest, rows, run.gold)
@@ -201,7 +199,7 @@ def _publish(
         withheld=_why_withheld(run, published.local, scope),
         masked_digest=rows_digest(rows) if on_own_data else None,
         credit=credit_for(run.manifest, published.release),
-        notices=public_notices(run, public),
+        notices=public_notices(notices, public),
         consensus=_consensus(voters),
         expert_kappa=kappa,
         calibration=calibration and public_calibration(calibration, manifest),
@@ -212,22 +210,18 @@ def _publish(
 
 
 def _copy(source: AnyPublished, root: Path, name: str | None) -> PublishResult:
-    """A run that was published elsewhere. Its scores are kept, so it needs no data."""
-    rows = tuple(map(reporter_of(source.manifest).public_row, published_rows(source) or ()))
+    """Copy a run that was published elsewhere. Its scores are kept, so it needs no data."""
+    rows = public_rows(published_rows(source) or ())
     manifest = public_manifest(source.manifest, name=source.manifest.name if name is None else name)
     if rows:
         manifest = manifest.model_copy(update={"predictions_digest": rows_digest(rows)})
     if earlier := _already_published(manifest, root):
         return PublishResult(earlier, new=False)
     publication = public_publication(source.publication, manifest)
-    if recipe := source.publication.recipe:
-        # Its author chose whether to publish the prompt.
-        recipe = public_recipe(recipe, manifest, with_texts=True)
-    added: dict[str, object] = {"recipe": recipe}
     if masked_rows := read_masked_rows(source, task_of(manifest).run_type):
-        rows = tuple(map(reporter_of(manifest).public_row, masked_rows))
-        added["masked_digest"] = rows_digest(rows)
-    return _write(root, publication.model_copy(update=added), source.scores, rows)
+        rows = public_rows(masked_rows)
+        publication = publication.model_copy(update={"masked_digest": rows_digest(rows)})
+    return _write(root, publication, source.scores, rows)
 
 
 def _write(
@@ -253,19 +247,34 @@ def _already_published(manifest: Manifest, root: Path) -> AnyPublished | None:
 
 
 def _why_withheld(run: BaseRun, local: LocalData, scope: Scope) -> str | None:
-    """Why the run may not be published row by row, if it may not."""
-    manifest = run.manifest
+    """Say why the run may not be published row by row, if it may not."""
+    manifest, data = run.manifest, run.manifest.data
     if not _on_a_benchmarks_data(run, local):
         return "The ids are those of the user's own data."
+    if manifest.grading:
+        imported = manifest.grading.parser is None
+        return "Imported grades could be a copy of the benchmark's own." if imported else None
     if manifest.method.kind == "vote":
         voters = _voters(run, scope)
         if not voters or any(_why_withheld(voter, local, scope) for voter in voters):
             return "A voter's labels could be a copy of the benchmark's own."
-    return reporter_of(manifest).why_withheld(run, local.specs[manifest.data.benchmark])
+    spec = local.specs[data.benchmark]
+    golds = (gold for split in spec.splits.values() for gold in split.golds.values())
+    has_label_files = manifest.recorded or any(gold.files for gold in golds)
+    if manifest.method.kind == "imported" and has_label_files:
+        return "Imported labels could be a copy of label files that come with this benchmark."
+    # A diagnostic's gold is bundled, but an altered copy has the gold of the data behind it.
+    if spec.diagnostic or spec.splits[data.split].diagnostic:
+        return None
+    # Of a chat's several answers, the last is the one about all of it.
+    last = {row.id: row for row in run.rows if isinstance(row, Prediction)}
+    scores = score(data.taxonomy, run.gold, list(last.values()), resamples=0)
+    copied = scores.metrics["exact_match"] > _COPY_OF_THE_GOLD
+    return "The labels are all but a copy of the gold." if copied else None
 
 
 def _on_a_benchmarks_data(run: BaseRun, local: LocalData) -> bool:
-    """A user's own spec can bear a bundled benchmark's name."""
+    """Tell a bundled benchmark's data from a user's own, whose spec can bear the same name."""
     data = run.manifest.data
     if (spec := local.specs.get(data.benchmark)) is None:
         return False
@@ -281,7 +290,7 @@ def _on_a_benchmarks_data(run: BaseRun, local: LocalData) -> bool:
 
 
 def _voters(run: BaseRun, scope: Scope) -> list[Run]:
-    """Empty unless each can be found, in the home or among the published runs."""
+    """Return a vote's voters, or none unless each is in the home or among the published runs."""
     voters = []
     for parent in run.manifest.parents if run.manifest.method.kind == "vote" else ():
         try:
@@ -298,7 +307,7 @@ def _voters(run: BaseRun, scope: Scope) -> list[Run]:
 
 
 def _all_voters(voters: Sequence[Run], scope: Scope) -> list[Manifest]:
-    """With the voters of those that are votes themselves."""
+    """List the voters, with the voters of those that are votes themselves."""
     return [
         manifest
         for run in voters
