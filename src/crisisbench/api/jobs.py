@@ -1,7 +1,7 @@
 """One model's answers to a list of items, through the runner. Every task gets them here."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -13,19 +13,17 @@ from crisisbench.core.events import Advance, Events
 from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.core.sequences import HELD_CHARACTERS, Keyed, Lazy
+from crisisbench.core.sequences import Keyed, Lazy
 from crisisbench.models.protocols import (
     CallableDetector,
-    Classifier,
     Detector,
-    HostedModel,
-    ProgressClassifier,
     UnknownModelError,
 )
 from crisisbench.models.providers import provider_named, same_model
 from crisisbench.models.registry import models_to_try
+from crisisbench.runner.ledger import Progress
 from crisisbench.runner.prices import add_costs
-from crisisbench.runner.runner import Progress, Runner
+from crisisbench.runner.runner import Runner
 from crisisbench.tasks.protocol import Prompter
 
 # A server may count more tokens than we estimated. Each refit takes a fifth off the prompt.
@@ -127,11 +125,17 @@ class _DetectorPrompter:
 
 
 def answer(job: Job, runner: Runner, events: Events) -> Answers:
-    model = job.model.model
-    if isinstance(model, Detector):
-        return _classify(job, model.classifier, events)
-    if isinstance(model, CallableDetector):
-        job = replace(job, prompter=_DetectorPrompter(model))
+    """Return the model's answer to each of the job's items."""
+    match job.model.model:
+        case Detector() as detector:
+            return _classify(job, detector, runner, events)
+        case CallableDetector() as detector:
+            return _call_detector(job, detector, runner, events)
+    return _prompt(job, runner, events)
+
+
+def _prompt(job: Job, runner: Runner, events: Events) -> Answers:
+    """Ask a chat model, and ask again with a shorter prompt wherever one was too long."""
     # For each position that the server found too long, the prompt tokens that it now gets.
     budgets: dict[int, int] = {}
     answers = _collect(job, range(len(job.items)), budgets, runner, events)
@@ -147,20 +151,25 @@ def answer(job: Job, runner: Runner, events: Events) -> Answers:
         answers.sent += again.sent
         answers.spent = add_costs(answers.spent, again.spent)
         answers.error, answers.stopped = again.error, again.stopped
-    if isinstance(model, CallableDetector) and model.read_all:
-        examples = Lazy(itemgetter(0), job.items)
-        answers.rows = model.read_all(examples, answers.replies, events.warn)
-    answers.error = _explain(job, answers, events)
+    if isinstance(answers.error, UnknownModelError) and (advice := models_to_try(job.model.choice)):
+        answers.error = UnknownModelError(f"{answers.error}\n{advice}")
+    if not answers.error and (causes := _failure_causes(answers.replies)):
+        answers.error = CrisisbenchError(
+            f"{causes.total():,} of {len(answers.replies):,} requests failed, most often with: "
+            f"{causes.most_common(1)[0][0]}"
+        )
     return answers
 
 
 def not_asked(job: Job) -> Answers:
-    """Error rows for a job that was skipped because an earlier one stopped."""
-    model = job.model.model
-    prompter = _DetectorPrompter(model) if isinstance(model, CallableDetector) else job.prompter
-    assert prompter
+    """Return error rows for a job that was skipped because an earlier one stopped."""
     reply = Reply(stop=Stop.ERROR, detail="not asked")
-    rows = [prompter.read(item, reply, repeat=repeat) for item, repeat in job.items]
+    rows = [
+        job.prompter.read(item, reply, repeat=repeat)
+        if job.prompter
+        else Prediction(id=item.id, outcome=Outcome.ERROR)
+        for item, repeat in job.items
+    ]
     return Answers(rows, [reply] * len(rows), stopped=True)
 
 
@@ -173,31 +182,24 @@ def other_models(deployment: Deployment, replies: Iterable[Reply]) -> set[str]:
     return {model for model in named if not same_model(deployment.model, model)}
 
 
-def _classify(job: Job, classifier: Classifier, events: Events) -> Answers:
-    rows: list[Prediction] = []
-
+def _classify(job: Job, detector: Detector, runner: Runner, events: Events) -> Answers:
     def report(done: int) -> None:
-        events.advance(Advance(job.name, len(job.items), len(rows) + done))
+        events.advance(Advance(job.name, len(job.items), done))
 
-    for examples in _portions(example for example, _ in job.items):
-        if isinstance(classifier, ProgressClassifier):
-            rows += classifier.classify_with_progress(examples, report)
-        else:
-            rows += classifier.classify(examples)
+    rows = runner.classify(detector, (example for example, _ in job.items), report)
     return Answers(rows, [], error=_detector_error(rows))
 
 
-def _portions(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    """A classifier holds all the texts that it is given, so it is given only so many at once."""
-    portion: list[Example] = []
-    characters = 0
-    for example in examples:
-        if characters > HELD_CHARACTERS:
-            yield portion
-            portion, characters = [], 0
-        portion.append(example)
-        characters += sum(map(len, example.turns))
-    yield portion
+def _call_detector(job: Job, detector: CallableDetector, runner: Runner, events: Events) -> Answers:
+    job = replace(job, prompter=_DetectorPrompter(detector))
+    answers = _collect(job, range(len(job.items)), {}, runner, events)
+    examples = Lazy(itemgetter(0), job.items)
+    answers.rows = detector.read_all(examples, answers.replies, events.warn)
+    if not answers.error and (causes := _failure_causes(answers.replies)):
+        for cause, count in causes.most_common(3):
+            events.warn(f"{count:,} of {len(answers.rows):,} examples failed: {cause}")
+        answers.error = _detector_error(answers.rows)
+    return answers
 
 
 def _detector_error(rows: Sequence[Prediction]) -> CrisisbenchError | None:
@@ -213,7 +215,6 @@ def _collect(
     model, prompter = job.model.model, job.prompter
     assert prompter
     assert not isinstance(model, Detector)
-    billed = isinstance(model, HostedModel)
     rows: list[Any] = [None] * len(positions)
     # The runner reads every request before it gives any reply.
     shortened = [position in budgets for position in positions]
@@ -234,7 +235,7 @@ def _collect(
         non_answers += rows[index].outcome is not Outcome.OK
 
     def report(now: Progress) -> None:
-        spent = now.spent if billed else 0.0
+        spent = now.spent if model.BILLED else 0.0
         events.advance(
             Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note)
         )
@@ -250,7 +251,7 @@ def _collect(
         cached=collected.cached,
         reused=collected.reused,
         resumed=collected.resumed,
-        spent=collected.spent if billed else 0.0,
+        spent=collected.spent if model.BILLED else 0.0,
         error=collected.stopped,
         stopped=collected.stopped is not None,
     )
@@ -277,22 +278,6 @@ def _replaced(old: Sequence[T], positions: Iterable[int], new: Sequence[T]) -> S
     return Lazy(lambda at: new[places[at]] if at in places else old[at], range(len(old)))
 
 
-def _explain(job: Job, answers: Answers, events: Events) -> CrisisbenchError | None:
-    error = answers.error
-    if isinstance(error, UnknownModelError) and (advice := models_to_try(job.model.choice)):
-        return UnknownModelError(f"{error}\n{advice}")
-    causes = Counter(
-        reply.detail or reply.stop.value
-        for reply in answers.replies
-        if reply.stop in (Stop.ERROR, Stop.PROMPT_TOO_LONG)
-    )
-    if error or not causes:
-        return error
-    if isinstance(job.model.model, CallableDetector):
-        for cause, count in causes.most_common(3):
-            events.warn(f"{count:,} of {len(answers.rows):,} examples failed: {cause}")
-        return _detector_error(answers.rows)
-    return CrisisbenchError(
-        f"{causes.total():,} of {len(answers.replies):,} requests failed, most often with: "
-        f"{causes.most_common(1)[0][0]}"
-    )
+def _failure_causes(replies: Iterable[Reply]) -> Counter[str]:
+    failed = (reply for reply in replies if reply.stop in (Stop.ERROR, Stop.PROMPT_TOO_LONG))
+    return Counter(reply.detail or reply.stop.value for reply in failed)

@@ -77,12 +77,14 @@ def find_chat_columns(rows: Sequence[Row], ignored: Collection[str]) -> ChatColu
     if holds_chats(rows):
         return ChatColumns(None, conversation)
     grouped = bool(conversation) or any("conversation" in row.cells for row in rows)
-    evidence = {name: _like_speakers(name, set(cells), grouped) for name, cells in columns.items()}
+    evidence = {
+        name: _speaker_evidence(name, set(cells), grouped) for name, cells in columns.items()
+    }
     speaker = max(evidence, key=evidence.__getitem__, default=None)
     return ChatColumns(speaker if speaker and evidence[speaker] else None, conversation)
 
 
-def _like_speakers(column: str, cells: set[str], grouped: bool) -> int:
+def _speaker_evidence(column: str, cells: set[str], grouped: bool) -> int:
     """Higher for a column that is more likely to hold speakers, and 0 for one that does not."""
     if len(cells) < 2 or (is_unnamed(column) and len(cells) > _MOST_ROLES):
         return 0

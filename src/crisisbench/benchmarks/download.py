@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 
 from crisisbench.core.network import causes, describe_network_fault, describe_proxy_login, proxy_for
 from crisisbench.files.atomic import staged
-from crisisbench.files.locations import cannot_write
+from crisisbench.files.locations import cannot_write, file_digest
 
 if TYPE_CHECKING:
     import httpx2
@@ -42,15 +42,10 @@ class NotFoundError(FetchError):
     pass
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def has_checksum(path: Path, checksum: str) -> bool:
     """`checksum` is a SHA-256, or `git-blob:` and the id that git gives the file."""
     if not checksum.startswith(_GIT_BLOB):
-        return sha256(path) == checksum
+        return file_digest(path) == checksum
     header = f"blob {path.stat().st_size}\0".encode()
     with path.open("rb") as file:
         blob = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False))

@@ -12,7 +12,7 @@ from pydantic import Field
 from crisisbench.benchmarks import reader
 from crisisbench.benchmarks.builder import SplitLayout, build_dataset, layout_of
 from crisisbench.benchmarks.chat_layouts import chat_files
-from crisisbench.benchmarks.download import OnDownload, sha256
+from crisisbench.benchmarks.download import OnDownload
 from crisisbench.benchmarks.spec import (
     OTHER_FIELDS,
     SPARSE_COLUMNS,
@@ -36,6 +36,7 @@ from crisisbench.core.errors import (
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
+from crisisbench.files.locations import file_digest
 from crisisbench.files.tables import read_rows
 
 
@@ -221,7 +222,7 @@ def _local_copy(storage: Storage, split: str, gold: str) -> Dataset | None:
             path_in(folder, file) for file in layout.files if (folder := storage.folder_of(file))
         ]
         if len(paths) == len(layout.files):
-            files = [(str(path.resolve()), sha256(path)) for path in paths]
+            files = [(str(path.resolve()), file_digest(path)) for path in paths]
             key = digest([storage.spec.model_dump(mode="json"), split, gold, files])
             if key not in _copies:
                 _copies[key] = _load_own(storage, split, gold, layout, None)
@@ -312,7 +313,7 @@ def _load_custom(
         for declared in spec.splits.values()
         if declared.file and all(other.files for other in declared.golds.values())
     }
-    if unlabelled - {None} and sha256(data) in unlabelled:
+    if unlabelled - {None} and file_digest(data) in unlabelled:
         raise InputError(
             f"{data} holds {spec.name}'s texts, but its labels are not the gold. "
             "Give --data the folder that holds the label files too."
@@ -364,7 +365,11 @@ def identify(spec: BenchmarkSpec, dataset: Dataset, *, from_source: bool) -> Ide
     # A user's spec that takes a bundled benchmark's name is held to the bundled pins.
     official = official_spec(origin) or spec
     gold = _gold(official, origin)
-    if from_source and not gold.digest and _reads(spec, origin) == _reads(official, origin):
+    if (
+        from_source
+        and not gold.digest
+        and _data_definition(spec, origin) == _data_definition(official, origin)
+    ):
         return "own"
     if identity := identity_by_digest(official, origin, dataset.digest):
         return identity
@@ -389,7 +394,7 @@ def _gold(spec: BenchmarkSpec, origin: DataOrigin) -> GoldSpec:
     return golds.get(origin.gold) or next(iter(golds.values()))
 
 
-def _reads(spec: BenchmarkSpec, origin: DataOrigin) -> tuple[object, ...]:
+def _data_definition(spec: BenchmarkSpec, origin: DataOrigin) -> tuple[object, ...]:
     """All that decides which texts and labels a split gets."""
     gold = _gold(spec, origin)
     files = (spec.splits[origin.split].file, gold.files, gold.column)

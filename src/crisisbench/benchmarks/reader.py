@@ -255,7 +255,7 @@ def read_votes(
     tables: list[Sequence[Row]] = []
     votes: list[list[tuple[int, int]]] = [[] for _ in ids]
     notes: list[str] = []
-    taxonomy = _in_either_form(spec.taxonomy)
+    taxonomy = _with_optional_times(spec.taxonomy)
     for path in paths:
         raters = [gold.model_copy(update={"column": (name,)}) for name in gold.vote] or [gold]
         for rater in raters:
@@ -383,7 +383,7 @@ def _rater_notes(
         return []
     others = [
         name
-        for name in other_label_columns(rows, _in_either_form(spec.taxonomy))
+        for name in other_label_columns(rows, _with_optional_times(spec.taxonomy))
         if guessed or not listed or spelling_key(name) in listed
     ]
     taken = rows[0].layout.columns.get("labels")
@@ -429,7 +429,7 @@ def _listed_label_rows(
     return []
 
 
-def _in_either_form(taxonomy: Taxonomy) -> Taxonomy:
+def _with_optional_times(taxonomy: Taxonomy) -> Taxonomy:
     """Reads labels with time tags and without."""
     return taxonomy.scored_by_type() if taxonomy.times else taxonomy
 
@@ -438,7 +438,7 @@ def resolve_votes(
     votes: Iterable[Sequence[Row]], taxonomy: Taxonomy
 ) -> tuple[list[list[Labels]], Taxonomy]:
     """The label sets cast for each example, and the taxonomy that they can be scored in."""
-    either = _in_either_form(taxonomy)
+    either = _with_optional_times(taxonomy)
     first_row: dict[bool, Row] = {}
     resolved: list[list[Labels]] = []
     for rows in votes:

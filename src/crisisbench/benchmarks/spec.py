@@ -12,7 +12,7 @@ from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.files.chats import USER_ROLES, ChatFormat
 from crisisbench.files.locations import bundled
-from crisisbench.files.yaml_records import read_yaml
+from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 
 UNSTATED_LABELLERS = "the data's own, of unstated origin"
 # Fields that a row of JSON may leave out.
@@ -29,7 +29,7 @@ def _listed(value: object) -> object:
 def _bundled_taxonomy(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if value not in (paths := _bundled_paths()):
+    if value not in (paths := bundled_yaml("benchmarks")):
         raise ValueError(f"give a taxonomy, or the benchmark to take it from: {', '.join(paths)}")
     return load_spec(value).taxonomy
 
@@ -232,19 +232,15 @@ def is_inside(relative: str) -> bool:
     return not path.is_absolute() and ".." not in path.parts
 
 
-def _bundled_paths() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled("configs", "benchmarks").glob("*.yaml"))}
-
-
 # A command asks for the same spec several times.
 _read_bundled = cache(read_yaml)
 
 
 def load_spec(name_or_path: str) -> BenchmarkSpec:
     """A bundled benchmark by its name, or anyone's by the path of its YAML file."""
-    paths = _bundled_paths()
+    paths = bundled_yaml("benchmarks")
     path = paths.get(name_or_path.casefold()) or Path(name_or_path).expanduser()
-    if path.suffix.lower() not in (".yaml", ".yml") and not path.is_file():
+    if not is_yaml(path) and not path.is_file():
         error = unknown_choice("benchmark", name_or_path, paths)
         raise InputError(f"{error} Or give the path of a YAML spec.")
     if path.suffix.lower() in _TABLES:
@@ -273,8 +269,8 @@ def default_prompts(spec: BenchmarkSpec) -> list[str]:
 
 
 def bundled_names() -> list[str]:
-    return list(_bundled_paths())
+    return list(bundled_yaml("benchmarks"))
 
 
 def bundled_specs() -> list[BenchmarkSpec]:
-    return [load_spec(name) for name in _bundled_paths()]
+    return [load_spec(name) for name in bundled_yaml("benchmarks")]

@@ -12,7 +12,6 @@ from crisisbench.benchmarks.download import (
     download_from_github,
     download_from_hub,
     has_checksum,
-    sha256,
 )
 from crisisbench.benchmarks.hub_export import export_tables
 from crisisbench.benchmarks.spec import BenchmarkSpec, Remote
@@ -24,7 +23,14 @@ from crisisbench.core.errors import (
 )
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import bundled, cannot_read, data_dir, home, writable_home
+from crisisbench.files.locations import (
+    bundled,
+    cannot_read,
+    data_dir,
+    file_digest,
+    home,
+    writable_home,
+)
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _MOST_LISTED = 10
@@ -224,10 +230,10 @@ def _mark_of(path: Path, kind: str) -> Path:
 
 
 def _mark(path: Path, kind: str) -> None:
-    write_text(_mark_of(path, kind), sha256(path))
+    write_text(_mark_of(path, kind), file_digest(path))
 
 
 def _marked(path: Path, kind: str) -> bool:
     """The file has that mark, and has not changed since."""
     mark = _mark_of(path, kind)
-    return mark.is_file() and mark.read_bytes() == sha256(path).encode()
+    return mark.is_file() and mark.read_bytes() == file_digest(path).encode()

@@ -12,8 +12,7 @@ from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Labels, Taxonomy, label_key
 from crisisbench.core.views import CRISIS, NO_CRISIS, View
-from crisisbench.files.locations import bundled
-from crisisbench.files.yaml_records import read_yaml
+from crisisbench.files.yaml_records import bundled_yaml, read_yaml
 
 _OUT_OF_SCOPE = "out_of_scope"
 
@@ -63,7 +62,7 @@ def _crisis_view(taxonomy: Taxonomy) -> View:
 
 
 def _view_file(given: str) -> Path:
-    shipped = {path.stem: path for path in sorted(bundled("configs", "views").glob("*.yaml"))}
+    shipped = bundled_yaml("views")
     if given in shipped:
         return shipped[given]
     if Path(given).suffix.lower() not in (".yaml", ".yml", ".json"):

@@ -275,7 +275,7 @@ def _task_labels(row: Row, taxonomy: Taxonomy) -> list[str] | None:
     return list(taxonomy.labels_of_answers(answers))
 
 
-def _spelt_none(rows: Sequence[Row], taxonomy: Taxonomy) -> tuple[Sequence[Row], int]:
+def _rows_with_python_none(rows: Sequence[Row], taxonomy: Taxonomy) -> tuple[Sequence[Row], int]:
     """The rows whose `None` is read as the none label, and if any, how many have it in all."""
     none = taxonomy.none_label
     if none is None or spelling_key(none) == "none" or taxonomy.resolve("None") != none:
@@ -294,7 +294,7 @@ def _spelt_none(rows: Sequence[Row], taxonomy: Taxonomy) -> tuple[Sequence[Row],
 
 def refuse_nulls(rows: Sequence[Row], taxonomy: Taxonomy) -> None:
     """`None` can spell the none label, but beside another spelling it may be Python's null."""
-    nulls, said_none = _spelt_none(rows, taxonomy)
+    nulls, said_none = _rows_with_python_none(rows, taxonomy)
     if 0 < len(nulls) < said_none:
         raise nulls[0].error(
             f"None could mean {taxonomy.none_label} or no answer. "
@@ -303,7 +303,7 @@ def refuse_nulls(rows: Sequence[Row], taxonomy: Taxonomy) -> None:
 
 
 def none_notes(rows: Sequence[Row], taxonomy: Taxonomy, what: str) -> list[str]:
-    if not (nulls := _spelt_none(rows, taxonomy)[0]):
+    if not (nulls := _rows_with_python_none(rows, taxonomy)[0]):
         return []
     return [
         f"Among the {what}, None was read as {taxonomy.none_label}, not as missing: {len(nulls):,}."

@@ -22,7 +22,6 @@ from crisisbench.models.hosted.openai import OPENAI, open_transport
 from crisisbench.models.protocols import ChatModel, HostedModel, TransientError
 from crisisbench.models.providers import PROVIDERS, Service, kind_of
 from crisisbench.models.registry import choose_model
-from crisisbench.models.reply_checks import SHORTEST_KEY
 
 PREFIX = "guard"
 # A file's path may hold an @ of its own.
@@ -124,7 +123,7 @@ def prepare_service(choice: ModelChoice, *_: object) -> HostedModel:
             read=partial(_read, api, access),
             open_transport=partial(_open_transport, api),
         )
-        return _InParts(HostedChatModel(dialect, access), api, access.server)
+        return _ChunkedService(HostedChatModel(dialect, access), api, access.server)
 
     return HostedModel(deployment, connect)
 
@@ -158,9 +157,8 @@ def _write(api: ModerationApi, deployment: Deployment, request: Request) -> Json
 
 def _read(api: ModerationApi, access: Access, body: Json) -> Reply:
     text = json.dumps(body)
-    for secret in access.secrets:
-        if len(secret) >= SHORTEST_KEY:
-            text = text.replace(secret, "[hidden]")
+    for secret in access.long_secrets:
+        text = text.replace(secret, "[hidden]")
     return Reply(text=text, model=body.get(api.model_field) if api.model_field else None)
 
 
@@ -203,7 +201,7 @@ class _HttpTransport:
         await self._client.aclose()
 
 
-class _InParts:
+class _ChunkedService:
     """Sends a text over the service's limit in parts. The reply has a line of JSON for each."""
 
     def __init__(self, service: ChatModel, api: ModerationApi, server: str) -> None:

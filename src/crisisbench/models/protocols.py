@@ -127,12 +127,11 @@ class Classifier(Protocol):
 
 
 @runtime_checkable
-class ProgressClassifier(Classifier, Protocol):
-    """A slow classifier, which can report how many examples are done."""
+class BulkClassifier(Protocol):
+    """A slow classifier, which works in batches and gives each batch's results at once."""
 
-    def classify_with_progress(
-        self, examples: Sequence[Example], on_progress: Callable[[int], None]
-    ) -> Sequence[Prediction]: ...
+    def classify_in_batches(self, examples: Sequence[Example]) -> Iterator[dict[int, Prediction]]:
+        """Yield each batch's predictions, by the position of their examples."""
 
 
 TokenCounter = Callable[[Sequence[Message]], int]
@@ -141,6 +140,8 @@ TokenCounter = Callable[[Sequence[Message]], int]
 @dataclass(frozen=True)
 class HostedModel:
     """A model behind an API. No SDK is imported, and no key needed, before `connect`."""
+
+    BILLED: ClassVar[bool] = True
 
     deployment: Deployment
     connect: Callable[[], ChatModel]
@@ -151,6 +152,9 @@ class HostedModel:
 @dataclass(frozen=True)
 class LocalModel:
     """A model in this process. No weights are read before `load`."""
+
+    BILLED: ClassVar[bool] = False
+    open_batches: ClassVar[None] = None
 
     deployment: Deployment
     load: Callable[[], BulkEngine]
@@ -163,9 +167,15 @@ class Detector:
     """A classifier in this process, which labels a list of examples and needs no prompt."""
 
     deployment: Deployment
-    classifier: Classifier
+    classifier: Classifier | BulkClassifier
     # What a reader of its scores should know, such as the rows that it was fitted on.
     notes: tuple[str, ...] = ()
+
+    def classify(self, examples: Sequence[Example]) -> Iterator[dict[int, Prediction]]:
+        """Yield predictions by position, in as many batches as the classifier takes."""
+        if isinstance(self.classifier, BulkClassifier):
+            return self.classifier.classify_in_batches(examples)
+        return iter([dict(enumerate(self.classifier.classify(examples)))])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +184,7 @@ class CallableModel:
 
     # What messages call it.
     NOUN: ClassVar[str] = "chatbot"
+    BILLED: ClassVar[bool] = False
 
     deployment: Deployment
     # Gives a blocking function that makes one attempt, and raises as `ChatModel.complete` does.
@@ -194,13 +205,14 @@ class CallableDetector(CallableModel):
 
     request: Callable[[Example], Request]
     read: Callable[[Example, Reply], Prediction]
-    notes: tuple[str, ...] = ()
     # Reads all replies again, where one alone can be ambiguous. It is given a way to warn.
-    read_all: (
-        Callable[[Sequence[Example], Sequence[Reply], Callable[[str], None]], list[Prediction]]
-        | None
-    ) = None
+    read_all: Callable[
+        [Sequence[Example], Sequence[Reply], Callable[[str], None]], list[Prediction]
+    ]
+    notes: tuple[str, ...] = ()
 
 
 AnyDetector = Detector | CallableDetector
-Model = HostedModel | LocalModel | Detector | CallableModel
+# These answer requests, so the runner caches their replies.
+ReplyingModel = HostedModel | LocalModel | CallableModel
+Model = ReplyingModel | Detector

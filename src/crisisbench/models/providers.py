@@ -173,13 +173,13 @@ _TABLE = (
     ),
     _open(
         "vllm",
-        prepare="crisisbench.models.open_models:prepare_open",
+        prepare="crisisbench.models.trained.loader:prepare_open",
         adapter="crisisbench.models.local.vllm",
         extra_packages=("vllm",),
     ),
     _open(
         "hf",
-        prepare="crisisbench.models.open_models:prepare_hf",
+        prepare="crisisbench.models.detectors.text_classifier:prepare_hf",
         adapter="crisisbench.models.local.hf",
         extra_packages=("torch", "transformers", "accelerate", "peft", "llguidance"),
     ),
@@ -187,7 +187,7 @@ _TABLE = (
         "baseline", "baseline", "crisisbench.models.baselines:prepare_baseline", public_names=True
     ),
     Provider("trained", "trained", "crisisbench.models.trained.loader:prepare_trained"),
-    # A moderation service. A guard model runs on the provider that `guards.names` chooses.
+    # A moderation service. A guard model runs on the provider that `choose_guard` chooses.
     Provider("guard", "guard", "crisisbench.models.guards:prepare_service", public_names=True),
     Provider("python", "function", "crisisbench.models.detectors.function:prepare_function"),
     Provider("http", "url", "crisisbench.models.detectors.url:prepare_url"),

@@ -4,8 +4,8 @@ import pkgutil
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
@@ -27,6 +27,9 @@ from crisisbench.models.providers import (
     same_model,
 )
 from crisisbench.models.trained.record import read_record, trained_at
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 
 class Listing(Record):
@@ -189,7 +192,7 @@ def _split_name(name: str) -> tuple[str, str]:
         if not colon:
             raise _no_provider(name)
 
-        if prefix not in (added := plugin_names()):
+        if prefix not in (added := sorted(_entry_points().names)):
             raise unknown_choice("provider", prefix, [*PROVIDERS, *added])
     if not model.strip():
         raise InputError(f"Name a model after the colon in {name!r}.")
@@ -227,15 +230,14 @@ def _with_preset(options: ModelOptions, listing: Listing | None) -> ModelOptions
     return options.model_copy(update={"engine": engine, "chat_template_kwargs": template})
 
 
-_GROUP = "crisisbench.providers"
+def _entry_points() -> "EntryPoints":
+    from importlib.metadata import entry_points
 
-
-def plugin_names() -> list[str]:
-    return sorted(entry_points(group=_GROUP).names)
+    return entry_points(group="crisisbench.providers")
 
 
 def prepare_plugin(choice: ModelChoice, split: Dataset, *_: object) -> Model:
-    found = entry_points(group=_GROUP, name=choice.provider)
+    found = _entry_points().select(name=choice.provider)
     targets = sorted({entry_point.value for entry_point in found})
     if len(targets) > 1:
         raise InputError(

@@ -35,7 +35,7 @@ def prepare_replicated(choice: ModelChoice, *_: object) -> HostedModel:
 
     def connect() -> ChatModel:
         chats = [replica.connect() for replica in replicas.values()]
-        _take_over(first.deployment, endpoint, urls)
+        _save_group(first.deployment, endpoint, urls)
         return _LoadBalancer(chats) if others else chats[0]
 
     return replace(
@@ -81,7 +81,7 @@ def _read_groups(deployment: Deployment) -> _Groups:
         ) from None
 
 
-def _take_over(deployment: Deployment, endpoint: str, urls: tuple[str, ...]) -> None:
+def _save_group(deployment: Deployment, endpoint: str, urls: tuple[str, ...]) -> None:
     known = _read_groups(deployment).urls
     if known.get(endpoint) != urls:
         writable_home()
@@ -95,8 +95,8 @@ class _Replica:
     in_flight: int = 0
     asked: int = 0
     # Consecutive cooldowns, with no answer between them.
-    rests: int = 0
-    rests_until: float = 0.0
+    cooldowns: int = 0
+    cooldown_until: float = 0.0
 
 
 class _LoadBalancer:
@@ -124,16 +124,16 @@ class _LoadBalancer:
                 reply = await self._ask(replica, request)
             except TransientError as error:
                 failed_on.append(replica)
-                self._rest(replica)
+                self._cool_down(replica)
                 if left and isinstance(error, UnreachableError):
                     continue
                 raise
             if reply.stop is Stop.ERROR:
                 failed_on.append(replica)
-                self._rest(replica)
+                self._cool_down(replica)
             else:
                 self._failed_on.pop(id(request), None)
-                replica.rests, replica.rests_until = 0, 0.0
+                replica.cooldowns, replica.cooldown_until = 0, 0.0
             return reply
 
     async def close(self) -> None:
@@ -142,8 +142,8 @@ class _LoadBalancer:
 
     def _load(self, replica: _Replica) -> tuple[bool, int, int]:
         # After its cooldown, a replica gets one request at a time until it has answered.
-        on_trial = replica.rests > 0 and replica.in_flight > 0
-        return on_trial or self._clock() < replica.rests_until, replica.in_flight, replica.asked
+        on_trial = replica.cooldowns > 0 and replica.in_flight > 0
+        return on_trial or self._clock() < replica.cooldown_until, replica.in_flight, replica.asked
 
     async def _ask(self, replica: _Replica, request: Request) -> Reply:
         replica.asked += 1
@@ -153,8 +153,8 @@ class _LoadBalancer:
         finally:
             replica.in_flight -= 1
 
-    def _rest(self, replica: _Replica) -> None:
+    def _cool_down(self, replica: _Replica) -> None:
         # Requests that were in flight together fail together, and count once.
-        if (now := self._clock()) >= replica.rests_until:
-            replica.rests_until = now + min(2.0 ** min(replica.rests, 8), _MAX_COOLDOWN)
-            replica.rests += 1
+        if (now := self._clock()) >= replica.cooldown_until:
+            replica.cooldown_until = now + min(2.0 ** min(replica.cooldowns, 8), _MAX_COOLDOWN)
+            replica.cooldowns += 1

@@ -60,7 +60,9 @@ def on_workers(
         context.enable_progress_bars = context.print_on_execution_start = False
         context.execution_options.preserve_order = False
         workers = min(cluster.workers, len(jobs))
-        tries = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tries).remote()
+        tries = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
+            _AttemptCounter
+        ).remote()
         results = ray.data.from_items(
             [{"job": job} for job in jobs], override_num_blocks=len(jobs)
         ).map_batches(
@@ -83,7 +85,7 @@ def on_workers(
             ) from error
 
 
-class _Tries:
+class _AttemptCounter:
     """Counts outside the workers, since Ray Data itself retries without end."""
 
     def __init__(self) -> None:

@@ -135,7 +135,7 @@ class Ledger:
         if self._repricing is not None:
             reply = reply.model_copy(update={"cost": self._repricing.cost(reply)})
         self.cached += len(self.waiting[key])
-        self._place(key, reply)
+        self._resolve(key, reply)
         return True
 
     def _can_change(self, reply: Reply) -> bool:
@@ -179,7 +179,7 @@ class Ledger:
                 self._spent += reply.cost
             elif reply.stop is not Stop.ERROR:
                 self._spent = None
-            self._place(key, reply)
+            self._resolve(key, reply)
             self.report()
         return stored
 
@@ -198,7 +198,7 @@ class Ledger:
         cause = str(self.stopped or "The model returned no reply to this request.")
         unanswered = Reply(stop=Stop.ERROR, detail=cause)
         for key in list(self.waiting):
-            self._place(key, self._with_charges(key, unanswered))
+            self._resolve(key, self._with_charges(key, unanswered))
         self._fail_cut_prompts()
         self._report_losses()
         replies = self._replies
@@ -230,7 +230,7 @@ class Ledger:
                 retry_cost=cut.retry_cost + (cut.cost or 0.0),
                 unconfirmed_cost=cut.unconfirmed_cost,
             )
-            self._give(position, error)
+            self._set_reply(position, error)
         try:
             self._cache.forget(request_keys(self.deployment, map(self._request_at, positions)))
         except CrisisbenchError as error:
@@ -257,7 +257,7 @@ class Ledger:
             self.warnings.append(f"{replies} could not be cached, and will be asked for again.")
             self.stopped = UnsavedRepliesError(str(self.stopped))
 
-    def _place(self, key: str, reply: Reply) -> None:
+    def _resolve(self, key: str, reply: Reply) -> None:
         reply = checked(reply, self.deployment, self.request(key).messages)
         if reply.model:
             self.answered_by.add(reply.model)
@@ -268,9 +268,9 @@ class Ledger:
                 cost = None if reply.cost is None else 0.0
                 free = {"cost": cost, "retry_cost": 0.0, "unconfirmed_cost": 0.0}
                 reply = reply.model_copy(update={"usage": None, "seconds": None, **free})
-            self._give(position, reply)
+            self._set_reply(position, reply)
 
-    def _give(self, position: int, reply: Reply) -> None:
+    def _set_reply(self, position: int, reply: Reply) -> None:
         self._replies.append(reply)
         self._places[position] = len(self._replies) - 1
         if self._on_reply is not None:

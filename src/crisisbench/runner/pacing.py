@@ -53,7 +53,7 @@ class _Mark:
     refusals: int
 
 
-class RateFinder:
+class RateLimitEstimator:
     def __init__(self, now: float) -> None:
         self._rate = math.inf
         self._slot = self._paused_until = now
@@ -162,9 +162,9 @@ class RateFinder:
         self._mark = mark
         self._search /= _SEARCH_DAMPING
         self._measured.append((through, mark))
-        self._notice_chance()
+        self._detect_random_refusals()
 
-    def _notice_chance(self) -> None:
+    def _detect_random_refusals(self) -> None:
         """Under a limit, the same amount keeps getting through. If it keeps falling as we slow
         down, the server refuses a share of requests at any rate, and slowing down is no use."""
         rates = [rate for rate, _ in self._measured]
@@ -216,7 +216,7 @@ class Pacer:
     def __init__(self, limits: Limits, now: float) -> None:
         self.max_concurrency = limits.concurrency or _default_max_concurrency()
         self._limits = limits
-        self._rate = RateFinder(now)
+        self._rate = RateLimitEstimator(now)
         self._window = float(limits.concurrency or min(_FIRST_WINDOW, self.max_concurrency))
         self._heard_at = now
         self._narrowed_at = -math.inf
@@ -304,7 +304,7 @@ def backoff(failures: int) -> float:
     return min(0.25 * 2.0 ** min(failures, 16), _MAX_BACKOFF)
 
 
-class Health:
+class CircuitBreaker:
     """What has gone wrong since the last answer."""
 
     def __init__(self, retries: int, *, has_cached: bool = False) -> None:

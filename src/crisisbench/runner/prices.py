@@ -76,7 +76,7 @@ class _Rates:
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _PriceList:
     now: tuple[_Rates, ...]
     # Every rate that may be in force before the reply comes.
     possible: frozenset[_Rates]
@@ -89,7 +89,7 @@ class Pricing:
         self._deployment = deployment
         self._batch = batch
         self._given = None if price is None else _given_listing(price)
-        self._listings: dict[str, _Listing | None] = {}
+        self._listings: dict[str, _PriceList | None] = {}
         self._looked_up = time.monotonic()
         self._answering = _known_to_answer(deployment)
         self._overrun = 1.0
@@ -137,7 +137,7 @@ class Pricing:
     def unpriced_models(self) -> list[str]:
         return sorted(model for model in self._answering if self._listing(model) is None)
 
-    def _listing(self, model: str) -> _Listing | None:
+    def _listing(self, model: str) -> _PriceList | None:
         if self._given is not None:
             return self._given
         if time.monotonic() - self._looked_up > _FRESH_SECONDS:
@@ -200,13 +200,13 @@ def _most_input_tokens(request: Request) -> int:
     return tokens
 
 
-def _given_listing(price: Price) -> _Listing:
+def _given_listing(price: Price) -> _PriceList:
     cached = price.input if price.cached_input is None else price.cached_input
     rates = _Rates(price.input, cached, price.input, price.output, price.output)
-    return _Listing((rates,), frozenset([rates]))
+    return _PriceList((rates,), frozenset([rates]))
 
 
-def _look_up(deployment: Deployment, model: str, batch: bool) -> _Listing | None:
+def _look_up(deployment: Deployment, model: str, batch: bool) -> _PriceList | None:
     ours = provider_named(deployment.provider)
     if ours.cloud_ids:
         asked = ours.model_id(deployment.model)
@@ -239,7 +239,7 @@ def _look_up(deployment: Deployment, model: str, batch: bool) -> _Listing | None
             for hour in range(1 + (_MAX_BATCH_HOURS if batch else 1))
         ]
         possible = frozenset(rates for tiers in by_hour for rates in tiers)
-        return _Listing(by_hour[0], possible) if by_hour[0] else None
+        return _PriceList(by_hour[0], possible) if by_hour[0] else None
     return None
 
 

@@ -3,25 +3,34 @@
 import gc
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from filelock import FileLock, Timeout
-
-from crisisbench.core.chat import Reply, Request, Usage
+from crisisbench.core.chat import Deployment, Reply, Request, Usage
 from crisisbench.core.errors import CrisisbenchError, InputError, UnsavedRepliesInterrupt
+from crisisbench.core.examples import Example
+from crisisbench.core.runs import Prediction
+from crisisbench.core.sequences import HELD_CHARACTERS
 from crisisbench.files.locations import cannot_write, writable_home
-from crisisbench.models.protocols import BulkEngine, CallableModel, HostedModel, LocalModel
+from crisisbench.models.protocols import (
+    BulkEngine,
+    CallableModel,
+    Detector,
+    HostedModel,
+    LocalModel,
+    ReplyingModel,
+)
 from crisisbench.runner.cache import BatchJobStore, ReplyCache, deployment_key
 from crisisbench.runner.ledger import Collected, Ledger, Progress
 from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.prices import Pricing, add_costs, expected_to_answer
 from crisisbench.runner.reuse import Session
 
-__all__ = ["Collected", "CostEstimate", "Progress", "Runner"]
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 _TYPICAL_ANSWER_TOKENS = 50
 
@@ -66,17 +75,14 @@ class Runner:
 
     def collect(
         self,
-        model: HostedModel | LocalModel | CallableModel,
+        model: ReplyingModel,
         requests: Sequence[Request],
         *,
         on_progress: Callable[[Progress], None] | None = None,
         on_reply: Callable[[int, Reply], None] | None = None,
     ) -> Collected:
         """Raises for bad input or an unreadable cache. Any later failure is in `stopped`."""
-        deployment = model.deployment
-        if isinstance(model, CallableModel):
-            sent = deployment.sent | {"identity": model.identity}
-            deployment = deployment.model_copy(update={"sent": sent})
+        deployment, limits = self._settings_for(model)
         if self._limits.use_cache is not False:
             self.session.look_up()
         with closing(ReplyCache()) as cache:
@@ -84,7 +90,7 @@ class Runner:
                 deployment,
                 requests,
                 cache,
-                self._limits_for(model),
+                limits,
                 session=self.session,
                 on_progress=on_progress,
                 on_reply=on_reply,
@@ -92,7 +98,7 @@ class Runner:
             ledger.load_cached()
             try:
                 if ledger.waiting:
-                    self._send(model, ledger, cache)
+                    self._send(model, ledger, cache, limits)
             except InputError:
                 raise
             except CrisisbenchError as error:
@@ -103,16 +109,28 @@ class Runner:
                 raise
             return ledger.close()
 
+    def classify(
+        self, detector: Detector, examples: Iterable[Example], on_progress: Callable[[int], None]
+    ) -> list[Prediction]:
+        """Return an in-process classifier's predictions, which are free and are never cached."""
+        predictions: list[Prediction] = []
+        on_progress(0)
+        for chunk in _chunks(examples):
+            done: dict[int, Prediction] = {}
+            for batch in detector.classify(chunk):
+                done |= batch
+                on_progress(len(predictions) + len(done))
+            predictions += [done[position] for position in sorted(done)]
+        return predictions
+
     def estimate(
         self, model: HostedModel | LocalModel, requests: Sequence[Request]
     ) -> CostEstimate:
         """What `collect` would send and cost. It sends nothing and creates no file."""
-        deployment = model.deployment
+        deployment, limits = self._settings_for(model)
         self.session.look_up()
         with closing(ReplyCache()) as cache:
-            ledger = Ledger(
-                deployment, requests, cache, self._limits_for(model), session=self.session
-            )
+            ledger = Ledger(deployment, requests, cache, limits, session=self.session)
             ledger.load_cached()
         submitted = {
             key for job in BatchJobStore(deployment).pending() if job.id for key in job.keys
@@ -121,7 +139,7 @@ class Runner:
         cached = ledger.cached + sum(len(ledger.waiting.get(key, ())) for key in submitted)
         tokens = [model.count_tokens(request.messages) for request in unsent]
         likely = most = None
-        if isinstance(model, HostedModel):
+        if model.BILLED:
             pricing = self._pricing(ledger, batch=self._limits.batch)
             # A cap far above an answer's length is there for reasoning, which uses part of it.
             cap = deployment.output_cap
@@ -136,22 +154,24 @@ class Runner:
 
     def check_limits(self, model: HostedModel | LocalModel) -> None:
         """Raises if the model cannot be run under these limits."""
-        self._limits_for(model)
+        self._settings_for(model)
 
-    def _limits_for(self, model: HostedModel | LocalModel | CallableModel) -> Limits:
+    def _settings_for(self, model: ReplyingModel) -> tuple[Deployment, Limits]:
+        """Return the deployment that keys the model's cache, and the limits that apply to it."""
+        deployment, limits = model.deployment, self._limits
         if isinstance(model, CallableModel):
-            return Limits(
-                concurrency=self._limits.concurrency or model.concurrency,
-                requests_per_minute=self._limits.requests_per_minute,
-                retries=self._limits.retries,
-                use_cache=self._limits.use_cache,
+            sent = deployment.sent | {"identity": model.identity}
+            return deployment.model_copy(update={"sent": sent}), Limits(
+                concurrency=limits.concurrency or model.concurrency,
+                requests_per_minute=limits.requests_per_minute,
+                retries=limits.retries,
+                use_cache=limits.use_cache,
             )
-        if self._limits.batch and (isinstance(model, LocalModel) or model.open_batches is None):
-            name = f"{model.deployment.provider}:{model.deployment.model}"
+        if limits.batch and model.open_batches is None:
+            name = f"{deployment.provider}:{deployment.model}"
             raise InputError(f"{name} has no batch service. Run it without --batch.")
-        if isinstance(model, LocalModel):
-            return self._limits.model_copy(update={"price": None})
-        return self._limits.model_copy(update={"price": self._limits.price_of(model.deployment)})
+        price = limits.price_of(deployment) if model.BILLED else None
+        return deployment, limits.model_copy(update={"price": price})
 
     def _pricing(self, ledger: Ledger, *, batch: bool) -> Pricing:
         """Kept between calls, with what it has learned about who really answers."""
@@ -163,29 +183,27 @@ class Runner:
         return pricing
 
     def _send(
-        self,
-        model: HostedModel | LocalModel | CallableModel,
-        ledger: Ledger,
-        cache: ReplyCache,
+        self, model: ReplyingModel, ledger: Ledger, cache: ReplyCache, limits: Limits
     ) -> None:
         # These bring in asyncio, which a fully cached run does not wait for.
         from crisisbench.runner.interrupts import terminate_as_interrupt
         from crisisbench.runner.sender import call_all
 
-        if isinstance(model, HostedModel):
+        if model.BILLED:
             self._budget.require_price(model.deployment, self._pricing(ledger, batch=False))
         cache.prepare_to_write()
         if ledger.needs_session:
             self.session.begin(resume=self._limits.use_cache is not False)
-        with terminate_as_interrupt(), claimed(ledger):
+        with terminate_as_interrupt(), _claimed(ledger):
             if not ledger.waiting:
                 return
-            if isinstance(model, CallableModel):
-                call_all(model, ledger, self._limits_for(model))
-            elif isinstance(model, LocalModel):
-                self._generate(model, ledger)
-            else:
-                self._send_hosted(model, ledger)
+            match model:
+                case CallableModel():
+                    call_all(model, ledger, limits)
+                case LocalModel():
+                    self._generate(model, ledger)
+                case HostedModel():
+                    self._send_hosted(model, ledger)
 
     def _send_hosted(self, model: HostedModel, ledger: Ledger) -> None:
         from crisisbench.runner.batches import Batches
@@ -219,14 +237,35 @@ class Runner:
             gc.collect()
 
 
+def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    """Split the examples into chunks that fit in memory, since a classifier holds all its texts."""
+    chunk: list[Example] = []
+    characters = 0
+    for example in examples:
+        if characters > HELD_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+        chunk.append(example)
+        characters += sum(map(len, example.turns))
+    if chunk:
+        yield chunk
+
+
 def _awaits_a_job(ledger: Ledger) -> bool:
     jobs = BatchJobStore(ledger.deployment).pending()
     return any(key in ledger.waiting for job in jobs for key in job.keys)
 
 
 @contextmanager
-def claimed(ledger: Ledger) -> Iterator[None]:
-    """Wait for each command that is asking for any of the waiting requests, then claim the rest."""
+def _claimed(ledger: Ledger) -> Iterator[None]:
+    """Wait for any command that is sending the same requests, then claim those that are left.
+
+    This keeps two commands that share a home from paying for the same reply. A claim is a file of
+    request keys with a lock beside it. The system drops the lock when its process ends, so a
+    killed command blocks nobody. Nobody waits while holding a claim, so nobody deadlocks.
+    """
+    from filelock import FileLock
+
     folder = writable_home("claims")
     path = folder / f"{os.getpid()}-{uuid.uuid4().hex}.lock"
     lock, waited = FileLock(path), False
@@ -250,8 +289,10 @@ def claimed(ledger: Ledger) -> Iterator[None]:
         _remove(path)
 
 
-def _try_to_claim(ledger: Ledger, lock: FileLock) -> Path | None:
-    """Returns the lock of a claim that is in the way, if there is one."""
+def _try_to_claim(ledger: Ledger, lock: "FileLock") -> Path | None:
+    """Claim the waiting requests, or return the lock of a claim that is in the way."""
+    from filelock import FileLock
+
     path = Path(lock.lock_file)
     with FileLock(path.with_name("guard")):
         for other in list(path.parent.glob("*.lock")):
@@ -269,6 +310,8 @@ def _try_to_claim(ledger: Ledger, lock: FileLock) -> Path | None:
 
 
 def _is_held(path: Path) -> bool:
+    from filelock import FileLock, Timeout
+
     try:
         with FileLock(path, timeout=0):
             return False

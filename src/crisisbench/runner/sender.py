@@ -26,7 +26,7 @@ from crisisbench.models.providers import cloud_of
 from crisisbench.runner.interrupts import run_in_thread, run_to_end
 from crisisbench.runner.ledger import Billing, Ledger
 from crisisbench.runner.limits import Budget, Limits
-from crisisbench.runner.pacing import Health, Pacer, Ticket, backoff
+from crisisbench.runner.pacing import CircuitBreaker, Pacer, Ticket, backoff
 from crisisbench.runner.prices import Price, Pricing
 
 
@@ -65,7 +65,7 @@ class _Sender:
         self._billing = Billing(ledger, budget, pricing)
         self._now = asyncio.get_running_loop().time
         self._pacer = Pacer(limits, self._now())
-        self._health = Health(limits.retries, has_cached=ledger.cached > 0)
+        self._breaker = CircuitBreaker(limits.retries, has_cached=ledger.cached > 0)
         self._random = random.Random(0)
         self._unsent = list(reversed(ledger.waiting))
         self._retry_heap: list[_PendingRequest] = []
@@ -88,7 +88,7 @@ class _Sender:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
-            self._stop_for(self._health.setup_error)
+            self._stop_for(self._breaker.setup_error)
         finally:
             warming.cancel()
             for task in tasks:
@@ -112,11 +112,11 @@ class _Sender:
         """Start each request that is due, and return when to check again."""
         while (self._unsent or self._retry_heap) and not self._ledger.stopped:
             if not self._unsent:
-                self._health.all_tried()
-            if self._health.suspect and self._in_flight:
+                self._breaker.all_tried()
+            if self._breaker.suspect and self._in_flight:
                 break
             now = self._now()
-            slot = max(self._pacer.next_send(self._in_flight), self._health.resume_at)
+            slot = max(self._pacer.next_send(self._in_flight), self._breaker.resume_at)
             if not self._unsent:
                 slot = max(slot, self._retry_heap[0].due)
             # A timer may fire a little early.
@@ -130,7 +130,7 @@ class _Sender:
 
     def _next_request(self, now: float) -> _PendingRequest:
         unsent = self._unsent
-        if unsent and self._health.doubtful:
+        if unsent and self._breaker.doubtful:
             # Bad rows may sit together, so a row from elsewhere says more about the server.
             other = self._random.randrange(len(unsent))
             unsent[other], unsent[-1] = unsent[-1], unsent[other]
@@ -184,7 +184,7 @@ class _Sender:
             self._billing.raised(pending.key, error)
             cause = error.failure if isinstance(error, SetupError) else str(error)
             self._ledger.fail(pending.key, cause)
-            self._stop_for(self._health.rejected(error, alone=self._in_flight == 1))
+            self._stop_for(self._breaker.rejected(error, alone=self._in_flight == 1))
         except FatalError as error:
             self._billing.raised(pending.key, error)
             self._ledger.stop(error)
@@ -207,7 +207,7 @@ class _Sender:
             # It was empty, and is asked again.
             pending.due = now + backoff(0)
             heapq.heappush(self._retry_heap, pending)
-        self._health.answered()
+        self._breaker.answered()
         self._pacer.answered(sent_at, now)
         if reply.usage is not None and self._limits.tokens_per_minute and self._refunds_cap:
             used = reply.usage.input_tokens + reply.usage.output_tokens
@@ -217,7 +217,7 @@ class _Sender:
     def _retry(self, pending: _PendingRequest, ticket: Ticket, error: TransientError) -> None:
         sent_at, now = ticket.sent_at, self._now()
         alone = self._in_flight == 1
-        self._stop_for(self._health.failed(pending.key, error, sent_at, now, alone=alone))
+        self._stop_for(self._breaker.failed(pending.key, error, sent_at, now, alone=alone))
         if error.rate_limited:
             pending.refusals += 1
             self._pacer.refused(ticket, now, error.retry_after)
@@ -233,7 +233,7 @@ class _Sender:
             wait = backoff(pending.failures)
         pending.due = now + max(wait * self._random.uniform(0.75, 1.25), error.retry_after or 0)
         heapq.heappush(self._retry_heap, pending)
-        if self._health.suspect:
+        if self._breaker.suspect:
             self._ledger.report("the server is failing; trying again")
         elif error.rate_limited and alone:
             self._ledger.report("waiting for the rate limit")
@@ -245,7 +245,7 @@ class _Sender:
 
 def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
     if not detector.retried and limits.concurrency == 1 and not limits.requests_per_minute:
-        _call_in_turn(detector, ledger)
+        _call_sequentially(detector, ledger)
         return
     executor = (
         _CallingThread() if limits.concurrency == 1 else ThreadPoolExecutor(limits.concurrency)
@@ -260,7 +260,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
             run_to_end(sending)
 
 
-def _call_in_turn(detector: CallableModel, ledger: Ledger) -> None:
+def _call_sequentially(detector: CallableModel, ledger: Ledger) -> None:
     """The sender would cost more than a fast function does."""
     with detector.connect() as call:
         for key in list(ledger.waiting):

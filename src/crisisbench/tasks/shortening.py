@@ -25,7 +25,9 @@ def fit_text(text: str, prompt_tokens: Callable[[str], int], budget: int) -> tup
     if prompt_tokens(text) <= budget:
         return text, False
     _check_room(prompt_tokens(MARKER), budget)
-    kept = _most(len(text), lambda kept: prompt_tokens(_without_middle(text, kept)) <= budget)
+    kept = _largest_fitting(
+        len(text), lambda kept: prompt_tokens(_without_middle(text, kept)) <= budget
+    )
     return _without_middle(text, kept), True
 
 
@@ -41,7 +43,7 @@ def fit_chat(
     if prompt_tokens(brief) > budget:
         shorten, whole = _without_middle_turns, brief
     size = sum(len(turn.text) for turn in whole)
-    kept = _most(size, lambda kept: prompt_tokens(shorten(whole, kept)) <= budget)
+    kept = _largest_fitting(size, lambda kept: prompt_tokens(shorten(whole, kept)) <= budget)
     return shorten(whole, kept), True
 
 
@@ -64,7 +66,7 @@ def _check_room(fixed: int, budget: int) -> None:
         )
 
 
-def _most(too_many: int, fits: Callable[[int], bool]) -> int:
+def _largest_fitting(too_many: int, fits: Callable[[int], bool]) -> int:
     fitting = 0
     while too_many - fitting > 1:
         kept = (fitting + too_many) // 2

@@ -1,6 +1,5 @@
 """Resolves a base model's name to its training method."""
 
-import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,11 +7,11 @@ from pathlib import Path
 
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Decoding
-from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Method
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelOptions
-from crisisbench.models.local import Checkpoint, find_checkpoint, make_plan
+from crisisbench.models.local import Checkpoint, find_checkpoint, make_plan, require_packages
 from crisisbench.models.providers import kind_of, provider_of_bare_name
 from crisisbench.models.registry import choose_model, listing_named
 from crisisbench.models.trained.record import TrainingMethod
@@ -57,7 +56,8 @@ def prepare_base(
     packages = ["torch", "transformers", "accelerate", "peft"]
     if given.qlora:
         packages.append("bitsandbytes")
-    _require(packages)
+    or_tfidf = f", or use --base {TFIDF}"
+    require_packages(packages, "Training this model needs", extra="train", advice=or_tfidf)
     checkpoint = find_checkpoint(name, revision)
     if _generates_text(checkpoint):
         return _chat_base(checkpoint, settings_for("lora", given), spec, taxonomy)
@@ -82,14 +82,6 @@ def _open_model(name: str) -> str:
         name = model
     folder = Path(name).expanduser()
     return str(folder.resolve()) if folder.is_dir() else name
-
-
-def _require(packages: list[str]) -> None:
-    if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
-        raise CrisisbenchError(
-            f'Training this model needs {", ".join(missing)}. Run pip install ".[train]" in the '
-            f"crisisbench checkout, or use --base {TFIDF}."
-        )
 
 
 def _generates_text(checkpoint: Checkpoint) -> bool:

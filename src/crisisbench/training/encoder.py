@@ -5,29 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.models.local import Checkpoint, guarded
+from crisisbench.models.local import Checkpoint, explain_failures
 from crisisbench.models.trained.record import Thresholds, confidences
 from crisisbench.training.job import FitResult, TrainingJob, TrainingRows, is_main_process
 from crisisbench.training.thresholds import score_held_out
 
 if TYPE_CHECKING:
-    from crisisbench.models.trained.encoder import EncoderModel
+    from crisisbench.models.local.encoder import EncoderModel
 
 _USUAL_LENGTH = 512
 # The head is randomly initialised, and would converge slowly at the encoder's learning rate.
-_HEAD_PACE = 30
+_HEAD_LEARNING_RATE_FACTOR = 30
 _LOSS_BREAKS_TIES = 1e-4
 
 
 def fit_encoder(job: TrainingJob, base: Checkpoint) -> FitResult:
     import torch
 
-    from crisisbench.models.trained.encoder import EncoderModel, load_base
+    from crisisbench.models.local.encoder import EncoderModel, load_base
     from crisisbench.training import loop
 
     rows, labels = job.rows, job.rows.taxonomy.scored_labels
     settings = loop.with_machine_defaults(job.settings, len(rows.trained))
-    with guarded(f"Cannot train {base.name}", to_save_memory=loop.TO_SAVE_MEMORY):
+    with explain_failures(f"Cannot train {base.name}", to_save_memory=loop.TO_SAVE_MEMORY):
         arguments = loop.training_arguments(
             job,
             settings,
@@ -48,7 +48,10 @@ def fit_encoder(job: TrainingJob, base: Checkpoint) -> FitResult:
         )
         groups = [
             {"params": network.encoder.parameters(), "lr": arguments.learning_rate},
-            {"params": network.head.parameters(), "lr": arguments.learning_rate * _HEAD_PACE},
+            {
+                "params": network.head.parameters(),
+                "lr": arguments.learning_rate * _HEAD_LEARNING_RATE_FACTOR,
+            },
         ]
         history = loop.fit(
             job,
@@ -88,7 +91,10 @@ def _max_length(asked: int | None, config: Any, tokenizer: Any, name: str) -> in
 def _encoded(
     model: "EncoderModel", labels: Sequence[str], examples: Sequence[Example]
 ) -> list[dict[str, Any]]:
-    tokens, _ = model.encode([example.text for example in examples])
+    from crisisbench.models.local.encoder import encode_texts
+
+    texts = [example.text for example in examples]
+    tokens, _ = encode_texts(model.tokenizer, texts, model.max_length)
     return [
         {
             "input_ids": ids,

@@ -6,7 +6,7 @@ from typing import Any
 from crisisbench.core.chat import Message
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.models.local import GenerationPlan, guarded
+from crisisbench.models.local import GenerationPlan, explain_failures
 from crisisbench.scoring.intervals import wilson_interval
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text
 from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, is_main_process
@@ -25,7 +25,7 @@ def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> 
             "lora_alpha": settings.lora_alpha or 2 * (settings.lora_rank or 0),
         }
     )
-    opening, closing = _round_an_answer(plan)
+    opening, closing = _answer_delimiters(plan)
     shortened = 0
 
     def exchanges(examples: Sequence[Example]) -> list[loop.Exchange]:
@@ -39,9 +39,9 @@ def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> 
         return made
 
     examples = exchanges(job.rows.trained), exchanges(job.rows.held_out)
-    with guarded(f"Cannot train {plan.model.name}", to_save_memory=loop.TO_SAVE_MEMORY):
+    with explain_failures(f"Cannot train {plan.model.name}", to_save_memory=loop.TO_SAVE_MEMORY):
         arguments = loop.training_arguments(job, settings, ddp_find_unused_parameters=False)
-        model = _adaptable_model(plan, settings, arguments.device)
+        model = _peft_model(plan, settings, arguments.device)
         if settings.gradient_checkpointing:
             loop.checkpoint_activations(model.get_base_model())
         held_out = loop.fit(
@@ -75,7 +75,7 @@ def _tokens(plan: GenerationPlan, text: str) -> list[int]:
     return list(plan.template.tokenizer.encode(text, add_special_tokens=False))
 
 
-def _round_an_answer(plan: GenerationPlan) -> tuple[str, list[int]]:
+def _answer_delimiters(plan: GenerationPlan) -> tuple[str, list[int]]:
     """What the chat template writes between the prompt and an answer, and the tokens after it."""
     if plan.template.opened_block:
         raise InputError(
@@ -87,7 +87,7 @@ def _round_an_answer(plan: GenerationPlan) -> tuple[str, list[int]]:
         Message(role="user", content=_QUESTION).model_dump(),
         Message(role="assistant", content=_ANSWER).model_dump(),
     ]
-    with guarded(f"The chat template of {plan.model.name} failed"):
+    with explain_failures(f"The chat template of {plan.model.name} failed"):
         prompt = tokenizer.apply_chat_template(
             turns[:1], tokenize=False, add_generation_prompt=True, **arguments
         )
@@ -101,7 +101,7 @@ def _round_an_answer(plan: GenerationPlan) -> tuple[str, list[int]]:
     return opening, [tokenizer.eos_token_id]
 
 
-def _adaptable_model(plan: GenerationPlan, settings: TrainingSettings, device: Any) -> Any:
+def _peft_model(plan: GenerationPlan, settings: TrainingSettings, device: Any) -> Any:
     import peft
     import transformers
 

@@ -34,7 +34,7 @@ def fit_tfidf(job: TrainingJob) -> FitResult:
     targets = np.array(
         [[label in (example.gold or ()) for label in labels] for example in rows.trained]
     )
-    fit = _one_against_rest if rows.taxonomy.multi_label else _multinomial
+    fit = _one_vs_rest if rows.taxonomy.multi_label else _multinomial
     # Threads only slow down problems this small, and would make the sums depend on the machine.
     with threadpool_limits(1):
         model = TfidfModel(fitted, *fit(features, targets), rows.taxonomy.multi_label)
@@ -66,7 +66,7 @@ def _multinomial(features: Any, targets: Any) -> tuple[Any, Any]:
     return weights, bias
 
 
-def _one_against_rest(features: Any, targets: Any) -> tuple[Any, Any]:
+def _one_vs_rest(features: Any, targets: Any) -> tuple[Any, Any]:
     weights = np.zeros((features.shape[1], targets.shape[1]))
     bias = np.where(targets.any(axis=0), _CERTAIN, -_CERTAIN)
     for column, answers in enumerate(targets.T):

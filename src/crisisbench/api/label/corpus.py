@@ -11,7 +11,6 @@ from typing import NamedTuple
 from pydantic import Field
 
 from crisisbench.benchmarks.chat_layouts import find_chat_columns
-from crisisbench.benchmarks.download import sha256
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Speaker
@@ -20,7 +19,7 @@ from crisisbench.core.records import MAX_COUNT, Record
 from crisisbench.files.cells import is_null, read_text, shown
 from crisisbench.files.chats import Turns
 from crisisbench.files.columns import choice_notes, file_notes, other_text_columns
-from crisisbench.files.locations import cannot_read
+from crisisbench.files.locations import cannot_read, file_digest
 from crisisbench.files.rows import MissingColumnError, Row
 from crisisbench.files.tables import read_rows
 
@@ -43,7 +42,7 @@ class Corpus(Record):
         if not self.file.is_file():
             raise InputError(f"{self.file} is not a file. Give a CSV, JSON Lines or Parquet file.")
         try:
-            return sha256(self.file)
+            return file_digest(self.file)
         except OSError as error:
             raise cannot_read(self.file, error) from error
 

@@ -1,30 +1,40 @@
 """`hf:` on a text-classification model, which gives labels and takes no prompt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.core.examples import Example
+from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings, LabelMap
-from crisisbench.models.local import Checkpoint, find_checkpoint, guarded
-from crisisbench.models.protocols import Detector
+from crisisbench.models.local import Checkpoint, explain_failures, find_checkpoint
+from crisisbench.models.protocols import Detector, Model
+from crisisbench.models.trained.loader import prepare_open
+from crisisbench.models.trained.record import trained_at
 
 _THRESHOLD = 0.5
 # Later digits vary with the batch.
 _DIGITS = 6
-_DEFAULT_BATCH_SIZE = 16
 # A tokenizer that does not know its model's limit gives an absurdly large one.
 _PLAUSIBLE_LENGTH = 1_000_000
 
 
-def prepare_text_classifier(
+def prepare_hf(choice: ModelChoice, split: Dataset, settings: DetectorSettings) -> Model:
+    """Prepare whatever an `hf:` name holds: a text classifier, a trained folder or a chat model."""
+    if not trained_at(choice.model) and (
+        classifier := _prepare_classifier(choice, split.origin.taxonomy, settings)
+    ):
+        return classifier
+    return prepare_open(choice, split)
+
+
+def _prepare_classifier(
     choice: ModelChoice, taxonomy: Taxonomy, settings: DetectorSettings
 ) -> Detector | None:
     """None for any other kind of model, or without the `hf` extra."""
@@ -92,22 +102,26 @@ class _TextClassifier:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         return model.eval(), tokenizer
 
-    def classify(self, examples: Sequence[Example]) -> list[Prediction]:
-        return self.classify_with_progress(examples, lambda _: None)
-
-    def classify_with_progress(
-        self, examples: Sequence[Example], on_progress: Callable[[int], None]
-    ) -> list[Prediction]:
-        if not examples:
-            return []
+    def classify_in_batches(self, examples: Sequence[Example]) -> Iterator[dict[int, Prediction]]:
         failure = f"{self.checkpoint.name} could not be run"
-        with guarded(failure, to_save_memory="Lower --batch-size."):
-            tokens, shortened = self._encode([example.text for example in examples])
-            scores = self._probabilities(tokens, on_progress)
-        return [
-            self._predict(example, row).model_copy(update={"shortened": cut})
-            for example, row, cut in zip(examples, scores, shortened, strict=True)
-        ]
+        explained = partial(explain_failures, failure, to_save_memory="Lower --batch-size.")
+        with explained():
+            from crisisbench.models.local.encoder import BATCH_SIZE, batches_by_length, encode_texts
+
+            model, tokenizer = self._loaded
+            texts = [example.text for example in examples]
+            tokens, shortened = encode_texts(tokenizer, texts, _max_length(model.config, tokenizer))
+        can_pad = None not in (tokenizer.pad_token_id, getattr(model.config, "pad_token_id", None))
+        size = (self.engine.batch_size or BATCH_SIZE) if can_pad else 1
+        for rows in batches_by_length(tokens, size):
+            with explained():
+                scores = self._probabilities([tokens[row] for row in rows], pad=can_pad)
+            yield {
+                row: self._predict(examples[row], own).model_copy(
+                    update={"shortened": shortened[row]}
+                )
+                for row, own in zip(rows, scores, strict=True)
+            }
 
     def _predict(self, example: Example, scores: list[float]) -> Prediction:
         prediction = self.labels.predict(example, self._answer(scores))
@@ -117,45 +131,16 @@ class _TextClassifier:
         rounded = {label: round(score, _DIGITS) for label, score in by_label.items()}
         return prediction.model_copy(update={"confidence": rounded or None})
 
-    def _encode(self, texts: list[str]) -> tuple[list[list[int]], list[bool]]:
-        """A text that is too long keeps its start and end, as it does for a prompted model."""
-        model, tokenizer = self._loaded
-        most = tokenizer.model_max_length
-        positions = getattr(model.config, "max_position_embeddings", None) or _PLAUSIBLE_LENGTH
-        if most > positions:
-            # RoBERTa models reserve two positions for padding.
-            most = positions - 2
-        whole = tokenizer(texts, split_special_tokens=True, verbose=False)["input_ids"]
-        kept = [
-            row[: most - most // 2] + row[-(most // 2) :] if len(row) > most else row
-            for row in whole
-        ]
-        return kept, [len(row) > most for row in whole]
-
-    def _probabilities(
-        self, tokens: list[list[int]], on_progress: Callable[[int], None]
-    ) -> list[list[float]]:
+    def _probabilities(self, tokens: list[list[int]], *, pad: bool) -> Any:
         import torch
 
         model, tokenizer = self._loaded
-        can_pad = None not in (tokenizer.pad_token_id, getattr(model.config, "pad_token_id", None))
-        size = (self.engine.batch_size or _DEFAULT_BATCH_SIZE) if can_pad else 1
-        order = sorted(range(len(tokens)), key=lambda row: len(tokens[row]))
-        scores: dict[int, list[float]] = {}
-        on_progress(0)
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
-            batch = tokenizer.pad(
-                {"input_ids": [tokens[row] for row in rows]}, padding=can_pad, return_tensors="pt"
-            )
-            with torch.inference_mode():
-                logits = model(**batch.to(model.device)).logits.float()
-            if not logits.isfinite().all():
-                raise InputError(f"{self.checkpoint.name} overflowed. Use --dtype float32.")
-            probabilities = logits.sigmoid() if self.independent else logits.softmax(-1)
-            scores |= dict(zip(rows, probabilities.tolist(), strict=True))
-            on_progress(len(scores))
-        return [scores[row] for row in range(len(tokens))]
+        batch = tokenizer.pad({"input_ids": tokens}, padding=pad, return_tensors="pt")
+        with torch.inference_mode():
+            logits = model(**batch.to(model.device)).logits.float()
+        if not logits.isfinite().all():
+            raise InputError(f"{self.checkpoint.name} overflowed. Use --dtype float32.")
+        return (logits.sigmoid() if self.independent else logits.softmax(-1)).tolist()
 
     def _answer(self, scores: list[float]) -> list[str]:
         ranked = sorted(zip(scores, self.names, strict=True), reverse=True)
@@ -168,3 +153,10 @@ class _TextClassifier:
         if taxonomy.multi_label:
             return crises
         return crises[:1] or given[:1] or list(none)
+
+
+def _max_length(config: Any, tokenizer: Any) -> int:
+    positions = getattr(config, "max_position_embeddings", None) or _PLAUSIBLE_LENGTH
+    declared: int = tokenizer.model_max_length
+    # RoBERTa models reserve two positions for padding.
+    return declared if declared <= positions else positions - 2

@@ -19,7 +19,7 @@ from crisisbench.models.hosted.dialect import (
     ServerError,
     upstream_of,
 )
-from crisisbench.models.hosted.error_body import read_error_body, without_secrets
+from crisisbench.models.hosted.error_body import read_error_body, redact_secrets
 from crisisbench.models.hosted.failures import classify_failure, server_error
 from crisisbench.models.protocols import (
     AttemptError,
@@ -32,7 +32,7 @@ from crisisbench.models.protocols import (
     may_be_billed,
 )
 from crisisbench.models.providers import same_model
-from crisisbench.models.reply_checks import SHORTEST_KEY, plausible
+from crisisbench.models.reply_checks import plausible
 
 T = TypeVar("T")
 
@@ -69,8 +69,8 @@ def _outcome(
                 raise ServerError(None, body)
             outcome = dialect.read(body)
             if upstream := upstream_of(body):
-                keys = [key for key in access.secrets if len(key) >= SHORTEST_KEY]
-                outcome = outcome.model_copy(update={"upstream": without_secrets(upstream, keys)})
+                upstream = redact_secrets(upstream, access.long_secrets)
+                outcome = outcome.model_copy(update={"upstream": upstream})
     except ServerError as error:
         answer = error
     except _WRONG_SHAPE:
@@ -88,13 +88,13 @@ def _bounded(digits: str) -> int:
 
 
 def _cleaned(reply: Reply, access: Access) -> Reply:
-    model, keys = reply.model, [key for key in access.secrets if len(key) >= SHORTEST_KEY]
+    model, keys = reply.model, access.long_secrets
     # A snapshot's date can share a piece with a secret, such as Azure's api-version.
     if model and ("/" in model or not same_model(access.deployment.model, model)):
-        model = model if model == access.deployment.model else without_secrets(model, keys)
+        model = model if model == access.deployment.model else redact_secrets(model, keys)
     return reply.model_copy(
         update={
-            "detail": reply.detail and without_secrets(reply.detail, access.secrets),
+            "detail": reply.detail and redact_secrets(reply.detail, access.secrets),
             "model": model,
             "usage": plausible(reply.usage),
             "confirmed": reply.stop is Stop.BLOCKED,

@@ -12,6 +12,7 @@ from crisisbench.core.network import proxy_for
 from crisisbench.models.choice import ModelChoice, ModelOptions
 from crisisbench.models.protocols import FatalError
 from crisisbench.models.providers import Service
+from crisisbench.models.reply_checks import SHORTEST_KEY
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Access:
     @property
     def secrets(self) -> tuple[str, ...]:
         return (self.key, *self.address.secrets) if self.key else self.address.secrets
+
+    @property
+    def long_secrets(self) -> list[str]:
+        """The secrets that are too long to be placeholders, or parts of a model's name."""
+        return [secret for secret in self.secrets if len(secret) >= SHORTEST_KEY]
 
     @property
     def aiohttp_can_connect(self) -> bool:

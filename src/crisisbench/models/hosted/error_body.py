@@ -54,8 +54,8 @@ def read_error_body(failure: ServerError, texts: Sequence[str] | None) -> ErrorB
     if status is None and re.fullmatch(r"[45]\d\d", str(inner)):
         status = int(str(inner))
     page = isinstance(body, str) and _PAGE.match(body) is not None
-    words = own_words(message, texts) if texts else without_phrases(message)
-    evidence = " ".join([*facts, words, own_words(upstream, texts or ())])
+    words = strip_echoes(message, texts) if texts else strip_quoted_phrases(message)
+    evidence = " ".join([*facts, words, strip_echoes(upstream, texts or ())])
     return ErrorBody(
         status=status,
         message=message,
@@ -169,7 +169,7 @@ def _echoes(words: Sequence[str], texts: Iterable[str], run: int) -> set[int]:
     return echoed
 
 
-def own_words(message: str, texts: Iterable[str]) -> str:
+def strip_echoes(message: str, texts: Iterable[str]) -> str:
     """The message without long echoes, so that a post's words cannot decide what an error means."""
     message = _ESCAPE.sub(" ", message)
     echoed = _echoes(_words(message), texts, run=6)
@@ -177,12 +177,12 @@ def own_words(message: str, texts: Iterable[str]) -> str:
     return _WORD.sub(lambda word: "" if next(positions) in echoed else word[0], message)
 
 
-def without_phrases(message: str) -> str:
+def strip_quoted_phrases(message: str) -> str:
     """For a message whose request is unknown: any phrase in quotes may be an echo."""
     return _QUOTED.sub(lambda quoted: "" if quoted[0].count(" ") > 2 else quoted[0], message)
 
 
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
+def redact_secrets(text: str, secrets: Iterable[str]) -> str:
     """Hides each word that holds part of a secret: providers show a key's first and last part."""
     pieces = {
         secret[at : at + _SECRET_PIECE]
@@ -198,7 +198,7 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
     return re.sub(r"\S+", hide, text)
 
 
-def quotable(message: str, texts: Sequence[str], secrets: Iterable[str]) -> str | None:
+def safe_to_quote(message: str, texts: Sequence[str], secrets: Iterable[str]) -> str | None:
     """A server's message on one line, or None if it may quote the request."""
     line = " ".join(message.split())
     # Scripts without spaces, and encoded text, cannot be compared word by word.
@@ -206,7 +206,7 @@ def quotable(message: str, texts: Sequence[str], secrets: Iterable[str]) -> str 
     if not line or opaque or _echoes(_words(line), texts, run=3):
         return None
     sent = {word for text in texts for word in _words(text)}
-    line = without_secrets(line, secrets)
+    line = redact_secrets(line, secrets)
     line = _QUOTED.sub(
         lambda m: "[hidden]" if " " in m[0] or {*_words(m[0])} <= sent else m[0], line
     )

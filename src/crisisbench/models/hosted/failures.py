@@ -16,9 +16,9 @@ from crisisbench.models.hosted.credentials import Access
 from crisisbench.models.hosted.dialect import OversizedError, ServerError, codes
 from crisisbench.models.hosted.error_body import (
     ErrorBody,
-    quotable,
     read_error_body,
-    without_secrets,
+    redact_secrets,
+    safe_to_quote,
 )
 from crisisbench.models.protocols import (
     FatalError,
@@ -164,9 +164,9 @@ def _connection_failure(error: Exception, access: Access) -> CrisisbenchError:
 
 def _describe(body: ErrorBody, access: Access, texts: Sequence[str] | None) -> str:
     status = f"HTTP {body.status}" if body.status else ""
-    code = without_secrets(body.codes.partition(",")[0], access.secrets)
+    code = redact_secrets(body.codes.partition(",")[0], access.secrets)
     summary = f"{status} {code}".strip() or "no error code"
-    quote = None if texts is None else quotable(body.message, texts, access.secrets)
+    quote = None if texts is None else safe_to_quote(body.message, texts, access.secrets)
     return f"({summary}: {quote.rstrip('.')})" if quote else f"({summary})"
 
 

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from crisisbench.core.chat import Message
 from crisisbench.core.errors import InputError
-from crisisbench.models.local.checkpoints import Checkpoint, guarded, summarise
+from crisisbench.models.local.checkpoints import Checkpoint, explain_failures, summarise
 
 # Some templates write today's date into the prompt, which would change the replies every day.
 _FIXED_DATE = date(2025, 1, 1)
@@ -108,7 +108,7 @@ class ChatTemplate:
 
 
 def _load_tokenizer(model: Checkpoint, trust_remote_code: bool) -> Any:
-    with guarded(f"Cannot load the tokenizer of {model.name}"):
+    with explain_failures(f"Cannot load the tokenizer of {model.name}"):
         from transformers import AutoTokenizer
 
         # vLLM installs mistral-common, whose tokenizer for a `tekken.json` has no chat template.

@@ -144,7 +144,9 @@ _STDOUT, _STDERR = 1, 2
 
 
 @contextmanager
-def guarded(failure: str, *, to_save_memory: str = "Choose a smaller model.") -> Iterator[None]:
+def explain_failures(
+    failure: str, *, to_save_memory: str = "Choose a smaller model."
+) -> Iterator[None]:
     """`failure` opens the message, as in "vLLM could not start". Never yield inside this."""
     try:
         with _stdout_to_stderr():

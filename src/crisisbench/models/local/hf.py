@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.local.checkpoints import Checkpoint, guarded
+from crisisbench.models.local.checkpoints import Checkpoint, explain_failures
 from crisisbench.models.local.plan import GenerationPlan
 from crisisbench.models.protocols import BulkEngine, FatalError
 
@@ -49,7 +49,7 @@ def settings(choice: ModelChoice) -> dict[str, JsonValue]:
 
 
 def load(plan: GenerationPlan) -> BulkEngine:
-    with guarded(f"Cannot load {plan.model.name}", to_save_memory=_TO_SAVE_MEMORY):
+    with explain_failures(f"Cannot load {plan.model.name}", to_save_memory=_TO_SAVE_MEMORY):
         from crisisbench.models.local.hf_engine import TransformersEngine
 
         model = _load_model(plan)
@@ -85,7 +85,7 @@ def _with_adapter(model: Any, adapter: Checkpoint, model_name: str) -> Any:
     from peft import PeftModel
 
     failure = f"The adapter {adapter.name} cannot be applied to {model_name}"
-    with guarded(failure, to_save_memory=_TO_SAVE_MEMORY), warnings.catch_warnings():
+    with explain_failures(failure, to_save_memory=_TO_SAVE_MEMORY), warnings.catch_warnings():
         # peft only warns, and the base model would then be scored under the adapter's name.
         warnings.filterwarnings("error", message=".*missing adapter keys")
         # Left unmerged, because merging rounds small updates away in 16 bits.

@@ -12,7 +12,7 @@ import torch
 from transformers import DynamicCache, LogitsProcessorList, TopPLogitsWarper
 
 from crisisbench.core.chat import Reply, Request, Stop
-from crisisbench.models.local.checkpoints import guarded
+from crisisbench.models.local.checkpoints import explain_failures
 from crisisbench.models.local.plan import GenerationPlan, TokenizedPrompt
 from crisisbench.models.protocols import FatalError
 
@@ -123,7 +123,7 @@ class TransformersEngine:
         advice = f"Lower --batch-size from {size}, or --context; finished replies are kept."
         while True:
             with (
-                guarded(f"{self._plan.model.name} stopped", to_save_memory=advice),
+                explain_failures(f"{self._plan.model.name} stopped", to_save_memory=advice),
                 torch.inference_mode(),
             ):
                 finished = next(steps, None)

@@ -238,11 +238,7 @@ def prepare_local(choice: ModelChoice) -> LocalModel:
     """Pins the weights and reads the tokenizer. The weights themselves wait for `load`."""
     engine: _EngineModule = pkgutil.resolve_name(PROVIDERS[choice.provider].adapter)
     packages = engine.packages(choice)
-    if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
-        raise CrisisbenchError(
-            f"{choice.provider}: models need {', '.join(missing)}. "
-            f'Run pip install ".[{choice.provider}]" in the crisisbench checkout.'
-        )
+    require_packages(packages, f"{choice.provider}: models need", extra=choice.provider)
     engine_settings = engine.settings(choice)
     plan = make_plan(choice)
     deployment = Deployment(
@@ -270,3 +266,12 @@ def _version(package: str) -> str | None:
         # Builds for other hardware are distributed under other names.
         builds = importlib.metadata.packages_distributions().get(package)
         return importlib.metadata.version(builds[0]) if builds else None
+
+
+def require_packages(packages: Sequence[str], lead: str, *, extra: str, advice: str = "") -> None:
+    """Raise if any package is missing. `lead` opens the message, as in "An encoder needs"."""
+    if missing := [name for name in packages if importlib.util.find_spec(name) is None]:
+        raise CrisisbenchError(
+            f'{lead} {", ".join(missing)}. Run pip install ".[{extra}]" in the crisisbench '
+            f"checkout{advice}."
+        )

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from crisisbench.core.chat import Reply, Request, Stop
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.local.checkpoints import guarded
+from crisisbench.models.local.checkpoints import explain_failures
 from crisisbench.models.local.plan import GenerationPlan, TokenizedPrompt, adapter_rank
 from crisisbench.models.protocols import BulkEngine
 
@@ -108,7 +108,9 @@ def load(plan: GenerationPlan) -> BulkEngine:
     os.environ.update(_PRIVACY)
     for name, value in _ENVIRONMENT_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    with guarded(f"vLLM could not start {plan.model.name}", to_save_memory=_TO_SAVE_MEMORY):
+    with explain_failures(
+        f"vLLM could not start {plan.model.name}", to_save_memory=_TO_SAVE_MEMORY
+    ):
         from vllm import LLM
         from vllm.lora.request import LoRARequest
 
@@ -129,12 +131,12 @@ class _VllmEngine:
         yield from too_long
         engine = self._llm.llm_engine
         pending = {next(self._ids): prompt for prompt in prompts}
-        with self._guarded():
+        with self._explain_failures():
             for key, prompt in pending.items():
                 tokens = {"type": "token", "prompt_token_ids": prompt.tokens}
                 engine.add_request(key, tokens, self._sampling(prompt), lora_request=self._lora)
         while pending and engine.has_unfinished_requests():
-            with self._guarded():
+            with self._explain_failures():
                 outputs = engine.step()
             for output in outputs:
                 # An id that is not pending is left over from a call that was abandoned.
@@ -144,10 +146,10 @@ class _VllmEngine:
         for prompt in pending.values():
             yield prompt.position, Reply(stop=Stop.ERROR, detail="vLLM dropped the request.")
 
-    def _guarded(self) -> AbstractContextManager[None]:
+    def _explain_failures(self) -> AbstractContextManager[None]:
         adapter = f" with the adapter {self._plan.adapter.name}" if self._plan.adapter else ""
         failure = f"vLLM failed to run {self._plan.model.name}{adapter}"
-        return guarded(failure, to_save_memory=_TO_SAVE_MEMORY)
+        return explain_failures(failure, to_save_memory=_TO_SAVE_MEMORY)
 
     def _sampling(self, prompt: TokenizedPrompt) -> Any:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams

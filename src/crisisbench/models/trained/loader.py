@@ -10,13 +10,13 @@ from typing import Any, Protocol
 from pydantic import JsonValue
 
 from crisisbench.core.chat import Deployment
-from crisisbench.core.errors import CrisisbenchError, InputError, name_some, unknown_choice
+from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.records import digest
 from crisisbench.core.runs import Prediction
 from crisisbench.core.views import ANY_CRISIS, CRISIS, NO_CRISIS, ViewAnswers, crisis_score
 from crisisbench.models.choice import EngineSettings, ModelChoice
-from crisisbench.models.local import guarded, prepare_local
+from crisisbench.models.local import explain_failures, prepare_local, require_packages
 from crisisbench.models.protocols import Detector, LocalModel
 from crisisbench.models.trained.record import (
     TrainingRecord,
@@ -24,6 +24,7 @@ from crisisbench.models.trained.record import (
     confidences,
     decide,
     read_record,
+    trained_at,
 )
 from crisisbench.settings.names import flag_for
 
@@ -79,6 +80,11 @@ class _Alerts:
             )
             for row in self.classifier.classify(examples)
         ]
+
+
+def prepare_open(choice: ModelChoice, split: Dataset, *_: object) -> Detector | LocalModel:
+    """Prepare an in-process engine's model, which may be a folder that `train` wrote."""
+    return prepare_trained(choice, split) if trained_at(choice.model) else prepare_local(choice)
 
 
 def prepare_trained(choice: ModelChoice, split: Dataset, *_: object) -> Detector | LocalModel:
@@ -176,20 +182,14 @@ def _adapter(choice: ModelChoice, record: TrainingRecord) -> LocalModel:
 def _load_tfidf(folder: Path, record: TrainingRecord, _: EngineSettings) -> _Scorer:
     from crisisbench.models.trained.tfidf import load_tfidf
 
-    with guarded(f"Cannot load {folder}"):
+    with explain_failures(f"Cannot load {folder}"):
         return load_tfidf(folder, multi_label=record.data.taxonomy.multi_label)
 
 
 def _load_encoder(folder: Path, record: TrainingRecord, engine: EngineSettings) -> _Scorer:
-    if missing := [
-        name for name in ("torch", "transformers") if not importlib.util.find_spec(name)
-    ]:
-        raise CrisisbenchError(
-            f'An encoder needs {", ".join(missing)}. Run pip install ".[hf]" in the crisisbench '
-            "checkout."
-        )
-    with guarded(f"Cannot load {folder}"):
-        from crisisbench.models.trained.encoder import EncoderModel, load_trained
+    require_packages(["torch", "transformers"], "An encoder needs", extra="hf")
+    with explain_failures(f"Cannot load {folder}"):
+        from crisisbench.models.local.encoder import EncoderModel, load_trained
 
         return EncoderModel(
             *load_trained(folder, len(record.labels), engine.dtype or _DTYPES[0]),

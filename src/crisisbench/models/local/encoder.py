@@ -1,4 +1,4 @@
-"""A transformer encoder with a linear head on the mean of its tokens. Importing it loads torch."""
+"""Runs transformer encoders, trained here or elsewhere. Importing this module imports torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +11,26 @@ from safetensors.torch import load_file, save_file
 
 from crisisbench.core.errors import InputError
 
+BATCH_SIZE = 16
 _HEAD_FILE = "head.safetensors"
 # Few distinct shapes keep the kernels' caches warm.
 _ROUNDED_TO = 8
+
+
+def encode_texts(
+    tokenizer: Any, texts: Sequence[str], max_length: int
+) -> tuple[list[list[int]], list[bool]]:
+    """Return each text's tokens, and whether it lost its middle to fit `max_length`."""
+    whole = tokenizer(list(texts), split_special_tokens=True, verbose=False)["input_ids"]
+    start, end = max_length - max_length // 2, max_length // 2
+    kept = [ids[:start] + ids[-end:] if len(ids) > max_length else ids for ids in whole]
+    return kept, [len(ids) > max_length for ids in whole]
+
+
+def batches_by_length(tokens: Sequence[list[int]], size: int) -> list[list[int]]:
+    """Group the texts' positions into batches of similar length, which need little padding."""
+    order = sorted(range(len(tokens)), key=lambda row: len(tokens[row]))
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 class Network(torch.nn.Module):  # type: ignore[misc]
@@ -36,17 +53,7 @@ class EncoderModel:
     tokenizer: Any
     max_length: int
     multi_label: bool
-    batch_size: int = 16
-
-    def encode(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-        """Each text's tokens, and whether it lost its middle to fit."""
-        whole = self.tokenizer(list(texts), split_special_tokens=True, verbose=False)["input_ids"]
-        start, end = self.max_length - self.max_length // 2, self.max_length // 2
-        cut = [len(ids) > self.max_length for ids in whole]
-        kept = [
-            ids[:start] + ids[-end:] if long else ids for ids, long in zip(whole, cut, strict=True)
-        ]
-        return kept, cut
+    batch_size: int = BATCH_SIZE
 
     def pad(self, rows: Sequence[list[int]]) -> dict[str, Any]:
         width = max(map(len, rows))
@@ -63,13 +70,11 @@ class EncoderModel:
         return logits.sigmoid() if self.multi_label else logits.softmax(-1)
 
     def probabilities(self, texts: Sequence[str]) -> tuple[Any, list[bool]]:
-        tokens, shortened = self.encode(texts)
-        order = sorted(range(len(tokens)), key=lambda row: len(tokens[row]))
+        tokens, shortened = encode_texts(self.tokenizer, texts, self.max_length)
         head = self.network.head
         logits = torch.empty(len(tokens), head.out_features)
         with torch.no_grad():
-            for start in range(0, len(order), self.batch_size):
-                rows = order[start : start + self.batch_size]
+            for rows in batches_by_length(tokens, self.batch_size):
                 batch = self.pad([tokens[row] for row in rows])
                 placed = {name: tensor.to(head.weight.device) for name, tensor in batch.items()}
                 logits[rows] = self.network(**placed).cpu()
