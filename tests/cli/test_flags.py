@@ -33,7 +33,7 @@ def corpus(tmp_path):
     [
         (("respond", "-m", "gpt-5", "--model=o3"), "--model takes one value"),
         ((*KEYWORDS, "--prompt", "a", "--prompt", "b"), "--prompt takes one value"),
-        (("grade", "run", "-j", "o3", "--draws", 1, "--repeats", 2), "--draws takes one value"),
+        (("grade", "run", "-j", "o3", "--draws", 1, "--draws", 2), "--draws takes one value"),
         (("train", "--out", "x", "--qlora", "--no-qlora"), "--qlora and --no-qlora"),
         ((*KEYWORDS, "--engine-arg", "a=1", "--engine-arg", "a=2"), "gives a two values"),
         ((*MINI, "--price", "1,2", "--price", "3,4"), "--price is given twice"),
