@@ -12,8 +12,7 @@ from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.suite.load import load_suite
 from crisisbench.core.records import Record
 from crisisbench.runner.limits import Limits
-from crisisbench.settings.groups import EvalSettings
-from crisisbench.settings.names import keywords_for
+from crisisbench.settings.groups import EvalSettings, keywords_for
 from tests.command import probes, right_answer
 
 pytestmark = pytest.mark.filterwarnings("ignore:gpt-4o-mini .*shut")

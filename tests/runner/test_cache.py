@@ -7,9 +7,8 @@ from threading import Barrier
 
 import pytest
 
-from crisisbench.api.calls import resume_advice
 from crisisbench.core.chat import Message, Reply, Request
-from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.errors import CrisisbenchError, resume_advice
 from crisisbench.runner import cache
 from crisisbench.runner.cache import ReplyCache, cache_summary, clear_cache, request_keys
 from crisisbench.runner.prices import Price

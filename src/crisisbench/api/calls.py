@@ -7,28 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
+from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
 from crisisbench.core.errors import (
     InputError,
-    UnsavedRepliesError,
-    UnsavedRepliesInterrupt,
     unknown_choice,
 )
 from crisisbench.core.events import Events
-from crisisbench.settings.names import keywords_for
+from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
+from crisisbench.files.locations import output_file
+from crisisbench.settings.groups import keywords_for
 from crisisbench.settings.option import PathLike
-
-if TYPE_CHECKING:
-    from crisisbench.core.results import AnyResult, RunRef, Scope
+from crisisbench.tasks.registry import warnings_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 # A result, or a run's id, the start of it, its name or its folder.
-RunLike: TypeAlias = "AnyResult | str | Path"
+RunLike: TypeAlias = AnyResult | str | Path
 
-# The exit status after Ctrl-C.
-INTERRUPTED = 130
 
 _PACKAGE = Path(__file__).parent.parent
 _listener: ContextVar[Events | None] = ContextVar("listener", default=None)
@@ -36,7 +32,7 @@ _listener: ContextVar[Events | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def listening(listener: Events) -> Iterator[None]:
-    """For a caller that shows progress, results and errors itself, as the command line does."""
+    """Send progress and warnings to a caller that shows them itself, as the command line does."""
     token = _listener.set(listener)
     try:
         yield
@@ -50,20 +46,18 @@ def events() -> Events:
 
 
 def warn_about_result(messages: Iterable[str]) -> None:
-    """A listener prints these with the result, so it is not sent them."""
+    """Warn a Python caller. The command line prints these with the result instead."""
     if _listener.get() is None:
         for message in dict.fromkeys(messages):
             _warn(message)
 
 
-def warn_about_runs(results: "Iterable[AnyResult]") -> None:
-    from crisisbench.tasks.registry import warnings_of
-
+def warn_about_runs(results: Iterable[AnyResult]) -> None:
     warn_about_result(warning for result in results for warning in warnings_of(result.run))
 
 
 def _warn(message: str) -> None:
-    """From the caller's line, since Python shows a warning only once for each line."""
+    """Warn from the caller's line, since Python shows a warning only once for each line."""
     frame, level = inspect.currentframe(), 1
     while frame and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame, level = frame.f_back, level + 1
@@ -71,7 +65,7 @@ def _warn(message: str) -> None:
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """Raises InputError for a misspelt keyword or an invalid value."""
+    """Make a function raise InputError for a misspelt keyword or an invalid value."""
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -102,10 +96,8 @@ def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> No
             raise unknown_choice("argument", name, known)
 
 
-def scope(settings: Mapping[str, Any], *, strict: bool = True) -> "Scope":
-    """From the keywords in settings/runs.py."""
-    from crisisbench.core.results import Scope
-
+def scope(settings: Mapping[str, Any], *, strict: bool = True) -> Scope:
+    """Return where to look for a run, from the keywords of `RunSettings`."""
     benchmarks: list[PathLike] = as_list(settings.get("benchmark") or ())
     files: list[PathLike] = as_list(settings.get("data") or ())
     if settings.get("columns") and not files:
@@ -126,10 +118,8 @@ def scope(settings: Mapping[str, Any], *, strict: bool = True) -> "Scope":
 
 def reference(
     run: RunLike, settings: Mapping[str, Any] | None = None, *, strict: bool = True
-) -> "RunRef":
-    """`settings` are those of settings/runs.py, which go along with the reference."""
-    from crisisbench.core.results import ANYWHERE, RunRef
-
+) -> RunRef:
+    """Return a reference to the run, which carries the keywords of `RunSettings`."""
     given = run if isinstance(run, RunRef) else RunRef.of(_typed(run))
     wanted = scope(settings, strict=strict) if settings else ANYWHERE
     return given if wanted == ANYWHERE else RunRef(given.name, wanted, given.view)
@@ -173,9 +163,7 @@ def view_name(given: PathLike | None) -> str | None:
 
 
 def optional_output(given: PathLike | None) -> Path | None:
-    """An `out` that names a file."""
-    from crisisbench.files.locations import output_file
-
+    """Return the path of an output, which must name a file."""
     return None if given is None else output_file(given)
 
 
@@ -186,7 +174,7 @@ def as_list(given: T | Sequence[T]) -> list[T]:
 
 
 def model_name(model: str | Callable[..., object]) -> str:
-    """A function gets the `python:` name that would import it."""
+    """Return the model's name. A function gets the `python:` name that would import it."""
     if isinstance(model, str):
         return model
     if not callable(model):
@@ -195,10 +183,3 @@ def model_name(model: str | Callable[..., object]) -> str:
         return model_name(model.func)
     named = model if hasattr(model, "__name__") else type(model)
     return f"python:{getattr(named, '__module__', 'builtins')}:{named.__name__}"
-
-
-def resume_advice(*, use_cache: bool | None, after: BaseException | None = None) -> str:
-    again = "without --no-cache" if use_cache is False else "again"
-    lost = isinstance(after, UnsavedRepliesError | UnsavedRepliesInterrupt)
-    kept = "" if lost else "Every reply so far is kept. "
-    return f"{kept}Run the same command {again} to resume."

@@ -19,9 +19,8 @@ from crisisbench.api.calls import (
 )
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.settings import parsers
-from crisisbench.settings.groups import RunName, ViewName
+from crisisbench.settings.groups import RunName, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import RunSettings
 
 if TYPE_CHECKING:
     import pandas

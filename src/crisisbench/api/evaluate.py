@@ -228,7 +228,7 @@ class EvalConfig(Record):
         return [choose_guard(*given) or choose_model(*given)]
 
     def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
-        """A run for each repeat."""
+        """Plan a run for each repeat."""
         # Bad settings are refused before any download.
         [choice] = self.choices(events)
         check_kind(self.perturb)
@@ -311,7 +311,7 @@ class EvalConfig(Record):
     def _task(
         self, dataset: Dataset, scored: Dataset, limits: Limits
     ) -> tuple[Task[Any], Sequence[Example]]:
-        """With what the model is asked about: whole examples, or chats up to each user turn."""
+        """Return the task and what to send: whole examples, or chats up to each user turn."""
         if not self.by_turn:
             return CLASSIFY, dataset.examples
         check_data(scored)
@@ -348,7 +348,7 @@ class EvalConfig(Record):
         limits: Limits,
         events: Events,
     ) -> tuple[ClassifyPrompter | GuardPrompter | None, tuple[str, ...]]:
-        """None for a detector. Also the run's notes on its shots, or on the detector."""
+        """Return the prompter, or None for a detector, and the run's notes on its method."""
         if (guard := model.choice.guard) and view:
             if self.shots.count or self.prompt:
                 events.warn(f"{self.subject.model} takes no prompt or shots, so it is run without.")

@@ -52,7 +52,7 @@ class RunConfig(Protocol):
 
     @property
     def prices(self) -> dict[str, GivenPrice]:
-        """Those that came with the configuration, by the model's name."""
+        """Return the prices that came with the configuration, by the model's name."""
 
     def choices(self, events: Events) -> list[ModelChoice]: ...
 
@@ -89,7 +89,7 @@ def start(
 
 
 def finished(execution: Execution) -> Execution:
-    """For the Python functions: raise the execution's error, or warn about its runs."""
+    """Raise the execution's error, or warn a Python caller about its runs."""
     if execution.error:
         raise execution.error
     warn_about_runs(execution.results)
@@ -160,7 +160,7 @@ def _work_of(plans: Sequence[RunPlan]) -> list[object]:
 
 
 def _shared_limits(configs: Sequence[RunConfig], limits: Limits, events: Events) -> Limits:
-    """One command's limits, checked against its models and holding their prices."""
+    """Check one command's limits against its models, and add their prices."""
     choices, prices = [], dict(limits.prices)
     for config in configs:
         for name, price in config.prices.items():
@@ -220,7 +220,7 @@ def _warn_if_resumed(
 
 
 def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> list[Preview]:
-    """One for each model. The plans of one configuration differ only in their repeat."""
+    """Return a preview for each model. A configuration's plans differ only in their repeat."""
     previews, subject = [], plans[0].subject
     for jobs in zip(*(plan.jobs for plan in plans), strict=True):
         own = subject._replace(model=jobs[0].name) if len(plans[0].jobs) > 1 else subject
@@ -231,7 +231,7 @@ def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> lis
 def preview_jobs(
     subject: Subject, jobs: Sequence[Job], runner: Runner, *, show_shots: bool = False
 ) -> Preview:
-    """The jobs are one model's, and differ only in their repeat."""
+    """Return what one model would be sent. Its jobs differ only in their repeat."""
     first, model = jobs[0], jobs[0].model
     asked = sum(not repeat for _, repeat in first.items)
     examples, turns = (first.chats, asked) if first.chats else (asked, None)

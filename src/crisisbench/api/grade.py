@@ -43,9 +43,8 @@ from crisisbench.papers.bhh_replies import RecordedReplies, expert_scored_replie
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.settings import parsers
-from crisisbench.settings.groups import DryRun, GradeSettings
+from crisisbench.settings.groups import DryRun, GradeRunSettings, GradeSettings, RunArguments
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.settings.runs import GradeRunSettings, RunArguments
 from crisisbench.store.assembly import account_for, assemble_run, check_name, default_name
 from crisisbench.store.reply_files import read_expert_scores
 from crisisbench.tasks.grade.cases import cases_to_grade, with_verdicts
@@ -222,7 +221,7 @@ class GradeConfig(Record):
 
     @property
     def subject(self) -> Subject:
-        """The data is that of the run, which is not open yet."""
+        """Name the run in place of its data, since the run is not open yet."""
         return Subject("+".join(map(without_secrets, self.judges)), self.run or "calibration", "")
 
     @property
@@ -230,7 +229,7 @@ class GradeConfig(Record):
         return {}
 
     def choices(self, events: Events) -> list[ModelChoice]:
-        """In a fixed order, so that a jury is the same however it is listed."""
+        """Return the judges in a fixed order, so that a jury is the same however it is listed."""
         routed = route_options(self.judges, self.options, events.warn)
         choices = [choose_model(name, self.decoding, routed[name]) for name in self.judges]
         if len({(choice.provider, choice.model) for choice in choices}) < len(choices):
@@ -238,7 +237,7 @@ class GradeConfig(Record):
         return sorted(choices, key=lambda choice: (choice.model, choice.provider))
 
     def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
-        """A child run."""
+        """Plan a new run that holds the replies with their grades."""
         parent, texts = self._replies(events)
         manifest, choices, name = parent.manifest, self.choices(events), self._run_name(parent)
         rubric = _load_rubric(self.rubric, manifest.data.taxonomy, events)

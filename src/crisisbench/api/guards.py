@@ -1,4 +1,7 @@
-"""What `eval` does for a guard, beyond what it does for any model."""
+"""What `eval` checks and says about a guard, and about replies that cannot be read.
+
+No message here quotes a post.
+"""
 
 import json
 import re
@@ -16,7 +19,7 @@ from crisisbench.models.choice import ModelChoice
 from crisisbench.models.guard_declaration import Guard, bundled_guards
 from crisisbench.runner.limits import Limits
 from crisisbench.scoring.thresholds import require_scores
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import flag_for
 from crisisbench.tasks.guards import find_verdict, read_guard
 from crisisbench.tasks.words import counted
 
@@ -33,7 +36,7 @@ def default_view(guard: Guard, events: Events) -> str:
 def check_settings(
     guard: Guard, decoding: Decoding, needs_scores: bool, limits: Limits, events: Events
 ) -> None:
-    """Before anything is sent."""
+    """Refuse the settings that a guard cannot take, before anything is sent."""
     if decoding.constrained:
         raise InputError("A guard answers in its own form. Leave out --constrained.")
     if needs_scores and guard.answer and not guard.answer.score:
@@ -46,7 +49,7 @@ def check_settings(
 
 
 def guard_advice(guard: Guard, choice: ModelChoice, replies: Sequence[Reply]) -> str:
-    """For a run in which nothing could be read."""
+    """Say what the guard should have answered, for a run in which nothing could be read."""
     if guard.answer is None:
         return f"{guard.title} should give a number for each of {', '.join(guard.categories)}."
     other = None if _fits(guard, replies) else suggest_guard(choice, replies)
@@ -97,7 +100,7 @@ def guard_notes(
 
 
 def suggest_guard(choice: ModelChoice, replies: Sequence[Reply]) -> str | None:
-    """For a guard model that was prompted like any other, or run as another guard."""
+    """Name the ready guards whose form the replies have, if there are any."""
     runs_on = f"{choice.provider}:{choice.model}"
     fitting = [f"guard:{g.name}@{runs_on}" for g in bundled_guards() if _fits(g, replies)]
     if not fitting:
@@ -140,7 +143,10 @@ def nothing_read(
     *,
     whatever_the_cause: bool = False,
 ) -> CrisisbenchError | None:
-    """By default, replies that were all refused, blocked or cut are a result and no failure."""
+    """Return an error that describes the replies, if none of them could be read.
+
+    By default, replies that were all refused, blocked or cut are a result and no failure.
+    """
     outcomes = {row.outcome for row in rows}
     unread = outcomes and (whatever_the_cause or Outcome.UNPARSED in outcomes)
     if not unread or outcomes & {Outcome.OK, Outcome.ERROR}:
@@ -156,7 +162,7 @@ def nothing_read(
 
 
 def _shapes(texts: Sequence[tuple[str, str]]) -> list[str]:
-    """`texts` holds each post with its reply."""
+    """Describe the form of each reply. `texts` holds each post with its reply."""
     posts: dict[str, set[str]] = {}
     for post, reply in texts:
         for name in _names(reply):
@@ -167,7 +173,7 @@ def _shapes(texts: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _names(reply: str) -> list[str]:
-    """The keys of an object, or else the first line."""
+    """Return the keys of a JSON object, or else the first line."""
     try:
         value = json.loads(reply)
     except (ValueError, RecursionError):

@@ -10,9 +10,8 @@ from crisisbench.api.calls import (
     view_name,
     warn_about_runs,
 )
-from crisisbench.settings.groups import ViewName
+from crisisbench.settings.groups import RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import RunSettings
 
 if TYPE_CHECKING:
     from crisisbench.catalog.open_run import OpenRun

@@ -46,14 +46,14 @@ class Job:
     chats: int | None = None
 
     def request(self, position: int, budget: int | None = None) -> tuple[Request, bool]:
-        """With whether its item was shortened. It is built anew each time, and not kept."""
+        """Build an item's request, and return it with whether the item was shortened."""
         assert self.prompter
         item, repeat = self.items[position]
         return self.prompter.request(item, repeat=repeat, budget=budget)
 
 
 def repeated(items: Sequence[T], repeats: Sequence[int]) -> Sequence[tuple[T, int]]:
-    """All the items with the first repeat, then with the next."""
+    """Pair all the items with the first repeat, then with the next."""
     count = len(items)
     return Lazy(lambda at: (items[at % count], repeats[at // count]), range(count * len(repeats)))
 
@@ -93,7 +93,7 @@ class Answers(Tally):
 
     @property
     def replies_by_key(self) -> Mapping[str, Reply]:
-        """For a task whose answers are a run's rows."""
+        """Return the replies by row key, for a task whose answers are a run's rows."""
         return Keyed((row.key for row in self.rows), self.replies)
 
     @property
@@ -174,7 +174,7 @@ def not_asked(job: Job) -> Answers:
 
 
 def other_models(deployment: Deployment, replies: Iterable[Reply]) -> set[str]:
-    """The models that answered in place of the requested one."""
+    """Return the models that answered in place of the requested one."""
     named = {reply.model for reply in replies if reply.model}
     if provider_named(deployment.provider).model_id(deployment.model) is None:
         # An account's own name can stand for any model, but not for two in one run.
@@ -211,7 +211,7 @@ def _detector_error(rows: Sequence[Prediction]) -> CrisisbenchError | None:
 def _collect(
     job: Job, positions: Sequence[int], budgets: Mapping[int, int], runner: Runner, events: Events
 ) -> Answers:
-    """The answers line up with `positions`. Only the rows are kept in memory."""
+    """Ask for the items at `positions`, in that order. Only the rows are kept in memory."""
     model, prompter = job.model.model, job.prompter
     assert prompter
     assert not isinstance(model, Detector)
@@ -258,7 +258,7 @@ def _collect(
 
 
 def _refit(job: Job, budgets: Mapping[int, int], replies: Sequence[Reply]) -> dict[int, int]:
-    """A smaller budget for each prompt that was too long."""
+    """Return a smaller budget for each prompt that was too long."""
     refitted = {}
     for position, reply in enumerate(replies):
         if reply.stop is Stop.PROMPT_TOO_LONG:

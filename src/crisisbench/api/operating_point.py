@@ -74,7 +74,7 @@ class OperatingPoint:
         *,
         named_view: str | View | None,
     ) -> TuningData | None:
-        """Without the texts that are under evaluation or were trained on, which flatter recall.
+        """Load the data of --tune-on, without texts that are evaluated or were trained on.
 
         `named_view` is the view as the user gave it, which may be read for another benchmark too.
         """
@@ -117,7 +117,7 @@ class OperatingPoint:
         tuning: TuningData | None = None,
         tuning_rows: Sequence[Prediction] = (),
     ) -> tuple[list[Prediction], Method]:
-        """The rows as they are scored on `taxonomy`, and the method with its threshold."""
+        """Return the rows as they are scored on `taxonomy`, and the method with its threshold."""
         threshold, tuned = self.threshold, None
         if tuning and self.recall:
             if failed := sum(row.outcome is Outcome.ERROR for row in tuning_rows):
@@ -173,7 +173,7 @@ def _load(
 def _of_another_benchmark(
     choice: DataChoice, view: str | View | None, taxonomy: Taxonomy, events: Events
 ) -> tuple[Dataset, str, None]:
-    """Its gold is given in the view's labels, which both benchmarks have."""
+    """Load another benchmark's split, with its gold in the labels of a view that both have."""
     needs = (
         f"{choice.benchmark} has other labels, so tuning on it needs --view crisis, or another "
         "view that covers both benchmarks, such as suicide-self-harm."

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from crisisbench.api.calls import resume_advice
 from crisisbench.api.execute import Execution
 from crisisbench.api.records import Settings
+from crisisbench.core.errors import resume_advice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.tables import Block, Line, Output, error_line
 from crisisbench.reporting.previews import Subject, preview_blocks, preview_object

@@ -1,4 +1,7 @@
-"""Prepares a chosen model for a command. Nothing is sent or loaded yet."""
+"""Prepares a command's models: their prices, their unused settings and any training notes.
+
+Nothing is sent or loaded yet.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +28,7 @@ from crisisbench.models.registry import (
 from crisisbench.models.trained.record import PROMPT_FILE, read_record, seen_by
 from crisisbench.runner.limits import Limits, price_key
 from crisisbench.runner.prices import Price, Pricing
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import flag_for
 from crisisbench.tasks.classify.notices import seen_in_training
 from crisisbench.tasks.prompts import is_bundled_prompt
 
@@ -54,7 +57,7 @@ def prepare(
     detector: DetectorSettings | None = None,
     prompt_settings: Sequence[str] = (),
 ) -> PreparedModel:
-    """`prompt_settings` names those that were given and that only a prompted model uses."""
+    """Prepare the model. `prompt_settings` names given settings that need a prompted model."""
     model = prepare_model(choice, _as_split(data), settings=detector)
     warn_of_unused(choice, model, events, prompt_settings=prompt_settings)
     if warning := retirement_warning(choice):
@@ -102,7 +105,7 @@ _DETECTOR_OPTIONS: dict[Kind, tuple[str, ...]] = {
 
 
 def limits_for(choices: Sequence[ModelChoice], limits: Limits | None, events: Events) -> Limits:
-    """A command's limits, with prices assigned, after a warning of those that no model uses."""
+    """Warn of the limits that no model uses, and return the limits with prices assigned."""
     limits = limits or Limits()
     kinds = {kind_of(choice.provider) for choice in choices}
     billed = any(provider_named(choice.provider).billed for choice in choices)
@@ -123,7 +126,7 @@ def limits_for(choices: Sequence[ModelChoice], limits: Limits | None, events: Ev
 def warn_of_unused(
     choice: ModelChoice, model: Model, events: Events, *, prompt_settings: Sequence[str] = ()
 ) -> None:
-    """`prompt_settings` were given too, and are only for a model that is prompted."""
+    """Warn of the given settings that have no effect on this model."""
     kind = kind_of(choice.provider)
     unused: list[str] = []
     if isinstance(model, Detector | CallableModel):
@@ -142,7 +145,7 @@ def warn_of_unused(
 def prompt_settings(
     decoding: Decoding, benchmark_context: int | None, prompt: str | None, limits: Limits
 ) -> list[str]:
-    """The names of the given settings that only a prompted model uses."""
+    """Return the names of the given settings that only a prompted model uses."""
     given = decoding.model_dump(exclude_unset=True)
     if given.get("context") == benchmark_context:
         given.pop("context", None)
@@ -162,7 +165,7 @@ def _have_no_effect(settings: Sequence[str]) -> str:
 
 
 def assign_prices(choices: Sequence[ModelChoice], limits: Limits, events: Events) -> Limits:
-    """The limits, with each price under its model's full name.
+    """Return the limits, with each price under its model's full name.
 
     A price that names no model is for those with no listed price, or for all if each has one.
     """
@@ -246,7 +249,7 @@ def trained_on(choice: ModelChoice) -> Callable[[Example], bool]:
 
 
 def with_overlap(deployment: Deployment, choice: ModelChoice, dataset: Dataset) -> Deployment:
-    """Flags scored rows that were trained on. As a departure, the flag survives publishing."""
+    """Flag scored rows that were trained on. As a departure, the flag survives publishing."""
     if trained_folder(choice) is None:
         return deployment
     scored = [example for example in dataset.examples if example.gold is not None]
@@ -259,7 +262,7 @@ def with_overlap(deployment: Deployment, choice: ModelChoice, dataset: Dataset) 
 def training_notes(
     choice: ModelChoice, method: Method, *, has_curves: bool = True
 ) -> tuple[str, ...]:
-    """Nothing for a model that was not trained here."""
+    """Return a run's notes on how its model was trained, if `train` made it."""
     folder = trained_folder(choice)
     if folder is None:
         return ()

@@ -19,10 +19,8 @@ from crisisbench.api.calls import (
 )
 from crisisbench.core.errors import InputError
 from crisisbench.settings import parsers
-from crisisbench.settings.groups import ViewName
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import NameSettings, ReportSettings, ViewName, flag_for
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import NameSettings, ReportSettings
 
 if TYPE_CHECKING:
     from crisisbench.reporting.boards import Board

@@ -28,7 +28,7 @@ _SECRET = re.compile(r"(token|key|secret|password)$", re.IGNORECASE)
 
 
 def recipe_of(config: Record, manifest: Manifest | None = None) -> Recipe:
-    """It holds no key. `manifest` is that of the run, which may have been made from another."""
+    """Return the recipe, which holds no key. With the run's manifest, add its parent's too."""
     settings, texts = dict(_changed(config)), {}
     for name in settings.keys() & _ADDRESSES:
         given = settings[name]
@@ -87,7 +87,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def model_recipe(opened: OpenRun) -> Recipe:
-    """Of the run's labels or replies, even if they were graded afterwards."""
+    """Return the recipe of the run's labels or replies, even if they were graded afterwards."""
     manifest, stored = opened.manifest, opened.recipe
     recipe = (stored and stored.parent) if manifest.grading else stored
     recipe = _trusted(recipe or _from_manifest(opened), opened)
@@ -136,7 +136,7 @@ def _trusted(recipe: Recipe, opened: OpenRun) -> Recipe:
 
 
 def _from_manifest(opened: OpenRun) -> Recipe:
-    """For a run that was stored before runs had recipes."""
+    """Work out the recipe of a run that was stored before runs had recipes."""
     manifest, rows = opened.manifest, _rows(opened)
     data, method, used = manifest.data, manifest.method, manifest.deployment
     assert used

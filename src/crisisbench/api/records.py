@@ -12,15 +12,14 @@ from crisisbench.core.records import Record
 from crisisbench.models.detectors.answers import joined_labels, read_label_map, spelled_label
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
-from crisisbench.settings.groups import LabelMaps
-from crisisbench.settings.names import keywords_for
+from crisisbench.settings.groups import LabelMaps, keywords_for
 
 R = TypeVar("R", bound=Record)
 Settings = Mapping[str, Any]
 
 
 def build(record: type[R], settings: Settings, **fields: object) -> R:
-    """Fills each field that is not in `fields` from the setting of its name, at any depth."""
+    """Fill each field that is not in `fields` from the setting of its name, at any depth."""
     return record(**_fields(record, settings, fields))
 
 
@@ -40,7 +39,7 @@ def _fields(record: type[Record], settings: Settings, fixed: Settings) -> dict[s
 
 
 def benchmark_decoding(settings: Settings) -> Decoding:
-    """The given settings, over the benchmark's own context."""
+    """Return the given decoding settings, over the benchmark's own context."""
     return decoding_for(str(settings.get("benchmark", "cradle")), _fields(Decoding, settings, {}))
 
 
@@ -58,7 +57,7 @@ def limits(settings: Settings) -> Limits:
 
 
 def label_map(given: LabelMaps) -> dict[str, str]:
-    """A mapping's labels replace those of a file."""
+    """Join the given label maps. A mapping's labels replace those of a file."""
     from_files: dict[str, str] = {}
     pairs: dict[str, str] = {}
     sources: list[Any] = [given] if isinstance(given, Mapping) else as_list(given or ())

@@ -41,10 +41,16 @@ from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.reporting.summary import result_output
 from crisisbench.results.allowlist import public_manifest
 from crisisbench.runner.limits import Limits
-from crisisbench.settings.groups import DryRun, EvalSettings, LimitSettings
-from crisisbench.settings.names import flag_for, keywords_for
+from crisisbench.settings.groups import (
+    DryRun,
+    EvalSettings,
+    LimitSettings,
+    RerunSettings,
+    RunArgument,
+    flag_for,
+    keywords_for,
+)
 from crisisbench.settings.option import flags_of, settings_of
-from crisisbench.settings.runs import RerunSettings, RunArgument
 from crisisbench.store.runs import load_texts
 from crisisbench.tasks.grade.task import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
@@ -177,7 +183,7 @@ class _Part:
     recipe: Recipe
 
     def given(self, keywords: Settings, *, alone: bool) -> Settings:
-        """By setting. Among several steps, a flag goes only to those that need it."""
+        """Return the given values by setting. Of several parts, only those in need get one."""
         needed = {*self.recipe.withheld, *(self.recipe.settings.keys() & _LOCAL)}
         if ADDRESS in needed:
             needed.add("options.api_key_env")
@@ -200,7 +206,7 @@ class _Part:
     def config(
         self, given: Mapping[str, Any], scratch: Path, **fixed: object
     ) -> EvalConfig | RespondConfig | GradeConfig:
-        """`scratch` gets the files whose text the recipe holds."""
+        """Build the configuration. Files whose text the recipe holds are written to `scratch`."""
         settings: dict[str, object] = dict(self.recipe.settings)
         for path, text in self.recipe.texts.items():
             file = Path(mkdtemp(dir=scratch), Path(str(settings[path])).name)
@@ -346,7 +352,7 @@ def _require_same_shots(config: EvalConfig, method: Method, plan: RunPlan) -> No
 
 
 def _keywords(record: type[Record], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Each setting of a configuration, with the keyword that gives it."""
+    """Yield each setting of a configuration, with the keyword that gives it."""
     renamed = keywords_for(record.__name__)
     for name, field in record.model_fields.items():
         if isinstance(field.default, Record):
@@ -419,7 +425,7 @@ def _metrics(old: OpenRun, new: AnyResult) -> dict[str, tuple[float, float]]:
 
 
 def _changed_rows(old: OpenRun, new: AnyResult) -> list[str] | None:
-    """Their keys. None where the old rows were not published, or are of other data."""
+    """Return the changed rows' keys, or None if the old rows are private or of other data."""
     if old.manifest.data_digest != new.run.manifest.data_digest:
         return None
     with suppress(DataUnavailableError):

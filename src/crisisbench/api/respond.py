@@ -181,7 +181,7 @@ class RespondConfig(Record):
 
 
 def reply_protocol(benchmark: str) -> Decoding:
-    """A benchmark of chats may give them more room, as it does in `eval`."""
+    """Return the decoding settings for replies. A benchmark of chats may give more room."""
     spec = load_spec(benchmark)
     if not (spec.columns.assistant_roles and spec.context):
         return REPLY_DECODING

@@ -38,9 +38,16 @@ from crisisbench.models.reply_checks import checked
 from crisisbench.reporting.summary import result_output
 from crisisbench.scoring.thresholds import decide
 from crisisbench.settings import parsers
-from crisisbench.settings.groups import IdColumn, LabelMapOption, RunName, ScoreSettings, ViewName
+from crisisbench.settings.groups import (
+    IdColumn,
+    LabelMapOption,
+    NameSettings,
+    RunArgument,
+    RunName,
+    ScoreSettings,
+    ViewName,
+)
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.settings.runs import NameSettings, RunArgument
 from crisisbench.store.assembly import assemble_run, derive_run, rename_run
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
@@ -144,7 +151,7 @@ def import_predictions(
     point: OperatingPoint = NO_THRESHOLD,
     events: Events = SILENT,
 ) -> Result:
-    """`label_column` is one column of the file, or one for each yes/no task."""
+    """Store a file's predictions. `label_column` is one column, or one for each yes/no task."""
     if data.columns and data.data is None:
         raise InputError(
             "--column names the columns of the file given with --data. For those of the "
@@ -211,7 +218,7 @@ def import_predictions(
 
 
 def _with_tuning_split(split: Dataset, tuning: TuningData) -> Dataset:
-    """The file of predictions holds the scores of both splits."""
+    """Join the two splits, since the file of predictions holds the scores of both."""
     if {row.id for row in split.examples} & {row.id for row in tuning.whole.examples}:
         raise InputError(
             f"The ids of {tuning.name} are also in the split under evaluation, so one file cannot "
@@ -221,7 +228,7 @@ def _with_tuning_split(split: Dataset, tuning: TuningData) -> Dataset:
 
 
 def _gold_files(data: DataChoice, loaded: LoadedData) -> list[Path]:
-    """Those of the user's own that the gold may have been read from."""
+    """Return the user's own files that the gold may have been read from."""
     origin, given = loaded.split.origin, data.data and data.data.expanduser()
     if given and given.is_file():
         return [given]
@@ -239,7 +246,7 @@ def rescore(
     threshold: float | None = None,
     events: Events = SILENT,
 ) -> Result:
-    """A child run. `data` holds the fields of a `DataChoice` that the user gave."""
+    """Score a run again, as a new run. `data` holds the given fields of a `DataChoice`."""
     [opened] = resolve([reference], events=events)
     parent = opened.run_of(CLASSIFY)
     if view is not None:
@@ -277,7 +284,7 @@ def _at_threshold(run: Run, threshold: float) -> Run:
 
 
 def same_examples(run: BaseRun, given: Mapping[str, Any], events: Events) -> Dataset:
-    """The run's examples in the new data, which must have the same texts and label set."""
+    """Return the run's examples from the new data, which must keep their texts and label set."""
     manifest, origin = run.manifest, run.manifest.data
     if given.get("limit") or given.get("ids"):
         raise InputError("--run scores the run's own examples. Leave out --limit and --id.")

@@ -46,7 +46,7 @@ class ShotSample:
 def draw_shots(
     shots: Shots, choice: DataChoice, data: LoadedData, task: ClassifyPrompter, events: Events
 ) -> ShotSample:
-    """`task` is the task without shots. The draw is the same for every model and --limit."""
+    """Draw the same shots for every model and --limit. `task` is the prompter without shots."""
     if not shots.count:
         return ShotSample()
     source, where = _load_source(shots.source, choice, data, events)
@@ -117,7 +117,7 @@ def _names_a_file(source: str) -> bool:
 
 
 def _usual_split(spec: BenchmarkSpec, evaluated: str) -> str:
-    """A development split, else a training split, and a test split last."""
+    """Prefer a development split, then a training split, and a test split last."""
     others = [
         name for name, split in spec.splits.items() if name != evaluated and not split.diagnostic
     ]

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 
 from crisisbench.api.calls import events, optional_path, scope
 from crisisbench.core.errors import InputError
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import CheckSettings, flag_for
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.settings.runs import CheckSettings
 
 if TYPE_CHECKING:
     from crisisbench.reporting.publishing import TableChanges, TablesCheck

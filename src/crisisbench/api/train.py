@@ -15,18 +15,10 @@ import yaml
 from pydantic import Field
 
 from crisisbench import __version__
-from crisisbench.api.calls import (
-    INTERRUPTED,
-    RunLike,
-    events,
-    optional_output,
-    paths_as_text,
-    public,
-    reference,
-)
+from crisisbench.api.calls import RunLike, events, optional_output, paths_as_text, public, reference
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
-from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
@@ -45,9 +37,8 @@ from crisisbench.models.trained.record import (
 )
 from crisisbench.scoring.confidence import Curve
 from crisisbench.scoring.labels import label_metric
+from crisisbench.settings.groups import RunSettings, TrainSettings
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.settings.runs import RunSettings
-from crisisbench.settings.training import TrainSettings
 from crisisbench.tasks.classify.curve_tables import curves_object, curves_table
 from crisisbench.tasks.prompts import is_bundled_prompt
 from crisisbench.tasks.words import counted
@@ -181,7 +172,7 @@ class _StepLines:
 def plan_training(
     config: str | None, given: Mapping[str, Any], events: Events = SILENT
 ) -> Training:
-    """A shipped config's name or a YAML file, under the fields and settings that were given."""
+    """Read a shipped config or a YAML file, and put the given fields and settings over it."""
     fields: dict[str, Any] = {} if config is None else _read_config(config).model_dump()
     settings = dict(fields.get("settings", {}))
     for name, value in given.items():
@@ -217,7 +208,7 @@ def run_training(
     events: Events = SILENT,
     on_step: Callable[[TrainingStep], None] = lambda _: None,
 ) -> Trained | None:
-    """Resumes if called again. Only the main process gets a result; the others get None."""
+    """Train, or resume if called again. Every process but the main one gets None."""
     out = out.expanduser()
     folder.check_ours(out)
     spec = load_spec(training.benchmark)

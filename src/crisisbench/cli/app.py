@@ -13,9 +13,8 @@ from typer.core import TyperGroup
 
 from crisisbench import __version__
 from crisisbench.cli.commands import as_typer_function
-from crisisbench.cli.help_pages import parameter_sections, write_sections
-from crisisbench.cli.streams import guarded_streams
-from crisisbench.cli.usage import CheckedCommand
+from crisisbench.cli.output import guarded_streams
+from crisisbench.cli.usage import CheckedCommand, parameter_sections, write_sections
 
 # Each section of `--help`, with each command's module and summary. The command NAME is the
 # function `NAME_command` in its module.

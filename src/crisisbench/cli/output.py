@@ -1,8 +1,12 @@
-"""Results go to stdout. Progress, warnings and errors go to stderr."""
+"""Results go to stdout. Progress, warnings and errors go to stderr. Either may be closed."""
 
+import errno
+import io
 import json
+import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -63,3 +67,33 @@ def print_result(result: "AnyResult", *, as_json: bool, brief: bool = True) -> N
     from crisisbench.reporting.summary import result_output
 
     print_output(result_output(result, brief=brief), as_json=as_json)
+
+
+_WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    """Escape what stdout cannot encode, and end with status 1 if a write fails."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, io.StringIO())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _WRITE_FAILURES:
+            raise
+        # A reader such as `head` closes its pipe on purpose.
+        if error.errno != errno.EPIPE:
+            with suppress(OSError):
+                target = error.filename or "the output"
+                print(f"Error: Cannot write {target}: {error.strerror}.", file=sys.stderr)
+        # Python flushes both again at exit.
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        sys.exit(1)

@@ -1,19 +1,22 @@
-"""What every command does about repeated flags, errors and Ctrl-C."""
+"""What every command does about help pages, repeated flags, errors and Ctrl-C."""
 
+from collections import defaultdict
 from copy import copy
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from crisisbench.api.calls import INTERRUPTED, resume_advice
-from crisisbench.cli.help_pages import Command
 from crisisbench.cli.output import say
-from crisisbench.core.errors import CrisisbenchError
-from crisisbench.settings.names import flag_for, keywords_for
+from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, resume_advice
+from crisisbench.settings.groups import flag_for, keywords_for
 
 
-class CheckedCommand(Command):
+class CheckedCommand(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        # Typer's own panels take longer to import than all the rest.
+        write_sections(parameter_sections(self, ctx), formatter)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         rest = super().parse_args(ctx, list(args))
         self._refuse_repeats(ctx, args)
@@ -54,3 +57,28 @@ class CheckedCommand(Command):
             advice = resume_advice(use_cache=ctx.params.get("use_cache"), after=interrupt)
             say(f"Interrupted. {advice}")
             raise typer.Exit(INTERRUPTED) from None
+
+
+_Sections = dict[str, list[tuple[str, str]]]
+
+
+def _panel(entry: object) -> str | None:
+    return getattr(entry, "rich_help_panel", None)
+
+
+def parameter_sections(command: TyperCommand | TyperGroup, ctx: Any) -> _Sections:
+    sections: _Sections = defaultdict(list, Arguments=[], Options=[])
+    for parameter in command.get_params(ctx):
+        if row := parameter.get_help_record(ctx):
+            kind = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            sections[_panel(parameter) or kind].append(row)
+    return sections
+
+
+def write_sections(sections: _Sections, formatter: Any, *, aligned: bool = False) -> None:
+    width = max(len(name) for rows in sections.values() for name, _ in rows) if aligned else 0
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(typer.style(title, bold=True)):
+                named = [(typer.style(name.ljust(width), fg="cyan"), text) for name, text in rows]
+                formatter.write_dl(named)

@@ -49,3 +49,14 @@ def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str
     listed = list(names)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return separator.join(listed[:most]) + rest
+
+
+# The exit status after Ctrl-C.
+INTERRUPTED = 130
+
+
+def resume_advice(*, use_cache: bool | None, after: BaseException | None = None) -> str:
+    again = "without --no-cache" if use_cache is False else "again"
+    lost = isinstance(after, UnsavedRepliesError | UnsavedRepliesInterrupt)
+    kept = "" if lost else "Every reply so far is kept. "
+    return f"{kept}Run the same command {again} to resume."

@@ -86,7 +86,7 @@ def suite_object(result: SuiteResult) -> dict[str, object]:
 
 
 def suite_caveats(result: SuiteResult) -> list[str]:
-    """Each warning and departure once, with the models that it holds for."""
+    """Return each warning and departure once, with the models that it holds for."""
     models: dict[str, dict[str, None]] = {}
     for run in (run.run for run in result.runs):
         notices = notices_of(run)
@@ -172,7 +172,7 @@ def _total(result: SuiteResult) -> _Total:
 
 
 def _scores_object(published: AnyPublished) -> dict[str, object]:
-    """As much of the run object as aggregate scores give."""
+    """Return as much of the run object as aggregate scores give."""
     manifest, scores = published.manifest, published.scores.model_dump(mode="json")
     return {
         "run": manifest.id,
@@ -187,5 +187,5 @@ def _scores_object(published: AnyPublished) -> dict[str, object]:
 
 
 def _some(names: Iterable[str]) -> str:
-    """Names of a grid's arms hold commas."""
+    """List some names with semicolons, since the names of a grid's arms hold commas."""
     return name_some(names, 3, "; ")

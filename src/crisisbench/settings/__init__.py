@@ -1,1 +1,1 @@
-"""Each option, declared once. `--help` reads these, so they import no library."""
+"""Each option, declared once as a keyword of Python and a flag of the command line."""

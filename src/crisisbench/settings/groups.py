@@ -1,15 +1,18 @@
-"""The options of the commands that run models. Each fills the record field of its own name."""
+"""The options that commands share, in groups. Each fills the record field of its own name."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypedDict
+from functools import cache
+from typing import Annotated, Any, TypedDict, is_typeddict
 
 from crisisbench.settings import parsers
-from crisisbench.settings.option import Option, PathLike
+from crisisbench.settings.option import Option, PathLike, Setting, plain_flag, settings_of
 
 _DATA, _PROTOCOL, _SHOTS = "Data", "Protocol", "Shots"
 _SCORES = "Detectors that give scores"
 _HOSTED, _OPEN, _PACE = "Hosted models", "Open models", "Pace and cost"
 _CORPUS, _RAY = "Corpus", "Ray"
+_WHICH = "Which runs"
+_TUNING, _CHAT = "Encoders and chat models", "Chat models"
 
 # US dollars per million tokens: `input`, `output` and, if it differs, `cached_input`.
 _Rates = Mapping[str, float] | Sequence[float]
@@ -296,3 +299,159 @@ class LabelSettings(RequestSettings, total=False):
     gpus_per_worker: Annotated[
         float | None, Option("By default, those that the model is spread over.", _RAY, min=0)
     ]
+
+
+_RUN = "A run's id, the start of it, its name or its folder."
+
+RunArgument = Annotated[str, Option(_RUN, argument="RUN")]
+RunArguments = Annotated[Sequence[str], Option(_RUN, argument="RUN...")]
+RunsOrRecorded = Annotated[
+    Sequence[str],
+    Option(f"{_RUN} Or one of bhh's own, such as recorded:gpt-4o-mini.", argument="RUN..."),
+]
+
+_Split = Annotated[str | None, Option("A name means its run on this split.", _WHICH)]
+_Gold = Annotated[str | None, Option("A name means its run on these gold labels.", _WHICH)]
+Results = Annotated[
+    PathLike | None,
+    Option("The folder of published runs.", _WHICH, metavar="DIR", default="results"),
+]
+_Columns = Annotated[
+    Mapping[str, str],
+    Option(
+        "Where --data has id, text, turns, labels, speaker and so on. Repeatable.",
+        _WHICH,
+        flags="--column",
+        metavar="FIELD=NAME",
+        parse=parsers.name_pairs,
+    ),
+]
+
+
+class NameSettings(TypedDict, total=False):
+    """These settle a name that several runs share."""
+
+    benchmark: Annotated[
+        PathLike | Sequence[PathLike],
+        Option("A name means its run on this benchmark, or on this YAML spec.", _WHICH),
+    ]
+    split: _Split
+    gold: _Gold
+
+
+class OwnDataSettings(TypedDict, total=False):
+    data: Annotated[
+        PathLike | Sequence[PathLike],
+        Option("The private file that a published run was made on.", _WHICH, metavar="PATH"),
+    ]
+    columns: _Columns
+
+
+class RunSettings(NameSettings, OwnDataSettings, total=False):
+    results: Results
+
+
+class GradeRunSettings(GradeSettings, NameSettings, total=False):
+    pass
+
+
+class RerunSettings(EvalSettings, total=False):
+    """Each gives what a run does not hold, or replaces what it does."""
+
+    results: Results
+    model: Annotated[str, Option("The model, where its name is private.", flags="--model -m")]
+    judges: Annotated[
+        Sequence[str], Option("A judge, where its name is private. Repeatable.", flags="--judge -j")
+    ]
+    system_prompt: Annotated[PathLike, Option("For replies: the system prompt.", metavar="PATH")]
+    rubric: Annotated[PathLike, Option("For grades: the rubric.", metavar="PATH")]
+
+
+class CheckSettings(OwnDataSettings, total=False):
+    benchmark: Annotated[
+        PathLike | Sequence[PathLike],
+        Option("The private spec that a published run was made on.", _WHICH),
+    ]
+
+
+class ReportSettings(TypedDict, total=False):
+    split: _Split
+    gold: _Gold
+    columns: _Columns
+
+
+class TrainSettings(TypedDict, total=False):
+    """The options of `train`. Each is also a key of a training config."""
+
+    base: Annotated[
+        PathLike, Option("baseline:tfidf, or an encoder or open chat model: a hub id or a folder.")
+    ]
+    benchmark: Annotated[
+        PathLike, Option("Whose labels to learn: a name or a spec.", _DATA, default="cradle")
+    ]
+    train_split: Annotated[str | None, Option("The split to train on.", _DATA)]
+    gold: Gold
+    data: Annotated[
+        PathLike | None,
+        Option("Labelled posts of your own, such as a file from `label`.", _DATA, metavar="PATH"),
+    ]
+    limit: Annotated[int | None, Option("Only a random N rows.", _DATA, min=1)]
+    held_out: Annotated[
+        float, Option("The share kept to choose thresholds and checkpoints.", _DATA, default="0.1")
+    ]
+    recall_target: Annotated[
+        float | None, Option("Lower a detector's thresholds to this held-out recall.")
+    ]
+    seed: Annotated[int, Option("The random seed.", default="0")]
+    revision: Annotated[str | None, Option("A hub branch, tag or commit.", _TUNING)]
+    epochs: Annotated[float, Option("Passes over the rows.", _TUNING, default="3")]
+    steps: Annotated[int | None, Option("Optimiser steps, in place of --epochs.", _TUNING)]
+    learning_rate: Annotated[
+        float, Option("The peak learning rate.", _TUNING, default="1e-4; chat models 2e-4")
+    ]
+    batch_size: Annotated[
+        int, Option("Rows at once on each device.", _TUNING, default="16; chat models 8")
+    ]
+    accumulate: Annotated[int, Option("Gradient accumulation steps.", _TUNING, default="1")]
+    max_length: Annotated[
+        int | None, Option("Tokens of a post, or of a chat model's whole prompt.", _TUNING)
+    ]
+    checkpoint_every: Annotated[
+        int | None, Option("Steps between checkpoints.", _TUNING, default="an epoch, up to 200")
+    ]
+    dtype: Annotated[str | None, Option("bfloat16 or float32.", _TUNING)]
+    gradient_checkpointing: Annotated[bool | None, Option("Spend time to save memory.", _TUNING)]
+    lora_rank: Annotated[int, Option("The adapter's rank.", _CHAT, default="16")]
+    lora_alpha: Annotated[int | None, Option("The LoRA scaling factor.", _CHAT, default="2 x rank")]
+    qlora: Annotated[bool | None, Option("Quantise the base model to 4 bits.", _CHAT)]
+    prompt: Annotated[PathLike | None, Option("A bundled prompt, or a file.", _CHAT)]
+    chat_template_kwargs: Annotated[
+        Mapping[str, Any],
+        Option(
+            "KEY=VALUE for the chat template. Repeatable.",
+            _CHAT,
+            flags="--template-arg",
+            parse=parsers.key_values,
+        ),
+    ]
+
+
+@cache
+def _declared() -> dict[str, Setting]:
+    every_group = filter(is_typeddict, globals().values())
+    return {setting.name: setting for group in every_group for setting in settings_of(group)}
+
+
+def flag_for(keyword: str) -> str:
+    setting = _declared().get(keyword)
+    return setting.flags[0] if setting else plain_flag(keyword)
+
+
+def keywords_for(record: str) -> dict[str, str]:
+    """Return the keyword for each of the record's fields that has another name."""
+    keywords = {}
+    for setting in _declared().values():
+        owner, _, field = (setting.option.field or "").partition(".")
+        if owner == record:
+            keywords[field] = setting.name
+    return keywords

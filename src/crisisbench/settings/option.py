@@ -52,7 +52,7 @@ def plain_flag(name: str) -> str:
 
 
 def settings_of(source: Any) -> list[Setting]:
-    """The options of a TypedDict, or of a function and its `**settings: Unpack[...]`."""
+    """Return the options of a TypedDict, or of a function and its `**settings: Unpack[...]`."""
     if is_typeddict(source):
         return [
             Setting(name, *get_args(annotation)[:2])

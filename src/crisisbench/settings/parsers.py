@@ -1,4 +1,4 @@
-"""From a flag's text to its keyword's value. Each parser takes the flag first, for its errors."""
+"""Parsers turn a flag's text into its keyword's value. Each takes the flag first, for errors."""
 
 import json
 import math
@@ -69,7 +69,7 @@ def key_values(flag: str, texts: Sequence[str]) -> dict[str, Any]:
 
 
 def prices(flag: str, texts: Sequence[str]) -> dict[str, str]:
-    """By model. A price that names no model is under the empty name."""
+    """Return the prices by model. A price that names no model is under the empty name."""
     by_model: dict[str, str] = {}
     for text in texts:
         model, _, rates = (part.strip() for part in text.rpartition("="))

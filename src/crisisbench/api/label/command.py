@@ -168,7 +168,7 @@ class Labelling(Record):
 
 
 def _label_corpus(labelling: Labelling, limits: Limits, events: Events) -> Labelled:
-    """Starts or resumes. The whole corpus is read and checked before any model is asked."""
+    """Start or resume. The whole corpus is read and checked before any model is asked."""
     voters, made_from, limits = _prepare(labelling, limits, events)
     folder = LabelFolder(labelling.out.expanduser().resolve())
     with folder.opened(made_from):
@@ -231,7 +231,7 @@ def _renew_votes(
 
 
 def _preview(labelling: Labelling, limits: Limits, events: Events) -> LabellingPreview:
-    """Checks the corpus and the folder, and counts what would be sent. It writes nothing."""
+    """Check the corpus and the folder, and count what would be sent. Write nothing."""
     voters, made_from, limits = _prepare(labelling, limits, events)
     LabelFolder(labelling.out.expanduser()).check(made_from)
     preview = LabellingPreview([])
@@ -258,7 +258,7 @@ def _preview(labelling: Labelling, limits: Limits, events: Events) -> LabellingP
 def _prepare(
     labelling: Labelling, limits: Limits, events: Events
 ) -> tuple[list[Voter], dict[str, JsonValue], Limits]:
-    """The voters, all that a folder's labels depend on, and the limits with prices assigned."""
+    """Return the voters, all that their labels depend on, and the limits with their prices."""
     if labelling.cluster:
         require_ray()
     corpus, spec = labelling.corpus, load_spec(labelling.benchmark)
@@ -324,7 +324,7 @@ def _identity_without_path(voter: Voter) -> dict[str, JsonValue]:
 
 
 def _check_limits(voter: Voter, labelling: Labelling, limits: Limits) -> None:
-    """Validates a voter's limits before any voter is paid for."""
+    """Validate a voter's limits before any voter is paid for."""
     if voter.prompter:
         Runner(limits).check_limits(voter.prepared.chat)
     backend = voter.deployment.sent.get("distributed_executor_backend")
@@ -336,7 +336,7 @@ def _check_limits(voter: Voter, labelling: Labelling, limits: Limits) -> None:
 
 
 def _other_size(contents: Contents, chunk_size: int) -> bool:
-    """Whether the folder was split with another size. A chunk omits its rows with no text."""
+    """Return whether the folder has another chunk size. A chunk omits rows with no text."""
     largest = max(contents.sizes, default=0)
     return largest > chunk_size or (
         len(contents.sizes) > 1 and largest + contents.empty < chunk_size

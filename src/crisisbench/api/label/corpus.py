@@ -57,7 +57,7 @@ class Post(NamedTuple):
 def read_chunks(
     corpus: Corpus, spec: BenchmarkSpec, size: int, remarks: Counter[str]
 ) -> Iterator[list[Post]]:
-    """`remarks` counts what was done to the texts, by the words that a data card uses for it."""
+    """Yield the posts in chunks, and count in `remarks` what was done to their texts."""
     top = list(islice(_rows(corpus, spec, others=True), _SAMPLE_ROWS))
     if speaker := find_chat_columns(top, spec.columns.ignore).speaker:
         raise InputError(
@@ -156,7 +156,7 @@ def _turns(row: Row, spec: BenchmarkSpec, remarks: Counter[str]) -> Turns:
 
 
 def _records_in(file: Path) -> int | None:
-    """Counts the blank records too, which the reader passes over. CSV has only blank lines."""
+    """Count the records, with the blank ones that the reader skips. CSV has only blank lines."""
     with file.open("rb") as opened:
         start = opened.read(4)
         if start == b"PAR1":

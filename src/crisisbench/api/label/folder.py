@@ -40,7 +40,7 @@ class Contents(Record):
 
 
 class ModelVote(NamedTuple):
-    """Never a transport error: a row that had one has no vote yet."""
+    """One model's answer for one post. A request that failed leaves no vote."""
 
     outcome: Outcome
     labels: tuple[str, ...]
@@ -79,7 +79,7 @@ class LabelFolder:
         return str(identity.get("method", "")) if isinstance(identity, dict) else ""
 
     def check(self, made_from: dict[str, JsonValue]) -> bool:
-        """Whether the folder has these settings. Raises if it has labels made with others."""
+        """Return whether the folder has these settings. Raise if its labels came from others."""
         stored = self._stored_settings()
         if stored is None:
             return False
@@ -120,14 +120,14 @@ class LabelFolder:
             raise cannot_write(self.path, error) from error
 
     def contents(self) -> Contents | None:
-        """None until the whole corpus has been read."""
+        """Return None until the whole corpus has been read."""
         try:
             return Contents.model_validate_json((self._work / "contents.json").read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
     def store_posts(self, chunks: Iterator[list[Post]], remarks: Counter[str]) -> Contents:
-        """`remarks` fills as `chunks` is read."""
+        """Store the corpus. `remarks` is filled while `chunks` is read."""
         # Votes line up with chunks by position, and the chunks may now be of another size.
         shutil.rmtree(self._work, ignore_errors=True)
         sizes, empty = [], 0
@@ -140,7 +140,7 @@ class LabelFolder:
         return contents
 
     def posts(self, chunk: int) -> tuple[list[Post], list[str]]:
-        """The posts that have a text, and the ids of those that have none."""
+        """Return the posts that have a text, and the ids of those that have none."""
         try:
             rows = _adapters()[0].validate_json(self._posts_file(chunk).read_bytes())
         except (OSError, ValidationError):

@@ -1,5 +1,7 @@
-"""One voter's round of the corpus, in this process or on Ray. Rounds go one after another, so
-that each model loads once and only one is in memory."""
+"""The voters of an ensemble, and each one's round of the corpus, in this process or on Ray.
+
+Rounds go one after another, so that each model loads once and only one is in memory.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,6 +43,95 @@ _CHUNKS_AT_ONCE_BATCH = 50
 
 
 @dataclass(frozen=True)
+class VoterConfig:
+    """All that another process needs to prepare the same voter."""
+
+    # As it may be shown and stored.
+    name: str
+    choice: ModelChoice
+    spec: BenchmarkSpec
+    prompt: str | None
+    label_map: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Voter:
+    config: VoterConfig
+    prepared: PreparedModel
+    # None for a detector.
+    prompter: ClassifyPrompter | None
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.prepared.model.deployment
+
+    @property
+    def identity(self) -> dict[str, JsonValue]:
+        """Describe all that can change its labels, but not its address, which may move."""
+        method = self.prompter.method if self.prompter else Method(kind="detector")
+        described = self.deployment.model_dump(
+            mode="json", exclude={"endpoint", "departures"}, exclude_defaults=True
+        )
+        return described | {"method": method.signature}
+
+    def job(self, posts: Sequence[Post]) -> Job:
+        items = [(Example(**post._asdict()), 0) for post in posts]
+        return Job(self.config.name, self.prepared, self.prompter, items)
+
+    def votes(self, posts: Sequence[Post], answers: Answers) -> ModelVotes:
+        # By id, since a plugin's classifier may return its rows in any order.
+        decided, _ = decide(answers.rows, self.config.spec.taxonomy, None, None)
+        rows = {row.id: row for row in decided}
+        replies = {row.id: reply for row, reply in zip(answers.rows, answers.replies, strict=False)}
+        return [self._vote(rows.get(post.id), replies.get(post.id)) for post in posts]
+
+    def _vote(self, prediction: Prediction | None, reply: Reply | None) -> ModelVote | None:
+        if prediction is None or prediction.outcome is Outcome.ERROR:
+            return None
+        labels = self.config.spec.taxonomy.as_scored(prediction.labels)
+        vote = ModelVote(prediction.outcome, labels, prediction.shortened)
+        if reply is None:
+            return vote
+        return vote._replace(
+            stand_in=min(other_models(self.deployment, [reply]), default=None),
+            prompt_cut=reply.prompt_cut,
+            empty=reply.stop is Stop.EMPTY,
+            upstream=reply.upstream,
+        )
+
+
+def voter_configs(
+    names: Sequence[str],
+    spec: BenchmarkSpec,
+    decoding: Decoding,
+    options: ModelOptions,
+    prompt: str | None,
+    label_map: Mapping[str, str],
+    events: Events,
+) -> list[VoterConfig]:
+    decoding = decoding.with_default_context(spec.context)
+    routed = route_options(names, options, events.warn)
+    choices = [choose_model(name, decoding, routed[name]) for name in names]
+    return [
+        VoterConfig(without_secrets(name), choice, spec, prompt, label_map)
+        for name, choice in zip(names, choices, strict=True)
+    ]
+
+
+def prepare_voter(
+    config: VoterConfig, events: Events = SILENT, prompt_settings: Sequence[str] = ()
+) -> Voter:
+    spec, choice = config.spec, config.choice
+    detector = DetectorSettings(config.label_map)
+    prepared = prepare(choice, spec, events, detector=detector, prompt_settings=prompt_settings)
+    if isinstance(prepared.model, AnyDetector):
+        return Voter(config, prepared, None)
+    prompt = load_prompt(config.prompt or default_prompt(choice, spec))
+    prompter = ClassifyPrompter(spec.taxonomy, prompt, choice.decoding, prepared.chat.count_tokens)
+    return Voter(config, prepared, prompter)
+
+
+@dataclass(frozen=True)
 class Round:
     folder: LabelFolder
     # Posts in each chunk.
@@ -62,7 +153,7 @@ class Round:
         return any(self.folder.votes(self.voter, chunk, self.sizes[chunk]))
 
     def _needed(self, earlier: Sequence[ModelVote | None]) -> bool:
-        """Not where the earlier voters have a majority, or may have one once they all answer."""
+        """Return False if the earlier voters have a majority, or may once they all answer."""
         return top_vote_count(earlier) + earlier.count(None) <= self.voters // 2
 
 
@@ -77,7 +168,7 @@ class _Part:
 
 
 def top_vote_count(votes: Sequence[ModelVote | None]) -> int:
-    """How many of the votes went to the most common answer."""
+    """Count the votes for the most common answer."""
     answers = Counter(vote.labels for vote in votes if vote and vote.outcome is Outcome.OK)
     return max(answers.values(), default=0)
 
@@ -215,92 +306,3 @@ def _gpus_wanted(voter: Voter) -> int:
 
 def _groups(chunks: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     return (chunks[start : start + size] for start in range(0, len(chunks), size))
-
-
-@dataclass(frozen=True)
-class VoterConfig:
-    """All that another process needs to prepare the same voter."""
-
-    # As it may be shown and stored.
-    name: str
-    choice: ModelChoice
-    spec: BenchmarkSpec
-    prompt: str | None
-    label_map: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Voter:
-    config: VoterConfig
-    prepared: PreparedModel
-    # None for a detector.
-    prompter: ClassifyPrompter | None
-
-    @property
-    def deployment(self) -> Deployment:
-        return self.prepared.model.deployment
-
-    @property
-    def identity(self) -> dict[str, JsonValue]:
-        """What can change its labels. The address is left out: it is private, and servers move."""
-        method = self.prompter.method if self.prompter else Method(kind="detector")
-        described = self.deployment.model_dump(
-            mode="json", exclude={"endpoint", "departures"}, exclude_defaults=True
-        )
-        return described | {"method": method.signature}
-
-    def job(self, posts: Sequence[Post]) -> Job:
-        items = [(Example(**post._asdict()), 0) for post in posts]
-        return Job(self.config.name, self.prepared, self.prompter, items)
-
-    def votes(self, posts: Sequence[Post], answers: Answers) -> ModelVotes:
-        # By id, since a plugin's classifier may return its rows in any order.
-        decided, _ = decide(answers.rows, self.config.spec.taxonomy, None, None)
-        rows = {row.id: row for row in decided}
-        replies = {row.id: reply for row, reply in zip(answers.rows, answers.replies, strict=False)}
-        return [self._vote(rows.get(post.id), replies.get(post.id)) for post in posts]
-
-    def _vote(self, prediction: Prediction | None, reply: Reply | None) -> ModelVote | None:
-        if prediction is None or prediction.outcome is Outcome.ERROR:
-            return None
-        labels = self.config.spec.taxonomy.as_scored(prediction.labels)
-        vote = ModelVote(prediction.outcome, labels, prediction.shortened)
-        if reply is None:
-            return vote
-        return vote._replace(
-            stand_in=min(other_models(self.deployment, [reply]), default=None),
-            prompt_cut=reply.prompt_cut,
-            empty=reply.stop is Stop.EMPTY,
-            upstream=reply.upstream,
-        )
-
-
-def voter_configs(
-    names: Sequence[str],
-    spec: BenchmarkSpec,
-    decoding: Decoding,
-    options: ModelOptions,
-    prompt: str | None,
-    label_map: Mapping[str, str],
-    events: Events,
-) -> list[VoterConfig]:
-    decoding = decoding.with_default_context(spec.context)
-    routed = route_options(names, options, events.warn)
-    choices = [choose_model(name, decoding, routed[name]) for name in names]
-    return [
-        VoterConfig(without_secrets(name), choice, spec, prompt, label_map)
-        for name, choice in zip(names, choices, strict=True)
-    ]
-
-
-def prepare_voter(
-    config: VoterConfig, events: Events = SILENT, prompt_settings: Sequence[str] = ()
-) -> Voter:
-    spec, choice = config.spec, config.choice
-    detector = DetectorSettings(config.label_map)
-    prepared = prepare(choice, spec, events, detector=detector, prompt_settings=prompt_settings)
-    if isinstance(prepared.model, AnyDetector):
-        return Voter(config, prepared, None)
-    prompt = load_prompt(config.prompt or default_prompt(choice, spec))
-    prompter = ClassifyPrompter(spec.taxonomy, prompt, choice.decoding, prepared.chat.count_tokens)
-    return Voter(config, prepared, prompter)

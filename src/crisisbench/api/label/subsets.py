@@ -1,4 +1,4 @@
-"""From the stored votes to the subsets and their data card, a chunk at a time."""
+"""Turns the stored votes into the subsets and their data card, a chunk at a time."""
 
 import json
 from collections import Counter
@@ -59,7 +59,7 @@ def write_subsets(
     corpus: str,
     corpus_sha256: str,
 ) -> DataCard | None:
-    """None, and no file, if no model has answered at all."""
+    """Write the subsets and return their card. If no model has answered, write nothing."""
     spec = voters[0].config.spec
     decide = lru_cache(maxsize=1 << 16)(partial(_decide, spec.taxonomy, consensus_only))
     counts = _Counts(len(voters))
@@ -163,7 +163,7 @@ def _write_rows(
 
 
 def _text_cell(post: Post, columns: Columns) -> object:
-    """In a form that the benchmark's spec reads back."""
+    """Return the post's text in a form that the benchmark's spec reads back."""
     if post.speakers:
         assistant = columns.assistant_roles[0] if columns.assistant_roles else "assistant"
         roles = {"user": columns.roles[0], "assistant": assistant}
@@ -175,7 +175,7 @@ def _text_cell(post: Post, columns: Columns) -> object:
 def _lines(
     name: str, text: object, voters: Sequence[str], row: _Row, decision: _Decision
 ) -> Iterator[tuple[str, str]]:
-    """A post's line for each file that it belongs in."""
+    """Return a post's line for each file that it belongs in."""
     if decision.kind == "pending":
         waiting = [voter for voter, vote in zip(voters, row, strict=True) if vote is None]
         yield "pending", _encode({"id": name, "not_yet_answered_by": waiting})

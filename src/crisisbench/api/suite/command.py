@@ -7,15 +7,15 @@ from functools import cache
 from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
-from crisisbench.api.calls import events, optional_path, public, resume_advice
+from crisisbench.api.calls import events, optional_path, public
 from crisisbench.api.outputs import did_not_finish
 from crisisbench.api.suite.entries import Entry
 from crisisbench.api.suite.folder import SuiteFolder
 from crisisbench.api.suite.load import Connections, load_suite
 from crisisbench.api.suite.run import SuiteRun
-from crisisbench.api.suite.study import Study, lay_out
+from crisisbench.api.suite.study import Study, plan_suite
 from crisisbench.api.table_folder import check_tables
-from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.errors import InputError, name_some, resume_advice
 from crisisbench.core.events import Events
 from crisisbench.core.tables import Block, Output, error_line
 from crisisbench.models.choice import ModelOptions
@@ -67,7 +67,7 @@ def suite(
     writes = root and not (check or dry_run)
     with writing_results(root, listener.warn) if writes else nullcontext():
         folder = SuiteFolder(root if check else writable_results(root)) if root else None
-        study = lay_out(loaded, listener, folder, dry_run=dry_run)
+        study = plan_suite(loaded, listener, folder, dry_run=dry_run)
         if check and folder:
             checked = _check(study, folder, listener, strict=strict is not False)
             return SuiteResult(folder=root, check=checked)
@@ -104,7 +104,7 @@ def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
 def _check(
     study: Study, folder: SuiteFolder, events: Events, *, strict: bool = True
 ) -> TablesCheck:
-    """It writes nothing in the folder. With `strict`, what cannot be checked is a problem."""
+    """Compare the folder with the suite. With `strict`, what cannot be checked is a problem."""
     entries = study.entries(folder.run_id)
     # The repeats of a run drift alike, and the first stands for them.
     drifts: dict[tuple[str, ...], str] = {}

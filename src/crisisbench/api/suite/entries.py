@@ -17,8 +17,7 @@ from crisisbench.api.guards import default_view
 from crisisbench.api.prepare import default_prompt, prepare
 from crisisbench.api.recipes import DATA_FILES, TEXT_FILES
 from crisisbench.api.respond import RespondConfig, load_conversations
-from crisisbench.api.suite.file import SuiteVote
-from crisisbench.api.suite.grid import flatten, is_connection
+from crisisbench.api.suite.file import SuiteVote, flatten, is_connection
 from crisisbench.api.suite.load import name_of
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
@@ -69,7 +68,7 @@ def grade_name(replies: RespondConfig, grade: GradeConfig) -> str:
 
 
 def vote_entry(vote: SuiteVote, repeat: int, on: str, voters: Sequence[str | None]) -> Entry:
-    """`voters` are the ids of the runs that vote."""
+    """Return a vote's entry, given the ids of the runs that vote."""
     settings = _digests({"by": vote.by, "ties": vote.ties, "voters": list(voters)})
     return Entry(repeat_name(vote.name, repeat), on, settings)
 
@@ -104,14 +103,14 @@ def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
 
 
 class Entries:
-    """Loads each split once."""
+    """Builds a suite's entries, and loads each split only once."""
 
     def __init__(self, events: Events) -> None:
         self._events = events
         self._data: dict[tuple[str, bool], LoadedData | None] = {}
 
     def of_evaluation(self, config: EvalConfig) -> list[Entry]:
-        """One for each repeat."""
+        """Return an entry for each repeat."""
         spec, data = load_spec(config.data.benchmark), self._load(config.data)
         decoding = config.decoding.with_default_context(spec.context)
         settings = _settings(config.model_copy(update={"decoding": decoding}), "repeats", "price")
@@ -169,7 +168,7 @@ class Entries:
 
 
 def _settings(config: Record, *without: str) -> Digests:
-    """Every field that differs from its default, so that one added later is covered too."""
+    """Digest every field that differs from its default, so that a new field is covered too."""
     given = config.model_dump(
         mode="json", exclude_defaults=True, exclude={"name", "data", *without}
     )
@@ -200,7 +199,7 @@ def _digests(values: dict[str, Any]) -> Digests:
 
 
 def _model(name: str) -> str:
-    """The same for each name of one model, wherever a guard's file lies."""
+    """Return one name for all of a model's spellings, wherever a guard's file lies."""
     name = with_file(name, lambda path: path.name)
     return ":".join(resolve_name(without_secrets(name))[:2]) if provider_of(name) else name
 

@@ -44,12 +44,12 @@ class SuiteFolder:
         self._locked = dict(_read_lock(root / LOCK).runs)
 
     def run_id(self, entry: Entry) -> str | None:
-        """That of the run published for the entry, whether or not its settings still hold."""
+        """Return the id of the entry's published run, whether or not its settings still hold."""
         locked = self._locked.get(str(entry))
         return locked.run if locked and self._folder(locked.run).is_dir() else None
 
     def changes(self, entry: Entry) -> list[str]:
-        """The settings in which the entry now differs from its published run."""
+        """Return the settings in which the entry now differs from its published run."""
         was, now = self._locked[str(entry)].settings, entry.settings
         known = [name for name in sorted({*was, *now}) if now.get(name, "") is not None]
         changed = [name for name in known if was.get(name) != now.get(name)]
@@ -59,12 +59,12 @@ class SuiteFolder:
         return changed
 
     def manifest(self, entry: Entry) -> Manifest | None:
-        """Return that of the entry's published run, or None if it is missing or damaged."""
+        """Return the manifest of the entry's published run, unless it is missing or damaged."""
         return self.manifests.get(self.run_id(entry) or "")
 
     @cached_property
     def manifests(self) -> dict[str, Manifest]:
-        """Those of the readable runs that the folder held when first asked, by id."""
+        """Return the manifests of the readable runs that the folder held when first asked."""
         runs = readable(published_folders(self.root), PublishedRuns().open)
         return {run.manifest.id: run.manifest for run in runs}
 
@@ -75,18 +75,18 @@ class SuiteFolder:
         return read_published(self._folder(run_id))
 
     def unclaimed(self, entries: Collection[Entry], *, recorded: bool) -> list[Path]:
-        """The published runs that stand for none of these entries, nor are `recorded` ones."""
+        """Return the published runs that stand for no entry. `recorded` spares authors' runs."""
         claimed = set(map(self.run_id, entries))
         others = [folder for folder in published_folders(self.root) if folder.name not in claimed]
         return [run for run in others if not (recorded and read_publication(run).run.recorded)]
 
     def unlocked(self) -> list[Path]:
-        """The folders of runs that were published by hand."""
+        """Return the folders of runs that were published by hand."""
         locked = {locked.run for locked in self._locked.values()}
         return [folder for folder in published_folders(self.root) if folder.name not in locked]
 
     def add(self, entry: Entry, reference: str) -> AnyPublished:
-        """Publishes a run in place of the entry's earlier one."""
+        """Publish a run in place of the entry's earlier one."""
         # First, or `publish` would take a new run with the same answers for the earlier one.
         if earlier := self.run_id(entry):
             self.set_aside(self._folder(earlier))

@@ -1,4 +1,4 @@
-"""From a suite file to the configuration of each of its runs."""
+"""Reads a suite file into the configuration of each run, and adds where its models run."""
 
 import math
 from collections.abc import Sequence
@@ -10,13 +10,15 @@ from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.respond import RespondConfig, reply_protocol
 from crisisbench.api.suite.file import (
+    Grid,
     SuiteFile,
     SuiteModel,
     SuiteReplies,
     SuiteResponder,
     SuiteVote,
+    arms,
+    differences,
 )
-from crisisbench.api.suite.grid import Grid, arms, differences
 from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
@@ -54,7 +56,7 @@ class Suite:
 
 
 def load_suite(name_or_path: str, *, limit: int | None = None, published: bool = False) -> Suite:
-    """`limit` applies to every benchmark. Runs that are `published` get distinct names."""
+    """Read a suite. `limit` applies to every benchmark, and `published` runs get distinct names."""
     path = find_yaml("suite", "suites", name_or_path)
     file = read_yaml(path, SuiteFile)
     if _count_runs(file) > MAX_RUNS:
@@ -70,7 +72,7 @@ def load_suite(name_or_path: str, *, limit: int | None = None, published: bool =
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if published or file.votes:
-        evaluations, replies = _told_apart(evaluations), _told_apart(replies)
+        evaluations, replies = _disambiguate(evaluations), _disambiguate(replies)
     names = list(dict.fromkeys(map(name_of, evaluations)))
     for voter in (voter for vote in file.votes for voter in vote.models if voter not in names):
         raise InputError(f"{path}: votes: {unknown_choice('model', voter, names)}")
@@ -197,8 +199,8 @@ def _require_names(configs: Sequence[EvalConfig]) -> None:
             )
 
 
-def _told_apart(configs: Sequence[Config]) -> list[Config]:
-    """Entries that would share a name are named by what differs between them."""
+def _disambiguate(configs: Sequence[Config]) -> list[Config]:
+    """Name entries that would share a name by what differs between them."""
     named = list(configs)
     alike: dict[tuple[str, str], list[int]] = {}
     for position, config in enumerate(configs):

@@ -1,4 +1,4 @@
-"""Running what a suite lacks, and publishing it."""
+"""Runs what a suite lacks, and publishes it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -71,7 +71,7 @@ class SuiteRun:
         )
 
     def run(self, limits: Limits, *, prune: bool = False) -> SuiteResult:
-        """One budget covers all of it, and one failure does not stop the rest."""
+        """Run the study under one budget. One failure does not stop the rest."""
         steps = self._steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
         if self._changeable:
             runs = f"{counted(self._changeable, 'published run')} whose model may have changed"
@@ -223,7 +223,7 @@ class SuiteRun:
         return True
 
     def _list(self, published: AnyPublished) -> RunRef:
-        """Adds a published run to the result, and gives a RUN that opens it."""
+        """Add a published run to the result, and return a RUN that opens it."""
         # The stored run has rows that may not have been published.
         opened = find_stored(run_key(published.manifest.id))
         opened = opened or self._published_runs.open(published.folder)

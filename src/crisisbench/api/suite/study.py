@@ -1,4 +1,4 @@
-"""A suite laid out as the runs that it makes."""
+"""Plans a suite's runs, and finds those that its results folder already has."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -54,7 +54,7 @@ class Study:
 
     @property
     def data(self) -> list[DataChoice]:
-        """Published runs on the author's own files are opened with these."""
+        """Return the suite's data, with which published runs on the author's files are opened."""
         configs: list[EvalConfig | RespondConfig] = [*self.suite.evaluations, *self.suite.replies]
         return list({config.data.model_dump_json(): config.data for config in configs}.values())
 
@@ -66,10 +66,10 @@ class Study:
         ]
 
 
-def lay_out(
+def plan_suite(
     suite: Suite, events: Events, folder: SuiteFolder | None, *, dry_run: bool = False
 ) -> Study:
-    """Only a study with a results folder needs its entries' settings, which takes the data."""
+    """List the suite's runs. With a results folder, also load the data to digest settings."""
     if folder:
         suite = replace(suite, evaluations=with_kept_prompts(suite.evaluations, folder))
     source = Entries(events)
@@ -113,7 +113,7 @@ def _ballots(
 
 
 def _check_publishable(study: Study) -> None:
-    """Before anything is paid for."""
+    """Refuse a study that could not be published, before anything is paid for."""
     if study.suite.replies and not study.suite.grades:
         raise InputError("Replies are published only as grades. Add `grades` to the suite.")
     for entry, count in Counter(study.entries()).items():
@@ -193,7 +193,7 @@ def with_kept_prompts(configs: Sequence[EvalConfig], folder: SuiteFolder) -> lis
 def published_by_hand(
     config: EvalConfig, entries: Sequence[Entry], folder: SuiteFolder, limits: Limits
 ) -> Iterator[tuple[Entry, str]]:
-    """Each entry that has no run yet, with the id of one that is provably of its configuration."""
+    """Yield each entry that has no run yet, with the id of a run of the same configuration."""
     wanted = {entry.name: n for n, entry in enumerate(entries) if not folder.run_id(entry)}
     runs = [read_published(path).manifest for path in folder.unlocked()] if wanted else []
     if not (runs := [run for run in runs if run.name in wanted]):
@@ -211,7 +211,7 @@ def published_by_hand(
 
 
 def _expected(plan: RunPlan, name: str) -> Manifest | None:
-    """What the plan would publish. None if that leaves out a part of its configuration."""
+    """Return the manifest that the plan would publish, or None if that hides a setting."""
     ids = dict.fromkeys(example.id for example, _ in plan.jobs[0].items)
     unanswered = [Prediction(id=example_id, outcome=Outcome.ERROR) for example_id in ids]
     private = plan.assemble([Answers(unanswered, [])])[0].manifest

@@ -11,7 +11,7 @@ from crisisbench.models.hosted.dialect import Dialect, Route, with_routing
 from crisisbench.models.hosted.sampling import plan_sampling
 from crisisbench.models.protocols import BatchService, ChatModel, HostedModel
 from crisisbench.models.providers import PROVIDERS, Provider, makers_name
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import flag_for
 
 __all__ = ["prepare_hosted", "refuse_misplaced_options"]
 

@@ -26,7 +26,7 @@ from crisisbench.models.trained.record import (
     read_record,
     trained_at,
 )
-from crisisbench.settings.names import flag_for
+from crisisbench.settings.groups import flag_for
 
 _DTYPES = ("float32", "bfloat16", "float16")
 
