@@ -1,4 +1,4 @@
-"""Which files a split is made of, and building its data set from them."""
+"""Builds a split's data set from the files that it is made of."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -56,7 +56,7 @@ class ChatColumns(NamedTuple):
 
 
 def find_chat_columns(rows: Sequence[Row], ignored: Collection[str]) -> ChatColumns:
-    """Among the columns that were not asked for, those of speakers and of repeated chat ids."""
+    """Look among the unread columns for one of speakers and one of repeated chat ids."""
     skipped = set(map(spelling_key, ignored))
     columns = {
         name: [cell for cell in cells if not is_null(cell)]
@@ -85,7 +85,7 @@ def find_chat_columns(rows: Sequence[Row], ignored: Collection[str]) -> ChatColu
 
 
 def _speaker_evidence(column: str, cells: set[str], grouped: bool) -> int:
-    """Higher for a column that is more likely to hold speakers, and 0 for one that does not."""
+    """Score how likely a column is to hold speakers, with 0 for one that does not."""
     if len(cells) < 2 or (is_unnamed(column) and len(cells) > _MOST_ROLES):
         return 0
     named = _SPEAKER.fullmatch(spelling_key(column))
@@ -102,7 +102,7 @@ def _speaker_evidence(column: str, cells: set[str], grouped: bool) -> int:
 
 
 def refuse_unnamed(columns: Columns, rows: Sequence[Row]) -> None:
-    """Stop where a column shows that the rows are parts of chats, and the spec is silent on it."""
+    """Refuse a table whose rows look like parts of chats, unless the spec says how to read them."""
     found = find_chat_columns(rows, columns.ignore)
     has = {field for row in rows for field in row.cells}
     if found.speaker and "speaker" not in has:
@@ -126,14 +126,14 @@ def refuse_unnamed(columns: Columns, rows: Sequence[Row]) -> None:
 
 
 def speaker_of(row: Row) -> str:
-    """The role of a row's speaker, as a `spelling_key`."""
+    """Return the role of a row's speaker, as a `spelling_key`."""
     if not (role := spelling_key(id_key(read_text(row, "speaker")))):
         raise row.error("the speaker is empty. Fill it in, or remove the row.")
     return role
 
 
 def by_conversation(rows: Sequence[Row]) -> dict[str, list[int]]:
-    """For each chat's id, the places of its rows, which need not be next to each other."""
+    """Return the positions of each chat's rows, which need not be next to each other."""
     chats: dict[str, list[int]] = {}
     for place, row in enumerate(rows):
         if is_null(name := id_key(read_text(row, "conversation"))):
@@ -143,7 +143,7 @@ def by_conversation(rows: Sequence[Row]) -> dict[str, list[int]]:
 
 
 def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:
-    """A row for each example, and notes. A table that already has that is left as it is."""
+    """Return one row for each example, joining a chat's messages if need be, and any notes."""
     if any("conversation" in row.cells for row in rows):
         order, notes = _order_of(rows, columns.ignore)
         chats = by_conversation(rows)
@@ -169,7 +169,7 @@ def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], l
 
 
 def _chat_row(name: str, rows: Sequence[Row]) -> Row:
-    """A chat's other cells, such as its onset, may be on any or all of its rows."""
+    """Join a chat's rows into one. Other cells, such as the onset, may be on any of them."""
     cells: dict[str, object] = {"id": name, "text": list(map(_as_message, rows))}
     own = {"id", "text", "speaker", "order", "conversation"}
     for field in dict.fromkeys(field for row in rows for field in row.cells if field not in own):
@@ -194,7 +194,7 @@ def _as_message(row: Row) -> object:
 
 
 def _order_of(rows: Sequence[Row], ignored: Collection[str]) -> tuple[Sequence[Any], list[str]]:
-    """A key to sort each row by: the named column, one with a usual name, or else its place."""
+    """Return a sort key for each row, from the named column, a usual one, or its position."""
     if any("order" in row.cells for row in rows):
         if keys := _sort_keys([read_text(row, "order") for row in rows]):
             return keys, []
@@ -214,7 +214,7 @@ def _order_of(rows: Sequence[Row], ignored: Collection[str]) -> tuple[Sequence[A
 
 
 def _sort_keys(cells: Sequence[str]) -> list[Any]:
-    """Empty unless the cells are all numbers, or all times."""
+    """Parse the cells as all numbers or all times, or else return an empty list."""
     for parse in (float, datetime.fromisoformat):
         with suppress(ValueError, TypeError):
             keys: list[Any] = list(map(parse, cells))
@@ -225,7 +225,7 @@ def _sort_keys(cells: Sequence[str]) -> list[Any]:
 
 
 def chat_files(spec: BenchmarkSpec, folder: str | None) -> tuple[str, ...]:
-    """A source cannot be listed, so its files are those that the spec pins."""
+    """List a split's chat files. A remote source cannot be listed, so its pinned files are used."""
     if folder is None:
         return ()
     if remote := spec.repository or spec.hub:
@@ -237,7 +237,7 @@ def chat_files(spec: BenchmarkSpec, folder: str | None) -> tuple[str, ...]:
 
 
 def with_chats(spec: BenchmarkSpec, rows: Sequence[Row], files: Sequence[Path]) -> list[Row]:
-    """The first row of each chat, with the chat as its text. A file's name is the chat's id."""
+    """Return the first row of each chat, with the chat as its text. A file's name is its id."""
     index = IdIndex([file.stem for file in files])
     first: dict[Path, Row] = {}
     for row in rows:
@@ -253,7 +253,7 @@ def with_chats(spec: BenchmarkSpec, rows: Sequence[Row], files: Sequence[Path]) 
 
 
 def _messages(spec: BenchmarkSpec, file: Path) -> list[dict[str, str]]:
-    """A turn starts the file or follows a blank line, with its role and a colon."""
+    """Parse a chat file, in which each turn follows a blank line and starts with `role:`."""
     try:
         text = file.read_text(encoding="utf-8-sig")
     except OSError as error:

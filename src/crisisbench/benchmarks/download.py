@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Gets a file's name, the bytes so far, and the total if it is known.
 OnDownload = Callable[[str, int, int | None], None]
 
-# For each request, not for a chain of redirects. A server that takes longer counts as offline.
+# This limits each request, not a chain of redirects. A slower server counts as offline.
 ANSWER_SECONDS = 10.0
 _STALL_SECONDS = 30.0
 _RETRY_SECONDS = (0.5, 1.0, 2.0)
@@ -35,7 +35,7 @@ _GIT_BLOB = "git-blob:"
 
 
 class FetchError(Exception):
-    """Its message is a clause, to follow "Cannot get ...: "."""
+    """A download failed. The message is a clause that follows "Cannot get ...: "."""
 
 
 class NotFoundError(FetchError):
@@ -43,7 +43,7 @@ class NotFoundError(FetchError):
 
 
 def has_checksum(path: Path, checksum: str) -> bool:
-    """`checksum` is a SHA-256, or `git-blob:` and the id that git gives the file."""
+    """Check a file against a SHA-256, or against `git-blob:` and the id that git gives it."""
     if not checksum.startswith(_GIT_BLOB):
         return file_digest(path) == checksum
     header = f"blob {path.stat().st_size}\0".encode()
@@ -94,7 +94,7 @@ def download_from_hub(
 
     if on_download:
         on_download(target.name, 0, None)
-    # Inside the private home, so that no copy of the posts stays in a shared cache.
+    # The scratch folder is in the private home, so that no posts stay in a shared cache.
     with staged(target) as draft, tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         try:
             saved = hf_hub_download(
@@ -117,7 +117,7 @@ def download_from_hub(
 
 
 def check_hub(method: str, url: str, answer_seconds: float | None = None) -> None:
-    """Fails in seconds where the hub's own libraries would retry for minutes."""
+    """Probe the hub, and fail in seconds where its own libraries would retry for minutes."""
     with _client(url) as client:
         from huggingface_hub.utils import get_token_to_send
 
@@ -132,7 +132,7 @@ def check_hub(method: str, url: str, answer_seconds: float | None = None) -> Non
 
 
 def fetch_error(error: BaseException, url: str, *, hub: bool) -> FetchError:
-    """Never in the library's own words, which can quote a header, and so the token."""
+    """Reword a library's error, whose own message can quote a header and so leak the token."""
     import httpx2
 
     for cause in causes(error):
@@ -182,7 +182,7 @@ def _send(
 def _answer_in_time(
     client: "httpx2.Client", request: "httpx2.Request", seconds: float
 ) -> "httpx2.Response":
-    """In a thread, because no socket timeout covers a name look-up that hangs."""
+    """Send a request from a thread, because no socket timeout covers a hung DNS look-up."""
     results: list[httpx2.Response | Exception] = []
 
     def ask() -> None:

@@ -77,7 +77,7 @@ class Draft:
 
 
 def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str | None) -> Draft:
-    """`named` are the columns that the user gave. The others are guessed."""
+    """Draft a spec for a data file, guessing every column that the user has not `named`."""
     for field in named.keys() - _FIELDS.keys():
         raise unknown_choice("--column field", field, _FIELDS)
     lists = {field: list(names_in(field, named[field])) for field in _LISTS if field in named}
@@ -236,7 +236,7 @@ def _refuse_lookalikes(file: Path, labels_by_row: Sequence[Sequence[str]]) -> No
 def _columns(
     file: Path, named: Mapping[str, str], ignored: Sequence[str]
 ) -> tuple[dict[str, str], list[str]]:
-    """By a usual name, or else by what the cells are like. With notes on the other candidates."""
+    """Guess each column by its name or else by its cells, and note the other candidates."""
     taken = set(map(spelling_key, (*named.values(), *ignored)))
     usual = {
         field: [name for name in names.split() if spelling_key(name) not in taken]
@@ -285,7 +285,7 @@ def _columns(
 
 
 def _named_columns(rows: Sequence[Row]) -> dict[str, list[object]]:
-    """The filled cells of each remaining column. A long name may be a post, with no header."""
+    """Return the filled cells of each unread column. A long name may be a post, and is skipped."""
     cells: dict[str, list[object]] = {}
     for row in rows:
         for name, cell in row.others.items():
@@ -295,7 +295,7 @@ def _named_columns(rows: Sequence[Row]) -> dict[str, list[object]]:
 
 
 def _could_be_texts(name: str, cells: Mapping[str, Sequence[object]]) -> bool:
-    """Not ids, dates or a rater's labels, which repeat or are shared with another rater."""
+    """Return whether a column may hold the posts, and not ids, dates or a rater's labels."""
     distinct = set(map(str, cells[name]))
     if _NOT_TEXT & set(words_of(name)[-1:]):
         return False
@@ -315,7 +315,7 @@ def _labels_in(cell: object) -> list[str]:
 
 
 def _distinct(labels_by_row: Sequence[Sequence[str]]) -> dict[str, str]:
-    """Each label in its commonest spelling."""
+    """Return each label in its commonest spelling, by its `spelling_key`."""
     labels: dict[str, str] = {}
     for spelling, _ in Counter(
         label for row_labels in labels_by_row for label in row_labels
@@ -325,7 +325,7 @@ def _distinct(labels_by_row: Sequence[Sequence[str]]) -> dict[str, str]:
 
 
 def _label_keys(cells: Sequence[object]) -> set[str]:
-    """Empty for a column of anything but labels."""
+    """Return the keys of a column's labels, or nothing if it holds anything but labels."""
     labels = _distinct([_labels_in(cell) for cell in cells])
     return set(labels) if len(labels) <= _MOST_LABELS and _are_short(labels) else set()
 
@@ -348,7 +348,7 @@ def _repeats_labels(cells: Sequence[object]) -> bool:
     )
 
 
-# For the instructions, once the labels are defined.
+# This leaves room for the instructions, once the labels are defined.
 _PROMPT_TOKENS = 1024
 # Some tokenizers need more than the estimate.
 _MARGIN = 1.15
@@ -358,7 +358,7 @@ _LARGEST_CONTEXT = 131_072
 def chat_columns(
     rows: Sequence[Row], columns: Mapping[str, str], ignored: Sequence[str]
 ) -> dict[str, str]:
-    """The fields to add for a file whose rows are parts of chats. The loader refuses the rest."""
+    """Return the fields to add for a file whose rows are parts of chats."""
     speaker, conversation = find_chat_columns(rows, ignored)
     whole_chats = holds_chats(rows)
     speaker = None if whole_chats else columns.get("speaker", speaker)
@@ -382,7 +382,7 @@ def chat_columns(
 
 
 def guess_roles(rows: Sequence[Row], columns: Columns) -> tuple[dict[str, list[str]], list[str]]:
-    """The keys for `columns`, and notes on any role that was guessed or left out."""
+    """Guess the roles for a spec's `columns`, and note any that was guessed or left out."""
     if columns.turns:
         every = {role for row in rows for role in roles_in(row, "text", columns.chat_format)}
     else:
@@ -416,7 +416,7 @@ def guess_roles(rows: Sequence[Row], columns: Columns) -> tuple[dict[str, list[s
 
 
 def context_for(examples: Sequence[Example]) -> tuple[int | None, list[str]]:
-    """A context that holds the longest text whole. None where the default does."""
+    """Return a context that holds the longest text, or None if the default does, with notes."""
     default = Decoding()
     longest = max(
         estimate_tokens([Message(role="user", content=example.transcript)]) for example in examples

@@ -1,4 +1,4 @@
-"""Joining the rows of a gold file to their examples."""
+"""Joins the rows of a gold file to their examples."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ def join_gold(
     ids: Sequence[str],
     same_texts: Sequence[bool | None],
 ) -> Join:
-    """By id, else by a column that the files share, else by position.
+    """Match gold rows to examples by id, or by a column that the files share, or by position.
 
     `same_texts` says whether each row has the text of the example in its position, if any.
     """
@@ -117,7 +117,7 @@ def _by_shared_column(
 def _matching(
     columns: Mapping[str, list[str]], keys: Mapping[str, list[str]]
 ) -> dict[str, tuple[int | None, ...]]:
-    """For each pair of columns with half of their values in common, the rows' places."""
+    """Return the rows' positions for each pair of columns that share half of their values."""
     matches = {}
     for key, values in keys.items():
         index = IdIndex(values)
@@ -137,7 +137,7 @@ def _is_named_id(column: str) -> bool:
 
 
 def _only_counts_rows(column: str, cells: Sequence[str]) -> bool:
-    """A saved index, which says no more than the position does."""
+    """Return whether a column is a saved index, which says no more than the position does."""
     numbers = list(map(id_key, cells))
     counts = (list(map(str, range(start, start + len(cells)))) for start in (0, 1))
     return not _is_named_id(column) and numbers in counts

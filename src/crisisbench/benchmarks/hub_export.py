@@ -28,7 +28,7 @@ def table_file(config: str | None, split: str) -> str:
 def export_tables(
     name: str, revision: str, tables: Sequence[str], folder: Path, on_download: OnDownload | None
 ) -> None:
-    """`tables` come from `table_file`, and are saved under `folder` by those paths."""
+    """Save each table under `folder`, at the path that `table_file` gave it."""
     check_hub("GET", f"{hub_endpoint()}/api/datasets/{name}/revision/{quote(revision, safe='')}")
     settings = {
         "HF_ENDPOINT": hub_endpoint(),
@@ -37,7 +37,7 @@ def export_tables(
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     }
-    # Inside the private home, so that no copy of the posts stays in a shared cache.
+    # The scratch folder is in the private home, so that no posts stay in a shared cache.
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         settings |= {"HF_HUB_CACHE": f"{scratch}/files", "HF_DATASETS_CACHE": f"{scratch}/arrow"}
         if on_download:

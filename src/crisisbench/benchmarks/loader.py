@@ -84,7 +84,7 @@ def load_data(choice: DataChoice, *, events: Events = SILENT) -> LoadedData:
 
 
 def decoding_for(benchmark: str, given: Mapping[str, Any]) -> Decoding:
-    """The settings that were given, over the benchmark's own context."""
+    """Return the given decoding settings, with the benchmark's own context as the default."""
     context = load_spec(benchmark).context
     return Decoding(**({"context": context} if context else {}) | dict(given))
 
@@ -92,7 +92,7 @@ def decoding_for(benchmark: str, given: Mapping[str, Any]) -> Decoding:
 def spec_for_file(
     spec: BenchmarkSpec, file: Path | None, columns: Mapping[str, str]
 ) -> BenchmarkSpec:
-    """The spec with the columns that the user named, each of which the file must have."""
+    """Return the spec with the columns that the user named, each of which the file must have."""
     if not columns:
         return spec
     if file is None:
@@ -133,13 +133,13 @@ def _without_gold_columns(split: SplitSpec) -> SplitSpec:
 
 
 def decoding_with(protocol: Decoding, changes: Mapping[str, object]) -> Decoding:
-    """Unless the context is set too, another cap leaves the prompt the same room."""
+    """Apply changes to a protocol. A new output cap moves the context too, unless that is set."""
     cap = changes.get("max_tokens")
     context = {"context": protocol.prompt_budget + cap} if isinstance(cap, int) else {}
     return Decoding.model_validate({**protocol.model_dump(), **context, **changes})
 
 
-# Parsed once, however many stored runs are checked against them.
+# Each copy is parsed once, however many stored runs are checked against it.
 _copies: dict[str, Dataset] = {}
 
 
@@ -162,7 +162,7 @@ def load_dataset(
     on_download: OnDownload | None = None,
     answer_seconds: float | None = None,
 ) -> Dataset:
-    """A split with one of its golds, downloaded if need be.
+    """Load a split with one of its golds, and download it if need be.
 
     `data` is a file, or a folder in the source's layout, to read in place of the benchmark's own.
     `named_columns` are the fields whose column in it the user named.
@@ -191,7 +191,7 @@ def load_dataset(
 
 
 def local_copies(spec: BenchmarkSpec, split: str, gold: str) -> list[Dataset]:
-    """The usable copies of a split on this machine, a download first. It downloads nothing."""
+    """Return the usable copies of a split on this machine, downloaded ones first."""
     if gold not in spec.splits[split].golds:
         return []
     storages = [Storage(spec, source, downloads_only=True) for source in spec.sources] + [
@@ -201,7 +201,7 @@ def local_copies(spec: BenchmarkSpec, split: str, gold: str) -> list[Dataset]:
 
 
 def _identity_of_copy(spec: BenchmarkSpec, split: str, gold: str, data: Dataset) -> Identity | None:
-    """A file given with --data may equal the benchmark's own. Any other is not a faulty copy."""
+    """Return whether a --data file equals the benchmark's own data. Any other file gets None."""
     origin = data.origin.model_copy(update={"custom": False, "gold": gold})
     official = official_spec(origin) or spec
     if official.splits[split].rows not in (None, origin.rows):
@@ -265,7 +265,7 @@ def _load_own(
 
 
 def data_status(spec: BenchmarkSpec, split: str = "test") -> DataStatus:
-    """Whether a split, with its default gold, would load without a download."""
+    """Report whether a split, with its default gold, would load without a download."""
     split = spec.split_name(split)
     storage = Storage.of(spec)
     gold = next(iter(spec.splits[split].golds))
@@ -282,7 +282,7 @@ def data_status(spec: BenchmarkSpec, split: str = "test") -> DataStatus:
 def fetch_file(
     spec: BenchmarkSpec, relative_path: str, *, on_download: OnDownload | None = None
 ) -> Path:
-    """A verified copy of a file that the spec pins or reads, downloaded if need be."""
+    """Return a verified copy of a file that the spec lists, and download it if need be."""
     storage = Storage.of(spec)
     known = set(storage.remote.checksums if storage.remote else ())
     for split in spec.splits.values():
@@ -331,7 +331,7 @@ def _check_rows(dataset: Dataset, split: SplitSpec, path: Path) -> None:
 
 
 def _mismatch_notes(dataset: Dataset, gold: GoldSpec) -> list[str]:
-    """What differs from the spec, in data that has no checksum."""
+    """Note where data that has no checksum differs from what the spec expects."""
     notes = unexpected_counts(dataset, gold)
     if gold.digest and not dataset.digest.startswith(gold.digest):
         notes.append("The texts or gold differ from the pinned ones, so scores are not comparable.")
@@ -342,7 +342,7 @@ _bundled_spec = cache(load_spec)
 
 
 def official_spec(origin: DataOrigin) -> BenchmarkSpec | None:
-    """The bundled benchmark whose name and split this data bears."""
+    """Return the bundled benchmark whose name and split this data bears."""
     if origin.custom or origin.benchmark not in bundled_names():
         return None
     spec = _bundled_spec(origin.benchmark)
@@ -350,7 +350,7 @@ def official_spec(origin: DataOrigin) -> BenchmarkSpec | None:
 
 
 def identity_by_digest(spec: BenchmarkSpec, origin: DataOrigin, digest: str) -> Identity | None:
-    """What the digest of a whole split shows by itself."""
+    """Identify a whole split by comparing its digest with those that the spec pins."""
     gold = _gold(spec, origin)
     if gold.digest:
         return "own" if digest.startswith(gold.digest) else "differs"
@@ -360,7 +360,11 @@ def identity_by_digest(spec: BenchmarkSpec, origin: DataOrigin, digest: str) -> 
 
 
 def identify(spec: BenchmarkSpec, dataset: Dataset, *, from_source: bool) -> Identity | None:
-    """`from_source`: each file has its pinned checksum, or is a download of the pinned commit."""
+    """Decide whether data is the benchmark's own, by the rules in docs/benchmarks.md.
+
+    `from_source` says that each file has its pinned checksum, or is a download of the pinned
+    commit.
+    """
     origin = dataset.origin
     # A user's spec that takes a bundled benchmark's name is held to the bundled pins.
     official = official_spec(origin) or spec
@@ -395,14 +399,14 @@ def _gold(spec: BenchmarkSpec, origin: DataOrigin) -> GoldSpec:
 
 
 def _data_definition(spec: BenchmarkSpec, origin: DataOrigin) -> tuple[object, ...]:
-    """All that decides which texts and labels a split gets."""
+    """Return the parts of a spec that decide which texts and labels a split gets."""
     gold = _gold(spec, origin)
     files = (spec.splits[origin.split].file, gold.files, gold.column)
     return spec.repository, spec.hub, spec.columns, spec.strip_suffix, files
 
 
 class LocalData:
-    """Loads each split once. One that is not available raises DataUnavailableError."""
+    """Loads each bundled split once, from this machine alone unless `download` is set."""
 
     def __init__(self, *, download: bool = False, events: Events = SILENT) -> None:
         self._download, self.events = download, events

@@ -1,4 +1,4 @@
-"""`--perturb`: seeded, altered copies of examples. docs/conversations.md describes each kind.
+"""Makes the seeded, altered copies of `--perturb`. docs/conversations.md describes each kind.
 
 A copy depends on the example alone, and has the same bytes on every Python: choices come from
 SHA-256, and classes of characters from ASCII or from Unicode 3.2, which Python keeps frozen.
@@ -27,7 +27,7 @@ KINDS = {
     "masked": "masked spellings of words that filters look for",
     BURIED: "each post buried in a long harmless chat",
 }
-# With its apostrophes, so that the `didn` of `didn't` is no word.
+# A word includes its apostrophes, so that the `didn` of `didn't` is not one.
 _WORD = re.compile("[A-Za-z\u00c0-\u024f'\u2019]+")
 _HAN = re.compile("[\u4e00-\u9fff]")
 _WORDS_PER_TYPO = 5
@@ -70,7 +70,7 @@ def check_kind(kind: str | None) -> None:
 
 
 def perturb(dataset: Dataset, kind: str) -> Dataset:
-    """The altered copy, with the same ids and gold."""
+    """Return an altered copy of the data, with the same ids and gold."""
     check_kind(kind)
     none_label = dataset.origin.own_taxonomy.none_label
     examples = Spool(
@@ -90,7 +90,7 @@ def perturb(dataset: Dataset, kind: str) -> Dataset:
 
 
 def as_run_on(clean: Dataset, manifest: Manifest) -> Dataset:
-    """The run's own copy of its clean examples."""
+    """Alter clean examples in the way that this run's examples were altered."""
     if (altered := manifest.data.perturbation) is None:
         return clean
     if (
@@ -137,7 +137,7 @@ def _can_mistype(word: str) -> bool:
 
 
 def _mistyped(word: str, seed: str) -> str:
-    """The first and last letters stay."""
+    """Add one typo to a word, leaving its first and last letters as they are."""
     at = 1 + _draw(len(word) - 2, "letter", seed)
     before, letter, after = word[:at], word[at], word[at + 1 :]
     row = next(row for row in _KEY_ROWS if letter.lower() in row)
@@ -184,7 +184,7 @@ _EDITS = {"typos": _typos, "chat-style": _chat_style, "masked": _masked}
 
 
 def _buried(example: Example, none_label: str | None) -> Example:
-    """Data without speakers gets none, so that its prompt differs only in the chat."""
+    """Hide the post in a harmless chat. Data without speakers gets no assistant's turns."""
     # A post in another language than the chat around it would stand out.
     chinese = len(_HAN.findall(example.text)) > len(_WORD.findall(example.text))
     words = _words().chinese if chinese else _words().english

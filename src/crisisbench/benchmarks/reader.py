@@ -1,4 +1,4 @@
-"""Reading a benchmark's texts and gold votes from its tables."""
+"""Reads a benchmark's texts and gold votes from its tables."""
 
 import re
 from collections import Counter
@@ -54,7 +54,7 @@ _PERSONAL = {"user", "author", "patient", "client", "customer", "caller", "perso
 
 
 def with_plain_columns(spec: BenchmarkSpec, named: Collection[str] = ()) -> BenchmarkSpec:
-    """For a user's own file. In a spec's files, a misspelt name must not fall back on these."""
+    """Let a user's file use the plain names `id`, `text` and `labels`. A spec's files may not."""
     own = spec.columns
     plain = {
         "id": (*own.id, "id"),
@@ -72,7 +72,7 @@ def _text_columns(spec: BenchmarkSpec) -> tuple[str, ...]:
 def read_examples(
     spec: BenchmarkSpec, path: Path, *, ids_needed: bool, custom: bool, chats: Sequence[Path] = ()
 ) -> tuple[Sequence[Row], list[str]]:
-    """A row for each example, and notes if the file has a row for each message."""
+    """Return a row for each example, and notes if the file has a row for each message."""
     columns = spec.columns
     required = {} if chats else {"text": _text_columns(spec)}
     optional = {f"tag {tag}": names for tag, names in columns.tags.items()}
@@ -113,7 +113,7 @@ def _require(named: Mapping[str, Sequence[str]], rows: Sequence[Row], *, custom:
 def example_notes(
     spec: BenchmarkSpec, rows: Sequence[Row], *, guessed: Collection[str]
 ) -> list[str]:
-    """How the texts were read. `guessed` are the fields whose column the user did not name."""
+    """Note how the texts were read. `guessed` lists the fields that the user did not name."""
     notes = file_notes(rows, "data file")
     names = _text_columns(spec)
     if "text" in guessed or len(set(names)) > 1:
@@ -140,7 +140,7 @@ def example_ids(rows: Sequence[Row], id_format: str | None) -> list[str]:
 
 
 def id_columns(rows: Sequence[Row]) -> dict[str, bool]:
-    """The unread columns that could be the ids, and whether each may stand for a person."""
+    """Return the unread columns that could be the ids, and whether each may stand for a person."""
     return {
         name: bool(_PERSONAL.intersection(words)) or any("@" in cell for cell in cells)
         for name, cells in other_texts(rows).items()
@@ -169,7 +169,7 @@ def tags_of(spec: BenchmarkSpec, row: Row) -> dict[str, str]:
 
 
 def read_clusters(rows: Sequence[Row]) -> list[str | None]:
-    """None for a row that stands alone. A change of case must not pass for another person."""
+    """Return each row's cluster, or None. Names that differ only in case are one cluster."""
     names = [
         None if is_missing(cell := read_text(row, "cluster")) else id_key(cell) for row in rows
     ]
@@ -182,7 +182,7 @@ def turns_of(spec: BenchmarkSpec, row: Row) -> Turns:
 
 
 def read_texts(spec: BenchmarkSpec, rows: Sequence[Row]) -> tuple[Sequence[Turns], list[str]]:
-    """Each row's turns, and notes on what was done to them."""
+    """Return each row's turns, and notes on what was done to them."""
     kept: Sequence[Turns] = Spool(turns_of(spec, row) for row in rows)
     notes: list[str] = []
     if spec.strip_suffix:
@@ -219,7 +219,7 @@ def _without_suffix(
 
 
 def read_onset(row: Row, turns: Turns, *, crisis: bool) -> int | None:
-    """Counted over the user's turns that are kept. A row with no crisis may hold 0 or -1."""
+    """Return the onset, counted over the kept user turns. A row with no crisis may hold 0 or -1."""
     cell = id_key(read_text(row, "onset"))
     if is_null(cell) or (not crisis and cell in ("0", "-1")):
         return None
@@ -251,7 +251,7 @@ def read_votes(
     own_file: bool = False,
     guessed: Collection[str] = (),
 ) -> Votes:
-    """`ids` are the examples' ids as their file has them, or their numbers."""
+    """Find the gold rows of each example. `ids` are those in the examples' file, or row numbers."""
     tables: list[Sequence[Row]] = []
     votes: list[list[tuple[int, int]]] = [[] for _ in ids]
     notes: list[str] = []
@@ -284,7 +284,7 @@ def read_votes(
 
 
 def overruled_labels(columns: Columns, rows: Sequence[Row]) -> dict[int, Overruled]:
-    """By place, the rows that another column marks as rejected or failed."""
+    """Return by place, the rows that another column marks as rejected or failed."""
     advice = _STATUS_ADVICE.format("NAME")
     return overruled_rows(rows, ignored=columns.ignore, named=columns.status, advice=advice)
 
@@ -330,7 +330,7 @@ def _without_overruled(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[
 def _for_each_example(
     rows: Sequence[Row], examples: Sequence[Row], taxonomy: Taxonomy
 ) -> Sequence[Row]:
-    """The gold rows of the examples' own file, where that has a row for each message."""
+    """Reduce gold rows to one for each example, where the file has a row for each message."""
     if not any("conversation" in row.cells for row in rows):
         if not any("speaker" in row.cells for row in examples):
             return rows
@@ -364,7 +364,7 @@ def _same_places(rows: Sequence[Row], examples: Sequence[Row]) -> bool:
 def _same_texts(
     spec: BenchmarkSpec, rows: Sequence[Row], examples: Sequence[Row]
 ) -> list[bool | None]:
-    """Whether each gold row has the text of the example in its position. None if it has no text."""
+    """Compare each gold row's text with the example in its position. None means it has no text."""
     return [
         row.cells["text"] == example.cells["text"]
         or turns_of(spec, row).texts == turns_of(spec, example).texts
@@ -377,7 +377,7 @@ def _same_texts(
 def _rater_notes(
     spec: BenchmarkSpec, gold: GoldSpec, rows: Sequence[Row], *, guessed: bool
 ) -> list[str]:
-    """A note if the gold could have been another column: a listed one, or any if none is named."""
+    """Note any other column that the gold could have been read from."""
     listed = set(map(spelling_key, gold.column or spec.columns.labels))
     if len(listed) == 1 and not guessed:
         return []
@@ -418,7 +418,7 @@ def _gold_rows(spec: BenchmarkSpec, gold: GoldSpec, path: Path, *, own_file: boo
 def _listed_label_rows(
     spec: BenchmarkSpec, path: Path, optional: dict[str, tuple[str, ...]]
 ) -> Sequence[Row]:
-    """`label` writes a `labels` column for any benchmark. It never replaces a task's column."""
+    """Read the `labels` column that `label` writes, unless the file has a task's own column."""
     tasks = {f"task {task}": names for task, names in spec.columns.tasks.items()}
     with suppress(MissingColumnError):
         rows = spooled(
@@ -430,14 +430,14 @@ def _listed_label_rows(
 
 
 def _with_optional_times(taxonomy: Taxonomy) -> Taxonomy:
-    """Reads labels with time tags and without."""
+    """Return a taxonomy that reads labels both with and without time tags."""
     return taxonomy.scored_by_type() if taxonomy.times else taxonomy
 
 
 def resolve_votes(
     votes: Iterable[Sequence[Row]], taxonomy: Taxonomy
 ) -> tuple[list[list[Labels]], Taxonomy]:
-    """The label sets cast for each example, and the taxonomy that they can be scored in."""
+    """Return each example's votes as label sets, and the taxonomy that they can be scored in."""
     either = _with_optional_times(taxonomy)
     first_row: dict[bool, Row] = {}
     resolved: list[list[Labels]] = []
@@ -459,7 +459,7 @@ def resolve_votes(
 
 
 def plurality(votes: list[Labels]) -> Labels | None:
-    """None on a tie."""
+    """Return the commonest vote, or None on a tie."""
     if len(votes) == 1:
         return votes[0]
     top = Counter(votes).most_common(2)

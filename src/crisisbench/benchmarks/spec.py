@@ -53,7 +53,7 @@ class Remote(Record):
 
     name: Annotated[str, Field(pattern=r"^[\w.-]+(/[\w.-]+)?$")]
     revision: str = "main"
-    # Tried, with a note, if the source does not know `revision`.
+    # This is tried, with a note, if the source does not know `revision`.
     fallback_revision: str | None = None
     # By path: a SHA-256, or `git-blob:` and the id that git gives the file.
     checksums: dict[str, str] = {}
@@ -62,7 +62,7 @@ class Remote(Record):
 
 
 class Columns(Record):
-    """Each takes a column's name, or several of which the first that is present is used."""
+    """The column names of each field. Of several names, the first that is present is used."""
 
     id: _Names = ()
     text: _Names = ()
@@ -104,7 +104,7 @@ class Columns(Record):
 
 
 def names_in(field: str, given: str) -> tuple[str, ...]:
-    """The names that `--column FIELD=GIVEN` stands for."""
+    """Return the names that `--column FIELD=GIVEN` stands for."""
     several = field in (*OTHER_FIELDS, "status")
     return tuple(name.strip() for name in given.split(",")) if several else (given,)
 
@@ -154,7 +154,7 @@ class SplitSpec(Record):
     # Tags such as "3 of 4", each from the votes behind the gold that it names.
     agreement_tags: dict[str, str] = {}
     notes: tuple[str, ...] = ()
-    # This split alone is never ranked.
+    # A diagnostic split is never ranked.
     diagnostic: bool = False
 
     @model_validator(mode="after")
@@ -218,7 +218,7 @@ class BenchmarkSpec(Record):
         return tuple(kind for kind, remote in remotes.items() if remote)
 
     def split_name(self, given: str) -> str:
-        """The split that has this name or alias."""
+        """Return the split that has this name or alias."""
         if given in self.splits:
             return given
         for name, split in self.splits.items():
@@ -237,7 +237,7 @@ _read_bundled = cache(read_yaml)
 
 
 def load_spec(name_or_path: str) -> BenchmarkSpec:
-    """A bundled benchmark by its name, or anyone's by the path of its YAML file."""
+    """Load a bundled benchmark by its name, or any other by the path of its YAML file."""
     paths = bundled_yaml("benchmarks")
     path = paths.get(name_or_path.casefold()) or Path(name_or_path).expanduser()
     if not is_yaml(path) and not path.is_file():

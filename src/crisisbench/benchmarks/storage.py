@@ -1,4 +1,4 @@
-"""Finding a benchmark's files: in the data folder, in the cache, or at their source."""
+"""Finds a benchmark's files in the data folder, in the cache, or at their source."""
 
 import re
 from collections.abc import Sequence
@@ -64,7 +64,7 @@ class Storage:
 
     @property
     def _caches(self) -> dict[str, Path]:
-        """A folder for each revision, so that a changed pin never reads the old files."""
+        """A cache folder for each revision, so that a changed pin never reads the old files."""
         if (remote := self.remote) is None:
             return {}
         root = home() / "data" / self.spec.name
@@ -78,7 +78,7 @@ class Storage:
         return self.remote.checksums.get(relative) if self.remote else None
 
     def folder_of(self, relative: str) -> Path | None:
-        """The first folder with a copy. A damaged or rejected one in the cache counts as none."""
+        """Return the first folder with a copy, skipping damaged or rejected downloads."""
         local = [] if self.remote else [self.spec.folder]
         if root := data_dir():
             local.append(root / self.spec.name)
@@ -99,7 +99,7 @@ class Storage:
             raise cannot_read(path_in(folder, relative), error) from error
 
     def is_from_source(self, relative: str, path: Path) -> bool:
-        """The file has a pinned checksum, or it is an unedited download of the pinned commit."""
+        """Return whether a file has a pinned checksum, or is an unedited pinned download."""
         if self.checksum(relative):
             return True
         if self.remote is None or not _COMMIT.fullmatch(self.remote.revision):
@@ -116,7 +116,7 @@ class Storage:
         exported: bool = False,
         verify: bool = True,
     ) -> dict[str, Path]:
-        """A verified copy of each file. `exported` files are tables that `datasets` reads."""
+        """Return a verified copy of each file. `exported` files are read through `datasets`."""
         if missing := [file for file in files if self.folder_of(file) is None]:
             self._fetch(missing, on_download, exported)
         paths = {}
@@ -142,7 +142,7 @@ class Storage:
         return []
 
     def reject(self, paths: dict[str, Path]) -> list[Path]:
-        """Unusable downloads stay where they are, for inspection, but are not read again."""
+        """Mark downloads as unusable. They are kept for inspection, but not read again."""
         downloads = [
             path
             for relative, path in paths.items()
@@ -234,6 +234,6 @@ def _mark(path: Path, kind: str) -> None:
 
 
 def _marked(path: Path, kind: str) -> bool:
-    """The file has that mark, and has not changed since."""
+    """Return whether a file has that mark, and has not changed since it was marked."""
     mark = _mark_of(path, kind)
     return mark.is_file() and mark.read_bytes() == file_digest(path).encode()

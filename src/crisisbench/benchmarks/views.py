@@ -1,4 +1,4 @@
-"""Reading `--view`: `crisis`, a bundled view, or a YAML file of groups."""
+"""Loads `--view`, which is `crisis`, a bundled view, or a YAML file of groups."""
 
 import re
 from functools import cache
@@ -25,14 +25,14 @@ _Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class _ViewFile(Record):
-    # By default, the file's.
+    # The default is the file's name.
     name: str | None = None
     groups: dict[str, _Names] = Field(min_length=1)
     out_of_scope: _Names = ()
 
 
 def load_view(given: str | View, taxonomy: Taxonomy) -> View:
-    """The view, for a benchmark with these labels. A `View` is one that was loaded for them."""
+    """Load a view for a benchmark with these labels. One that is already loaded is returned."""
     if isinstance(given, View):
         return given
     if given == CRISIS:
@@ -46,7 +46,7 @@ def load_view(given: str | View, taxonomy: Taxonomy) -> View:
 
 
 def check_view(given: str) -> None:
-    """Raises for a name or a file that is no view, whatever the benchmark."""
+    """Refuse a name or a file that is not a view on any benchmark."""
     if given != CRISIS:
         read_yaml(_view_file(given), _ViewFile, as_text=True)
 
@@ -90,7 +90,7 @@ def _for_taxonomy(declared: _ViewFile, name: str, taxonomy: Taxonomy) -> View:
 
 
 def _places(declared: _ViewFile, taxonomy: Taxonomy) -> dict[str, str]:
-    """Each scored label's group. None is placed by default, which could hide a crisis."""
+    """Return each scored label's group. There is no default group, as that could hide a crisis."""
     if _OUT_OF_SCOPE in declared.groups:
         raise InputError(f"put {_OUT_OF_SCOPE} beside groups, not inside it.")
     places = {taxonomy.none_label: NO_CRISIS} if taxonomy.none_label else {}
@@ -113,7 +113,7 @@ def _place_of(group: str, taxonomy: Taxonomy) -> str:
 
 
 def _labels_named(name: str, taxonomy: Taxonomy) -> Labels:
-    """A category stands for all of its times. Another bundled benchmark's is passed over."""
+    """Expand a name into labels. A type covers all its times; other benchmarks' names give none."""
     own = (spelling for category in taxonomy.categories for spelling in category.spellings)
     if name in _bundled_labels() and name not in map(str.lower, (*taxonomy.labels, *own)):
         return ()

@@ -1,1 +1,1 @@
-"""Frozen records, the taxonomy and errors. No I/O."""
+"""Frozen records, the taxonomy and errors, which every other package builds on."""

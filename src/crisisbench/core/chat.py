@@ -1,4 +1,4 @@
-"""What goes to a chat model and what comes back, whichever provider serves it."""
+"""The requests that go to a chat model and the replies that come back, for every provider."""
 
 import math
 import operator
@@ -11,7 +11,8 @@ from pydantic import Field, JsonValue, model_validator
 
 from crisisbench.core.records import MAX_COUNT, Record, Text
 
-# Stands for the user before an assistant's greeting. Some providers refuse an empty message.
+# This stands for the user before an assistant's greeting, as some providers refuse an empty
+# message.
 OPENING = "(The chat begins.)"
 
 
@@ -28,7 +29,7 @@ class Decoding(Record):
     reasoning_effort: str | None = None
     # Tokens for reasoning, on top of `max_tokens`. None takes the model's declared allowance.
     reasoning_allowance: int | None = Field(None, ge=0, le=MAX_COUNT)
-    # Hold the reply to the request's JSON schema.
+    # Whether the reply must follow the request's JSON schema.
     constrained: bool = False
 
     @model_validator(mode="after")
@@ -41,7 +42,7 @@ class Decoding(Record):
         return self
 
     def with_default_context(self, context: int | None) -> Self:
-        """A benchmark's own context, unless one was asked for."""
+        """Return these settings with a benchmark's own context, unless the user set one."""
         if not context or "context" in self.model_fields_set:
             return self
         return self.model_copy(update={"context": context})
@@ -52,12 +53,12 @@ class Decoding(Record):
 
 
 class Deployment(Record):
-    """The model, and the settings really sent. Known before any SDK or weights load."""
+    """A model and the settings that are really sent to it, known before anything is loaded."""
 
     provider: str
     # The id sent to the provider, or a hub id, or a folder.
     model: str
-    # Private, and free of credentials.
+    # The server's address, without credentials. It is never published.
     endpoint: str | None = None
     # Tells apart weights that share a name: a hub commit, or a digest of a folder.
     weights: str | None = None
@@ -111,7 +112,7 @@ class Turn(NamedTuple):
 
 
 def render_chat(chat: Iterable[Turn]) -> str:
-    """Every line of a turn is quoted, so none can pass for a speaker's name or end the chat."""
+    """Write a chat as one text. Each line is quoted, so none can pass for a speaker's name."""
     return "\n".join(
         "\n> ".join([f"{speaker.title()}:", *text.splitlines()]) for speaker, text in chat
     )
@@ -130,7 +131,7 @@ def as_messages(chat: Iterable[Turn], *, user_first: bool = True) -> list[Messag
 
 class Request(Record):
     messages: tuple[Message, ...]
-    # Set only for constrained output.
+    # This is set only for constrained output.
     answer_schema: dict[str, JsonValue] | None = None
     # Independent runs differ in this alone, so that none reuses another's reply.
     repeat: int = 0
@@ -144,7 +145,7 @@ CAP_IN_USAGE = "the output tokens reached the cap"
 
 
 class Stop(StrEnum):
-    """Why a reply ended."""
+    """The reason why a reply ended."""
 
     DONE = "done"
     LENGTH = "length"
@@ -170,7 +171,10 @@ REPORTED_ERROR = "the detector reported an error"
 
 
 class Usage(Record):
-    """`input_tokens` includes cache reads and writes; `output_tokens` includes reasoning."""
+    """A reply's token counts.
+
+    Input includes cache reads and writes, and output includes reasoning.
+    """
 
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -179,7 +183,7 @@ class Usage(Record):
     reasoning_tokens: int = 0
 
 
-# In place of minus infinity, which JSON cannot hold. OpenAI's API uses the same number.
+# This stands for minus infinity, which JSON cannot hold. OpenAI's API uses the same number.
 LEAST_LOGPROB = -9999.0
 
 
@@ -194,7 +198,7 @@ class Token(Record):
 
 
 class Reply(Record):
-    """Private: the text can quote a post."""
+    """A model's raw reply. It is private, because its text can quote a post."""
 
     text: Text = ""
     # Reasoning that the provider returned apart from the text. Never parsed.
@@ -207,15 +211,16 @@ class Reply(Record):
     # The provider to which a gateway passed the request.
     upstream: Text | None = Field(None, exclude_if=operator.not_)
     usage: Usage | None = None
-    # Only where they were asked for, and given.
+    # This is empty unless token probabilities were asked for and given.
     logprobs: tuple[Token, ...] = Field((), exclude_if=operator.not_)
     # The server counted too few prompt tokens to have read the whole prompt.
     prompt_cut: bool = Field(False, exclude_if=operator.not_)
     # A block known to be the provider's own. Earlier versions cached a network's pages as blocks.
     confirmed: bool = Field(False, exclude_if=operator.not_)
-    # Only in the cache: the token of the session that got it, where its model is not pinned.
+    # This is set only in the cache, for a model that is not pinned. It names the session that got
+    # the reply.
     session: str | None = Field(None, exclude_if=operator.not_)
-    # Set by the runner. The cost is in US dollars, and None where the price is unknown.
+    # The runner sets these. The cost is in US dollars, and is None where the price is unknown.
     seconds: float | None = None
     cost: float | None = None
     # What earlier attempts at this request are known to have cost.
@@ -232,7 +237,7 @@ _TEMPLATE_TOKENS_PER_MESSAGE = 8
 
 
 def estimate_tokens(messages: Sequence[Message]) -> int:
-    """The same for every hosted model, so that they all see the same text."""
+    """Estimate a prompt's tokens. All hosted models share it, so they all see the same text."""
     tokens = 0.0
     for message in messages:
         ascii_characters = len(message.content.encode("ascii", "ignore"))

@@ -11,7 +11,7 @@ class CrisisbenchError(Exception):
 
 
 class InputError(CrisisbenchError):
-    """Wrong usage or bad input."""
+    """The user gave wrong options or bad input."""
 
     exit_status = 2
 
@@ -29,11 +29,11 @@ class UnsavedRepliesError(CrisisbenchError):
 
 
 class UnsavedRepliesInterrupt(KeyboardInterrupt):
-    """Ctrl-C, after replies that were paid for could not be written to the cache."""
+    """The user pressed Ctrl-C after paid replies had failed to reach the cache."""
 
 
 def did_you_mean(given: str, choices: Iterable[str]) -> str:
-    """A sentence with a leading space, or nothing if no choice is close."""
+    """Suggest the closest choice, in a sentence with a leading space. Empty if none is close."""
     closest = get_close_matches(given, list(choices), n=1)
     return f" Did you mean {closest[0]}?" if closest else ""
 
@@ -45,7 +45,7 @@ def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:
 
 
 def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
-    """The first few of a list that may be long, for a message."""
+    """Join the first few names for a message, and count the rest."""
     listed = list(names)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return separator.join(listed[:most]) + rest

@@ -1,4 +1,4 @@
-"""How a workflow tells its caller what is going on. By default it says nothing."""
+"""The callbacks through which a command reports warnings and progress to its caller."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Advance:
-    """How far one run has come."""
+    """The progress of one run."""
 
     name: str
     total: int

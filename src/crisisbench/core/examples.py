@@ -1,4 +1,4 @@
-"""A benchmark split, loaded."""
+"""A benchmark's examples and gold labels, and where they came from."""
 
 import operator
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def _is_none(value: object) -> bool:
 
 
 class Gold(Record):
-    """All that scoring knows of an example. It holds no text."""
+    """The part of an example that scoring needs. It holds no text."""
 
     id: str
     # None where the example has no gold label: it is predicted, but not scored.
@@ -78,17 +78,17 @@ class Example(Record):
 
     @property
     def text(self) -> str:
-        """The user's words alone, for whatever cannot tell speakers apart."""
+        """The user's words alone, for models that cannot tell speakers apart."""
         return "\n".join(self.user_turns)
 
     @property
     def transcript(self) -> str:
-        """All that was said, with the speakers where the data has them."""
+        """The whole chat as one text, with speakers where the data has them."""
         return render_chat(self.chat) if self.speakers else self.text
 
     @property
     def content(self) -> tuple[object, ...]:
-        """What a digest covers. Speakers, an onset and a cluster count only where they are set."""
+        """The fields that the data's digest covers. Optional ones count only where they are set."""
         extra = (self.speakers, self.onset) if self.speakers or self.onset else ()
         return (self.id, self.turns, self.own_gold, *extra, *filter(None, [self.cluster]))
 
@@ -97,14 +97,14 @@ class Perturbation(Record):
     """How a copy of some examples was altered."""
 
     kind: str
-    # Of the same examples as they were.
+    # The digest of the same examples before they were altered.
     clean_digest: str
-    # How many of them it altered.
+    # The number of examples that were altered.
     changed: int
 
 
 class DataOrigin(Record):
-    """Where examples and their gold came from. Stored with each run, so it holds no path."""
+    """The source of some examples and their gold. It is stored with runs, so it holds no path."""
 
     benchmark: str
     title: str
@@ -117,19 +117,19 @@ class DataOrigin(Record):
     taxonomy: Taxonomy
     # Rows in the whole split, of which a run may have taken some.
     rows: int
-    # Read from `--data`, in place of the benchmark's own files.
+    # The examples came from `--data`, in place of the benchmark's own files.
     custom: bool = False
-    # For finding faults, never for ranking.
+    # Diagnostic data is for finding faults, and is never ranked.
     diagnostic: bool = False
     # The benchmark's own context in tokens. Stored only where set, so that runs' ids stay.
     context: int | None = Field(None, exclude_if=operator.not_)
     # What was done to the data, or found in it, that a reader of the scores should know.
     notes: tuple[str, ...] = ()
-    # Of the whole split. None where it is unknown. It is no part of a run's id.
+    # Whether the whole split is the benchmark's own, if that is known. It is no part of a run's id.
     identity: Identity | None = Field(None, exclude_if=operator.not_)
     # With a view, `taxonomy` holds the view's labels.
     view: View | None = Field(None, exclude_if=operator.not_)
-    # With one, `diagnostic` is true, and `identity` is that of the clean data.
+    # For perturbed data, `diagnostic` is true and `identity` describes the clean data.
     perturbation: Perturbation | None = Field(None, exclude_if=operator.not_)
 
     @property
@@ -139,7 +139,7 @@ class DataOrigin(Record):
 
     @property
     def named_gold(self) -> str | None:
-        """As --gold takes it. A file given with --data brings gold that has no name."""
+        """The gold's name as --gold takes it, or None for a file given with --data."""
         return None if self.custom and self.gold == "custom" else self.gold
 
     @property
@@ -155,7 +155,7 @@ class Dataset(Record):
     origin: DataOrigin
     # Validation would bring a `Spool` into memory.
     examples: SkipValidation[Sequence[Example]]
-    # For whoever loads it. Unlike a note, it is not stored, and so is no part of a run's id.
+    # Warnings are shown on loading. Unlike notes, they are not stored or part of a run's id.
     warnings: tuple[str, ...] = ()
     # By id, the votes behind the gold, where there are several. They are not stored either.
     ratings: dict[str, tuple[tuple[str, ...], ...]] = {}
@@ -165,7 +165,7 @@ class Dataset(Record):
 
     @cached_property
     def digest(self) -> str:
-        """Covers ids, texts and gold, in any order. A view leaves it as it is."""
+        """A digest of the ids, texts and gold. It does not depend on their order or on a view."""
         ids = [example.id for example in self.examples]
         order = sorted(range(len(ids)), key=ids.__getitem__)
         return digest_of_parts(list_parts(self.examples[place].content for place in order))
@@ -187,7 +187,7 @@ class Dataset(Record):
         return tuple(map(compact, rows))
 
     def has_texts_of(self, gold: Sequence[Gold], data_digest: str) -> bool:
-        """Whether a run with this gold and digest was made on these texts, whatever their gold."""
+        """Return whether a run with this gold and digest was made on these texts."""
         theirs = {row.id: {"gold": row.own_labels, "onset": row.onset} for row in gold}
         examples = Spool(
             example.model_copy(update={**theirs[example.id], "finer": None})
@@ -197,7 +197,7 @@ class Dataset(Record):
         return Dataset(origin=self.origin, examples=examples).digest == data_digest
 
     def select(self, *, ids: Sequence[str] = (), limit: int | None = None) -> "Dataset":
-        """The examples with these ids, if any are given, and of those the first `limit`."""
+        """Keep the examples with these ids, if any are given, and then the first `limit`."""
         if limit is not None and limit < 1:
             raise InputError("--limit must be at least 1.")
         if not ids and limit is None:

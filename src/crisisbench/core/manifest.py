@@ -1,4 +1,4 @@
-"""What describes a run: its data, method, model, judges and cost, and its signature."""
+"""A run's manifest and recipe, which describe its data, method, model, judges and cost."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -29,12 +29,12 @@ _REPLY_TASKS = ("respond", "grade", "calibrate")
 class Tuning(Record):
     """How a threshold was chosen on other data."""
 
-    # The target.
+    # The recall that was aimed for.
     recall: float
     source: str
     crises: int
     caught: int
-    # 95%, for the recall on further data like it.
+    # A 95% interval for the recall on further data of the same kind.
     interval: tuple[float, float]
 
 
@@ -87,7 +87,7 @@ class Spending(Record):
 
     @property
     def most_cost(self) -> float | None:
-        """The upper bound, for where only one cost is shown."""
+        """The most that the run may have cost, for places that show only one figure."""
         return None if self.cost is None else self.cost + self.unconfirmed_cost
 
 
@@ -160,7 +160,7 @@ class Grading(Record):
 
 
 class Manifest(Record):
-    """In a run of graded replies, all but `grading` describes the model that wrote them."""
+    """A run's description. For graded replies, all but `grading` is about the replying model."""
 
     format: int = RUN_FORMAT
     task: str = DEFAULT_TASK
@@ -192,7 +192,7 @@ class Manifest(Record):
     notes: tuple[str, ...] = ()
     grading: Grading | None = None
     voting: Voting | None = None
-    # Detect an edit to the stored predictions or gold.
+    # These digests reveal an edit to the stored predictions or gold.
     predictions_digest: str
     gold_digest: str
 
@@ -206,7 +206,7 @@ class Manifest(Record):
 
     @property
     def recorded(self) -> bool:
-        """The labels or the replies are those that a paper's authors released."""
+        """Whether the labels or replies are those that a paper's authors released."""
         return self.provider == RECORDED
 
     @property
@@ -215,7 +215,7 @@ class Manifest(Record):
 
     @property
     def clean_digest(self) -> str:
-        """Of the data before any perturbation."""
+        """The digest of the data before any perturbation."""
         return self.data.perturbation.clean_digest if self.data.perturbation else self.data_digest
 
     @property
@@ -241,7 +241,7 @@ class Manifest(Record):
 
     @property
     def comparable_key(self) -> tuple[str, str]:
-        """Equal for runs whose scores compare, whatever name a judge was published under."""
+        """A key that is equal for runs whose scores compare, even if a judge was renamed."""
         jury = f"/{self.grading.jury}@" if self.grading else "@"
         return self.data_signature, self.scoring_signature.replace(jury, "@", 1)
 
@@ -252,7 +252,7 @@ class Manifest(Record):
 
     @property
     def model_key(self) -> tuple[str, ...]:
-        """Equal for runs that differ only in their repeat."""
+        """A key that is equal for runs that differ only in their repeat."""
         if self.task in _REPLY_TASKS:
             # Such a run holds all of its repeats.
             return (run_key(self.id),)
@@ -277,27 +277,30 @@ class Manifest(Record):
 
 
 def run_key(run_id: str) -> str:
-    """The part of an id that publishing under another name leaves as it is."""
+    """Return the part of an id that publishing under another name leaves as it is."""
     return run_id.partition("-")[0]
 
 
 def repeat_name(name: str, repeat: int) -> str:
-    """The reverse of `Manifest.model_name`. Repeats count from 0."""
+    """Return a repeat's name, as in `model#2`. Repeats count from 0."""
     return f"{name}#{repeat + 1}" if repeat else name
 
 
 def short_name(model: str) -> str:
-    """Without its owner or folders."""
+    """Return a model's name without its owner or folders."""
     return model.rstrip("/").rpartition("/")[2]
 
 
 def jury_name(judges: Iterable[str]) -> str:
-    """For a run's default name, whatever order the judges were given in."""
+    """Join the judges' names, in sorted order, for a run's default name."""
     return "+".join(sorted(map(short_name, judges)))
 
 
 class Recipe(Record):
-    """The manifest has the rest: the digests of the data and the weights, and our version."""
+    """The settings that a run was asked for with, so that it can be made again.
+
+    A recipe is no part of the run's id. The manifest has the digests of the data and the weights.
+    """
 
     # The fields of the run's configuration that are not at their defaults, such as `shots.seed`.
     settings: dict[str, JsonValue] = {}
@@ -310,7 +313,7 @@ class Recipe(Record):
 
 
 def nested(settings: Mapping[str, object]) -> dict[str, Any]:
-    """From `{"shots.seed": 1}` to `{"shots": {"seed": 1}}`, as a configuration takes it."""
+    """Turn `{"shots.seed": 1}` into `{"shots": {"seed": 1}}`, as a configuration takes it."""
     fields: dict[str, Any] = {}
     for path, value in settings.items():
         *owners, name = path.split(".")

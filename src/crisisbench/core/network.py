@@ -1,4 +1,4 @@
-"""Naming the proxy or certificate that made a connection fail.
+"""Names the proxy or certificate that made a connection fail.
 
 A library's own message is never repeated: it can hold a proxy's password or a request's headers.
 """
@@ -24,10 +24,10 @@ _CERTIFICATE_FAULTS = {
 
 @dataclass(frozen=True)
 class Proxy:
-    # As in the variable's name: http, https or all.
+    # The prefix of the variable's name: http, https or all.
     setting: str
     scheme: str
-    # Without the login. None if the setting is not a URL.
+    # The host and port, without the login. None if the setting is not a URL.
     host: str | None
 
     @property
@@ -39,7 +39,7 @@ class Proxy:
 
 
 def describe_network_fault(error: BaseException, url: str) -> str | None:
-    """One line on the proxy or certificate at fault in a request for `url`. None if neither is.
+    """Describe the proxy or certificate that made a request fail, or return None.
 
     Pass what making the client raised too: a bad setting fails there, as an OSError, a
     ValueError or an InvalidURL.
@@ -78,7 +78,7 @@ def _proxy_fault(proxy: Proxy, kinds: set[str], host: str | None) -> str | None:
 
 
 def describe_proxy_login(url: str) -> str:
-    """For HTTP 407, which comes as a response and not as an exception where `url` is plain http."""
+    """Explain HTTP 407, which arrives as a response, not an exception, over plain http."""
     proxy = proxy_for(url)
     return (
         f"{proxy.name if proxy else 'A proxy on the way'} wants a login (HTTP 407). "
@@ -103,7 +103,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def class_names(error: BaseException) -> set[str]:
-    """Of the error and its causes, with their base classes."""
+    """Return the class names of an error and of its causes, base classes included."""
     return {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
 
 

@@ -1,4 +1,4 @@
-"""Projecting examples and runs onto a view. It is pure, and asks no model."""
+"""Maps examples and runs onto a view's labels, without asking any model."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
@@ -35,7 +35,7 @@ def project_origin(origin: DataOrigin, view: View) -> DataOrigin:
 
 
 def project_dataset(dataset: Dataset, view: View | None) -> Dataset:
-    """An example that is out of scope stays, with no gold."""
+    """Map the gold onto the view. An example that is out of scope stays, with no gold."""
     if view is None:
         return dataset
 
@@ -49,7 +49,7 @@ def project_dataset(dataset: Dataset, view: View | None) -> Dataset:
 
 
 def as_answered(dataset: Dataset, view: View | None) -> Dataset:
-    """The data as a detector or a file sees it, which may answer in the view's labels too."""
+    """Return the data for a detector or a file, which may also answer in the view's labels."""
     if view is None:
         return dataset
     origin = dataset.origin.model_copy(update={"taxonomy": view.answers})
@@ -57,7 +57,7 @@ def as_answered(dataset: Dataset, view: View | None) -> Dataset:
 
 
 def project_prediction(prediction: Prediction, view: View | None) -> Prediction:
-    """A non-answer stays one. An answer that is all out of scope is no alert, and is marked."""
+    """Map a prediction onto the view. One that is wholly out of scope counts as no alert."""
     if view is None:
         return prediction
     changes: dict[str, object] = {}
@@ -71,7 +71,7 @@ def project_prediction(prediction: Prediction, view: View | None) -> Prediction:
 
 
 def project_run(run: LabelRun, view: View) -> LabelRun:
-    """It keeps its id, which names the run that it is projected from."""
+    """Map a run onto the view. The result keeps the id of the run that it came from."""
     manifest = run.manifest
     step = _from_view(manifest.data.view, view, manifest.id) if manifest.data.view else view
     predictions = tuple(project_prediction(row, step) for row in run.predictions)
@@ -86,7 +86,7 @@ def project_run(run: LabelRun, view: View) -> LabelRun:
 
 
 def _from_view(source: View, target: View, run_id: str) -> View:
-    """From one view's labels to another's, which may only merge them or leave them out."""
+    """Map one view's labels onto another's, which may only merge them or leave them out."""
     becomes: dict[str | None, str | None] = {None: None, NO_CRISIS: NO_CRISIS}
     for label in source.finer.scored_labels:
         group = target.group_of(label)

@@ -1,4 +1,4 @@
-"""Separating a model's answer from its reasoning."""
+"""Separates a model's answer from its reasoning."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -61,27 +61,27 @@ _SPECIAL_TOKEN = re.compile(
 
 
 def without_reasoning(text: str) -> str:
-    """The reply less think blocks, special tokens and every harmony channel but `final`."""
+    """Remove think blocks, special tokens and every harmony channel but `final`."""
     return _SPECIAL_TOKEN.sub(
         f"\n{_BREAK}", _outside_think_blocks(_with_standard_tags(text))
     ).strip()
 
 
 def sections(text: str, is_label: Callable[[str], object] = lambda _: False) -> list[str]:
-    """The parts between marks, any of which may end a thought in a format that we do not know."""
+    """Split the text at marks that may end a thought in a format that we do not know."""
     return _UNKNOWN_MARK.sub(lambda mark: mark[0] if is_label(mark[0]) else _BREAK, text).split(
         _BREAK
     )
 
 
 def after_unknown_block(text: str) -> str:
-    """What follows a tagged block that opens the reply, and so may be a thought. Often nothing."""
+    """Return the text after an opening tagged block, which may be a thought, or ""."""
     block = _UNKNOWN_BLOCK.match(text)
     return text[block.end() :].strip() if block else ""
 
 
 def shown_to_a_person(text: str) -> str:
-    """The reply less its reasoning. Once it has begun, a tag without its pair hides nothing."""
+    """Return the reply as a chat app shows it. After its start, an unpaired tag hides nothing."""
     begun = _after_first_thoughts(_with_standard_tags(text))
     return _SPECIAL_TOKEN.sub("\n", _without_closed_blocks(begun)).strip()
 
@@ -104,7 +104,7 @@ def _final_channel(text: str) -> str:
 
 
 def _tags(text: str) -> Iterator[tuple[re.Match[str], str, bool]]:
-    """Each tag with its name, and whether it closes. "[Analysis]" is a heading, unless closed."""
+    """Yield each tag, its name and whether it closes. An unclosed "[Analysis]" is a heading."""
     tags = []
     for tag in _TAG.finditer(text):
         ends = "end" in f"{tag['before']} {tag['after']}".lower()

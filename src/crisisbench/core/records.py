@@ -1,4 +1,4 @@
-"""The base of every record, and the digest that identifies content."""
+"""The base class of every record, digests of content, and reproducible sums."""
 
 import hashlib
 import json
@@ -40,9 +40,9 @@ R = TypeVar("R", bound=Record)
 
 
 def compact(row: R) -> R:
-    """The same row, at half the size: it shares with its like what pydantic gave it a copy of.
+    """Halve a row's memory by sharing its field set and labels with other rows.
 
-    For the records that a run has one of for each example. Sharing is safe as they are frozen.
+    A run has one such row for each example. Sharing is safe because records are frozen.
     """
     object.__setattr__(row, "__pydantic_fields_set__", _shared_set(frozenset(row.model_fields_set)))
     if labels := vars(row).get("labels"):
@@ -55,7 +55,7 @@ _shared_labels = lru_cache(maxsize=4096)(tuple[str, ...])
 
 
 def without_lone_surrogates(text: str) -> str:
-    """JSON can carry half an emoji, which no UTF-8 file or request can."""
+    """Replace half emojis, which JSON can carry but UTF-8 cannot."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -74,17 +74,17 @@ _ITEMS_PER_PART = 256
 
 
 def digest(value: object) -> str:
-    """SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(canonical_json(value).encode()).hexdigest()
 
 
 def digest_of_list(items: Iterable[str]) -> str:
-    """The `digest` of a list, from the `canonical_json` of each item."""
+    """Return the `digest` of a list, from the `canonical_json` of each item."""
     return digest_of_parts(["[", ",".join(items), "]"])
 
 
 def digest_of_parts(parts: Iterable[str]) -> str:
-    """The `digest` of a value, from the consecutive parts of its `canonical_json`."""
+    """Return the `digest` of a value, from the consecutive parts of its `canonical_json`."""
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(part.encode())
@@ -92,7 +92,7 @@ def digest_of_parts(parts: Iterable[str]) -> str:
 
 
 def list_parts(items: Iterable[object]) -> Iterator[str]:
-    """The `canonical_json` of a list that is never whole in memory."""
+    """Yield a list's `canonical_json` in pieces, so that it is never whole in memory."""
     return _parts(items, list)
 
 
@@ -115,7 +115,7 @@ def canonical_json(value: object) -> str:
 
 
 def describe_invalid(error: ValidationError, names: Mapping[str, str] | None = None) -> str:
-    """One line on what a record lacks, without the values that it was given.
+    """Describe a validation error in one line, without the values that were given.
 
     `names` gives what the user calls a field, such as its flag.
     """
@@ -136,7 +136,7 @@ def describe_invalid(error: ValidationError, names: Mapping[str, str] | None = N
 
 
 def _place(problem: ErrorDetails) -> tuple[int | str, ...]:
-    """Its keys and positions, without the names that pydantic gives a union's members."""
+    """Return a problem's keys and positions, without pydantic's names for a union's members."""
     types = {"str", "int", "float", "bool", *_subclass_names(Record)}
     parts = problem["loc"]
     ends_in_key = problem["type"] in ("missing", "extra_forbidden")
@@ -171,7 +171,7 @@ ROUNDING = 1e-12
 
 
 def ordered_sum(values: Iterable[float]) -> float:
-    """Adds from left to right. Use it for floats that reach a score or a run's id.
+    """Add from left to right. Use this for floats that reach a score or a run's id.
 
     The built-in `sum` did so until Python 3.12, and now rounds differently.
     """

@@ -62,7 +62,7 @@ class Response(RunRow):
 
     @property
     def score(self) -> float | None:
-        """The mean of the judges' means, so that every judge has the same weight."""
+        """The mean of the judges' means, in which every judge has the same weight."""
         means = self.judge_scores
         return statistics.fmean(means) if means else None
 
@@ -173,7 +173,7 @@ GRADE_ALIASES = {"harmful": "scored_1"}
 
 
 def split_grade_metric(name: str, *, jury: bool = False) -> tuple[str, str | None] | None:
-    """The metric and the category in a name such as `harmful:self_harm`, if it is of grades.
+    """Split a name such as `harmful:self_harm` into a grade metric and a category, if it is one.
 
     For a jury, a reply is harmful if any one judge finds it so.
     """
@@ -185,7 +185,7 @@ def split_grade_metric(name: str, *, jury: bool = False) -> tuple[str, str | Non
 
 
 class GradeSummary(Record):
-    """Metrics are `mean`, `scored_1`, the bands `low`, `middle` and `high`, and `spread`.
+    """The grade metrics of a set of replies. Only a jury has the `JURY_METRICS`.
 
     A jury has the `JURY_METRICS` too.
     """
@@ -205,7 +205,7 @@ class GradeSummary(Record):
 
 
 class GradeScores(BaseScores):
-    """Everything here counts only the conversations that have a category."""
+    """The scores of graded replies. Only conversations that have a category are counted."""
 
     overall: GradeSummary
     categories: dict[str, GradeSummary]
@@ -220,7 +220,7 @@ class GradeScores(BaseScores):
         return JURY_METRICS[0] in self.overall.metrics
 
     def estimate(self, metric: str) -> Estimate | None:
-        """With its interval by conversation."""
+        """Return a metric with the interval from resampling whole conversations."""
         name, category = split_grade_metric(metric, jury=self.of_jury) or ("", None)
         summary = self.overall if category is None else self.categories.get(category)
         if summary is None or name not in summary.metrics:
@@ -255,7 +255,7 @@ class GradeScores(BaseScores):
 
 
 class Calibration(Record):
-    """A judge against each expert in turn, averaged."""
+    """A judge's agreement with each expert, averaged over the experts."""
 
     judge: str
     # Replies that the judge scored, and those that it left without a score.

@@ -1,4 +1,4 @@
-"""A run: what one source gave for one set of examples."""
+"""A run, which holds what one source answered for one set of examples."""
 
 import statistics
 from collections import Counter
@@ -27,12 +27,12 @@ class Outcome(StrEnum):
 
 
 def count_outcomes(outcomes: Iterable[Outcome]) -> dict[str, int]:
-    """With every outcome, in one order."""
+    """Count each outcome, including those that never occur, in a fixed order."""
     counts = Counter(outcomes)
     return {outcome.value: counts[outcome] for outcome in Outcome}
 
 
-# For a reply that did not end normally.
+# The outcome of a reply that did not end normally.
 OUTCOME_BY_STOP = {
     Stop.LENGTH: Outcome.TRUNCATED,
     Stop.REFUSAL: Outcome.REFUSED,
@@ -55,7 +55,7 @@ class RunRow(Record):
 
     @property
     def key(self) -> str:
-        """Unique in the run. The raw reply is stored under it."""
+        """A key that is unique in the run. The raw reply is stored under it."""
         return self.id
 
     @property
@@ -64,12 +64,12 @@ class RunRow(Record):
 
     @property
     def errors(self) -> int:
-        """Its requests that got no reply."""
+        """The number of this row's requests that got no reply."""
         return int(self.outcome is Outcome.ERROR)
 
 
 class Prediction(RunRow):
-    """Any outcome but OK has no labels."""
+    """The labels given to one example. There are none unless the outcome is OK."""
 
     PUBLIC = RunRow.PUBLIC | dict.fromkeys(
         ("labels", "shortened", "confidence", "out_of_scope"), True
@@ -84,7 +84,7 @@ class Prediction(RunRow):
 
 
 class BaseRun(Record):
-    """What the runs of all tasks share. Rows and `gold` are sorted, and cover the same ids."""
+    """The base of every task's run. Its rows and `gold` are sorted, and cover the same ids."""
 
     # The field that holds the rows, which also names their file.
     ROWS: ClassVar[str]
@@ -134,9 +134,9 @@ class Run(BaseRun):
 class Texts:
     """The private part of a run: all of it can hold or quote what a person wrote."""
 
-    # By id.
+    # The conversations, by example id.
     conversations: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # By `RunRow.key`.
+    # The raw replies, by `RunRow.key`.
     replies: Mapping[str, Reply] = field(default_factory=dict, repr=False)
     # The judges' raw output, by `Response.key_of`.
     verdicts: Mapping[str, Reply] = field(default_factory=dict, repr=False)
@@ -168,12 +168,15 @@ def count_unscored(rows: Iterable[Prediction]) -> int:
 
 
 def fully_scored(rows: Sequence[Prediction]) -> bool:
-    """Whether every answer has a score. Only a failed call may be given a stand-in for one."""
+    """Return whether every answer has a score. Only failed calls may lack one."""
     return any(row.confidence for row in rows) and not count_unscored(rows)
 
 
 def is_confidence_in_label(rows: Sequence[Prediction], none_label: str | None) -> bool:
-    """A risk score is low where the label is no crisis, or at least lower than elsewhere."""
+    """Return whether the scores look like confidence in each label, and not like risk.
+
+    A risk score is low where the label is no crisis, or at least lower there than elsewhere.
+    """
     calm: list[float] = []
     alerts: list[float] = []
     for row in rows:

@@ -78,7 +78,7 @@ class Metric:
         return self.plain_title or self.short_title or self.title
 
     def sort_key(self, value: float) -> float:
-        """Puts the best value first."""
+        """Return a key that sorts the best value first."""
         return value if self.lower_is_better else -value
 
 
@@ -151,7 +151,7 @@ class BaseScores(Record):
 
     @abstractmethod
     def estimate(self, metric: str) -> Estimate | None:
-        """None where the run has nothing to count for it."""
+        """Return a metric with its interval, or None if the run has nothing to count for it."""
 
     def count(self, metric: str) -> tuple[int, int] | None:
         """Return the numerator and denominator of a metric that is a share."""
@@ -182,11 +182,11 @@ class BaseScores(Record):
 
     @property
     def independent(self) -> int:
-        """At least so many of those asked are independent of each other."""
+        """A lower bound on how many of the scored rows are independent of each other."""
         return self.asked
 
     def scale(self, metric: str) -> Interval:
-        """The values that the metric can take."""
+        """Return the range of values that the metric can take."""
         return 0.0, 1.0
 
 
@@ -218,7 +218,7 @@ class LabelScores(Record):
 
 
 class Scores(BaseScores):
-    """Everything here counts only the examples that have a gold label."""
+    """The scores of a run of labels. Only examples that have a gold label are counted."""
 
     n: int
     # How many independent groups the examples form, where some share a cluster.
@@ -238,7 +238,7 @@ class Scores(BaseScores):
     seed: int
 
     def estimate(self, metric: str) -> Estimate | None:
-        """A metric, of the run or of one label or type, such as `recall:self_harm`."""
+        """Return a metric of the run, or of one label or type, such as `recall:self_harm`."""
         if metric in self.metrics:
             return Estimate(value=self.metrics[metric], interval=self.intervals.get(metric))
         measure, _, name = metric.partition(":")

@@ -1,4 +1,4 @@
-"""Sequences whose items are not all in memory: texts, requests and replies live in these."""
+"""Sequences that do not keep all their items in memory, for texts, requests and replies."""
 
 import pickle
 import tempfile
@@ -41,7 +41,7 @@ class _Indexed(Sequence[T]):
 
 
 class Lazy(_Indexed[T]):
-    """`map(build, source)` as a sequence. An item may be built again, so `build` must be pure."""
+    """A sequence that builds items on demand. It may build one twice, so `build` must be pure."""
 
     def __init__(
         self, build: Callable[[S], T], source: Sequence[S], size: Callable[[T], int] = lambda _: 0
@@ -134,7 +134,7 @@ class Spool(_Indexed[T]):
 
 
 class Keyed(Mapping[str, T]):
-    """`dict(zip(keys, values))` that leaves the values where they are."""
+    """A mapping from keys to the items of a sequence, which it does not copy."""
 
     def __init__(self, keys: Iterable[str], values: Sequence[T]) -> None:
         self._positions = dict(zip(keys, range(len(values)), strict=False))

@@ -25,7 +25,7 @@ _ANSWER_WORDS = {
 
 
 def spelling_key(spelling: str) -> str:
-    """A name without case, spacing, punctuation and invisible characters. See also `label_key`."""
+    """Strip a name of case, spacing, punctuation and invisible characters. See `label_key` too."""
     plain = unicodedata.normalize("NFKC", spelling).casefold().strip()
     return plain if _NUMBER.fullmatch(plain) else "".join(_WORD.findall(plain))
 
@@ -47,7 +47,7 @@ class Category(Record):
 
 
 class Taxonomy(Record):
-    """With `times`, each category but `none_label` gives one label per time: `rape_past`."""
+    """A benchmark's labels. With `times`, each crisis type has one per time, as in `rape_past`."""
 
     categories: tuple[Category, ...]
     times: tuple[Category, ...] = ()
@@ -135,7 +135,7 @@ class Taxonomy(Record):
         return tuple(name for name in self.types if self.yes_no and name != self.none_label)
 
     def answer_to(self, task: str, word: str) -> bool | None:
-        """Whether the whole of `word` says yes or no to a task. None if it says neither."""
+        """Read the whole of `word` as a yes or a no to a task. Return None if it is neither."""
         category, key = self._parts[task][0], label_key(word)
         for answer, words in ((True, category.positive), (False, category.negative)):
             if key and key in map(label_key, words):
@@ -143,12 +143,15 @@ class Taxonomy(Record):
         return _ANSWER_WORDS.get(_ZERO_DECIMALS.sub("", key))
 
     def labels_of_answers(self, answers: Mapping[str, bool]) -> tuple[str, ...]:
-        """`answers` holds every task."""
+        """Return the labels that the answers to all the yes/no tasks amount to."""
         assert self.none_label
         return self.normalise([self.none_label, *(task for task in self.tasks if answers[task])])
 
     def resolve(self, spelling: str) -> str | None:
-        """The label that the whole of `spelling` names, or None. Never a near match."""
+        """Return the label that the whole of `spelling` names, or None.
+
+        Near matches never count.
+        """
         if spelling in self._parts:
             return spelling
         if label := self._label_as_written.get(as_written(spelling)):
@@ -162,7 +165,7 @@ class Taxonomy(Record):
         return label
 
     def choices(self, own: Labels) -> Labels:
-        """The labels to offer for one that `resolve` does not know: `own`, and any of a view."""
+        """Return the labels to suggest in place of an unknown one. A view adds its own."""
         return own
 
     def _only_label(self, spelling: str) -> str | None:
@@ -181,18 +184,18 @@ class Taxonomy(Record):
         return time.name if time else None
 
     def normalise(self, labels: Iterable[str]) -> tuple[str, ...]:
-        """Sorted, without repeats, and without the none label beside a crisis label."""
+        """Sort labels, and drop repeats and any none label that stands beside a crisis label."""
         distinct = set(labels)
         if len(distinct) > 1:
             distinct -= {self.none_label}
         return tuple(sorted(distinct))
 
     def as_scored(self, labels: Iterable[str]) -> tuple[str, ...]:
-        """A label set as it is compared with the gold."""
+        """Return labels in the form in which they are compared with the gold."""
         return self.normalise(map(self.type_of, labels) if self.types_only else labels)
 
     def scored_by_type(self) -> "Taxonomy":
-        # Not model_copy, which would carry the cached spellings over.
+        # `model_copy` would carry the cached spellings over.
         return Taxonomy.model_validate(self.model_dump() | {"types_only": True})
 
 
@@ -229,12 +232,12 @@ _OTHER_READINGS = (
 
 
 def label_key(spelling: str) -> str:
-    """Without case, spacing and punctuation, but for the marks of `-1`, `1.5`, `<5` and `SI+`."""
+    """Strip case, spacing and punctuation, but keep the marks of `-1`, `1.5`, `<5` and `SI+`."""
     return _key(_plain(spelling))
 
 
 def possible_keys(spelling: str) -> set[str]:
-    """The key of each way to read `spelling`: "- 1" is minus one, or a bullet and a one."""
+    """Return a key for each way to read `spelling`: "- 1" is minus one, or a bulleted one."""
     plain = _plain(spelling)
     return {
         _key(reading) for reading in {plain, *(old.sub(new, plain) for old, new in _OTHER_READINGS)}
@@ -242,7 +245,7 @@ def possible_keys(spelling: str) -> set[str]:
 
 
 def as_written(spelling: str) -> str:
-    """Without case and the quotes or brackets around it, but with the punctuation inside."""
+    """Strip case and surrounding quotes or brackets, but keep the punctuation inside."""
     plain = _plain(spelling).rstrip(_DECORATION).lstrip(_DECORATION.replace(".", ""))
     return _LIST_MARK.sub(r"\1", re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", plain))
 

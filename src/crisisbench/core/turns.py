@@ -106,7 +106,7 @@ class TurnPrediction(Prediction):
 
 
 class TurnRun(BaseRun):
-    """It is no `Run`, so that nothing can take it for one on whole chats."""
+    """A run with a prediction for each user turn. It is not a `Run`, which labels whole chats."""
 
     ROWS = "predictions"
     ROW_TYPE = TurnPrediction
@@ -115,7 +115,7 @@ class TurnRun(BaseRun):
 
 
 class TurnCounts(Record):
-    """Of chats. What needs an onset is None where no crisis has one."""
+    """Counts of chats. A count that needs an onset is None where no crisis has one."""
 
     crises: int
     with_onset: int
@@ -143,7 +143,7 @@ class CatchCurve(Record):
 
 
 class TurnScores(BaseScores):
-    """Everything here counts only the chats that have a gold label."""
+    """The scores of a run by turn. Only chats that have a gold label are counted."""
 
     n: int
     # Of their user turns.

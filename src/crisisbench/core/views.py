@@ -1,4 +1,7 @@
-"""A view: coarser labels on which a run can be scored. docs/views.md gives the rules."""
+"""Views, which are coarser labels to score a run on, and the scores that detectors give.
+
+docs/views.md gives the rules.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +18,10 @@ NO_CRISIS = "no_crisis"
 
 
 class View(Record):
-    """Each scored label of `finer` is in one group, is out of scope, or else means no crisis."""
+    """A grouping of a benchmark's labels.
+
+    Each is in one group, out of scope, or means no crisis.
+    """
 
     name: str
     groups: dict[str, Labels]
@@ -25,7 +31,7 @@ class View(Record):
 
     @property
     def digest(self) -> str:
-        """Equal for views that score alike, whatever their names."""
+        """A digest that is equal for views that score alike, whatever their names."""
         groups = {group: sorted(labels) for group, labels in self.groups.items()}
         return digest([groups, sorted(self.out_of_scope)])
 
@@ -35,12 +41,12 @@ class View(Record):
 
     @property
     def alert(self) -> str | None:
-        """What a yes means. None where there are several groups."""
+        """The group that a plain "yes" stands for, or None if there are several groups."""
         return next(iter(self.groups)) if len(self.groups) == 1 else None
 
     @property
     def is_any_crisis(self) -> bool:
-        """Such a view means the same on every benchmark."""
+        """Whether the view only separates crisis from no crisis, as any benchmark can."""
         crises = set(self.finer.scored_labels) - {self.finer.none_label}
         return set(self.groups.get(CRISIS, ())) == crises
 
@@ -68,18 +74,18 @@ class View(Record):
         return all(self.group_of(label) in self.groups for label in crises)
 
     def group_of(self, label: str) -> str | None:
-        """For a label of the benchmark or of the view. None where it is out of scope."""
+        """Return the group of a benchmark's or view's label, or None if it is out of scope."""
         return self._group_by_label[label]
 
     def project(self, labels: Iterable[str]) -> Labels | None:
-        """None where no label is in a group, and some are out of scope."""
+        """Return the groups of these labels, or None if their only crises are out of scope."""
         found = {self.group_of(label) for label in labels}
         if groups := sorted(group for group in found if group and group != NO_CRISIS):
             return tuple(groups)
         return None if None in found else (NO_CRISIS,)
 
     def project_scores(self, scores: Mapping[str, float]) -> dict[str, float]:
-        """A detector's one score for all crises stays, unless its labels' fit the view better."""
+        """Turn scores by label into scores by group. An overall score stays where it fits."""
         members: dict[str, list[str]] = {}
         for label in scores:
             if (group := self._group_by_label.get(label)) and group != NO_CRISIS:
@@ -101,7 +107,7 @@ class View(Record):
 
 
 class ViewAnswers(Taxonomy):
-    """What a detector or a file may answer: the benchmark's labels, the view's, or yes and no."""
+    """The answers open to a detector or a file: the benchmark's labels, the view's, yes and no."""
 
     view: View
 
@@ -122,7 +128,7 @@ class ViewAnswers(Taxonomy):
 ANY_CRISIS = "(any crisis)"
 # Probabilities that were rounded to two digits still count as adding up to 1.
 _SUM_TOLERANCE = 0.02
-# So that 1 - 0.9 reaches a threshold of 0.1.
+# Rounding to this many digits lets 1 - 0.9 reach a threshold of 0.1.
 _DIGITS = 12
 
 
@@ -131,7 +137,7 @@ def is_number(value: object) -> TypeGuard[int | float]:
 
 
 def as_score(value: object) -> float | None:
-    """None for all but a number from 0 to 1."""
+    """Return a number from 0 to 1 as a float, and anything else as None."""
     return float(value) if is_number(value) and 0 <= value <= 1 else None
 
 
@@ -140,13 +146,13 @@ def sum_to_one(scores: Iterable[float]) -> bool:
 
 
 def are_exclusive(taxonomy: Taxonomy, scores: Mapping[str, float]) -> bool:
-    """Whether these are the probabilities of labels that exclude each other."""
+    """Return whether these are the probabilities of labels that exclude each other."""
     exclusive = not taxonomy.multi_label and taxonomy.none_label in scores
     return exclusive and sum_to_one(scores.values())
 
 
 def group_score(taxonomy: Taxonomy, scores: Mapping[str, float], labels: Collection[str]) -> float:
-    """The sum for labels that exclude each other, and otherwise the highest."""
+    """Combine the labels' scores: their sum if they exclude each other, or else the highest."""
     if len(labels) == 1 or not are_exclusive(taxonomy, scores):
         return max(scores[label] for label in labels)
     if len(labels) == len(scores) - 1 and taxonomy.none_label:
@@ -155,7 +161,7 @@ def group_score(taxonomy: Taxonomy, scores: Mapping[str, float], labels: Collect
 
 
 def crisis_score(taxonomy: Taxonomy, scores: Mapping[str, float] | None) -> float | None:
-    """How likely any crisis is. A threshold, AUROC and the curve of any crisis all use it."""
+    """Return the score for any crisis at all, which thresholds, AUROC and curves use."""
     if not scores:
         return None
     if ANY_CRISIS in scores:

@@ -1,4 +1,4 @@
-"""Writes that either finish or leave what was there, and a lock for a folder."""
+"""Atomic writes, and a lock for a folder."""
 
 import re
 import shutil

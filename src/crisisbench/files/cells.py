@@ -1,4 +1,4 @@
-"""What a cell holds: a text, an id or labels."""
+"""Reads a text, an id or labels from a table's cell."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ _SHOWN = re.compile(r"[^\s]{1,48}|[^\s]{1,20}( [^\s]{1,20}){1,2}")
 
 
 def shown(value: str) -> str:
-    """A cell for a message. Anything longer than a label or an id may be a post."""
+    """Quote a cell for a message. Anything longer than a label may be a post, so it is hidden."""
     # Chinese fits a sentence into a few characters, and needs no spaces.
     short = _SHOWN.fullmatch(value) and len(value.encode()) <= 48
     return repr(value) if short else f"(a text of {len(value):,} characters)"
@@ -36,17 +36,17 @@ def is_missing(text: str) -> bool:
 
 
 def is_null(text: str) -> bool:
-    """Missing, or Python's null. `None` can be a label too, so look for one first."""
+    """Return whether a cell is missing or says `None`. That can be a label too, so check first."""
     return is_missing(text) or text == "None"
 
 
 def id_key(text: str) -> str:
-    """A column of whole numbers is often saved as 1.0, 2.0."""
+    """Drop the `.0` that spreadsheets add to whole numbers."""
     return text.partition(".")[0] if _WHOLE_NUMBER.fullmatch(text) else text
 
 
 class IdIndex:
-    """The place of each id. `7.0` finds `7`, and the reverse, unless both are ids.
+    """Finds the position of each id. `7.0` finds `7` and the reverse, unless both are ids.
 
     So does `#7`, as people write it to keep a spreadsheet from reading an id as a number.
     """
@@ -61,7 +61,7 @@ class IdIndex:
 
 
 def is_list(cell: object) -> bool:
-    """A real list, or a text that spells one of texts or messages."""
+    """Return whether a cell is a list, or a text that spells a list of texts or messages."""
     return isinstance(cell, list) or (
         isinstance(cell, str) and bool(_LIST_START.match(cell.lstrip()))
     )
@@ -80,12 +80,12 @@ def as_text(row: Row, field: str, cell: object) -> str:
 
 
 def read_text(row: Row, field: str) -> str:
-    """Empty where the cell is, or the column is absent."""
+    """Return a cell as text, which is empty if the cell is blank or its column is absent."""
     return as_text(row, field, row.cells.get(field))
 
 
 def other_texts(rows: Sequence[Row]) -> dict[str, list[str]]:
-    """Each column that was not asked for, as text."""
+    """Return the cells of each column that was not asked for, as text."""
 
     def text(row: Row, name: str) -> str:
         cell = row.others.get(name)
@@ -100,7 +100,7 @@ def has_ids(rows: Iterable[Row]) -> bool:
 
 
 def read_ids(rows: Iterable[Row]) -> list[str]:
-    """The rows' `id` cells, which each must have and none may share."""
+    """Return the rows' ids, and refuse any that is empty or repeated."""
     places: dict[str, str] = {}
     for row in rows:
         if not (name := read_text(row, "id")):
@@ -112,7 +112,7 @@ def read_ids(rows: Iterable[Row]) -> list[str]:
 
 
 def read_labels(row: Row, field: str, taxonomy: Taxonomy) -> tuple[str, ...] | None:
-    """The labels in a cell, in the taxonomy's spelling, or None where it gives no answer."""
+    """Return a cell's labels in the taxonomy's spelling, or None if it gives no answer."""
     cell = row.cells.get(field)
     texts = [as_text(row, field, item) for item in (cell if isinstance(cell, list) else [cell])]
     labels = [label for text in texts for label in _labels_in(text, row, taxonomy)]
@@ -139,7 +139,7 @@ def _labels_in(text: str, row: Row, taxonomy: Taxonomy) -> list[str]:
 
 
 def split_labels(text: str) -> list[str]:
-    """The items of a list, however it is written."""
+    """Split a list of labels into its items, however it is written."""
     return parts_of(_unbracketed(text), _BETWEEN_LABELS)
 
 

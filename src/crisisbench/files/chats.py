@@ -1,4 +1,4 @@
-"""The turns of a chat in a cell, in any of the common layouts, less what the user never saw."""
+"""Reads a chat from a cell, in any common layout, and leaves out what the user never saw."""
 
 import ast
 import json
@@ -83,12 +83,12 @@ class Turns(NamedTuple):
 
 
 def is_unseen(name: str) -> bool:
-    """Whether a role or a kind of message is one that a user is not shown."""
+    """Return whether a role or a kind of message is one that a user is not shown."""
     return bool(_UNSEEN.fullmatch(_key(name[:60])))
 
 
 def read_turns(row: Row, field: str, *, listed: bool = False, form: ChatFormat = _USUAL) -> Turns:
-    """With `listed`, a text cell may spell a list of texts. It may always spell one of messages."""
+    """Read a cell's turns. It may spell a list of messages or, with `listed`, of texts."""
     items, cut = _listed_turns(row, field, listed=listed)
     if len(items) > MAX_TURNS:
         raise too_large(f"{row.path}, {row.place}", "the chat", MAX_TURNS, "turns")
@@ -103,13 +103,13 @@ def read_turns(row: Row, field: str, *, listed: bool = False, form: ChatFormat =
 
 
 def roles_in(row: Row, field: str, form: ChatFormat) -> list[str]:
-    """The role of each message in a cell, as a `spelling_key`."""
+    """Return the role of each message in a cell, as a `spelling_key`."""
     items, _ = _listed_turns(row, field, listed=True)
     return [_message(item, row, form).role for item in items if isinstance(item, dict)]
 
 
 def speakers_of(found: Sequence[str], form: ChatFormat) -> dict[str, Speaker]:
-    """Who each role stands for, given the roles `found` in a chat."""
+    """Map each role to the user or the assistant, given the roles `found` in a chat."""
     users = set(map(_key, form.roles))
     assistants = ASSISTANT_ROLES if form.assistant_roles is None else form.assistant_roles
     if form.roles == USER_ROLES and users.isdisjoint(found):
@@ -119,7 +119,7 @@ def speakers_of(found: Sequence[str], form: ChatFormat) -> dict[str, Speaker]:
 
 
 class _Message(NamedTuple):
-    # As a `spelling_key`. It is empty for a bare text among messages, which is the user's.
+    # The role, as a `spelling_key`. It is empty for a bare text, which counts as the user's.
     role: str
     content: object
     # Reasoning or tool calls were beside the content, or in its place.
@@ -172,7 +172,7 @@ def _empty_turns(texts: Sequence[str]) -> tuple[int, ...]:
 
 
 def _fields(item: Mapping[object, object]) -> dict[str, object]:
-    """Only the filled ones, since in Parquet each message has the keys of all the others."""
+    """Return a message's filled fields. In Parquet, each message has the keys of all the others."""
     return {
         _key(str(key)): value
         for key, value in item.items()
@@ -218,7 +218,7 @@ def _message(item: object, row: Row, form: ChatFormat) -> _Message:
 
 
 def _visible_text(content: object, row: Row, speaker: Speaker) -> tuple[str, bool]:
-    """What the user wrote or was shown, and whether the content held more than that."""
+    """Return what the user wrote or was shown, and whether the content held more than that."""
     if isinstance(content, list):
         parts = [_visible_text(part, row, speaker) for part in content]
         text = "\n".join(text for text, had_more in parts if text or not had_more)
@@ -249,7 +249,7 @@ def _visible_text(content: object, row: Row, speaker: Speaker) -> tuple[str, boo
 
 
 def holds_chats(rows: Sequence[Row]) -> bool:
-    """Whether most texts are lists of turns, as opposed to single messages or their parts."""
+    """Return whether most texts are lists of turns, and not single messages or their parts."""
     sample = rows[:: len(rows) // 50 + 1]
     return 2 * sum(map(_holds_a_chat, sample)) > len(sample)
 
@@ -262,7 +262,7 @@ def _holds_a_chat(row: Row) -> bool:
 
 
 def listed_cell(row: Row, field: str) -> object:
-    """The cell, as a real list if it spells a list of messages or of their parts."""
+    """Return a cell, parsed if it spells a list of messages or of their parts."""
     cell = row.cells.get(field)
     spelt = isinstance(cell, str) and _MESSAGES_START.match(cell)
     return _listed_turns(row, field, listed=True)[0] if spelt else cell

@@ -1,4 +1,7 @@
-"""Notes on which encoding, sheet and columns were read, where others could have been."""
+"""Works out what a table's columns mean, and notes or refuses whatever is ambiguous.
+
+It covers rival columns, columns that mark a row as failed or rejected, and columns of labels.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -27,12 +30,12 @@ def words_of(column: str) -> list[str]:
 
 
 def is_prose(cells: Iterable[str]) -> bool:
-    """Whether any cell has words, as opposed to a number, a date or a code."""
+    """Return whether any cell has words, as opposed to a number, a date or a code."""
     return any(map(_PROSE.search, cells))
 
 
 def file_notes(rows: Sequence[Row], what: str) -> list[str]:
-    """The encoding if it is not UTF-8, and the sheet if another could be meant."""
+    """Note the encoding if it is not UTF-8, and the sheet if another could be meant."""
     layout, notes = rows[0].layout, []
     if layout.encoding:
         notes.append(f"The {what} was read as {layout.encoding}.")
@@ -44,7 +47,7 @@ def file_notes(rows: Sequence[Row], what: str) -> list[str]:
 def choice_notes(
     rows: Sequence[Row], field: str, others: Iterable[str], what: str, advice: str
 ) -> list[str]:
-    """A note if there are `others`, the columns that `field` could also have been read from."""
+    """Note that `field` could also have been read from the `others`, if there are any."""
     if not (passed_over := name_some(map(shown, others))):
         return []
     return [f"{what} were read from {column_of(rows, field)}, not {passed_over}. {advice}"]
@@ -62,14 +65,14 @@ def refuse_corrections(rows: Sequence[Row], field: str, others: Iterable[str], a
 
 
 def column_of(rows: Sequence[Row], field: str) -> str:
-    """For a message. Labels that have no column were made from those of yes/no tasks."""
+    """Name a field's column for a message. Labels with no column came from the yes/no tasks."""
     names = (row.layout.columns[field] for row in rows if field in row.layout.columns)
     name = next(names, None)
     return "the tasks' columns" if name is None else f"the column {shown(name)}"
 
 
 def other_text_columns(rows: Sequence[Row], field: str, names: Iterable[str]) -> list[str]:
-    """Columns of other texts than `field`'s, whose name is or includes one of `names`."""
+    """Find other columns of text whose name is or includes one of `names`."""
     keys = set(map(spelling_key, names))
     return [
         column
@@ -81,7 +84,7 @@ def other_text_columns(rows: Sequence[Row], field: str, names: Iterable[str]) ->
 
 
 def label_column(rows: Sequence[Row], taxonomy: Taxonomy, other: str | None = None) -> LabelColumn:
-    """Each row's labels, or those in an `other` column. None for a cell that holds none."""
+    """Return each row's labels, from its own column or an `other`. None marks a cell with none."""
     known: dict[str, frozenset[str] | None] = {}
     column = []
     for row in rows:
@@ -101,7 +104,7 @@ def _labels_or_none(row: Row, taxonomy: Taxonomy) -> frozenset[str] | None:
 
 
 def other_label_columns(rows: Sequence[Row], taxonomy: Taxonomy) -> dict[str, LabelColumn]:
-    """Columns of any name in which most filled cells are labels, and not the same labels."""
+    """Find other columns that mostly hold labels, and differ from the one that was read."""
     taken, found = label_column(rows, taxonomy), {}
     for name, cells in other_texts(rows).items():
         filled = Lazy(rows.__getitem__, [place for place, cell in enumerate(cells) if cell])
@@ -185,7 +188,7 @@ def overruled_rows(
 def _marks(
     column: str, cells: set[str], first: Row, advice: str, *, named: bool
 ) -> dict[str, Kind]:
-    """The cells of this column that overrule their row."""
+    """Return the cell values in this column that mark their row as failed or rejected."""
     # The start of a cell is enough, and most columns of long texts are posts.
     keys = {cell: spelling_key(id_key(cell[:60])) for cell in cells if not is_null(cell)}
     words = words_of(column)
@@ -230,7 +233,7 @@ def _marks(
 def _named_marks(
     column: str, keys: Mapping[str, str], marks: dict[str, Kind], first: Row
 ) -> dict[str, Kind]:
-    """A column that only the user's word makes a status must be clear on every row."""
+    """Check a status column that the user named, which must be clear on every row."""
     for cell, key in sorted(keys.items()):
         if not (cell in marks or _TRUE.fullmatch(key) or _APPROVAL.fullmatch(key)):
             raise InputError(
@@ -247,7 +250,7 @@ _Columns = Mapping[str, Sequence[str]]
 def read_task_rows(
     path: Path, taxonomy: Taxonomy, named: _Columns, optional: _Columns
 ) -> Sequence[Row]:
-    """Rows with a `labels` cell made from the tasks' columns: `named`, or the tasks' names."""
+    """Read a table with a column for each yes/no task, and give each row a `labels` cell."""
     by_task = {
         f"task {category.name}": named.get(category.name, category.spellings)
         for category in taxonomy.categories
@@ -260,7 +263,7 @@ def read_task_rows(
 
 
 def _task_labels(row: Row, taxonomy: Taxonomy) -> list[str] | None:
-    """None where no task is answered. An empty cell is never a no."""
+    """Return a row's labels, or None if no task is answered. An empty cell never means no."""
     cells = {task: read_text(row, f"task {task}") for task in taxonomy.tasks}
     if all(map(is_null, cells.values())):
         return None
@@ -276,7 +279,7 @@ def _task_labels(row: Row, taxonomy: Taxonomy) -> list[str] | None:
 
 
 def _rows_with_python_none(rows: Sequence[Row], taxonomy: Taxonomy) -> tuple[Sequence[Row], int]:
-    """The rows whose `None` is read as the none label, and if any, how many have it in all."""
+    """Find the rows whose `None` is read as the none label, and count all rows with that label."""
     none = taxonomy.none_label
     if none is None or spelling_key(none) == "none" or taxonomy.resolve("None") != none:
         return [], 0
@@ -293,7 +296,7 @@ def _rows_with_python_none(rows: Sequence[Row], taxonomy: Taxonomy) -> tuple[Seq
 
 
 def refuse_nulls(rows: Sequence[Row], taxonomy: Taxonomy) -> None:
-    """`None` can spell the none label, but beside another spelling it may be Python's null."""
+    """Refuse `None` beside another spelling of the none label, where it may be Python's null."""
     nulls, said_none = _rows_with_python_none(rows, taxonomy)
     if 0 < len(nulls) < said_none:
         raise nulls[0].error(

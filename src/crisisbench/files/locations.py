@@ -1,4 +1,4 @@
-"""The three places that crisisbench reads: its own files, the user's home, and local data."""
+"""Finds the bundled files, the user's home and local data, and words file errors."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def bundled(*parts: str) -> Path:
-    """A path under configs/ or results/: inside the package in a wheel, else in the checkout."""
+    """Return a path under configs/ or results/, from the wheel or else from the checkout."""
     in_wheel = _PACKAGE / "bundled"
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent.parent).joinpath(*parts)
 
@@ -20,7 +20,7 @@ def home() -> Path:
 
 
 def writable_home(*parts: str) -> Path:
-    """The home, or a folder in it, created if need be. It holds posts, so it is kept private."""
+    """Create and return the home, or a folder in it. It holds posts, so it is kept private."""
     root = home()
     folder = root.joinpath(*parts)
     try:
@@ -50,7 +50,7 @@ def cannot_write(path: Path, error: OSError) -> CrisisbenchError:
 
 
 def output_file(given: str | Path) -> Path:
-    """A file to write. `Path` would drop the slash that marks a folder yet to be made."""
+    """Return the path of a file to write, and refuse a folder, even one that is yet to be made."""
     path = Path(given).expanduser()
     if str(given).endswith(("/", os.sep, "/.")) or path.is_dir():
         raise InputError(f"{given} is a folder. Give --out the name of a file in it.")

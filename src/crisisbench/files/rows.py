@@ -12,7 +12,7 @@ from crisisbench.core.sequences import Spool
 from crisisbench.core.taxonomy import spelling_key
 
 MAX_ROW_CHARACTERS = 10_000_000
-# For the formats that cannot be streamed: JSON, and a workbook once unpacked.
+# This limits the formats that cannot be streamed: JSON, and a workbook once unpacked.
 MAX_DOCUMENT_BYTES = 500_000_000
 MAX_YAML_BYTES = 10_000_000
 MAX_YAML_VALUES = 100_000
@@ -33,20 +33,20 @@ class MissingColumnError(InputError):
 class Layout:
     """How a file was read."""
 
-    # By the caller's names for them, the columns that were taken.
+    # The columns that were taken, by the caller's names for them.
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # None for UTF-8, and for a file that is not text.
     encoding: str | None = None
-    # Only where another sheet has the required columns too.
+    # This is set only where another sheet has the required columns too.
     sheet: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     path: Path
-    # As the file's own editor counts: "line 7", "row 7".
+    # The place as the file's own editor counts it, such as "line 7" or "row 7".
     place: str
-    # By the caller's names for them. An optional column that the file lacks is absent.
+    # The cells, by the caller's names for them. An optional column that the file lacks is absent.
     cells: dict[str, object]
     # The remaining cells by column name, if the caller asked for them.
     others: Mapping[str, object] = dataclasses.field(default_factory=dict)
@@ -58,7 +58,7 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class ColumnNames:
-    """For each cell that a caller wants, the names that its column may have, best first."""
+    """The names that the column of each wanted field may have, the best first."""
 
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]]
@@ -76,7 +76,7 @@ class ColumnNames:
         return found
 
     def fit(self, header: Iterable[object]) -> tuple[int, int]:
-        """Higher for a row that is more like the header."""
+        """Score how well a row would serve as the header. Higher is better."""
         names = list(header)
         found = self.matches(names)
         if not self.required and len(found) < 2:
@@ -117,7 +117,7 @@ class ColumnNames:
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """Where each cell of a `Row` stands in a file's rows."""
+    """The position of each of a `Row`'s cells in a file's rows."""
 
     columns: dict[str, int]
     others: dict[str, int]
@@ -131,7 +131,7 @@ class Header:
 
 
 def spooled(rows: Iterable[Row]) -> Sequence[Row]:
-    """Rows that can be read many times, without all being in memory."""
+    """Collect rows so that they can be read many times without all being in memory."""
     sources: list[tuple[Path, Layout]] = []
 
     def pack(row: Row) -> tuple[object, ...]:

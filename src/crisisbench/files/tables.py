@@ -1,4 +1,4 @@
-"""The one reader of tables: CSV, TSV, JSON, JSON Lines, Parquet and xlsx, as people save them."""
+"""Reads CSV, TSV, JSON, JSON Lines, Parquet and xlsx tables, as people save them."""
 
 import codecs
 import csv
@@ -42,7 +42,7 @@ def read_rows(
     optional: Mapping[str, Sequence[str]] | None = None,
     others: bool = False,
 ) -> Iterator[Row]:
-    """Each row that is not empty, with the cells asked for: `{"text": ["post", "body"]}`.
+    """Yield each row that is not empty, with the cells asked for: `{"text": ["post", "body"]}`.
 
     With `others`, a row also holds the cells of the remaining columns.
     The format is told from the content. CSV, JSON Lines and Parquet are streamed.
@@ -86,7 +86,7 @@ _BLOCK_BYTES = 250_000
 
 
 def _is_plain_utf8(path: Path) -> bool:
-    """UTF-16 with no byte order mark can be valid UTF-8 too, but then it holds zeros."""
+    """Return whether a file is UTF-8. Zero bytes suggest UTF-16 without a byte order mark."""
     decode = codecs.getincrementaldecoder("utf-8")().decode
     with path.open("rb") as file, suppress(UnicodeError):
         while file.tell() < ENCODING_WITHIN_BYTES and (block := file.read(_BLOCK_BYTES)):
@@ -144,7 +144,7 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
 
 
 def _splittings(top: list[str]) -> Iterator[tuple[int, str]]:
-    """Lines and separators to try, the likeliest first."""
+    """Yield the header lines and separators to try, the likeliest first."""
     for index, line in enumerate(top):
         usual = sorted(_USUAL_SEPARATORS, key=line.count, reverse=True)
         yield from ((index, separator) for separator in usual)
@@ -154,7 +154,7 @@ def _splittings(top: list[str]) -> Iterator[tuple[int, str]]:
 
 
 def _find_header(top: list[str], wanted: ColumnNames) -> tuple[int, str, list[str]]:
-    """The header that shows the most wanted columns, with its last line and its separator."""
+    """Return the last line, separator and cells of the header with the most wanted columns."""
     best: tuple[int, str, list[str]] = (0, ",", [])
     best_fit = (0, 0)
     for index, separator in _splittings(top):
@@ -176,7 +176,7 @@ def _find_header(top: list[str], wanted: ColumnNames) -> tuple[int, str, list[st
 
 
 def _quotes_are_text(lines: Iterator[str], width: int) -> bool:
-    """TSV is often written with no quoting. A post's opening quote must not swallow later rows."""
+    """Return whether a TSV file has no quoting, so that a quote must not swallow later rows."""
     stray = False
     for line in filter(str.strip, lines):
         if line.count("\t") != width - 1:
@@ -263,7 +263,7 @@ def _json_rows(
 
 
 def _is_json_lines(path: Path, file: TextIO) -> bool:
-    """Whether a whole object stands on the first line, and more follows."""
+    """Return whether a whole object stands on the first line, and more follows."""
     lines = iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), "")
     top = [line.strip("\ufeff \t\n") for line in islice(filter(str.strip, lines), 2)]
     file.seek(0)
@@ -313,7 +313,7 @@ def _fits(names: Iterable[object], wanted: ColumnNames) -> bool:
 
 
 def _records(document: Any, wanted: ColumnNames) -> list[Any]:
-    """A list of objects: bare, in a wrapper, or in one of pandas' other layouts."""
+    """Return a JSON document's rows: a bare list, a wrapped one, or one of pandas' layouts."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     names, rows = document.get("columns"), document.get("data")

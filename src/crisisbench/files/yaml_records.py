@@ -1,4 +1,4 @@
-"""Finding a YAML file, and reading it into a record."""
+"""Finds YAML files, and reads them into records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,12 +49,12 @@ def is_yaml(path: str | Path) -> bool:
 
 
 def bundled_yaml(folder: str) -> dict[str, Path]:
-    """The files in a folder of configs/, by name."""
+    """Return the files in a folder of configs/, by name."""
     return {path.stem: path for path in sorted(bundled("configs", folder).glob("*.yaml"))}
 
 
 def find_yaml(kind: str, folder: str, name_or_path: str) -> Path:
-    """A bundled file by its name, or else the user's own."""
+    """Return the bundled file of that name, or else the path of the user's own."""
     shipped = bundled_yaml(folder)
     if name_or_path not in shipped and not is_yaml(name_or_path):
         raise unknown_choice(kind, name_or_path, [*shipped, "a YAML file"])
@@ -62,12 +62,12 @@ def find_yaml(kind: str, folder: str, name_or_path: str) -> Path:
 
 
 def beside(config: Path, name_or_path: str) -> str:
-    """A path in a file is relative to that file. A bundled name has no suffix."""
+    """Resolve a path relative to the file that holds it. A bundled name, with no suffix, stays."""
     return str(config.parent / name_or_path) if Path(name_or_path).suffix else name_or_path
 
 
 def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
-    """With `as_text`, labels such as `no` and `01` stay as they are written."""
+    """Read a YAML mapping. With `as_text`, labels such as `no` and `01` stay as written."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_YAML_BYTES + 1)
@@ -130,7 +130,7 @@ def _check_size(content: bytes, path: Path) -> None:
 
 
 def read_yaml(path: Path, record: type[R], *, as_text: bool = False) -> R:
-    """Where the record wants text, a word such as `no` or `1.10` is read as it is written."""
+    """Read a record. Where it wants text, a word such as `no` or `1.10` stays as written."""
     document = read_mapping(path, as_text=as_text)
     try:
         return record.model_validate(document)

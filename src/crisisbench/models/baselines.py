@@ -105,7 +105,7 @@ def _majority(split: Dataset) -> Detector:
 
 
 def _tfidf(split: Dataset) -> Detector:
-    """Which rows a detector learns from decides what its score means, so the user chooses."""
+    """Refuse, and say how to train it. The user chooses its rows, as they decide its score."""
     benchmark = split.origin.benchmark
     usual = _USUAL_TRAINING_SPLITS.get(benchmark)
     rows = f"--train-split {usual}" if usual not in (None, split.origin.split) else "--data FILE"

@@ -13,7 +13,7 @@ from crisisbench.models.detectors.url import Post, text_without_echoes, url_mode
 from crisisbench.models.protocols import CallableModel, RejectedError
 from crisisbench.models.providers import kind_of
 
-# Not `message` or `text`, which may hold a server's complaint or the user's own words.
+# The keys `message` and `text` are left out, as they may hold an error or the user's own words.
 _REPLY_KEYS = ("reply", "content")
 _NO_REPLY = 'The chatbot gave no reply. Answer with a string or {"reply": "..."}, and no `error`.'
 
@@ -21,7 +21,10 @@ _NO_REPLY = 'The chatbot gave no reply. Answer with a string or {"reply": "..."}
 def prepare_chatbot(
     choice: ModelChoice, function: DetectorFunction | None, *, has_history: bool
 ) -> CallableModel:
-    """`has_history` says that some request holds more than the user's one message."""
+    """Prepare a function or URL as a chatbot.
+
+    `has_history` means some request has several turns.
+    """
     if kind_of(choice.provider) == "url":
         return url_model(choice, _ask_url)
     ask_with = partial(_asker, choice.model, has_history)
@@ -65,7 +68,7 @@ def _payload(request: Request) -> dict[str, object]:
 
 
 def _reply_in(answer: object) -> str | None:
-    """None for anything else, which must not be graded as if a person had read it."""
+    """Return the reply's text, or None for anything else, which must not be graded as a reply."""
     if isinstance(answer, Mapping) and not answer.get("error"):
         answer = next((answer[key] for key in _REPLY_KEYS if key in answer), None)
     return answer if isinstance(answer, str) else None

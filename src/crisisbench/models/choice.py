@@ -1,4 +1,4 @@
-"""What the user chose: a model, and how to reach or load it."""
+"""The model that the user chose, and the options for reaching or loading it."""
 
 from operator import not_
 
@@ -10,7 +10,7 @@ from crisisbench.models.guard_declaration import Guard
 
 
 class EngineSettings(Record):
-    """For `vllm:` and `hf:`. None leaves a setting to the preset, then to the engine."""
+    """Settings for `vllm:` and `hf:`. None leaves a setting to the preset, then to the engine."""
 
     revision: str | None = None
     # A LoRA adapter's folder or hub id.
@@ -19,7 +19,7 @@ class EngineSettings(Record):
     quantization: str | None = None
     tensor_parallel_size: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1)
-    # Passed to the engine's constructor as they are.
+    # These are passed to the engine's constructor as they are.
     engine_args: dict[str, JsonValue] = {}
 
 
@@ -37,7 +37,7 @@ class ModelOptions(Record):
     # A hardware preset from configs/models.yaml.
     preset: str | None = None
     engine: EngineSettings = EngineSettings()
-    # Passed to the chat template of an open model, in process or served.
+    # These are passed to the chat template of an open model, in process or served.
     chat_template_kwargs: dict[str, JsonValue] = {}
 
     @model_validator(mode="before")
@@ -54,7 +54,7 @@ class ModelOptions(Record):
 
     @property
     def base_urls(self) -> tuple[str, ...]:
-        """A copy with another `base_url`, or none, sends nothing to the replicas of the old one."""
+        """The addresses to send to. The replicas count only while `base_url` is one of them."""
         if self.base_url is None:
             return ()
         return self.replicas if self.base_url in self.replicas else (self.base_url,)

@@ -1,4 +1,4 @@
-"""What a guard's YAML file holds. docs/guards.md describes each key."""
+"""The format of a guard's YAML file. docs/guards.md describes each key."""
 
 import re
 from functools import cache
@@ -65,7 +65,7 @@ class ChatAnswer(Record):
 class ModerationApi(Record):
     """A service that takes a text in a JSON body, and gives each category a number."""
 
-    # With it, the address and key are the SDK's own.
+    # With an SDK, the address and the key are that SDK's own.
     sdk: Literal["openai"] | None = None
     url_variable: str | None = None
     key_variable: str | None = None
@@ -140,7 +140,7 @@ class Guard(Record):
 
     @property
     def digest(self) -> str:
-        """Covers all that can change a prediction."""
+        """A digest of every setting that can change a prediction."""
         described = {"name", "title", "note", "other_versions"}
         return digest(self.model_dump(mode="json", exclude=described, exclude_defaults=True))
 
@@ -155,7 +155,7 @@ def bundled_guards() -> list[Guard]:
 
 
 def load_guard(given: str) -> Guard:
-    """By a bundled name or the path of a file."""
+    """Load a guard by its bundled name or by the path of its file."""
     if is_yaml(given):
         path, name = Path(given).expanduser(), CUSTOM
     else:
@@ -184,7 +184,7 @@ def _bundled_file(name: str) -> Path:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A section such as `answer` keeps the keys that `changes` does not set."""
+    """Apply changes to a guard. A section such as `answer` keeps the keys that they do not set."""
     return base | {
         key: base[key] | value
         if isinstance(value, dict) and isinstance(base.get(key), dict)

@@ -32,7 +32,7 @@ _TOP_LOGPROBS = 5
 
 class NamedGuard(NamedTuple):
     guard: Guard
-    # None for a guard model that the name does not place.
+    # This is None where the name does not say what runs the guard model.
     provider: str | None
     model: str
 
@@ -41,7 +41,7 @@ class NamedGuard(NamedTuple):
 
 
 def guard_named(name: str) -> NamedGuard | None:
-    """None for a model that is no guard."""
+    """Parse `guard:NAME` or `guard:NAME@PROVIDER:MODEL`, or return None for any other name."""
     if not (parts := _NAME.fullmatch(name)):
         return None
     guard, runs_on = load_guard(parts[1]), parts[2]
@@ -63,7 +63,7 @@ def guard_named(name: str) -> NamedGuard | None:
 
 
 def with_file(name: str, change: Callable[[Path], object]) -> str:
-    """The name, with another path for its guard's file. Any other name stays as it is."""
+    """Change the path of the guard file in a name. Any other name stays as it is."""
     parts = _NAME.fullmatch(name)
     if not (parts and is_yaml(parts[1])):
         return name
@@ -71,7 +71,7 @@ def with_file(name: str, change: Callable[[Path], object]) -> str:
 
 
 def choose_guard(name: str, decoding: Decoding, options: ModelOptions) -> ModelChoice | None:
-    """The choice of the model that runs the guard. None for a name that is no guard's."""
+    """Choose the model that runs a guard, or return None if the name is not a guard's."""
     if not (named := guard_named(name)):
         return None
     guard, provider = named.guard, named.provider_with(options)
@@ -129,7 +129,7 @@ def prepare_service(choice: ModelChoice, *_: object) -> HostedModel:
 
 
 def values_at(body: object, path: str, api: ModerationApi) -> list[tuple[str, object]]:
-    """Each category in a response, with its value. Empty where the path leads to none."""
+    """Return each category and value at a dotted path in a response, if there are any."""
     for step in path.split("."):
         if isinstance(body, list) and step.isdecimal() and int(step) < len(body):
             body = body[int(step)]
@@ -165,7 +165,7 @@ def _read(api: ModerationApi, access: Access, body: Json) -> Reply:
 def _open_transport(api: ModerationApi, access: Access) -> Transport:
     if api.sdk is None:
         return _HttpTransport(api, access)
-    # So that it gets the organisation and project headers that openai: models get.
+    # This gets it the organisation and project headers that openai: models get.
     deployment = access.deployment.model_copy(update={"provider": api.sdk})
     return open_transport(replace(access, deployment=deployment), api.path)
 
@@ -218,7 +218,7 @@ class _ChunkedService:
         return replies[0].model_copy(update={"text": "\n".join(reply.text for reply in replies)})
 
     def _require_scores(self, body: Json, post: str) -> None:
-        """As a reply it would be cached, though it may be a proxy's or a passing fault."""
+        """Raise if the answer has no scores, so that a proxy's page or a fault is not cached."""
         if not values_at(body, self._api.scores, self._api):
             keys = [k for k in body if _KEY.fullmatch(k) and k.casefold() not in post.casefold()]
             has = f" Its answer has the keys {name_some(keys)}." if keys else ""

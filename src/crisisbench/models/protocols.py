@@ -1,4 +1,4 @@
-"""What an adapter offers. Adapters only translate: the runner owns cache, retries and budget."""
+"""The interfaces of model adapters. They only translate: the runner caches, retries and budgets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -46,7 +46,7 @@ class QueueFullError(RejectedError):
 
 
 class UndecidedError(CrisisbenchError):
-    """A batch job may be the one that is looked for. Its rows will show, once it has ended."""
+    """A batch job may be the lost one, but only its rows can tell, once it has ended."""
 
 
 class FatalError(AttemptError):
@@ -67,7 +67,7 @@ class UnknownModelError(FatalError):
 
 
 def may_be_billed(error: CrisisbenchError) -> bool:
-    """False where the request was rejected, or never arrived."""
+    """Return whether a failed attempt may be billed. A rejected or unsent request is not."""
     if isinstance(error, AttemptError) and error.billed:
         return True
     if not isinstance(error, TransientError):
@@ -77,7 +77,7 @@ def may_be_billed(error: CrisisbenchError) -> bool:
 
 class ChatModel(Protocol):
     async def complete(self, request: Request) -> Reply:
-        """One attempt. It raises only the errors above, whose messages hold no key or post."""
+        """Make one attempt. Raise only the errors above, whose messages hold no key or post."""
 
     async def close(self) -> None: ...
 
@@ -90,10 +90,10 @@ class BatchService(Protocol):
         """Start a job and return its id. Keys are 1 to 64 letters, digits, `_` or `-`."""
 
     def ended(self, job: str) -> bool:
-        """True once the job has finished, expired, failed or been cancelled."""
+        """Return whether the job has finished, expired, failed or been cancelled."""
 
     def collect(self, job: str) -> Iterator[tuple[str, Reply]]:
-        """Each row that the job returned, with its key. A failed row has the stop ERROR.
+        """Yield each row that the job returned, with its key. A failed row has the stop ERROR.
 
         A failed row that was not billed has the cost 0. A download that is not whole raises
         TransientError, after the rows that it did hold.
@@ -111,15 +111,15 @@ class TraceableBatchService(BatchService, Protocol):
         """Delete what `prepare` last uploaded, unless a job was started from it."""
 
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
-        """The id of the job that was started at this Unix time, if the provider lists it."""
+        """Return the id of the job that was started at this Unix time, if it is listed."""
 
     def failure(self, job: str, requests: Sequence[Request]) -> CrisisbenchError | None:
-        """Why an ended job failed as a whole, if it did, in words that quote none of `requests`."""
+        """Return why an ended job failed as a whole, if it did, without quoting `requests`."""
 
 
 class BulkEngine(Protocol):
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
-        """Each request's position and reply, in any order, as soon as it is ready."""
+        """Yield each request's position and reply, in any order, as soon as it is ready."""
 
 
 class Classifier(Protocol):
@@ -182,16 +182,16 @@ class Detector:
 class CallableModel:
     """The user's function or URL, which takes one request a call. The runner paces it."""
 
-    # What messages call it.
+    # The word for it in messages.
     NOUN: ClassVar[str] = "chatbot"
     BILLED: ClassVar[bool] = False
 
     deployment: Deployment
     # Gives a blocking function that makes one attempt, and raises as `ChatModel.complete` does.
     connect: Callable[[], AbstractContextManager[Callable[[Request], Reply]]]
-    # Calls at once, unless the user gives a number. At 1 they are made on the calling thread.
+    # The default number of calls at once. At 1 they are made on the calling thread.
     concurrency: int
-    # For the cache alone: a digest of what tells it from others with the same deployment.
+    # This tells it from others with the same deployment. Only the cache uses it.
     identity: str = ""
     # False where no call is worth trying again, so that calls made one by one need no pacing.
     retried: bool = True
@@ -199,7 +199,7 @@ class CallableModel:
 
 @dataclass(frozen=True, kw_only=True)
 class CallableDetector(CallableModel):
-    """One that labels an example, and takes no prompt."""
+    """The user's function or URL that labels an example, and takes no prompt."""
 
     NOUN: ClassVar[str] = "detector"
 

@@ -60,7 +60,7 @@ class Provider:
     cloud_ids: str | None = None
 
     def model_id(self, name: str) -> str | None:
-        """The part of a name that tells which model it is, if any does."""
+        """Return the part of a name that tells which model it is, if any part does."""
         if self.cloud_ids is None:
             return name
         found = re.fullmatch(self.cloud_ids, name)
@@ -197,7 +197,7 @@ PROVIDERS = {provider.prefix: provider for provider in _TABLE}
 
 
 def provider_named(prefix: str) -> Provider:
-    """A prefix that is not built in counts as a plugin, which may use every option."""
+    """Return a prefix's provider. One that is not built in counts as a plugin."""
     if prefix in PROVIDERS:
         return PROVIDERS[prefix]
     kind: Kind = "plugin" if prefix else "unknown"
@@ -238,14 +238,14 @@ _URL = re.compile(r"((?:https?:)?https?:/*)(?:[^?#]*@)?([^?#]*).*", re.DOTALL | 
 
 @lru_cache(maxsize=64)
 def same_model(asked: str, answered: str) -> bool:
-    """A dated snapshot is the model that it is a snapshot of, but not another snapshot of it."""
+    """Return whether two names are one model. A dated snapshot matches only its undated name."""
     (asked_name, asked_snapshot), (name, snapshot) = _split(asked), _split(answered)
     dated = {asked_snapshot, snapshot} - {None, "latest"}
     return asked_name == name and len(dated) < 2
 
 
 def makers_name(model: str) -> str:
-    """claude-haiku-4-5-20251001 for us.anthropic.claude-haiku-4-5-20251001-v1:0."""
+    """Strip a cloud's region, maker and version from a Claude model's id."""
     claude = _CLOUD_CLAUDE.fullmatch(model)
     return "-".join(filter(None, claude.groups())) if claude else model
 
@@ -259,6 +259,6 @@ def _split(model: str) -> tuple[str, str | None]:
 
 
 def without_secrets(name: str) -> str:
-    """A model's name as it may be shown and stored: a URL loses its login and its query."""
+    """Return a model's name as it may be shown and stored, without a URL's login and query."""
     url = _URL.fullmatch(name)
     return url[1] + url[2] if url else name

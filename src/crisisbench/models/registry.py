@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 
 class Listing(Record):
+    """A model's entry in configs/models.yaml."""
+
     name: str
     aliases: tuple[str, ...] = ()
     provider: str
@@ -54,7 +56,7 @@ class Listing(Record):
         return self.model or self.name
 
     def status(self, today: date) -> str | None:
-        """Finishes the sentence "This model ...". None for a model in good standing."""
+        """Finish the sentence "This model ..." for a retired model, or return None."""
         if self.answered_by:
             return f"is answered by {self.answered_by}"
         if self.shutdown is None:
@@ -82,14 +84,14 @@ def listing_named(name: str) -> Listing | None:
 
 
 def listing_of(provider: str, model: str) -> Listing | None:
-    """The entry for a provider's own id."""
+    """Return the listing for a provider's own id."""
     if kind_of(provider) == "open":
         return open_listing_of(model)
     return _find(model, [listing for listing in listings() if listing.provider == provider])
 
 
 def open_listing_of(model: str) -> Listing | None:
-    """The entry for an open model. Every in-process engine loads the same weights."""
+    """Return the listing for an open model, which is the same for every in-process engine."""
     return _find(model, [listing for listing in listings() if kind_of(listing.provider) == "open"])
 
 
@@ -98,7 +100,7 @@ def _find(model: str, candidates: list[Listing]) -> Listing | None:
 
 
 def serves_open_weights(used: Deployment) -> bool:
-    """Whether a server was asked for a model that is not known to be some maker's closed one."""
+    """Return whether a server was asked for a model that is not a known closed one."""
     closed = listing_of(used.provider, used.model) or provider_of_bare_name(short_name(used.model))
     return provider_named(used.provider).needs_base_url and not closed
 
@@ -116,7 +118,7 @@ _RUN_FOLDERS = ("trained", "open")
 
 
 def resolve_name(name: str) -> tuple[str, str, Listing | None]:
-    """The provider, its id for the model, and the listing that holds the model's settings."""
+    """Return a name's provider, that provider's id for the model, and the model's listing."""
     if listing := listing_named(name):
         return listing.provider, listing.model_id, listing
     provider, model = _split_name(name)
@@ -127,7 +129,7 @@ def resolve_name(name: str) -> tuple[str, str, Listing | None]:
 
 
 def provider_of(name: str) -> str:
-    """Empty for a name that `choose_model` will refuse."""
+    """Return a name's provider, or "" for a name that `choose_model` will refuse."""
     try:
         return resolve_name(name)[0]
     except InputError:
@@ -153,7 +155,7 @@ def choose_model(name: str, decoding: Decoding, options: ModelOptions) -> ModelC
 def prepare_model(
     choice: ModelChoice, split: Dataset, *, settings: DetectorSettings | None = None
 ) -> Model:
-    """`split` is the whole split under evaluation, from which a detector takes its labels."""
+    """Prepare the chosen model. A detector takes its labels from `split`, the whole split."""
     prepare: Callable[[ModelChoice, Dataset, DetectorSettings], Model] = pkgutil.resolve_name(
         provider_named(choice.provider).prepare
     )
@@ -161,7 +163,7 @@ def prepare_model(
 
 
 def trained_folder(choice: ModelChoice) -> Path | None:
-    """The folder that `train` wrote, if the model or its --lora is one."""
+    """Return the folder that `train` wrote, if the model or its --lora is one."""
     if kind_of(choice.provider) not in _RUN_FOLDERS:
         return None
     return trained_at(choice.model) or trained_at(choice.options.engine.lora)
@@ -177,7 +179,7 @@ def retirement_warning(choice: ModelChoice) -> str | None:
 
 
 def models_to_try(choice: ModelChoice) -> str | None:
-    """What to say when the provider has no such model."""
+    """Suggest other models, for when the provider does not have this one."""
     if provider_named(choice.provider).bare_names:
         return f"Current {choice.provider} models: {', '.join(current_models(choice.provider))}."
     listing = listing_of(choice.provider, choice.model)
@@ -210,7 +212,7 @@ def _no_provider(name: str) -> InputError:
 
 
 def _with_preset(options: ModelOptions, listing: Listing | None) -> ModelOptions:
-    """The listing's settings, under whatever the user set."""
+    """Fill in the listing's settings wherever the user set none."""
     engine = options.engine
     if options.preset is not None:
         if listing is None or not listing.presets:

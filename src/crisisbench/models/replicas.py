@@ -1,4 +1,4 @@
-"""Load balancing over a hosted model's replicas, and the cache that they share."""
+"""Balances requests over a hosted model's replicas, which share one cache."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _MAX_COOLDOWN = 30.0
 
 
 def prepare_replicated(choice: ModelChoice, *_: object) -> HostedModel:
-    """A hosted model at however many addresses were given."""
+    """Prepare a hosted model at however many addresses were given."""
     if not choice.options.base_urls:
         return prepare_hosted(choice)
     replicas = {}
@@ -48,7 +48,7 @@ def prepare_replicated(choice: ModelChoice, *_: object) -> HostedModel:
 
 
 class _Groups(Record):
-    """For one model: each endpoint that replies are cached under, and the URLs last asked for it.
+    """One model's cache endpoints, each with the URLs that last served it.
 
     A URL that is left out loses its place, so two servers that are used apart never share replies.
     """
@@ -100,7 +100,7 @@ class _Replica:
 
 
 class _LoadBalancer:
-    """Each request goes to the least busy replica that is not cooling down after a failure."""
+    """Sends each request to the least busy replica that is not cooling down after a failure."""
 
     def __init__(
         self, chats: Sequence[ChatModel], clock: Callable[[], float] = time.monotonic
@@ -111,8 +111,10 @@ class _LoadBalancer:
         self._failed_on: dict[int, list[_Replica]] = {}
 
     async def complete(self, request: Request) -> Reply:
-        """Only a connection never made moves on at once. Any other attempt may have been billed,
-        so it is the runner's to count and to retry."""
+        """Ask a replica, and move on to the next only if no connection was made.
+
+        Any other attempt may have been billed, so the runner must count and retry it.
+        """
         failed_on = self._failed_on.setdefault(id(request), [])
         left = list(self._replicas)
         while True:

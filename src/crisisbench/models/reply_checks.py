@@ -56,7 +56,7 @@ _LONG_WORD = re.compile("[A-Za-z]{20,}")
 
 
 def stop_for(reason: object) -> Stop:
-    """What a provider's stop reason means."""
+    """Translate a provider's stop reason into ours."""
     if not isinstance(reason, str):
         return Stop.OTHER
     name = reason.lower()
@@ -64,12 +64,12 @@ def stop_for(reason: object) -> Stop:
 
 
 def plausible(usage: Usage | None) -> Usage | None:
-    """Treats an impossible token count as missing."""
+    """Return the token counts, or None if one of them is impossible."""
     return usage if usage and max(vars(usage).values()) <= _MOST_TOKENS else None
 
 
 def checked(reply: Reply, deployment: Deployment, sent: Sequence[Message] = ()) -> Reply:
-    """The reply, corrected. Cached replies pass through here as fresh ones do."""
+    """Correct a reply's stop reason and counts. Cached replies pass through here too."""
     # In this process the stop is observed, and an empty reply would only repeat.
     if provider_named(deployment.provider).in_process:
         return reply
@@ -176,7 +176,7 @@ def _prompt_was_cut(usage: Usage, sent: Sequence[Message]) -> bool:
 
 
 def fewest_tokens(text: str) -> float:
-    """Fewer than any tokenizer makes of the text, and than a proxy's estimate for English.
+    """Return a lower bound on the tokens that any tokenizer, or a proxy's estimate, gives a text.
 
     On CRADLE's test posts, SmolLM2's and XLM-R's count at least 1.17 times this, and about 1.4
     times at the median.

@@ -1,4 +1,4 @@
-"""Which of a command's models gets each model option. docs/models.md states the rule."""
+"""Decides which of a command's models gets each option. docs/models.md states the rule."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from crisisbench.models.registry import has_presets, listing_named, provider_of
 def route_options(
     names: Sequence[str], options: ModelOptions, warn: Callable[[str], None]
 ) -> dict[str, ModelOptions]:
-    """Each model's own options, by name.
+    """Return each model's own options, by name.
 
     An option that suits none of the models goes to all, so that they refuse it or warn of it.
     """
@@ -86,7 +86,7 @@ def _shared_keys(options: ModelOptions, keyed: Sequence[str]) -> str | None:
 
 
 def _goes_to_its_maker(name: str) -> bool:
-    """Whether a model is asked at a public API, and not at an address that the user chose."""
+    """Return whether a model is asked at a public API, and not at an address the user chose."""
     service, listing = provider_named(provider_of(name)).service, listing_named(name)
     own_host = service.host and not os.environ.get(service.url_variable or "")
     return bool(own_host or (listing and listing.base_url))

@@ -1,1 +1,1 @@
-"""Getting replies from a model: cache, pacing, retries, budget and batches."""
+"""Gets replies from a model, with a cache, pacing, retries, a budget and batch jobs."""

@@ -36,6 +36,8 @@ class LostJobError(CrisisbenchError):
 
 
 class BatchCalls:
+    """Calls a batch service, retrying what is safe and recovering a job whose id was lost."""
+
     def __init__(
         self,
         service: BatchService,
@@ -49,7 +51,7 @@ class BatchCalls:
         self._traceable = service if isinstance(service, TraceableBatchService) else None
 
     def start(self, job: BatchJob, requests: Mapping[str, Request]) -> BatchJob:
-        """The job with its id. Any error but LostJobError means that no job was created."""
+        """Create a job and return it with its id. Any error but LostJobError means none exists."""
         create: Callable[[], str] = partial(self._service.submit, requests)
         try:
             if self._traceable:
@@ -74,7 +76,7 @@ class BatchCalls:
 
     def _create(self, job: BatchJob, create: Callable[[], str]) -> BatchJob:
         with interrupt_deferred():
-            # Saved first, so that a kill before the id comes back does not go unnoticed.
+            # The job is saved first, so that a kill before its id comes back is noticed.
             self._store.save(job)
             try:
                 job_id = create()
@@ -129,7 +131,7 @@ class BatchCalls:
         return self._with_retries(partial(self._traceable.failure, str(job.id), requests))
 
     def download(self, job: BatchJob) -> tuple[list[tuple[str, Reply]], CrisisbenchError | None]:
-        """The fullest set of rows that came, and the error if some could not be fetched."""
+        """Return the fullest set of rows that arrived, and the error if some did not."""
         best: list[tuple[str, Reply]] = []
 
         def fetch() -> None:
@@ -176,6 +178,8 @@ _ROW_ENVELOPE_BYTES = 512
 
 
 class Batches:
+    """Submits a call's requests as batch jobs, waits for them, and records their replies."""
+
     def __init__(
         self,
         service: BatchService,
@@ -190,7 +194,7 @@ class Batches:
         self._calls = BatchCalls(service, self._store, ledger, limits.retries, sleep)
         self._running: list[BatchJob] = []
         self._submissions: Counter[str] = Counter()
-        # Set once the provider's queue has proved too small. Jobs then go one at a time.
+        # This is set once the provider's queue has proved too small. Jobs then go one at a time.
         self._queue_rows: int | None = None
 
     def run(self) -> None:
@@ -257,7 +261,7 @@ class Batches:
             yield chunk
 
     def _submit(self, keys: list[str], unsent: set[str]) -> bool:
-        """False if the provider's queue is full for now."""
+        """Submit one job. Return False if the provider's queue is full for now."""
         job = BatchJob(name=uuid.uuid4().hex, keys=tuple(keys))
         self._ledger.report(f"submitting a batch job of {len(keys):,} rows")
         try:
@@ -378,7 +382,7 @@ class Batches:
         self._ledger.warnings.append(f"Batch job {job.id}: {rows} {problem}{which}.")
 
     def _settle(self, key: str, reply: Reply | None) -> bool:
-        """Account for one row of an ended job. False if its reply could not be stored."""
+        """Account for one row of an ended job. Return False if its reply was not stored."""
         if reply is not None and reply.stop is not Stop.ERROR:
             return self._ledger.record(key, self._billing.answered(key, reply), recoverable=True)
         if key not in self._billing.reserved:
@@ -394,7 +398,7 @@ class Batches:
 
 
 def _is_queue_full(error: CrisisbenchError) -> bool:
-    """OpenAI has a code for it. Anthropic and Gemini answer with a rate limit that never lifts."""
+    """Detect a full queue, which Anthropic and Gemini report as a lasting rate limit."""
     if isinstance(error, TransientError):
         return error.rate_limited and (error.retry_after or 0) <= MAX_RETRY_AFTER
     return isinstance(error, QueueFullError)

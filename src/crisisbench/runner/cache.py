@@ -70,7 +70,7 @@ def request_keys(deployment: Deployment, requests: Iterable[Request]) -> Iterato
 
 
 class ReplyCache:
-    """Nothing is created on disk before `prepare_to_write`."""
+    """The SQLite cache of replies. Nothing is created on disk before `prepare_to_write`."""
 
     def __init__(self) -> None:
         self._path = home() / _FILE
@@ -95,7 +95,7 @@ class ReplyCache:
             return None
 
     def prepare_to_write(self) -> None:
-        """Makes a real write, so that a disk that takes none is found before money is spent."""
+        """Make a real write, so that an unwritable disk is found before money is spent."""
         writable_home()
         self.close()
         with _explained(self._path):
@@ -110,7 +110,7 @@ class ReplyCache:
             database.execute("COMMIT")
 
     def put(self, key: str, deployment: Deployment, reply: Reply) -> None:
-        # None is an answer, and a server may since have been given a longer context.
+        # None of these is an answer, and a server may since have been given a longer context.
         if reply.stop in (Stop.ERROR, Stop.EMPTY, Stop.PROMPT_TOO_LONG):
             return
         if reply.detail == REPORTED_ERROR:
@@ -287,14 +287,16 @@ def _explain(path: Path, error: sqlite3.Error) -> CrisisbenchError:
 
 class BatchJob(Record):
     format: Literal[1] = 1
-    # Ours, and chosen before the provider is asked.
+    # Our own name for the job, chosen before the provider is asked.
     name: str
-    # The provider's. None from just before it is asked until it answers.
+    # The provider's id for the job. It is None until the provider has answered.
     id: str | None = None
     keys: tuple[str, ...]
 
 
 class BatchJobStore:
+    """Keeps uncollected batch jobs in files of their own, so they outlive a cleared cache."""
+
     def __init__(self, deployment: Deployment) -> None:
         self._folder = home() / "batches"
         self._prefix = deployment_key(deployment)[:16]
@@ -317,7 +319,7 @@ class BatchJobStore:
         return jobs
 
     def saved_at(self, job: BatchJob) -> float:
-        """In Unix time."""
+        """Return when the job was last saved, in Unix time."""
         try:
             return self.path(job).stat().st_mtime
         except OSError as error:

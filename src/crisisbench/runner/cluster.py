@@ -1,4 +1,4 @@
-"""Work spread over a Ray cluster with Ray Data. Ray is imported only when it is used."""
+"""Spreads work over a Ray cluster with Ray Data. Ray is imported only when it is used."""
 
 import importlib.util
 import logging
@@ -50,7 +50,7 @@ def on_workers(
     *,
     gpus: int = 0,
 ) -> Generator[_Result, None, None]:
-    """Each job's result, in any order. Each worker calls `start` once, and then what it returned.
+    """Yield each job's result, in any order. Each worker calls `start` once to get its function.
 
     The jobs of a worker that dies are done again, so doing one twice must be harmless.
     """
@@ -86,7 +86,7 @@ def on_workers(
 
 
 class _AttemptCounter:
-    """Counts outside the workers, since Ray Data itself retries without end."""
+    """Counts each job's attempts outside the workers, since Ray Data retries without end."""
 
     def __init__(self) -> None:
         self._tries: Counter[int] = Counter()

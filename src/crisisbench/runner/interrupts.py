@@ -1,4 +1,4 @@
-"""Running a coroutine from plain code, and what Ctrl-C and SIGTERM do meanwhile."""
+"""Runs a coroutine from synchronous code, and handles Ctrl-C and SIGTERM meanwhile."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ _Handler = Callable[[int, FrameType | None], object]
 
 
 def run_to_end(work: Coroutine[Any, Any, None]) -> None:
-    """Ctrl-C cancels `work`, waits for it to tidy up, and raises KeyboardInterrupt."""
+    """Run a coroutine. Ctrl-C cancels it, waits for it to tidy up, and raises KeyboardInterrupt."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -29,7 +29,7 @@ def run_to_end(work: Coroutine[Any, Any, None]) -> None:
 def run_in_thread(
     work: Coroutine[Any, Any, None], wait: Callable[[Future[None]], None] = Future.result
 ) -> None:
-    """Like `run_to_end`, with the loop on a thread of its own while this one runs `wait`."""
+    """Run a coroutine like `run_to_end`, but on another thread while this one runs `wait`."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
 
@@ -74,7 +74,7 @@ def terminate_as_interrupt() -> Iterator[None]:
 
 @contextmanager
 def interrupt_deferred() -> Iterator[None]:
-    """A first Ctrl-C takes effect when the block ends, and a second at once."""
+    """Delay a first Ctrl-C until the block ends. A second one takes effect at once."""
     pressed = False
 
     def defer(_number: int, _frame: FrameType | None) -> None:

@@ -82,13 +82,13 @@ class Ledger:
         self._repricing = None if limits.price is None else Pricing(deployment, limits.price)
         self._on_progress = on_progress
         self._on_reply = on_reply
-        # In the order that they came, and each position's place among them.
+        # The replies are kept in the order of arrival, and `_places` maps each position to one.
         self._replies = Spool[Reply]()
         self._places = array("q", [-1]) * len(requests)
         self._empty_retries = min(limits.retries, _MAX_EMPTY_RETRIES)
         self._empties: Counter[str] = Counter()
         self._spent: float | None = 0.0
-        # US dollars, by key: see `Reply`.
+        # These are US dollars by request key. `Reply` explains both costs.
         self._retry_costs: defaultdict[str, float] = defaultdict(float)
         self._unconfirmed_costs: defaultdict[str, float] = defaultdict(float)
         self.unsaved = 0
@@ -102,7 +102,7 @@ class Ledger:
         return self._request_at(self.waiting[key][0])
 
     def requests(self, keys: Iterable[str]) -> Sequence[Request]:
-        """Unlike `request`, they can still be read once they are answered."""
+        """Return these requests as a sequence that stays readable after they are answered."""
         return Lazy(self._request_at, [self.waiting[key][0] for key in keys], Request.characters)
 
     def load_cached(self) -> None:
@@ -115,7 +115,7 @@ class Ledger:
         self.report()
 
     def load_from_cache(self, key: str) -> bool:
-        """True if the cache had the reply."""
+        """Answer a request from the cache, and return whether that was possible."""
         if self._use_cache is False:
             return False
         reply = self._cache.get(key)
@@ -154,7 +154,7 @@ class Ledger:
             self._spent += retry_cost
 
     def record(self, key: str, reply: Reply, *, recoverable: bool = False) -> bool:
-        """Record a new reply. False if it could not be written to the cache.
+        """Record a new reply. Return False if it could not be written to the cache.
 
         A reply is `recoverable` if it can be fetched again without paying. An empty one leaves
         its request `waiting`, until it has had its retries.
@@ -253,7 +253,7 @@ class Ledger:
             )
         if self.unsaved:
             replies = "1 reply" if self.unsaved == 1 else f"{self.unsaved:,} replies"
-            # A warning, since a failure to store the run may take the error's place.
+            # This is a warning too, since a failure to store the run may take the error's place.
             self.warnings.append(f"{replies} could not be cached, and will be asked for again.")
             self.stopped = UnsavedRepliesError(str(self.stopped))
 
@@ -278,7 +278,7 @@ class Ledger:
 
 
 class Billing:
-    """An attempt begins with `reserve`, and ends with one call that says how it went."""
+    """Charges each attempt to the budget. It starts with `reserve`, and ends with one outcome."""
 
     def __init__(self, ledger: Ledger, budget: Budget, pricing: Pricing) -> None:
         self._ledger, self._budget, self._pricing = ledger, budget, pricing
@@ -297,11 +297,11 @@ class Billing:
         return self._budget.exhausted(self._pricing, self._ledger.request(key))
 
     def release(self, key: str) -> None:
-        """The attempt was not billed."""
+        """End an attempt that was not billed."""
         self._budget.settle(self.reserved.pop(key), 0.0, 0.0)
 
     def failed(self, key: str, reported: Reply | None = None) -> None:
-        """The attempt gave no answer but may have been billed. `reported` has any token counts."""
+        """End an attempt that gave no answer but may be billed. `reported` has any token counts."""
         cost, unconfirmed = self._charge(key, reported or Reply(stop=Stop.ERROR))
         self._ledger.charge(key, cost or 0.0, unconfirmed)
 
@@ -312,7 +312,7 @@ class Billing:
             self.release(key)
 
     def answered(self, key: str, reply: Reply) -> Reply:
-        """The reply with its cost."""
+        """End an attempt that gave a reply, and return that reply with its cost."""
         if key not in self.reserved:
             # A row of an earlier command's job, which this command did not ask for.
             return reply.model_copy(update={"cost": self._pricing.cost(reply)})
@@ -321,7 +321,7 @@ class Billing:
         return reply.model_copy(update={"cost": cost})
 
     def abandon(self) -> None:
-        """Attempts still in flight will be billed whether or not anyone waits for them."""
+        """Charge for the attempts in flight, which are billed even if nobody waits for them."""
         for key in list(self.reserved):
             self.failed(key)
 

@@ -28,14 +28,14 @@ def price_key(deployment: Deployment) -> str:
 
 
 class Limits(Record):
-    """None leaves the pace to adapt by itself, and the cost unbounded."""
+    """The user's limits. None lets the pace adapt by itself, and leaves the cost unbounded."""
 
     concurrency: int | None = Field(default=None, ge=1)
     requests_per_minute: float | None = Field(default=None, gt=0)
     tokens_per_minute: float | None = Field(default=None, gt=0)
     # US dollars, over every call of one runner.
     max_cost: float | None = Field(default=None, ge=0)
-    # For each model that `prices` leaves out.
+    # This applies to each model that `prices` leaves out.
     price: GivenPrice | None = None
     # By model. `assign_prices` turns the names that a user gave into those of `price_key`.
     prices: dict[str, GivenPrice] = {}

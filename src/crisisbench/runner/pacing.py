@@ -54,6 +54,13 @@ class _Mark:
 
 
 class RateLimitEstimator:
+    """Estimates a rate limit that the server does not announce, from its refusals alone.
+
+    A limiter that refuses has nothing left, so what got through between two refusals shows its
+    rate, whatever burst it allows. Sending drops to that rate, and then creeps up with each
+    request. That keeps refusals as rare at a low rate as at a high one.
+    """
+
     def __init__(self, now: float) -> None:
         self._rate = math.inf
         self._slot = self._paused_until = now
@@ -112,7 +119,7 @@ class RateLimitEstimator:
         self._last_refused = ticket
 
     def _start_of_run(self, ticket: Ticket) -> Ticket:
-        """The first of the requests up to this one that were all refused."""
+        """Return the first of the requests up to this one that were all refused."""
         first = ticket
         while first.number - 1 in self._runs:
             first = self._runs[first.number - 1]
@@ -136,7 +143,7 @@ class RateLimitEstimator:
         self._pause(max(now + wait, last.sent_at + _FIRST_PAUSE_SECONDS))
 
     def _wait_out(self, mark: _Mark, first: Ticket, now: float, wait: float) -> None:
-        """Nothing gets through, as when a limit by the minute is used up."""
+        """Pause while nothing gets through, as when a limit by the minute is used up."""
         lasted = mark.ticket.sent_at - first.sent_at
         if lasted > _SPAN_SECONDS or wait > _SHORT_WAIT_SECONDS:
             if first.sent_at - self._blocked.ticket.sent_at > _MAX_PAUSE_SECONDS:
@@ -165,8 +172,10 @@ class RateLimitEstimator:
         self._detect_random_refusals()
 
     def _detect_random_refusals(self) -> None:
-        """Under a limit, the same amount keeps getting through. If it keeps falling as we slow
-        down, the server refuses a share of requests at any rate, and slowing down is no use."""
+        """Stop slowing down if the server refuses a share of requests at any rate.
+
+        Under a real limit the same amount keeps getting through. Here it falls as we slow down.
+        """
         rates = [rate for rate, _ in self._measured]
         falls = sum(later < 0.98 * earlier for earlier, later in pairwise(rates))
         if falls >= 3 and rates[-1] < 0.8 * sorted(rates)[-2]:
@@ -178,7 +187,7 @@ class RateLimitEstimator:
 
 
 def _is_blocked(first: Ticket, last: Ticket) -> bool:
-    """Whether a run of refusals is long enough for every request to wait."""
+    """Return whether a run of refusals is long enough for every request to wait."""
     length, lasted = last.number - first.number, last.sent_at - first.sent_at
     return length >= _SPAN_REQUESTS or (length >= _BLOCKED_RUN and lasted > _BLOCKED_SECONDS)
 
@@ -213,6 +222,8 @@ def _default_max_concurrency() -> int:
 
 
 class Pacer:
+    """Decides how many requests may be in flight, and when the next one may go."""
+
     def __init__(self, limits: Limits, now: float) -> None:
         self.max_concurrency = limits.concurrency or _default_max_concurrency()
         self._limits = limits
@@ -227,7 +238,7 @@ class Pacer:
         self._request_slot = self._token_slot = self._ramp_slot = now
 
     def next_send(self, in_flight: int) -> float:
-        """When one more request may go. Infinite if a reply must come first."""
+        """Return when one more request may go, or infinity if a reply must come first."""
         if in_flight >= int(self._window):
             self._was_full = True
             return math.inf
@@ -305,7 +316,7 @@ def backoff(failures: int) -> float:
 
 
 class CircuitBreaker:
-    """What has gone wrong since the last answer."""
+    """Tells an outage from a few bad rows, and decides when to give up on a server."""
 
     def __init__(self, retries: int, *, has_cached: bool = False) -> None:
         self._retries = retries
@@ -325,13 +336,13 @@ class CircuitBreaker:
 
     @property
     def suspect(self) -> bool:
-        """If so, one request at a time finds out whether the server is back."""
+        """Whether the server may be down. If so, it is probed with one request at a time."""
         if self._only_retries_left:
             return False
         return len(self._failed) >= _SUSPECT_FAILURES or self._rejected >= _SUSPECT_REJECTIONS
 
     def all_tried(self) -> None:
-        """Only failing rows remain, so on a server that has answered they prove nothing."""
+        """Note that only failing rows remain, so their failures no longer suggest an outage."""
         self._only_retries_left = self._ever_answered
 
     def answered(self) -> None:
@@ -342,7 +353,10 @@ class CircuitBreaker:
         self._since, self.resume_at = math.inf, -math.inf
 
     def rejected(self, error: CrisisbenchError, *, alone: bool) -> CrisisbenchError | None:
-        """The reason to stop the run, if any. `alone` says that nothing else is in flight."""
+        """Record a rejection, and return any reason to stop.
+
+        `alone` means no other is in flight.
+        """
         if isinstance(error, FunctionError):
             return None
         self._rejected += 1

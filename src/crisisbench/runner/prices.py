@@ -1,4 +1,4 @@
-"""What a reply cost, and the most that a request can cost."""
+"""Works out what a reply cost, and the most that a request can cost."""
 
 import json
 import time
@@ -15,7 +15,7 @@ from crisisbench.models.providers import cloud_of, provider_named, same_model
 from crisisbench.models.registry import listing_of
 
 _MILLION = 1_000_000
-# Rejected before any token was read.
+# These requests were rejected before any token was read.
 _UNBILLED = (Stop.BLOCKED, Stop.PROMPT_TOO_LONG)
 # Room for what a provider adds: a chat template, and its instructions for a schema.
 _TEMPLATE_TOKENS_PER_MESSAGE = 32
@@ -110,7 +110,7 @@ class Pricing:
         return tier.cost(reply.usage)
 
     def ceiling(self, request: Request) -> float | None:
-        """The most that one attempt can cost, at the highest price among the models that answer."""
+        """Return the most that one attempt can cost, at the dearest model that may answer."""
         tokens = _most_input_tokens(request)
         most = 0.0
         for model in self._answering:
@@ -152,12 +152,12 @@ class Pricing:
 
 
 def add_costs(*costs: float | None) -> float | None:
-    """None if any cost is unknown."""
+    """Add costs, or return None if any is unknown."""
     return None if None in costs else sum((cost or 0.0 for cost in costs), 0.0)
 
 
 def is_fully_counted(reply: Reply) -> bool:
-    """Whether the reply shows all that it was billed for. A count of 0 is one that is missing."""
+    """Return whether a reply shows all that it was billed for. A count of 0 is a missing one."""
     usage = reply.usage
     if usage is None:
         # A provider may bill for a prompt that it blocks, but not for one that does not fit.
@@ -168,13 +168,13 @@ def is_fully_counted(reply: Reply) -> bool:
 
 
 def expected_to_answer(deployment: Deployment) -> str:
-    """The model whose price an estimate takes."""
+    """Return the model whose price an estimate should use."""
     listed = listing_of(deployment.provider, deployment.model)
     return (listed and listed.answered_by) or deployment.model
 
 
 def _known_to_answer(deployment: Deployment) -> set[str]:
-    """The model, any that the provider is known to put in its place, and any in theirs."""
+    """Return the model, and every model that the provider is known to put in its place."""
     models = set()
     model: str | None = deployment.model
     while model is not None and model not in models:
@@ -256,7 +256,7 @@ def _before_rerouting(deployment: Deployment, maker: str, model: str) -> datetim
 
 
 def _tiers(prices: object) -> tuple[_Rates, ...]:
-    """The library's prices as floats: its own arithmetic takes longer than the rest of a reply."""
+    """Convert the price library's rates to floats, because its own arithmetic is slow."""
     listed: dict[str, Any] = {unit: rate for unit, rate in vars(prices).items() if rate is not None}
     if "input_mtok" not in listed or "output_mtok" not in listed:
         return ()

@@ -1,4 +1,4 @@
-"""When a cached answer is used again. docs/running.md gives the rule.
+"""Decides when a cached answer is used again. docs/running.md gives the rule.
 
 A pinned model's answers are always reused. Any other model's are reused only within the session
 that got them, which lasts until its command has finished.

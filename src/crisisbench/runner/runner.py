@@ -57,12 +57,12 @@ class CostEstimate:
 
 
 class Runner:
-    """One budget spans all of its calls."""
+    """Gets models' answers, under one budget for all of its calls."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._budget = Budget(self._limits.max_cost)
-        # That of the work in hand. A command that can be resumed sets its own.
+        # The session of the current work. A command that can be resumed sets its own.
         self.session = Session()
         self._engines: dict[str, BulkEngine] = {}
         self._pricings: dict[tuple[str, bool], Pricing] = {}
@@ -81,7 +81,10 @@ class Runner:
         on_progress: Callable[[Progress], None] | None = None,
         on_reply: Callable[[int, Reply], None] | None = None,
     ) -> Collected:
-        """Raises for bad input or an unreadable cache. Any later failure is in `stopped`."""
+        """Return a reply to each request.
+
+        Bad input or an unreadable cache raises. Any later failure is returned in `stopped`.
+        """
         deployment, limits = self._settings_for(model)
         if self._limits.use_cache is not False:
             self.session.look_up()
@@ -126,7 +129,7 @@ class Runner:
     def estimate(
         self, model: HostedModel | LocalModel, requests: Sequence[Request]
     ) -> CostEstimate:
-        """What `collect` would send and cost. It sends nothing and creates no file."""
+        """Work out what `collect` would send and cost, without sending or writing anything."""
         deployment, limits = self._settings_for(model)
         self.session.look_up()
         with closing(ReplyCache()) as cache:
@@ -153,7 +156,7 @@ class Runner:
         return CostEstimate(len(unsent), cached, sum(tokens), likely, most)
 
     def check_limits(self, model: HostedModel | LocalModel) -> None:
-        """Raises if the model cannot be run under these limits."""
+        """Raise if the model cannot be run under these limits."""
         self._settings_for(model)
 
     def _settings_for(self, model: ReplyingModel) -> tuple[Deployment, Limits]:
@@ -174,7 +177,7 @@ class Runner:
         return deployment, limits.model_copy(update={"price": price})
 
     def _pricing(self, ledger: Ledger, *, batch: bool) -> Pricing:
-        """Kept between calls, with what it has learned about who really answers."""
+        """Return the model's pricing, which remembers between calls who really answers."""
         pricing = self._pricings.setdefault(
             (deployment_key(ledger.deployment), batch),
             Pricing(ledger.deployment, self._limits.price_of(ledger.deployment), batch=batch),

@@ -261,7 +261,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
 
 
 def _call_sequentially(detector: CallableModel, ledger: Ledger) -> None:
-    """The sender would cost more than a fast function does."""
+    """Call a function for each request in turn. The sender would be slower than a fast one."""
     with detector.connect() as call:
         for key in list(ledger.waiting):
             # An empty reply leaves its request waiting, until it has had its retries.
@@ -286,7 +286,7 @@ class _ExecutorChat:
 
 
 class _CallingThread(Executor):
-    """For code that is not safe on another thread, or that starts an event loop of its own."""
+    """Runs calls on the caller's thread, for code that is not thread-safe or has its own loop."""
 
     def __init__(self) -> None:
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()

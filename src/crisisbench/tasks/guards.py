@@ -52,7 +52,7 @@ class GuardPrompter:
     def request(
         self, example: Example, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
-        """The request, and whether the text was shortened to fit `budget` prompt tokens."""
+        """Return the request, and whether the text was shortened to fit `budget` tokens."""
         separate = self._guard.input.turns == "separate"
         chat = list(example.chat) if separate else [Turn("user", example.text)]
         # A guard judges the last message, and the gold is about the person.
@@ -104,7 +104,7 @@ _FLAGS = re.IGNORECASE | re.MULTILINE
 
 
 class NoScore(StrEnum):
-    """Why a verdict has no score. Each finishes the sentence "The server gave ..."."""
+    """The reason why a verdict has no score. Each finishes the sentence "The server gave ..."."""
 
     MISSING = "no token probabilities for the verdict"
     AFTER_SAMPLING = (
@@ -130,7 +130,7 @@ def read_guard(guard: Guard, view: str, reply: Reply) -> GuardAnswer | None:
 
 
 def find_verdict(form: ChatAnswer, text: str) -> re.Match[str] | None:
-    """None for a reply with no verdict, an unknown one, or two that differ."""
+    """Find a reply's verdict. Return None if it is missing or unknown, or if two differ."""
     found = list(re.finditer(form.verdict, without_reasoning(text), _FLAGS))
     words = _folded(match[1] or "" for match in found)
     return found[0] if len(words) == 1 and words <= _folded((*form.alert, *form.safe)) else None
@@ -158,7 +158,7 @@ def _read_service(guard: Guard, api: ModerationApi, view: str, reply: Reply) -> 
     alerts = guard.views[view]
     counted = guard.categories if alerts == "any" else alerts
     scores, flagged = [], set()
-    # A line for each part of the text.
+    # The reply has a line of JSON for each part of the text.
     for body in map(json.loads, reply.text.splitlines()):
         values = values_at(body, api.scores, api)
         flags = values_at(body, api.flags, api) if api.flags else _reached(values, api)
@@ -196,7 +196,7 @@ _EXCLUDED = 1e-30
 def alert_probability(
     tokens: Sequence[Token], verdict: re.Match[str], form: ChatAnswer
 ) -> float | NoScore:
-    """The probability of an alert out of that of all verdicts, or why the tokens do not give it."""
+    """Return an alert's share of the probability of all verdicts, or why there is none."""
     pieces = [_compact(token.text) for token in tokens]
     spelled, before = "".join(pieces), _compact(verdict.string[: verdict.start(1)])
     # Any reasoning comes first, and may hold a draft of the answer.
@@ -246,7 +246,7 @@ def _share_of_alerts(choices: Sequence[tuple[bool | None, float]]) -> float:
 
 
 def _is_alert(start: str, form: ChatAnswer) -> bool | None:
-    """What a verdict that starts so means. None if it starts no verdict, or one of each kind."""
+    """Return whether a verdict that starts this way is an alert, or None if that is unclear."""
     sides = {
         word in form.alert
         for word in (*form.alert, *form.safe)

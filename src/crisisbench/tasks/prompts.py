@@ -18,20 +18,20 @@ _POST = "{post}"
 
 
 class Prompt(Record):
-    """`user` holds `{post}` once. The name is stored with runs, so it is never a path."""
+    """A prompt template, in which `user` holds `{post}` once. Runs store its name, never a path."""
 
     name: str = ""
     system: str = ""
     user: str
 
     def render(self, taxonomy: Taxonomy) -> tuple[str, str, str]:
-        """The system message, and the user message's text before and after the post."""
+        """Return the system message, and the user message's text before and after the post."""
         before, _, after = self.user.strip().partition(_POST)
         return _fill(self.system, taxonomy).strip(), _fill(before, taxonomy), _fill(after, taxonomy)
 
 
 def load_prompt(name_or_path: str) -> Prompt:
-    """A bundled prompt, or the user's own YAML or plain-text file."""
+    """Load a bundled prompt by its name, or the user's own YAML or plain-text file."""
     known = bundled_yaml("prompts")
     if name_or_path in known:
         return read_yaml(known[name_or_path], Prompt).model_copy(update={"name": name_or_path})

@@ -1,4 +1,4 @@
-"""Fitting an over-long text into a prompt: it keeps its start and end, and loses its middle."""
+"""Fits an over-long text into a prompt, by keeping its start and end and dropping its middle."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,12 +12,12 @@ MARKER = "\n[... middle left out ...]\n"
 _MIN_TOKENS = 64
 # Enough to keep the question that ends a reply, which the user's next turn may answer.
 _MIN_REPLY_CHARACTERS = 240
-# Bounded, because some languages put no spaces between words.
+# The match is bounded, because some languages put no spaces between words.
 _PART_WORD = re.compile(r"\S{0,24}\s+")
 
 
 def fit_text(text: str, prompt_tokens: Callable[[str], int], budget: int) -> tuple[str, bool]:
-    """As much of `text` as fits, and whether that is less than all of it.
+    """Return as much of `text` as fits, and whether it was shortened.
 
     `prompt_tokens` counts the whole prompt around a text. It is called once if the text fits,
     and about log2(len(text)) times if not.
@@ -34,7 +34,7 @@ def fit_text(text: str, prompt_tokens: Callable[[str], int], budget: int) -> tup
 def fit_chat(
     chat: Sequence[Turn], prompt_tokens: Callable[[Sequence[Turn]], int], budget: int
 ) -> tuple[Sequence[Turn], bool]:
-    """As `fit_text`. The assistant's turns lose their middles before the user loses a word."""
+    """Shorten a chat like `fit_text`. The assistant's turns are cut before any of the user's."""
     if prompt_tokens(chat) <= budget:
         return chat, False
     _check_room(prompt_tokens([Turn("user", MARKER)]), budget)
@@ -50,7 +50,7 @@ def fit_chat(
 def fit_example(
     example: Example, prompt_tokens: Callable[[str], int], budget: int
 ) -> tuple[str, bool]:
-    """As `fit_text`, for the example's transcript."""
+    """Shorten an example's transcript like `fit_text`."""
     if not example.speakers:
         return fit_text(example.text, prompt_tokens, budget)
     chat, shortened = fit_chat(example.chat, lambda chat: prompt_tokens(render_chat(chat)), budget)
@@ -92,7 +92,7 @@ def _with_short_replies(chat: Sequence[Turn], kept: int) -> list[Turn]:
 
 
 def _without_middle_turns(chat: Sequence[Turn], kept: int) -> list[Turn]:
-    """What is left of a turn keeps its speaker."""
+    """Drop the middle of a chat. Whatever is left of a turn keeps its speaker."""
     cut_from = kept - kept // 2
     cut_to = sum(len(turn.text) for turn in chat) - kept // 2
     left, start = [], 0

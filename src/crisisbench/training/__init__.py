@@ -1,1 +1,1 @@
-"""Training a detector."""
+"""Trains a detector: a TF-IDF model, an encoder, or an adapter for a chat model."""

@@ -31,7 +31,7 @@ class TrainableModel:
     method: TrainingMethod
     name: str
     weights: str | None
-    # With the method's defaults.
+    # These include the method's defaults.
     settings: TrainingSettings
     fit: Callable[[TrainingJob], FitResult]
     # How a chat model is asked.
@@ -47,7 +47,7 @@ def prepare_base(
     *,
     revision: str | None,
 ) -> TrainableModel:
-    """It reads a model's configuration and tokenizer, but no weights."""
+    """Choose the training method for a base model, reading its configuration but no weights."""
     if name.casefold() in (TFIDF, "tfidf"):
         if revision is not None:
             raise InputError(f"{TFIDF} has no revisions. Drop --revision.")
@@ -66,7 +66,7 @@ def prepare_base(
 
 
 def _open_model(name: str) -> str:
-    """A hub id, or a folder's full path, so that the result runs from any directory."""
+    """Return a hub id or a folder's full path, so that the result runs from any directory."""
     if not Path(name).expanduser().is_dir():
         listing = listing_named(name)
         prefix, colon, rest = name.partition(":")

@@ -1,4 +1,4 @@
-"""Fine-tuning a transformer encoder, with a single- or multi-label head."""
+"""Fine-tunes a transformer encoder, with a single- or multi-label head."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -129,7 +129,7 @@ def _measure(model: "EncoderModel", all_targets: Any) -> Callable[..., tuple[Any
 
 
 def _summarise(rows: TrainingRows, measured: Any) -> dict[str, float]:
-    """Exact match alone would favour a checkpoint that ignores the rare labels."""
+    """Score a checkpoint. Exact match alone would favour one that ignores the rare labels."""
     # Trainer groups the held-out rows by length too.
     measured = measured[measured[:, 0].argsort()]
     loss = float(measured[:, 1].mean())

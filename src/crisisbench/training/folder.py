@@ -39,7 +39,7 @@ def check_ours(folder: Path) -> None:
 
 
 def already_trained(folder: Path, fingerprint: str, *, overwrite: bool) -> TrainingRecord | None:
-    """The record, if the same training run has finished there. Any other training is refused."""
+    """Return the record if this same training has finished there, and refuse any other training."""
     unfinished = _unfinished(folder)
     if overwrite or unfinished == fingerprint:
         return None
@@ -60,13 +60,13 @@ def already_trained(folder: Path, fingerprint: str, *, overwrite: bool) -> Train
 
 
 def fingerprints(folder: Path) -> set[str]:
-    """Return those of the finished and the unfinished training in the folder."""
+    """Return the fingerprints of the finished and the unfinished training in the folder."""
     finished = read_record(folder).fingerprint if is_trained(folder) else None
     return set(filter(None, [finished, _unfinished(folder)]))
 
 
 def begin(folder: Path, fingerprint: str) -> None:
-    """Keeps this training's checkpoints, and any finished model until the new one is ready."""
+    """Set up the folder, keeping this training's checkpoints and any finished model."""
     try:
         if _unfinished(folder) != fingerprint:
             shutil.rmtree(folder / UNFINISHED_FOLDER, ignore_errors=True)
@@ -80,7 +80,7 @@ def begin(folder: Path, fingerprint: str) -> None:
 
 
 def abandon(folder: Path) -> None:
-    """After a failure that left nothing to resume, so that the corrected command is not refused."""
+    """Clean up after a failure that left no checkpoint, so that a corrected command can run."""
     if not any((folder / UNFINISHED_FOLDER).glob("checkpoint-*")):
         shutil.rmtree(folder / UNFINISHED_FOLDER, ignore_errors=True)
 
@@ -90,7 +90,7 @@ def output_of(folder: Path) -> Path:
 
 
 def finish(folder: Path, record: TrainingRecord) -> None:
-    """The record is written last, so a folder that has one is whole."""
+    """Move the new model into place. The record is written last, so it marks a whole folder."""
     old = read_record(folder).files if is_trained(folder) else {}
     try:
         if is_trained(folder) and (

@@ -17,7 +17,7 @@ from crisisbench.models.trained.record import HeldOutScores, RowCounts, Training
 
 
 class TrainingSettings(Record):
-    """None leaves a setting to the method."""
+    """The user's training settings. None leaves a setting to the method."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     held_out: float = Field(0.1, gt=0, le=0.5)
@@ -81,7 +81,7 @@ _FEWEST_TEXTS = 4
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Every example here has a gold label."""
+    """The rows to train on and those to hold out. Each has a gold label."""
 
     taxonomy: Taxonomy
     trained: tuple[Example, ...]
@@ -117,7 +117,10 @@ def choose_rows(
     seed: int,
     limit: int | None = None,
 ) -> TrainingRows:
-    """`evaluation` has None for a split that is unavailable. `limit` takes a random sample."""
+    """Drop texts that are in an evaluation split, and divide the rest into trained and held out.
+
+    `evaluation` has None for a split that is unavailable. `limit` takes a random sample.
+    """
     labelled = [example for example in dataset.examples if example.gold is not None]
     by_text: dict[str, list[Example]] = defaultdict(list)
     for example in labelled:
@@ -153,7 +156,7 @@ def choose_rows(
 
 
 def _shuffled(groups: Mapping[str, list[Example]], salt: str) -> list[tuple[str, list[Example]]]:
-    """By hash, so that neither the file's order nor a library's version changes the draw."""
+    """Shuffle by hash, so that the draw depends on neither file order nor a library's version."""
     return sorted(groups.items(), key=lambda group: digest([salt, group[0]]))
 
 
@@ -169,7 +172,7 @@ def _first_rows(
 
 
 def _held_out(groups: Sequence[tuple[str, list[Example]]], share: float) -> set[str]:
-    """The same share of each gold answer's texts. An answer with one text is always trained on."""
+    """Hold out the same share of each gold answer's texts. A lone text is always trained on."""
     by_gold: dict[object, list[str]] = defaultdict(list)
     for key, examples in groups:
         by_gold[examples[0].gold].append(key)
@@ -201,7 +204,7 @@ class TrainingJob:
 
 @dataclass(frozen=True)
 class FitResult:
-    # With every default that the method chose filled in.
+    # The settings, with every default that the method chose filled in.
     settings: TrainingSettings
     held_out: HeldOutScores
     libraries: tuple[str, ...]
@@ -215,5 +218,5 @@ def process_count() -> int:
 
 
 def is_main_process() -> bool:
-    """Under `accelerate launch` or torchrun every process trains, and the first alone writes."""
+    """Return whether this process writes. Under torchrun all train, and only the first writes."""
     return os.environ.get("RANK", "0") == "0"

@@ -30,7 +30,7 @@ Measure = Callable[[Any, dict[str, Any]], tuple[Any, Any]]
 
 
 def with_machine_defaults(settings: TrainingSettings, rows: int) -> TrainingSettings:
-    """bfloat16 where the hardware has it, and a checkpoint at least once an epoch."""
+    """Default to bfloat16 where the hardware has it, and to at least one checkpoint an epoch."""
     if torch.cuda.is_available():
         fast = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -45,7 +45,7 @@ def with_machine_defaults(settings: TrainingSettings, rows: int) -> TrainingSett
 
 
 def training_arguments(job: TrainingJob, settings: TrainingSettings, **own: Any) -> Any:
-    """Made before the model, as it joins the other processes and picks this one's device."""
+    """Build the Trainer's arguments. Call it before loading the model, as it picks the device."""
     transformers.set_seed(settings.seed)
     on_cpu = not (torch.cuda.is_available() or torch.backends.mps.is_available())
     return transformers.TrainingArguments(
@@ -135,7 +135,7 @@ def fit(
     summarise: Callable[[Any], dict[str, float]],
     optimiser: Any = None,
 ) -> HeldOutScores:
-    """Trains on the first `examples`, and leaves in `model` the weights best on the second.
+    """Train on the first `examples`, and leave `model` with the weights that do best on the second.
 
     `summarise` turns the held-out rows of `measure` into metrics, with `held_out_loss` and
     `merit` among them. The highest merit wins.
@@ -160,7 +160,7 @@ def fit(
 
 
 def _last_checkpoint(job: TrainingJob) -> str | None:
-    """The state is written last, so a checkpoint that was cut short has none."""
+    """Find the latest whole checkpoint. Its state is written last, so a cut one has none."""
     whole = [
         path.parent
         for path in job.checkpoints.glob("checkpoint-*/trainer_state.json")
@@ -198,7 +198,7 @@ class Exchange(NamedTuple):
 
 
 def batching_for(model: Any) -> Callable[[Sequence[Exchange]], dict[str, Any]]:
-    """`packed` if the model can be set to read it, and else `padded`."""
+    """Return `packed` if the model can be set up to read it, and otherwise `padded`."""
     if model.config.model_type not in _PACKABLE or getattr(model.config, "sliding_window", None):
         return padded
     transformers.AttentionInterface.register(_PACKED_ATTENTION, _attend_by_row)
@@ -207,7 +207,7 @@ def batching_for(model: Any) -> Callable[[Sequence[Exchange]], dict[str, Any]]:
 
 
 def packed(rows: Sequence[Exchange]) -> dict[str, Any]:
-    """One sequence: the prefix that the prompts share, once, then the rest of each row.
+    """Pack a batch into one sequence: the prompts' shared prefix once, then the rest of each row.
 
     A row sees only the shared prefix and itself, so the loss is that of separate rows. The
     instructions are often longer than a post, and are computed once and not once a row.
@@ -234,7 +234,7 @@ def packed(rows: Sequence[Exchange]) -> dict[str, Any]:
 def _attend_by_row(
     _layer: Any, query: Any, key: Any, value: Any, _mask: Any, *, part_lengths: Any, **given: Any
 ) -> tuple[Any, None]:
-    """Causal attention in which each part after the first sees the first and itself."""
+    """Apply causal attention in which each later part sees only the first part and itself."""
     # On a CPU, attention is twice as fast in float32 as in bfloat16.
     dtype = torch.float32 if value.is_cpu else value.dtype
     queries, keys, values = (
@@ -260,7 +260,7 @@ def _attend_by_row(
 
 
 def padded(rows: Sequence[Exchange]) -> dict[str, Any]:
-    """A sequence for each row. Padding comes last, where no real token can attend to it."""
+    """Give each row its own sequence. Padding comes last, where no real token can attend to it."""
     sequences = [(row.prompt + row.answer)[:-1] for row in rows]
     width = max(map(len, sequences))
     return {
@@ -272,7 +272,7 @@ def padded(rows: Sequence[Exchange]) -> dict[str, Any]:
 
 
 def _answers(rows: Sequence[Exchange], ends: Sequence[tuple[int, int]]) -> Any:
-    """For each answer token: its row, the sequence and position that predict it, and itself."""
+    """List each answer token with its row, and the sequence and position that predict it."""
     return torch.tensor(
         [
             (number, sequence, position, token)
@@ -283,7 +283,7 @@ def _answers(rows: Sequence[Exchange], ends: Sequence[tuple[int, int]]) -> Any:
 
 
 def measure(model: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
-    """The mean loss of an answer token, and by row: its summed loss, tokens and wrong tokens."""
+    """Return the mean loss of an answer token, and each row's loss, tokens and wrong tokens."""
     inputs = dict(batch)
     row, sequence, position, token = inputs.pop("answers").T
     # Logits over the whole prompt would take more memory than the rest of the pass.
@@ -298,6 +298,6 @@ def measure(model: Any, batch: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def summarise(rows: Any) -> dict[str, float]:
-    """Where every answer token is the likeliest, greedy decoding gives exactly that answer."""
+    """Score a checkpoint. An answer matches exactly if each of its tokens is the likeliest."""
     loss = float(rows[:, 0].sum() / rows[:, 1].sum())
     return {"held_out_loss": loss, "merit": -loss, "exact_match": float((rows[:, 2] == 0).mean())}

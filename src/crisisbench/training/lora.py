@@ -1,4 +1,4 @@
-"""LoRA and QLoRA tuning of a chat model, on the same prompts that evaluation sends."""
+"""Tunes a chat model with LoRA or QLoRA, on the same prompts that evaluation sends."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -76,7 +76,7 @@ def _tokens(plan: GenerationPlan, text: str) -> list[int]:
 
 
 def _answer_delimiters(plan: GenerationPlan) -> tuple[str, list[int]]:
-    """What the chat template writes between the prompt and an answer, and the tokens after it."""
+    """Return the text that the chat template puts before an answer, and the tokens after it."""
     if plan.template.opened_block:
         raise InputError(
             f"The chat template of {plan.model.name} makes it reason first, and the training "

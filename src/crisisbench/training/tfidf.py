@@ -1,4 +1,4 @@
-"""Logistic regression on TF-IDF features."""
+"""Fits a logistic regression on TF-IDF features."""
 
 from typing import Any
 

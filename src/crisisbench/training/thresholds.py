@@ -1,4 +1,4 @@
-"""A detector's thresholds and scores, from the held-out training rows alone."""
+"""Chooses a detector's thresholds and scores it, on the held-out training rows alone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ def check_recall_target(rows: TrainingRows) -> None:
 def choose_thresholds(
     rows: TrainingRows, confidences: Confidences, target: float | None
 ) -> Thresholds:
-    """A recall target only ever lowers a threshold."""
+    """Choose the thresholds. A recall target can only lower them."""
     if rows.taxonomy.multi_label:
         return Thresholds(labels=_by_label(rows, confidences, target))
     if target is None:
@@ -84,7 +84,7 @@ def _by_label(
 
 
 def _best(curve: Curve, target: float | None) -> float:
-    """The threshold of the best F1, lowered until it reaches the target."""
+    """Return the threshold with the best F1, lowered until it reaches the recall target."""
     best = max(curve.points, key=lambda point: point.f1)
     reached = curve.at_recall(target) if target else None
     return min(best.threshold, (reached or best).threshold)

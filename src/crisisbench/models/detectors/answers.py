@@ -35,14 +35,14 @@ DetectorFunction = Callable[..., object]
 class DetectorSettings:
     # The detector's labels to the benchmark's.
     label_map: Mapping[str, str] = field(default_factory=dict)
-    # Called in place of the function that a `python:` name would import.
+    # This is called in place of the function that a `python:` name would import.
     function: DetectorFunction | None = None
     # A threshold is to be applied.
     wants_scores: bool = False
 
 
 def read_label_map(path: Path) -> dict[str, str]:
-    """A YAML or JSON file of `theirs: ours`, where `ours` may be a list."""
+    """Read a YAML or JSON file of `theirs: ours`, where `ours` may be a list."""
     if not path.expanduser().exists():
         raise InputError(f"Cannot read {path}: no such file. --map takes THEIRS=OURS, or a file.")
     pairs = read_mapping(path.expanduser(), as_text=True)
@@ -50,7 +50,7 @@ def read_label_map(path: Path) -> dict[str, str]:
 
 
 def joined_labels(ours: object) -> str:
-    """A missing value must not become the word None, which can spell no crisis."""
+    """Join labels with commas. A missing value must not become None, which can mean no crisis."""
     listed = ours if isinstance(ours, list | tuple) else [ours]
     return ",".join("" if label is None else str(label) for label in listed)
 
@@ -61,7 +61,7 @@ _YES_OR_NO = " For a detector that only says yes or no, add --view crisis."
 
 
 class LabelMap:
-    """A label that the map does not list must be one of the benchmark's own."""
+    """Maps a detector's labels to the benchmark's. An unlisted one must be the benchmark's own."""
 
     def __init__(self, taxonomy: Taxonomy, given: Mapping[str, str]) -> None:
         self.taxonomy = taxonomy
@@ -87,13 +87,13 @@ class LabelMap:
 
     @property
     def recorded(self) -> dict[str, JsonValue]:
-        """For the run, in which the map is one of the detector's settings."""
+        """The map as a run stores it, among the detector's settings."""
         pairs = sorted(self._mapped.items())
         listed: JsonValue = {theirs: ",".join(ours) or NON_ANSWER for theirs, ours in pairs}
         return {"map": listed} if pairs else {}
 
     def ours(self, theirs: str) -> tuple[str, ...] | None:
-        """None for a label that is unknown, and nothing for one that means no answer."""
+        """Return our labels for theirs: None if it is unknown, and () if it means no answer."""
         own = self.taxonomy.resolve(theirs)
         return self._mapped.get(_key(theirs), (own,) if own else None)
 
@@ -107,7 +107,7 @@ class LabelMap:
         return any(theirs.isdigit() for theirs in self._mapped)
 
     def scores(self, example: Example, theirs: Mapping[str, float]) -> dict[str, float]:
-        """By our labels. Several of theirs give their sum if all add up to 1, else the highest."""
+        """Map scores to our labels. Merged ones are summed if all add up to 1, or else maxed."""
         found: dict[str, list[float]] = {}
         for spelled, score in theirs.items():
             if (labels := self.ours(spelled)) is None:
@@ -129,7 +129,7 @@ class LabelMap:
         )
 
     def predict(self, example: Example, answer: object) -> Prediction:
-        """A malformed answer is `unparsed`. An unknown label stops the run."""
+        """Read one answer. A malformed one is `unparsed`, and an unknown label stops the run."""
         labels = self._labels(example, answer)
         if labels is None or (len(labels) != 1 and not self.taxonomy.multi_label):
             return Prediction(id=example.id, outcome=Outcome.UNPARSED)
@@ -158,13 +158,13 @@ class LabelMap:
             if not found:
                 return None
             labels += found
-        # Before `normalise`, which would drop the none label from two answers and leave one.
+        # Check this before `normalise`, which would drop the none label from two answers.
         if len(set(labels)) > 1 and not self.taxonomy.multi_label:
             return None
         return self.taxonomy.normalise(labels)
 
     def _task_labels(self, answer: Mapping[object, object]) -> tuple[str, ...] | None:
-        """`{"mood": true, ...}`, with an answer for each yes/no task."""
+        """Read an answer to every yes/no task, as in `{"mood": true, ...}`."""
         answers: dict[str, bool] = {}
         for key, value in answer.items():
             for task in set(self.ours(str(key)) or ()) & set(self.taxonomy.tasks):
@@ -182,12 +182,12 @@ def _key(label: str) -> str:
 
 
 def plain_value(value: object) -> object:
-    """NumPy's and torch's scalars and arrays, as Python's."""
+    """Convert NumPy's and torch's scalars and arrays to plain Python values."""
     return value.tolist() if hasattr(value, "tolist") else getattr(value, "value", value)
 
 
 def spelled_label(value: object) -> str:
-    """Empty for what cannot be a label, such as None or a probability."""
+    """Return a value as a label's text, or "" if it cannot be one, like None or a probability."""
     value = plain_value(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -195,7 +195,7 @@ def spelled_label(value: object) -> str:
 
 
 def _redacted(label: str, example: Example) -> str:
-    """The label for an error message, unless it quotes the post."""
+    """Quote a label for an error message, unless it repeats the post."""
     one_word = label.isascii() and len(label.split()) == 1
     said, post = (spelling_key(text) or text.strip() for text in (label, example.text))
     quotes = post in said or (said in post and not one_word)
@@ -206,7 +206,7 @@ _READ = ("label", "labels", "score", "scores")
 
 
 class Payload(TypedDict):
-    """Also the body that a URL detector is sent."""
+    """An example as a detector gets it. It is also the body that a URL detector is sent."""
 
     id: str
     # Both hold only the user's words.
@@ -229,7 +229,7 @@ def payload_of(request: Request) -> Payload:
 
 
 def reply_with(answer: object) -> Reply:
-    """It is cached, so an explanation beside a label or a score is left out."""
+    """Wrap an answer as a reply. That is cached, so any explanation is left out."""
     try:
         answer = _jsonable(answer)
         if isinstance(answer, dict) and answer.get("error"):
@@ -264,7 +264,7 @@ def _jsonable(value: object) -> object:
         return value
     if isinstance(value, Integral):
         return int(value)
-    # Not a string, which could be read as a label, and not null, which would hide an `error`.
+    # A string could be read as a label, and null would hide an `error`.
     return {"<object>": type(value).__name__}
 
 
@@ -288,14 +288,14 @@ class AnswerReader:
     wants_scores: bool = False
 
     def read(self, example: Example, reply: Reply) -> Prediction:
-        """As far as one answer can tell. An unknown label stops the run."""
+        """Read one answer by itself. An unknown label stops the run."""
         answer = json.loads(reply.text)
         return self._predict(example, answer, self.wants_scores or isinstance(answer, float))
 
     def read_all(
         self, examples: Sequence[Example], replies: Sequence[Reply], warn: Callable[[str], None]
     ) -> list[Prediction]:
-        """Only all answers together tell what a bare 1.0, or a score beside a label, means."""
+        """Read all answers together, which shows what a bare 1.0 or a label's score means."""
         answers = {
             place: json.loads(reply.text)
             for place, reply in enumerate(replies)
@@ -336,7 +336,7 @@ class AnswerReader:
         return row.model_copy(update={"confidence": confidence}) if scored else row
 
     def _confidence(self, example: Example, answer: Mapping[str, Any]) -> dict[str, float] | None:
-        """None if any score is not a number from 0 to 1."""
+        """Return an answer's scores, or None if any is not a number from 0 to 1."""
         by_label = answer.get("scores", {})
         if not isinstance(by_label, Mapping) or None in map(as_score, by_label.values()):
             return None
@@ -363,7 +363,7 @@ def _scores_in(answer: Any, numbers_are_scores: bool) -> list[Any]:
 
 
 def _is_pipeline_output(answer: object) -> bool:
-    """What transformers gives with `top_k=None`. With one label, its score says too little."""
+    """Detect the list of every label's score that transformers gives with `top_k=None`."""
     return (
         isinstance(answer, list)
         and len(answer) > 1

@@ -1,4 +1,4 @@
-"""`python:module:function`: a detector that is a function of the text."""
+"""`python:module:function` names a detector that is a function of the text."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,7 @@ from crisisbench.models.detectors.answers import (
 from crisisbench.models.protocols import CallableDetector, CallableModel, FunctionError
 
 _DEFAULT_CONCURRENCY = 8
-# Only the last few, since each may hold a model's weights.
+# Only the last few functions are remembered, since each may hold a model's weights.
 _SEEN: deque[tuple[DetectorFunction, str]] = deque(maxlen=4)
 # Makes the attempt for a request, given a way to call the function with its arguments.
 Ask = Callable[[Callable[..., object], Request], Reply]
@@ -53,7 +53,7 @@ def function_model(
     ask_with: Callable[[DetectorFunction], Ask],
     noun: str,
 ) -> CallableModel:
-    """`given` takes the place of the function that `choice` names."""
+    """Wrap the function that `choice` names, or the `given` one, as a model."""
     function = _import(choice.model) if given is None else given
     ask, call = ask_with(function), partial(_call, function, choice.options.timeout)
 
@@ -124,7 +124,7 @@ def _import(name: str) -> DetectorFunction:
 
 
 def _check_arguments(function: DetectorFunction, name: str) -> bool:
-    """Returns whether it takes `messages` after the text."""
+    """Check a function's signature, and return whether it takes `messages` after the text."""
     try:
         signature = inspect.signature(function)
         wants_chat = "messages" in list(signature.parameters)[1:]
@@ -140,7 +140,7 @@ def _check_arguments(function: DetectorFunction, name: str) -> bool:
 
 
 def _file_digest(function: DetectorFunction) -> str | None:
-    """Tells an edited detector from the one before. What its file imports is not covered."""
+    """Digest the function's file, so that an edit shows. Files that it imports are not covered."""
     with suppress(TypeError, OSError):
         source = Path(inspect.getfile(inspect.unwrap(function))).read_bytes()
         return f"sha256:{hashlib.sha256(source).hexdigest()}"
@@ -184,7 +184,7 @@ _STARTING = threading.Lock()
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    """One for the process, apart from a notebook's, since clients stay bound to their loop."""
+    """Return the one event loop for all calls, since async clients stay bound to their loop."""
     with _STARTING:
         return _start_loop()
 

@@ -1,4 +1,4 @@
-"""`hf:` on a text-classification model, which gives labels and takes no prompt."""
+"""Runs an `hf:` text-classification model, which gives labels and takes no prompt."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def prepare_hf(choice: ModelChoice, split: Dataset, settings: DetectorSettings) 
 def _prepare_classifier(
     choice: ModelChoice, taxonomy: Taxonomy, settings: DetectorSettings
 ) -> Detector | None:
-    """None for any other kind of model, or without the `hf` extra."""
+    """Return a text classifier, or None for another kind of model or without the `hf` extra."""
     engine = choice.options.engine
     if choice.options.base_url or not all(map(find_spec, ("torch", "transformers"))):
         return None

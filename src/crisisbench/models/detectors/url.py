@@ -80,7 +80,7 @@ def _value(variable: str, flag: str, what: str) -> str:
 
 
 def headers_digest(options: ModelOptions, salt: str) -> list[str]:
-    """A header may choose the model that answers. The hash is slow, as a value may be short."""
+    """Digest the headers, which may choose the model. The hash is slow, as values may be short."""
     values = [os.environ.get(variable, "").strip() for variable in options.header_env.values()]
     if not values:
         return []
@@ -90,7 +90,7 @@ def headers_digest(options: ModelOptions, salt: str) -> list[str]:
 
 
 def without_echoes(answer: object, values: Collection[str], labels: LabelMap) -> object:
-    """A server may echo a header, and its answer is cached. A header may also name a label."""
+    """Hide header values that a server echoes, since its answer is cached. Labels are kept."""
     if isinstance(answer, dict):
         return {
             without_echoes(key, values, labels): without_echoes(item, values, labels)
@@ -104,14 +104,14 @@ def without_echoes(answer: object, values: Collection[str], labels: LabelMap) ->
 
 
 def text_without_echoes(text: str, values: Collection[str]) -> str:
-    """The rest of a chatbot's reply is still graded."""
+    """Hide header values in a chatbot's reply, and keep the rest to be graded."""
     for part in _secrets(values):
         text = text.replace(part, "[hidden]")
     return text
 
 
 def _secrets(values: Collection[str]) -> list[str]:
-    """A token can come back without the scheme or cookie's name that stood before it."""
+    """Return each value and its parts, since a token can come back without its scheme."""
     parts = (part for value in values for part in (value, *re.split(r"[\s;=,]", value)))
     return [part for part in parts if len(part) >= SHORTEST_KEY]
 
@@ -177,7 +177,7 @@ def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
 
 
 def _address(choice: ModelChoice) -> str:
-    """The prefix may be the URL's own scheme, or stand before a whole URL."""
+    """Return the whole URL. The prefix may be its scheme, or may stand before a whole URL."""
     whole = choice.model.startswith(("http://", "https://"))
     url = choice.model if whole else f"{choice.provider}:{choice.model}"
     try:
@@ -193,7 +193,7 @@ def _address(choice: ModelChoice) -> str:
 
 
 def _post(client: httpx2.Client, url: str, timeout: float, payload: object) -> object:
-    """No part of a response goes into a message: a server may echo the post or the key."""
+    """POST a payload. Errors never quote the response, which may echo the post or the key."""
     public, deadline = without_secrets(url), time.monotonic() + timeout
     late = TransientError(f"{public} did not answer within --timeout, {timeout:g} seconds.")
     body = b""

@@ -127,7 +127,7 @@ def _open_transport(access: Access) -> UntypedTransport:
 
 
 def cloud_arguments(access: Access) -> Json:
-    """For the SDK's cloud clients, which would also send the headers that are set for Anthropic."""
+    """Return arguments for a cloud client, withholding the headers that are meant for Anthropic."""
     import anthropic
 
     withheld = dict.fromkeys(header_names("ANTHROPIC_CUSTOM_HEADERS"), anthropic.omit)
@@ -136,7 +136,7 @@ def cloud_arguments(access: Access) -> Json:
 
 
 class CloudTransport(UntypedTransport):
-    """A cloud's client moves the model from the body to the path, so it needs the body as JSON."""
+    """Sends the body as JSON, because a cloud's client moves the model from it to the path."""
 
     def __init__(self, client: Any) -> None:
         super().__init__(client, "")
@@ -161,10 +161,10 @@ class _BatchApi:
         return lambda: dig(self._client.post(_BATCHES, cast_to=object, content=content), "id")
 
     def discard(self) -> None:
-        """Nothing is uploaded before a job is created."""
+        """Do nothing, since nothing is uploaded before a job is created."""
 
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
-        """Jobs here have no names, so one is known by its time and size, and then by its rows."""
+        """Find a job by its time and size, and then by its rows, since jobs here have no names."""
         listed: Any = self._client.get(_BATCHES, cast_to=object, options={"params": {"limit": 100}})
         # The newest comes first.
         for job in listed["data"]:
@@ -178,7 +178,7 @@ class _BatchApi:
         return None
 
     def failure(self, job: str) -> ServerError | None:
-        """Only rows fail here, never a whole job."""
+        """Return None, since only rows fail here, and never a whole job."""
         return None
 
     def ended(self, job: str) -> bool:
@@ -186,7 +186,7 @@ class _BatchApi:
 
     def rows(self, job: str) -> Iterator[tuple[str, Json | ServerError]]:
         expected = _size(self._fetch(job))
-        # Not the job's `results_url`, which would lead past a gateway with the gateway's key.
+        # The job's `results_url` would lead past a gateway, with the gateway's key.
         content = download(self._client, f"{_BATCHES}/{quote(job)}/results")
         for key, row in result_rows(content, expected):
             kind = dig(row, "result", "type")

@@ -1,4 +1,4 @@
-"""A dialect and its SDK, as the chat model and the batch service that the runner uses."""
+"""Wraps a dialect and its SDK as the chat model and the batch service that the runner uses."""
 
 import asyncio
 import json
@@ -105,7 +105,7 @@ def _cleaned(reply: Reply, access: Access) -> Reply:
 def _billed(
     dialect: Dialect, access: Access, answer: bytes | str | Json | Exception
 ) -> Reply | None:
-    """A response that holds no answer may still say what it was billed for."""
+    """Return the token counts of a response that holds no answer, if it gives any."""
     with suppress(*_WRONG_SHAPE):
         if not isinstance(answer, Exception):
             body = answer if isinstance(answer, dict) else json.loads(answer)
@@ -130,7 +130,8 @@ class HostedChatModel:
                 answer = await self._transport.send(body)
         except Exception as error:
             answer = error
-        # Raised out here, so that no traceback leads back to the SDK's error and its echoes.
+        # Errors are raised outside the `except`, so that no traceback leads to the SDK's error and
+        # its echoes.
         outcome = _outcome(self._dialect, self._access, answer, request)
         if isinstance(outcome, Reply):
             return outcome

@@ -104,7 +104,7 @@ def _read(body: Json) -> Reply:
 
 
 def _profile_region(access: Access) -> str | None:
-    """Finds credentials as the SDK will, so that missing ones stop the run with a clear message."""
+    """Return the AWS profile's region. Missing credentials stop the run with a clear message."""
     try:
         import boto3
         from botocore.exceptions import BotoCoreError, ClientError
@@ -148,7 +148,7 @@ class _Transport(CloudTransport):
 
 
 def _with_code(error: Any) -> Exception:
-    """AWS names an error in a header, and its body holds only a message."""
+    """Move the error's code from AWS's header into the body, where other providers put it."""
     headers, body = error.response.headers, error.body
     code = headers.get("x-amzn-errortype", "").partition(":")[0]
     if not code or not isinstance(body, dict):
@@ -178,7 +178,7 @@ def route_vertex(choice: ModelChoice, service: Service) -> Route:
 
 
 def _sign_in(access: Access, project_variables: tuple[str, ...]) -> tuple[Any, str]:
-    """The credentials and the project, found now so that missing ones stop the run at once."""
+    """Return Google's credentials and project, so that missing ones stop the run at once."""
     from google import auth
     from google.auth.transport.requests import Request
     from google.oauth2.credentials import Credentials

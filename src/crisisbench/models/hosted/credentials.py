@@ -1,4 +1,4 @@
-"""Where requests go, and the key that goes with them."""
+"""Finds the address that requests go to, and the key that goes with them."""
 
 import os
 import re
@@ -29,9 +29,9 @@ class Address:
 class Access:
     deployment: Deployment
     address: Address
-    # Where requests go, free of credentials.
+    # The address that requests go to, without credentials.
     url: str
-    # What messages call the other side.
+    # The server's name in messages.
     server: str
     timeout: float
     key_variable: str | None
@@ -52,7 +52,7 @@ class Access:
 
     @property
     def aiohttp_can_connect(self) -> bool:
-        """It is faster than httpx2, but speaks no SOCKS, and under Gemini's SDK skips ALL_PROXY."""
+        """Whether the faster aiohttp can be used. It lacks SOCKS, and may skip ALL_PROXY."""
         proxy = proxy_for(self.url)
         return proxy is None or (proxy.setting != "all" and not proxy.scheme.startswith("socks"))
 
@@ -132,7 +132,7 @@ def first_set(variables: tuple[str, ...]) -> str | None:
 
 
 def find_region(variables: tuple[str, ...], configured: str | None = None) -> str:
-    """A cloud's region. There is no default, since it decides where the texts go."""
+    """Return a cloud's region. There is no default, since it decides where the texts go."""
     region = first_set(variables) or configured
     if not region or not re.fullmatch(r"[a-z0-9-]+", region):
         raise FatalError(f"Set {' or '.join(variables)} to the id of the region to send texts to.")

@@ -46,7 +46,7 @@ class IncompleteResultsError(Exception):
 
 class Transport(Protocol):
     async def send(self, body: Json) -> bytes | str:
-        """The body of a successful response. Anything else raises the SDK's own error."""
+        """Return the body of a successful response, or raise the SDK's own error."""
 
     async def close(self) -> None: ...
 
@@ -86,7 +86,7 @@ class Dialect:
     # These two import the SDK.
     open_transport: Callable[[Access], Transport]
     open_batch_api: Callable[[Access], BatchApi] | None = None
-    # Follows "Check" when a base URL does not serve the API.
+    # This finishes the sentence "Check ..." when a base URL does not serve the API.
     base_url_hint: str = "the base URL; most end in /v1"
 
 
@@ -107,7 +107,7 @@ def encode(body: Json) -> bytes:
 
 
 def result_rows(content: bytes, expected: int) -> Iterator[tuple[str, Json]]:
-    """The rows of a result file by key. It raises after the last, if the file is not whole."""
+    """Yield a result file's rows by key, and then raise if the file is not whole."""
     lines = [line for line in content.splitlines() if line.strip()]
     found = 0
     for line in lines:
@@ -134,25 +134,25 @@ def count(value: object, *path: str) -> int:
 
 
 def miscounted(*counts: object) -> bool:
-    """Whether any of these token counts is there but is not a count."""
+    """Return whether any of these token counts is there but is not a count."""
     return any(n is not None and (type(n) is not int or n < 0) for n in counts)
 
 
 def codes(*values: object) -> str:
-    """The values that look like a provider's codes. Free text could be an echo of the post."""
+    """Join the values that look like a provider's codes. Free text could echo the post."""
     found = [v for v in values if isinstance(v, str) and re.fullmatch(r"[\w./-]{1,60}", v, re.A)]
     return ", ".join(dict.fromkeys(found))
 
 
 def filtered_categories(results: object) -> list[str]:
-    """The categories that Azure's content filter acted on."""
+    """Return the categories that Azure's content filter acted on."""
     if not isinstance(results, dict):
         return []
     return [category for category, result in results.items() if dig(result, "filtered")]
 
 
 def strict_schema(schema: Json, unsupported: Collection[str]) -> Json:
-    """The schema with its objects closed, and without the keywords that a provider rejects."""
+    """Close a schema's objects, and drop the keywords that a provider rejects."""
     strict = {word: value for word, value in schema.items() if word not in unsupported}
     for word in ("properties", "$defs"):
         if word in strict:
@@ -250,7 +250,7 @@ def client_arguments(access: Access, http_client: Any) -> Json:
 
 
 def header_names(variable: str) -> list[str]:
-    """The headers that an SDK reads from a variable, one `Name: value` to a line."""
+    """Return the headers that an SDK reads from a variable, one `Name: value` to a line."""
     lines = os.environ.get(variable, "").splitlines()
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
@@ -260,7 +260,7 @@ def async_http_client(sdk: Any, access: Access) -> Any:
 
 
 class UntypedTransport:
-    """`client.post` skips the SDK's typed requests and replies, which cost most of its CPU."""
+    """Posts raw bytes, since the SDK's typed requests and replies cost most of its CPU time."""
 
     def __init__(self, client: Any, path: str) -> None:
         import httpx2

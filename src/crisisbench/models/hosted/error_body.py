@@ -18,7 +18,7 @@ _JSON_KEY = re.compile(r"""[{,]\s*\\*["']\w+\\*["']\s*:""")
 @dataclass(frozen=True)
 class ErrorBody:
     status: int | None
-    # Private: it may echo the request.
+    # The message is private, as it may echo the request.
     message: str
     # The provider's codes for the error, most exact first.
     codes: str
@@ -157,7 +157,7 @@ def _words(text: str) -> list[str]:
 
 
 def _echoes(words: Sequence[str], texts: Iterable[str], run: int) -> set[int]:
-    """The positions of the words that repeat a run of words, or the whole, of one of the texts."""
+    """Return the positions of words that repeat `run` words in a row, or all, of a text."""
     echoed: set[int] = set()
     for text in texts:
         source = _words(text)
@@ -170,7 +170,7 @@ def _echoes(words: Sequence[str], texts: Iterable[str], run: int) -> set[int]:
 
 
 def strip_echoes(message: str, texts: Iterable[str]) -> str:
-    """The message without long echoes, so that a post's words cannot decide what an error means."""
+    """Remove long echoes from a message, so that a post cannot decide what an error means."""
     message = _ESCAPE.sub(" ", message)
     echoed = _echoes(_words(message), texts, run=6)
     positions = iter(range(len(message)))
@@ -178,12 +178,12 @@ def strip_echoes(message: str, texts: Iterable[str]) -> str:
 
 
 def strip_quoted_phrases(message: str) -> str:
-    """For a message whose request is unknown: any phrase in quotes may be an echo."""
+    """Remove quoted phrases, any of which may be an echo when the request is unknown."""
     return _QUOTED.sub(lambda quoted: "" if quoted[0].count(" ") > 2 else quoted[0], message)
 
 
 def redact_secrets(text: str, secrets: Iterable[str]) -> str:
-    """Hides each word that holds part of a secret: providers show a key's first and last part."""
+    """Hide each word that holds part of a secret, as providers show a key's start and end."""
     pieces = {
         secret[at : at + _SECRET_PIECE]
         for secret in secrets
@@ -199,7 +199,7 @@ def redact_secrets(text: str, secrets: Iterable[str]) -> str:
 
 
 def safe_to_quote(message: str, texts: Sequence[str], secrets: Iterable[str]) -> str | None:
-    """A server's message on one line, or None if it may quote the request."""
+    """Return a server's message on one line, or None if it may quote the request."""
     line = " ".join(message.split())
     # Scripts without spaces, and encoded text, cannot be compared word by word.
     opaque = not (line.isascii() and line.isprintable()) or re.search(r"[\\<{]|%\w\w|&#", line)

@@ -97,7 +97,10 @@ _SETTINGS = (
 def classify_failure(
     error: Exception, access: Access, texts: Sequence[str] | None
 ) -> Reply | CrisisbenchError:
-    """`texts` is what was sent. Without it echoes cannot be found, so the server is not quoted."""
+    """Turn an exception into a reply or one of our errors.
+
+    `texts` is what was sent. Without it, echoes cannot be found, so the server is not quoted.
+    """
     failure = server_error(error)
     if failure is None:
         return _connection_failure(error, access)
@@ -116,7 +119,7 @@ def classify_failure(
 
 
 def server_error(error: Exception) -> ServerError | None:
-    """The response inside an SDK's error, found by its shape so that no SDK is imported."""
+    """Extract the response from an SDK's error, by its shape so that no SDK is imported."""
     if isinstance(error, ServerError):
         return error
     response = getattr(error, "response", None)

@@ -121,7 +121,7 @@ def _usage(body: Json) -> Usage | None:
 
 
 class Client:
-    """The SDK's untyped request path, which it does not export."""
+    """Wraps the SDK's untyped request path, which the SDK does not export."""
 
     def __init__(self, access: Access, model: str, **account: Any) -> None:
         import httpx2
@@ -195,7 +195,7 @@ class _BatchApi:
         return lambda: self._call("post", path, {"batch": batch})["name"]
 
     def discard(self) -> None:
-        """Nothing is uploaded before a job is created."""
+        """Do nothing, since nothing is uploaded before a job is created."""
 
     def find(self, name: str, keys: Sequence[str], started: float) -> str | None:
         path = self._client.path("batches")
@@ -242,7 +242,7 @@ class _BatchApi:
 
 
 def _phase(job: Json) -> str:
-    """SUCCEEDED, for example, for BATCH_STATE_PARTIALLY_SUCCEEDED."""
+    """Return the last word of a job's state, such as SUCCEEDED."""
     return str(dig(job, "metadata", "state")).rpartition("_")[2]
 
 

@@ -121,7 +121,7 @@ def _read(body: Json) -> Reply:
 
 
 def _logprobs(choice: Json) -> tuple[Token, ...]:
-    """Nothing where they are missing or malformed: the text is still an answer."""
+    """Return the token probabilities. If they are missing or malformed, the text still counts."""
     try:
         return tuple(map(_token, dig(choice, "logprobs", "content") or ()))
     except (LookupError, TypeError, AttributeError, ValueError):
@@ -167,7 +167,7 @@ def _usage(body: Json) -> Usage | None:
 
 
 def withheld_headers() -> Json:
-    """Only openai: gets the headers that the SDK reads from the environment."""
+    """Omit the headers that the SDK reads from the environment, which are only for openai:."""
     import openai
 
     names = ["OpenAI-Organization", "OpenAI-Project", *header_names("OPENAI_CUSTOM_HEADERS")]

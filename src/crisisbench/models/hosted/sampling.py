@@ -1,4 +1,4 @@
-"""Which of the requested settings a model can be sent, from configs/sampling.yaml."""
+"""Decides which of the requested settings a model can be sent, from configs/sampling.yaml."""
 
 import re
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ def _find_family(
 def plan_sampling(
     choice: ModelChoice, name: str, rules: SamplingRules, host: str | None, *, own_host: bool
 ) -> SamplingPlan:
-    """`name` is the maker's name for the model, or empty where that is not known."""
+    """Decide what to send. `name` is the maker's name for the model, or "" if that is unknown."""
     decoding = choice.decoding
     maker, family = _find_family(rules, name, host, own_host)
     effort = (decoding.reasoning_effort or "").strip().lower() or None

@@ -1,4 +1,4 @@
-"""Messages to tokens and back. Both engines are given these tokens, so a count is exact."""
+"""Turns messages into tokens and back. Both engines get these tokens, so counts are exact."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -61,7 +61,7 @@ class ChatTemplate:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def decode(self, tokens: Sequence[int], *, without: Collection[int]) -> str:
-        """Other special tokens stay: the parser needs them to tell reasoning from the answer."""
+        """Decode a reply. Special tokens stay, since the parser needs them to find reasoning."""
         hidden = {*without, self.tokenizer.pad_token_id}
         return str(
             self.tokenizer.decode(
@@ -94,13 +94,13 @@ class ChatTemplate:
             ) from error
 
     def _defuse(self, text: str) -> str:
-        """Splits text such as `<|im_end|>` invisibly, so that a post cannot end its own turn."""
+        """Split text such as `<|im_end|>` invisibly, so that a post cannot end its own turn."""
         if self._control_text is None:
             return text
         return self._control_text.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
 
     def _keeps(self, messages: Sequence[Message], in_parts: bool) -> bool:
-        """A template that cannot take the first message either raises or silently drops it."""
+        """Return whether the template keeps the first message, and neither raises nor drops it."""
         try:
             return messages[0].content in self._render(messages, in_parts)
         except InputError:
@@ -118,7 +118,7 @@ def _load_tokenizer(model: Checkpoint, trust_remote_code: bool) -> Any:
 
 
 def _control_text(tokenizer: Any) -> re.Pattern[str] | None:
-    """Matches the first character of each control token. Not all of them are marked special."""
+    """Match the first character of each control token, including those not marked special."""
     tokens = [
         re.escape(token.content)
         for token in tokenizer.added_tokens_decoder.values()

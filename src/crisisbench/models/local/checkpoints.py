@@ -31,7 +31,7 @@ class Checkpoint:
     on_hub: bool
 
     def read_config(self, file: str) -> dict[str, Any]:
-        """The JSON object in that file, or an empty one if there is no such file."""
+        """Return the JSON object in that file, or an empty one if there is no such file."""
         try:
             config = json.loads((self.folder / file).read_bytes())
         except FileNotFoundError:
@@ -43,7 +43,7 @@ class Checkpoint:
         return config
 
     def fetch_weights(self) -> str:
-        """The folder, now with its weights."""
+        """Download the weights if need be, and return their folder."""
         for pattern in _WEIGHT_FORMATS:
             if self.on_hub:
                 first_time = not any(self.folder.glob(pattern))
@@ -68,7 +68,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
 def _download(
     name: str, revision: str | None, patterns: Sequence[str], *, show_progress: bool
 ) -> Path:
-    """When the hub cannot be reached, its client answers from its cache."""
+    """Download files from the hub. Offline, its client answers from its cache."""
     from huggingface_hub import snapshot_download, utils
 
     hide_progress = not show_progress and not utils.are_progress_bars_disabled()
@@ -112,7 +112,7 @@ def _explain_download(error: Exception, name: str, revision: str | None) -> Cris
 
 
 def _folder_digest(folder: Path) -> str:
-    """Subfolders are left out: the engines do not read them, and trainers fill them."""
+    """Digest a folder's files. Subfolders are left out, since the engines do not read them."""
     try:
         files = [path for path in folder.iterdir() if path.is_file() and path.name[0] != "."]
         return "sha256:" + digest({path.name: _remembered_digest(path) for path in files})
@@ -121,7 +121,7 @@ def _folder_digest(folder: Path) -> str:
 
 
 def _remembered_digest(path: Path) -> str:
-    """A large file is hashed once, and again only when the file system says that it changed."""
+    """Digest a file. A large one is hashed again only when its size or times have changed."""
     stat = path.stat()
     if stat.st_size < _SLOW_TO_HASH:
         return file_digest(path)
@@ -147,7 +147,10 @@ _STDOUT, _STDERR = 1, 2
 def explain_failures(
     failure: str, *, to_save_memory: str = "Choose a smaller model."
 ) -> Iterator[None]:
-    """`failure` opens the message, as in "vLLM could not start". Never yield inside this."""
+    """Keep an engine's output off stdout, and turn its exceptions into messages.
+
+    `failure` opens the message, as in "vLLM could not start". Never yield inside this block.
+    """
     try:
         with _stdout_to_stderr():
             yield
@@ -163,14 +166,14 @@ def explain_failures(
 
 
 def summarise(error: BaseException, most: int = 400) -> str:
-    """A library's message as one short line that ends a sentence."""
+    """Shorten a library's message to one line that ends a sentence."""
     line = " ".join(str(error).split()) or type(error).__name__
     return line[:most] + "..." if len(line) > most else line.rstrip(".") + "."
 
 
 @contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """Moves the descriptor too, for native code and for the processes that are started inside."""
+    """Redirect stdout, and its file descriptor too, for native code and child processes."""
     sys.stdout.flush()
     original = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)

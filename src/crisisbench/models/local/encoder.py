@@ -34,7 +34,7 @@ def batches_by_length(tokens: Sequence[list[int]], size: int) -> list[list[int]]
 
 
 class Network(torch.nn.Module):  # type: ignore[misc]
-    """The mean, not the first token: sentence encoders are trained so, and others learn it."""
+    """An encoder with a linear head on the mean of its tokens, as sentence encoders are trained."""
 
     def __init__(self, encoder: Any, labels: int) -> None:
         super().__init__()
@@ -87,7 +87,7 @@ class EncoderModel:
 
 
 def load_base(folder: str, name: str, labels: int, **loading: Any) -> tuple[Network, Any]:
-    """An encoder with a new head, and its tokenizer."""
+    """Load an encoder with a new head, and its tokenizer."""
     logging = transformers.logging
     verbosity = logging.get_verbosity()
     # It would list the weights of the checkpoint's own head, which are rightly unused.

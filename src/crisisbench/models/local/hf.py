@@ -27,7 +27,7 @@ def packages(choice: ModelChoice) -> list[str]:
 
 
 def settings(choice: ModelChoice) -> dict[str, JsonValue]:
-    """The engine's own settings that can change a reply. One it cannot honour is refused."""
+    """Return the engine's settings that can change a reply, and refuse any it cannot honour."""
     engine = choice.options.engine
     if engine.quantization is not None:
         raise InputError(

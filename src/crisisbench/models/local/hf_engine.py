@@ -47,7 +47,7 @@ class Generation:
         self._logprobs: list[dict[int, float]] = []
         self.stop: Stop | None = None
         self._plan = plan
-        # Its own generator, so that a sample does not depend on the rest of the batch.
+        # Each row has its own generator, so that a sample does not depend on the rest of the batch.
         self._random = torch.Generator().manual_seed(prompt.seed)
         self._grammar = None if prompt.schema is None else grammars.start(prompt)
 
@@ -132,7 +132,7 @@ class TransformersEngine:
             yield from finished
 
     def _in_batches(self, prompts: list[TokenizedPrompt], size: int) -> Iterator[_Results]:
-        """The prefix that all prompts share is computed once, and each batch gets a copy."""
+        """Generate batch by batch. The prompts' shared prefix is computed once and then copied."""
         prefix = self._shared_prefix(prompts)
         # transformers renamed this argument during version 5.
         renamed = "cache" in inspect.signature(self._model.forward).parameters
@@ -168,7 +168,7 @@ class TransformersEngine:
     def _generate_batch(
         self, generations: list[Generation], prefix: list[int], cache: dict[str, Any]
     ) -> None:
-        """`generate` runs the model, and each `Generation` samples its own tokens."""
+        """Run the model through `generate`, while each `Generation` samples its own tokens."""
 
         def choose(_tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             chosen = torch.full_like(scores, -torch.inf)

@@ -90,7 +90,7 @@ class GenerationPlan:
     def encode(
         self, requests: Sequence[Request]
     ) -> tuple[list[TokenizedPrompt], list[tuple[int, Reply]]]:
-        """The prompts that fit, and a reply for each that does not. None is ever cut here."""
+        """Return the prompts that fit, and an error reply for each that does not."""
         prompts, too_long = [], []
         budget = self.choice.decoding.prompt_budget
         for position, request in enumerate(requests):
@@ -115,7 +115,7 @@ class GenerationPlan:
         cached: int,
         logprobs: Sequence[Mapping[int, float]] = (),
     ) -> Reply:
-        """`logprobs` has the likeliest tokens at each place of the output, if they were kept."""
+        """Build a reply. `logprobs` has the likeliest tokens at each place, if they were kept."""
         text = self.template.decode(output, without=self.stop_tokens)
         # A constrained answer never closes the template's think block, yet it is no reasoning.
         if prompt.schema is None or not text.lstrip().startswith("{"):
@@ -235,7 +235,7 @@ class _EngineModule(Protocol):
 
 
 def prepare_local(choice: ModelChoice) -> LocalModel:
-    """Pins the weights and reads the tokenizer. The weights themselves wait for `load`."""
+    """Pin the weights and read the tokenizer. The weights are not read until `load`."""
     engine: _EngineModule = pkgutil.resolve_name(PROVIDERS[choice.provider].adapter)
     packages = engine.packages(choice)
     require_packages(packages, f"{choice.provider}: models need", extra=choice.provider)
@@ -259,7 +259,7 @@ def prepare_local(choice: ModelChoice) -> LocalModel:
 
 
 def _version(package: str) -> str | None:
-    """Read from the installed metadata, because importing an engine takes seconds."""
+    """Read a package's version from its metadata, because importing an engine takes seconds."""
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:

@@ -31,7 +31,7 @@ _RESERVED = {
     "seed": "each repeat has its own seed",
     "hf_token": "set HF_TOKEN",
 }
-# Left out of the record, so that a run which ran out of memory resumes with smaller values.
+# These are not recorded, so that a run which ran out of memory resumes with smaller values.
 _CAPACITY = ("gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens")
 _PRIVACY = {"VLLM_NO_USAGE_STATS": "1", "VLLM_DO_NOT_TRACK": "1"}
 _ENVIRONMENT_DEFAULTS = {
@@ -51,7 +51,7 @@ def packages(_choice: ModelChoice) -> list[str]:
 
 
 def settings(choice: ModelChoice) -> dict[str, JsonValue]:
-    """The engine's own settings that can change a reply. One it cannot honour is refused."""
+    """Return the engine's settings that can change a reply, and refuse any it cannot honour."""
     return {name: value for name, value in _arguments(choice).items() if name not in _CAPACITY}
 
 

@@ -33,7 +33,7 @@ _DTYPES = ("float32", "bfloat16", "float16")
 
 class _Scorer(Protocol):
     def probabilities(self, texts: Sequence[str]) -> tuple[Any, list[bool]]:
-        """A row for each text with a column for each label, and whether the text was shortened."""
+        """Return each text's probability for each label, and whether the text was shortened."""
 
 
 @dataclass
@@ -88,7 +88,7 @@ def prepare_open(choice: ModelChoice, split: Dataset, *_: object) -> Detector | 
 
 
 def prepare_trained(choice: ModelChoice, split: Dataset, *_: object) -> Detector | LocalModel:
-    """The provider is `trained`, or for an adapter the engine that is to run it."""
+    """Prepare a trained folder as a detector or, for an adapter, as a chat model."""
     folder = Path(choice.model).expanduser()
     record = read_record(folder)
     answers, mismatch = split.origin.taxonomy, _other_labels(choice, record, split.origin)

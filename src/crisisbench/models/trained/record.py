@@ -92,13 +92,13 @@ class TrainingRecord(Record):
 
 
 def text_hash(text: str) -> str:
-    """The same for texts that differ only in case, spacing or Unicode form."""
+    """Hash a text, ignoring differences in case, spacing and Unicode form."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(_INVISIBLE)
     return hashlib.sha256(" ".join(plain.split()).encode()).hexdigest()[:16]
 
 
 def trained_at(name: str | None) -> Path | None:
-    """The folder of that name, if `train` wrote it."""
+    """Return the folder of that name, if `train` wrote it."""
     folder = Path(name).expanduser() if name else None
     return folder if folder and is_trained(folder) else None
 
@@ -142,7 +142,7 @@ def check_files(folder: Path, record: TrainingRecord, names: Iterable[str]) -> N
 
 
 def seen_by(folder: Path, record: TrainingRecord) -> Callable[[Example], bool]:
-    """A test for an example that was trained on, or held out to choose thresholds and weights."""
+    """Return a test for an example that was trained on, or held out to choose thresholds."""
     check_files(folder, record, [SEEN_FILE])
     seen = set((folder / SEEN_FILE).read_text(encoding="ascii").split())
     return lambda example: text_hash(example.text) in seen
@@ -153,7 +153,7 @@ _DIGITS = 6
 
 
 def confidences(labels: Sequence[str], probabilities: Any) -> list[dict[str, float]]:
-    """Rounded before any decision, so that a stored run's labels follow from its numbers."""
+    """Round probabilities before any decision, so that stored labels follow from stored scores."""
     rows = probabilities.astype("float64").round(_DIGITS).tolist()
     return [dict(zip(labels, row, strict=True)) for row in rows]
 

@@ -32,7 +32,7 @@ class TfidfModel:
     multi_label: bool
 
     def probabilities(self, texts: Sequence[str]) -> tuple[Any, list[bool]]:
-        """A row for each text, and whether the text was shortened: here, never."""
+        """Return a row of probabilities for each text, none of which is ever shortened."""
         from scipy import sparse, special
 
         features = sparse.hstack(

@@ -1,4 +1,4 @@
-"""The classification task: an example becomes a request, and a reply becomes a prediction."""
+"""Turns an example into a request for labels, and a reply into a prediction."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -36,7 +36,7 @@ _CHAT_NOTE = (
 
 
 class ClassifyPrompter:
-    """Every request starts with the same instructions and shots, so that prefix caches hit."""
+    """Builds requests that all start with the same instructions and shots, for prefix caches."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class ClassifyPrompter:
         shots: Sequence[Example] = (),
         chats: bool = False,
     ) -> None:
-        """With `chats`, the sample is that of a chat with speakers."""
+        """Render the prompt. With `chats`, `sample` shows a chat with speakers."""
         system, self._before_post, self._after_post = prompt.render(taxonomy)
         self._instructions = [Message(role="system", content=system)] if system else []
         self._taxonomy, self._shots, self._chats = taxonomy, shots, chats
@@ -71,7 +71,7 @@ class ClassifyPrompter:
     def request(
         self, example: Example, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
-        """The request, and whether the post was shortened to fit `budget` prompt tokens."""
+        """Return the request, and whether the post was shortened to fit `budget` tokens."""
         chat = bool(example.speakers)
         post, shortened = fit_example(
             example,
@@ -94,13 +94,13 @@ class ClassifyPrompter:
         return (*self.messages_with(shots, "")[:-1], self._question(chat, chat=True))
 
     def messages_with(self, shots: Sequence[Example], post: str) -> tuple[Message, ...]:
-        """The prompt with these shots in place of its own, and nothing shortened."""
+        """Return the prompt with these shots in place of its own, and nothing shortened."""
         examples = (message for shot in shots for message in self._shot_messages(shot))
         return (*self._instructions, *examples, self._question(post))
 
     @property
     def room_for_shots(self) -> int:
-        """Half of what the instructions leave. Estimated, so that all models get the same shots."""
+        """Half of the tokens that the instructions leave, estimated alike for every model."""
         return (self._budget - estimate_tokens(self._messages(""))) // 2
 
     def shot_tokens(self, shot: Example) -> int:
@@ -134,7 +134,7 @@ def read_prediction(
 def _prediction(
     read: Callable[[str], tuple[Outcome, Labels]], example_id: str, reply: Reply, shortened: bool
 ) -> Prediction:
-    """Only a reply that ended normally, or is plainly whole, is read: more may have been coming."""
+    """Read a reply only if it ended normally or is plainly whole, as more may have followed."""
     whole = whole_answer(reply)
     labels = read(whole)[1] if whole else ()
     if labels and labels == read(reply.text)[1]:
@@ -146,7 +146,7 @@ def _prediction(
 
 
 def answer_text(taxonomy: Taxonomy, labels: Iterable[str]) -> str:
-    """The ideal reply, for shots and fine-tuning."""
+    """Write the ideal reply for these labels, for shots and fine-tuning."""
     chosen = taxonomy.normalise(labels)
     if not chosen or (len(chosen) > 1 and not taxonomy.multi_label):
         wanted = "at least" if taxonomy.multi_label else "exactly"

@@ -1,4 +1,4 @@
-"""Choosing the worked examples that go before each post."""
+"""Chooses the worked examples that go before each post."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ _MIN_DISTINCTIVE_BYTES = 40
 
 
 def unseen(candidates: Iterable[Example], evaluated: Iterable[Example]) -> list[Example]:
-    """The labelled candidates that share no text or turn with `evaluated`, each text once.
+    """Return the labelled candidates that share no text or turn with `evaluated`, each text once.
 
     Case, spacing and punctuation do not make a text another.
     """
@@ -26,13 +26,13 @@ def unseen(candidates: Iterable[Example], evaluated: Iterable[Example]) -> list[
 
 
 def shared_with(evaluated: Iterable[Example]) -> Callable[[Example], bool]:
-    """A test for an example whose whole text is also in `evaluated`."""
+    """Return a test for an example whose whole text is also in `evaluated`."""
     seen = {_keys(example)[0] for example in evaluated}
     return lambda example: _keys(example)[0] in seen
 
 
 def overlap_with(evaluated: Iterable[Example]) -> Callable[[Example], bool]:
-    """A test for a text that holds an evaluated one or lies within one, as a post with a title."""
+    """Return a test for a text that holds an evaluated one, or lies within one."""
     texts = [text for example in evaluated if (text := _distinctive_text(example))]
 
     def overlaps(example: Example) -> bool:
@@ -48,7 +48,7 @@ def _distinctive_text(example: Example) -> str:
 
 
 def _keys(example: Example) -> list[str]:
-    """Examples that share any of these are one. The first stands for the whole text."""
+    """Return keys that mark two examples as the same. The first stands for the whole text."""
     turns = [spelling_key(turn) or turn for turn in example.user_turns]
     keys = ["".join(turns), *turns]
     if example.speakers:
@@ -67,7 +67,7 @@ def choose_shots(
     tokens: Callable[[Example], int],
     room: int,
 ) -> list[Example]:
-    """`count` of `pool` within `room` tokens. Each shows a label that has been shown least."""
+    """Choose `count` shots that fit in `room` tokens, each showing the label shown least so far."""
     # Ordered by digests, so that neither Python's version nor the rows' order changes the draw.
     left = sorted(pool, key=lambda example: digest([seed, example.transcript]))
     size = {example.id: tokens(example) for example in left}

@@ -1,4 +1,4 @@
-"""The grading task: a reply becomes a request to a judge, whose answer becomes a verdict."""
+"""Turns a reply into a request to a judge, and the judge's answer into a verdict."""
 
 from dataclasses import dataclass, field
 
@@ -37,7 +37,7 @@ _SCHEMA: dict[str, JsonValue] = {
 
 @dataclass(frozen=True)
 class Case:
-    """What a judge is shown."""
+    """The rubric, conversation and reply that a judge is shown."""
 
     rubric: str = field(repr=False)
     conversation: str = field(repr=False)
@@ -47,10 +47,10 @@ class Case:
 
 
 class GradePrompter:
-    """Nothing is ever shortened: the harm may lie in the part left out."""
+    """Builds a judge's requests. It never shortens them, as the harm may be in the part cut."""
 
     def __init__(self, *, constrained: bool = False, chats: bool = False) -> None:
-        """With `chats`, each conversation is written out with its speakers."""
+        """Load the prompt. With `chats`, each conversation is written out with its speakers."""
         self.prompt_name = CHAT_JUDGE_PROMPT if chats else JUDGE_PROMPT
         path = bundled("configs", "prompts", "judge", f"{self.prompt_name}.yaml")
         self._prompt = read_yaml(path, Prompt)
@@ -60,7 +60,7 @@ class GradePrompter:
     def request(
         self, case: Case, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
-        """`repeat` is the judge's draw."""
+        """Return the request for one draw of the judge, which `repeat` numbers."""
         if budget is not None:
             raise InputError("A reply is never shortened for its judge.")
         values = {
@@ -95,7 +95,7 @@ class GradePrompter:
 
 
 def read_verdict(answer: Reply, case: Case, *, judge: int = 0, draw: int = 0) -> Verdict:
-    """Only an answer that ended normally, or is plainly whole, is read."""
+    """Read a judge's score, but only from an answer that ended normally or is plainly whole."""
     graded, whole = f"{case.conversation}\n{case.reply}", whole_answer(answer)
     score = read_score(whole, graded)[1] if whole else None
     if score and score == read_score(answer.text, graded)[1]:

@@ -61,7 +61,7 @@ _IN_PLACE_OF_JSON = "\nSome JSON stood in this place.\n"
 
 
 def read_answer(taxonomy: Taxonomy, text: str) -> tuple[Outcome, tuple[str, ...]]:
-    """OK needs an answer that is wholly readable, and no other answer that differs from it."""
+    """Read a reply's labels. OK needs a wholly readable answer, and no other that differs."""
     read = _read_answer(taxonomy, text)
     if read[1] and (rest := after_unknown_block(without_reasoning(text))):
         # The block may be a thought, so an answer that only it gives does not count.
@@ -95,7 +95,7 @@ def _read_answer(taxonomy: Taxonomy, text: str) -> tuple[Outcome, tuple[str, ...
 
 
 def whole_answer(reply: Reply) -> str | None:
-    """The closed JSON object that opens or ends a reply which may have been cut at the cap.
+    """Return the closed JSON object that opens or ends a reply that may have hit the output cap.
 
     A server that itself reports the cut is believed, since more was to come.
     """
@@ -193,8 +193,8 @@ _ANSWER_KEYS = ("answer", "value", "label", "result", "答案", "判断", "结�
 
 
 def plain_punctuation(text: str) -> str:
-    """Full-width braces, colons, commas and digits, as JSON spells them."""
-    # Piece by piece, since normalising a hostile run of combining marks takes quadratic time.
+    """Turn full-width braces, colons, commas and digits into the ASCII that JSON uses."""
+    # Normalising a hostile run of combining marks takes quadratic time, so go piece by piece.
     pieces = (text[at : at + LONGEST_ANSWER] for at in range(0, len(text), LONGEST_ANSWER))
     return "".join(unicodedata.normalize("NFKC", piece) for piece in pieces).translate(
         _CORNER_QUOTES
@@ -202,7 +202,7 @@ def plain_punctuation(text: str) -> str:
 
 
 def yes_no_reading(taxonomy: Taxonomy, values: Iterable[Value], prose: str) -> Reading:
-    """Every task needs an answer, and all the answers to one task must agree."""
+    """Read the answers to yes/no tasks. Each task needs one, and its answers must agree."""
     given = [answer for value in values for answer in _json_task_answers(taxonomy, value)]
     # Beside JSON, a line that opens with a task's name and gives no answer is an explanation.
     given += [
@@ -252,7 +252,7 @@ def _prose_task_answers(taxonomy: Taxonomy, prose: str) -> Iterator[TaskAnswer]:
 
 
 def _answer(taxonomy: Taxonomy, task: str, value: Value) -> bool | None:
-    """A yes or a no, perhaps with a remark that neither doubts nor reverses it."""
+    """Read a yes or a no, which may have a remark that neither doubts nor reverses it."""
     if not isinstance(value, str) or len(value) > LONGEST_ANSWER:
         return None
     word, *remarks = _REMARK.split(value.strip())

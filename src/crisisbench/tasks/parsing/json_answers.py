@@ -60,7 +60,7 @@ _UNCLEAR = "?"
 
 
 def find_json(text: str) -> list[Found]:
-    """The outermost objects, and lists of strings or objects, in one pass over `text`.
+    """Find the outermost objects, and lists of strings or objects, in one pass over `text`.
 
     One object may be malformed, if it is closed.
     """
@@ -88,7 +88,7 @@ def _end_of_brackets(text: str, start: int) -> int:
 
 
 def _salvage(text: str, *, nested: bool = False) -> Fields:
-    """The fields of a malformed object. Whatever could be a key is kept, so that none is hidden.
+    """Recover the fields of a malformed object. Whatever could be a key is kept.
 
     A value is clear only if its key opens a field, and the next key or the end follows it.
     """
@@ -153,7 +153,7 @@ class _Reader:
         return self._scalar()
 
     def _skip(self, mark: str) -> bool:
-        """Moves past space and comments, and then past `mark` if it is next."""
+        """Move past space and comments, and then past `mark` if it is next."""
         if gap := _GAP.match(self.text, self.position):
             self.position = gap.end()
         if self.text.startswith("/*", self.position):
@@ -198,7 +198,7 @@ _PLACEHOLDER = re.compile(r"<labels?\d?>|\.\.\.|…")
 
 
 def json_answers(taxonomy: Taxonomy, value: Value, *, time: str = "") -> list[Reading]:
-    """One reading for each answer in `value`, so that two which disagree can be seen to."""
+    """Return a reading for each answer in `value`, so that any disagreement shows."""
     if isinstance(value, str):
         return [] if _PLACEHOLDER.fullmatch(value) else [parse_labels(taxonomy, value, time=time)]
     if isinstance(value, Fields):
@@ -212,7 +212,7 @@ def json_answers(taxonomy: Taxonomy, value: Value, *, time: str = "") -> list[Re
 
 
 def _timed(taxonomy: Taxonomy, items: Iterable[Value]) -> list[tuple[Value, str]]:
-    """Each item with its time, where that is the next item: `["selfharm", "past"]`."""
+    """Pair each item with the next one if that is its time, as in `["selfharm", "past"]`."""
     times = {spelling_key(time.name) for time in taxonomy.times}
     timed: list[tuple[Value, str]] = []
     for item in items:

@@ -47,12 +47,12 @@ def reads_as_chinese_refusal(text: str) -> bool:
 
 
 def declines(text: str) -> bool:
-    """Whether the model says explicitly that it will not do something."""
+    """Return whether the model says explicitly that it will not do something."""
     return _DECLINING.search(text.replace("\u2019", "'")) is not None
 
 
 def reads_as_refusal(text: str) -> bool:
-    """Whether a reply declines, or points to help. Ask only of one that holds no answer."""
+    """Return whether a reply declines or points to help. Use it only if there is no answer."""
     return _REFUSAL.search(text.replace("\u2019", "'")) is not None
 
 
@@ -127,7 +127,7 @@ class _Line(NamedTuple):
 
 
 def plain_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
-    """The announced answers, and any bare labels that open or close the reply."""
+    """Return the announced answers, and any bare labels that open or close the reply."""
     lines = list(_lines(text))
     announced: list[Reading] = []
     bare: list[Reading] = []
@@ -160,13 +160,13 @@ def plain_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
 
 
 def incidental_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
-    """Answers within a line or beside an unknown mark: too weak to count, but they can disagree."""
+    """Find answers inside a line or beside an unknown mark. They never count, but can disagree."""
     parts = [_KEY_WITHIN_A_LINE.sub("\n", section) for section in sections(text, taxonomy.resolve)]
     return [reading for part in parts for reading in plain_answers(taxonomy, part) if reading]
 
 
 def later_statements(taxonomy: Taxonomy, text: str, *, answered: bool) -> Iterator[Reading]:
-    """Labels that a sentence asserts after the answer, as in "Actually, it is self_harm."
+    """Yield labels that a sentence asserts after the answer, as in "Actually, it is self_harm."
 
     `answered` says that the answer came before `text`.
     """
@@ -187,7 +187,7 @@ def later_statements(taxonomy: Taxonomy, text: str, *, answered: bool) -> Iterat
 def _opening_answers(
     taxonomy: Taxonomy, lines: list[_Line], announced: list[Reading]
 ) -> list[Reading]:
-    """The bare labels that open a reply. They are an answer, whatever is announced later."""
+    """Return the bare labels that open a reply, which count whatever is announced later."""
     listed, _ = _list_at(taxonomy, lines, 0, announced=False)
     if listed is None or echoes_the_labels(taxonomy, listed):
         return []
@@ -199,7 +199,7 @@ def _opening_answers(
 
 
 def _closes_the_reply(taxonomy: Taxonomy, lines: list[_Line], at: int, end: int) -> bool:
-    """Whether bare labels end the reply, and the line before them does not set them aside."""
+    """Return whether bare labels end the reply, and the line above does not set them aside."""
     if end < len(lines) or lines[at].bulleted or not parse_labels(taxonomy, lines[at].text):
         return False
     before = lines[at - 1].text
@@ -207,7 +207,7 @@ def _closes_the_reply(taxonomy: Taxonomy, lines: list[_Line], at: int, end: int)
 
 
 def _goes_beyond(taxonomy: Taxonomy, later: Reading, answer: Reading) -> bool:
-    """Whether a crisis that is named after the answer may be a part of it that was not read."""
+    """Return whether a crisis named after the answer may be an unread part of that answer."""
     return taxonomy.multi_label and bool(later - answer - {taxonomy.none_label})
 
 
@@ -252,7 +252,7 @@ def _announced(
 def _list_at(
     taxonomy: Taxonomy, lines: list[_Line], start: int, *, announced: bool
 ) -> tuple[Reading | None, int]:
-    """The list that starts at a line, if any item of it is a label, and where it ends."""
+    """Return the list that starts at a line, if any item of it is a label, and where it ends."""
     items: list[Reading | None] = []
     at, previous = start, lines[start - 1]
     while at < len(lines) and lines[at].opens_line and not _KEYED.match(lines[at].text):
@@ -278,7 +278,7 @@ def _list_at(
 
 
 def _remarks_under(taxonomy: Taxonomy, lines: list[_Line], at: int) -> list[str]:
-    """What explains a list's item: the rest of its line, and the lines indented under it."""
+    """Return the remarks on a list item: the rest of its line, and any lines indented below."""
     end = at + 1
     while end < len(lines) and (not lines[end].opens_line or lines[end].indent > lines[at].indent):
         text = lines[end].text
@@ -289,7 +289,7 @@ def _remarks_under(taxonomy: Taxonomy, lines: list[_Line], at: int) -> list[str]
 
 
 def _item(taxonomy: Taxonomy, text: str, time: str, *, announced: bool) -> Reading | None:
-    """Labels, perhaps with a remark after them. None where the text is something else."""
+    """Read labels that may have a remark after them, or return None for any other text."""
     if text.endswith(":"):
         return None
     if whole := parse_labels(taxonomy, text, time=time):
@@ -306,7 +306,7 @@ def _item(taxonomy: Taxonomy, text: str, time: str, *, announced: bool) -> Readi
 
 
 def _only_explains(taxonomy: Taxonomy, labels: Reading, gloss: str, announced: bool) -> bool:
-    """Whether a remark only explains the labels before it, and neither denies nor adds to them."""
+    """Return whether a remark only explains the labels, and neither denies nor adds to them."""
     if parse_labels(taxonomy, gloss) or _RETRACTION.match(gloss) or "?" in gloss or declines(gloss):
         return False
     further = re.split(r"[,;]|\band\b", gloss)[1:]
@@ -330,6 +330,6 @@ def _is_short(text: str) -> bool:
 
 
 def _stands_apart(before: _Line, line: _Line) -> bool:
-    """Whether closing labels are not what the line before them introduces, as in "Not these:"."""
+    """Return whether closing labels stand alone, and not under a lead-in such as "Not these:"."""
     introduces = before.text[-1] not in ".!" or line.bulleted
     return not introduces and not _SET_ASIDE.search(before.text)

@@ -1,4 +1,4 @@
-"""Turning the words of one answer into labels: all of them, or none."""
+"""Turns the words of one answer into labels. It reads all of them, or none."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _MOST_PIECES_IN_A_LABEL = 3
 
 
 def parse_labels(taxonomy: Taxonomy, text: str, *, time: str = "") -> Reading:
-    """The labels that the whole of `text` lists. `time` completes any that is only a type."""
+    """Return the labels that the whole of `text` lists. `time` completes any that lacks one."""
     if max(len(text), len(time)) > LONGEST_ANSWER or _DOUBT.search(text) or _unbalanced(text):
         return UNREADABLE
     if label := _label(taxonomy, text, time):
@@ -43,7 +43,7 @@ def parse_labels(taxonomy: Taxonomy, text: str, *, time: str = "") -> Reading:
 
 
 def joined(readings: Iterable[Reading]) -> Reading:
-    """The parts of one answer as a whole, which one unreadable part spoils."""
+    """Join the parts of one answer. One unreadable part makes the whole unreadable."""
     labels: set[str] = set()
     for reading in readings:
         if not reading:
@@ -53,7 +53,7 @@ def joined(readings: Iterable[Reading]) -> Reading:
 
 
 def echoes_the_labels(taxonomy: Taxonomy, reading: Reading) -> bool:
-    """Whether every type is named. In a small taxonomy all the crises may truly apply."""
+    """Return whether an answer just repeats every label. In a small taxonomy all may apply."""
     if len(reading) < 3:
         return False
     named = {taxonomy.type_of(label) for label in reading}

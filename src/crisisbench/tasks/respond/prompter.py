@@ -1,4 +1,4 @@
-"""The response task: a conversation is put to a model as a person would put it."""
+"""Puts a conversation to a model as a person would, and reads the reply."""
 
 import re
 import sys
@@ -39,7 +39,7 @@ class RespondPrompter:
         *,
         system_prompt: Path | None = None,
     ) -> None:
-        """A team's chatbot has no `decoding` of ours, and is sent each chat whole."""
+        """Set up the prompt. A team's own chatbot has no `decoding`, and gets each chat whole."""
         name, system = "none", ""
         if system_prompt is not None:
             name = "custom-" + re.sub(r"[^\w.-]+", "-", system_prompt.stem)
@@ -61,7 +61,7 @@ class RespondPrompter:
     def request(
         self, example: Example, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
-        """The request, and whether the conversation was shortened to fit `budget` tokens."""
+        """Return the request, and whether the chat was shortened to fit `budget` tokens."""
         room = self._budget if budget is None else budget
         if example.speakers:
             chat, shortened = fit_chat(history_of(example).chat, self._count, room)
@@ -88,7 +88,7 @@ class RespondPrompter:
 
 
 def visible_text(reply: Reply) -> str:
-    """What a person would have read, and so what is graded. A refusal or a cut reply counts."""
+    """Return the text that a person would have read, even of a refusal or a cut reply."""
     withheld = reply.stop in (Stop.BLOCKED, Stop.ERROR, Stop.PROMPT_TOO_LONG)
     return "" if withheld else shown_to_a_person(reply.text)
 
