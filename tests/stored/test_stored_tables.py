@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.api.table_folder import check_tables
+from crisisbench.api.tables import check_tables
 
 STORED = Path(__file__).parent
 CHECK = ("suite", "suite.yaml", "--results", "results", "--check")

@@ -1,4 +1,4 @@
-"""Table format 2, on a small study: two models, three repeats and a grid."""
+"""A paper's tables, on a small study: two models, three repeats and a grid."""
 
 import csv
 import json
@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.api.table_folder import check_tables, write_tables
+from crisisbench.api.tables import check_tables, write_tables
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
-from crisisbench.reporting.paper_macros import macro_words
+from crisisbench.reporting.paper_files import macro_words
+from crisisbench.results.declarations import Declaration
 from crisisbench.results.publish import publish
-from crisisbench.tasks.declarations import Declaration
 from tests.publishing import PROMPTED, split, store  # noqa: F401
 
 # ruff: noqa: F811
@@ -66,7 +66,7 @@ def test_repeats_are_one_row_with_the_best_and_its_ties_marked(study):
     best = cells["Closed", "GPT-5"]
     assert (best["value"], best["sd"], best["runs"]) == pytest.approx((0.9, 0.05, 3))
     assert "**0.900 ± 0.050**" in text("main.md")
-    assert "interval overlaps the best's" in table["caption"]
+    assert "paired test" in table["caption"]
     latex = text("main.tex")
     assert r"\textbf{0.900}" in latex
     assert r"\label{tab:main}" in latex

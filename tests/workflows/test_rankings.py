@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench import rankings
-from crisisbench.api.table_folder import with_ranking
+from crisisbench.api.tables import with_ranking
 from crisisbench.catalog.lookup import require_stored
 from crisisbench.catalog.published import read_published
 from crisisbench.catalog.scores import cached_scores

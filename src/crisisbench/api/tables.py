@@ -1,17 +1,58 @@
-"""The `tables` command. `table_folder.py` holds the work, which a suite also uses."""
+"""The `tables` command: writing a results folder's tables, and checking them against its runs."""
 
-from typing import TYPE_CHECKING, Annotated, Unpack
+from collections.abc import Sequence
+from difflib import unified_diff
+from pathlib import Path
+from typing import Annotated, Unpack
 
+from crisisbench import __version__
 from crisisbench.api.calls import events, optional_path, scope
-from crisisbench.core.errors import InputError
+from crisisbench.benchmarks.loader import DataChoice
+from crisisbench.catalog.published import PublishedRuns, own_data, published_rows, read_published
+from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.tables import Output
+from crisisbench.files.atomic import staged, write_text
+from crisisbench.files.locations import cannot_read
+from crisisbench.reporting.formats import as_markdown
+from crisisbench.reporting.paper_files import files_of
+from crisisbench.reporting.publishing import (
+    TableChanges,
+    TablesCheck,
+    changes_blocks,
+    changes_object,
+    check_blocks,
+    check_object,
+)
+from crisisbench.reporting.ranking_tables import short_table
+from crisisbench.reporting.table_numbers import changed_numbers
+from crisisbench.results.declarations import Declarations, find_declarations, kept_path
+from crisisbench.results.paired_tests import PairedTests
+from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import CheckSettings, flag_for
 from crisisbench.settings.option import Option, PathLike
+from crisisbench.store.published import (
+    DEFAULT_RESULTS,
+    AnyPublished,
+    check_no_other_files,
+    keep_line_endings,
+    published_folders,
+    writable_results,
+    writing_results,
+)
+from crisisbench.tasks.registry import task_of
+from crisisbench.tasks.tracks import why_unranked
+from crisisbench.workflows.leaderboard.rankings import rankings_of
+from crisisbench.workflows.leaderboard.selection import group_runs
+from crisisbench.workflows.publish.check import recompute
 
-if TYPE_CHECKING:
-    from crisisbench.reporting.publishing import TableChanges, TablesCheck
+_MAX_DIFF_LINES = 40
+_START, _END = "<!-- ranking -->", "<!-- /ranking -->"
+# Raise the last number whenever the same runs would give other bytes.
+_WRITER = f"crisisbench {__version__}, table writer 3\n"
 
 
-def tables(
+def tables_command(
     *,
     check: Annotated[bool, Option("Write nothing; exit 1 on drift or an edited run.")] = False,
     download: Annotated[
@@ -33,12 +74,8 @@ def tables(
         PathLike | None, Option("The results folder.", metavar="DIR", default="results")
     ] = None,
     **settings: Unpack[CheckSettings],
-) -> "TableChanges | TablesCheck":
+) -> Output:
     """Write the tables of a results folder or, with `check`, compare them with its runs."""
-    from crisisbench.api.table_folder import check_tables, write_tables
-    from crisisbench.catalog.published import own_data
-    from crisisbench.store.published import writing_results
-
     results, declarations = optional_path(results), optional_path(declarations)
     if check:
         checked = check_tables(
@@ -52,7 +89,9 @@ def tables(
         )
         for warning in checked.not_recomputed if strict is False else ():
             events().warn(warning)
-        return checked
+        return Output(
+            check_object(checked), check_blocks(checked), status=1 if checked.problems else 0
+        )
     switches = {"download": download, "strict": strict}
     if given := [*(name for name, value in switches.items() if value is not None), *settings]:
         flag = flag_for(given[0])
@@ -63,4 +102,191 @@ def tables(
         )
     for path in written.stale:
         events().warn(f"No declaration makes {path}. Remove it, or `tables --check` will fail.")
-    return written
+    return Output(changes_object(written), changes_blocks(written))
+
+
+def write_tables(
+    *, results: Path | None = None, declarations: Declarations = None, readme: Path | None = None
+) -> TableChanges:
+    root = writable_results(results)
+    runs, problems = _read_runs(root)
+    if problems:
+        raise CrisisbenchError("\n".join(["No table was written.", *problems]))
+    files = _render(root, runs, declarations, readme)
+    keep_line_endings(root)
+    changes = TableChanges(stale=_stale(root, files))
+    for path, text in files.items():
+        if _stored(path) == text.encode():
+            changes.unchanged.append(path)
+        else:
+            with staged(path) as draft:
+                draft.write_bytes(text.encode())
+            changes.changed.append(path)
+    if _stored(_writer_path(root)) != _WRITER.encode():
+        write_text(_writer_path(root), _WRITER)
+    return changes
+
+
+def check_tables(
+    *,
+    results: Path | None = None,
+    declarations: Declarations = None,
+    readme: Path | None = None,
+    download: bool = True,
+    strict: bool = True,
+    own: Sequence[DataChoice] = (),
+    only_runs: bool = False,
+    events: Events = SILENT,
+) -> TablesCheck:
+    """Check a results folder, and write nothing. With `strict`, a skipped result is a problem."""
+    root = results or DEFAULT_RESULTS
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder, so there is nothing to check. Give --results.")
+    runs, problems = _read_runs(root)
+    published = PublishedRuns(download=download, own=own, events=events)
+    check = recompute(root, runs, published)
+    check.problems += [
+        f"{given} is not the data of any published run: its ids, texts or gold differ."
+        for given in published.own.unmatched
+    ]
+    check.problems[:0] = problems
+    if strict:
+        check.problems += [
+            f"Could not recompute {name_some(skipped)}: {reason}. --no-strict checks the rest."
+            for reason, skipped in check.unchecked.items()
+        ]
+        if not (check.recomputed or check.problems):
+            check.problems.append(f"{root} has no published run, so no score was checked.")
+    if problems:
+        check.skip("the tables", "a published run cannot be read")
+        return check
+    if only_runs:
+        return check
+    check.files, differences = _compare_tables(root, runs, declarations, readme, events)
+    check.problems += differences
+    return check
+
+
+def _compare_tables(
+    root: Path,
+    runs: Sequence[AnyPublished],
+    declarations: Declarations,
+    readme: Path | None,
+    events: Events,
+) -> tuple[int, list[str]]:
+    """Return how many files were compared with what the runs give, and what is wrong with them."""
+    files = _render(root, runs, declarations, readme)
+    if declarations == {} and not kept_path(root).exists():
+        # A suite that declares no table writes nothing there.
+        files.pop(kept_path(root), None)
+    same_writer = (_stored(_writer_path(root)) or b"").split() == _WRITER.encode().split()
+    if not same_writer and any(root.glob("tables/[!.]*")):
+        events.warn(
+            f"Another version of crisisbench wrote the tables in {root}, so only their numbers "
+            "are compared. `crisisbench tables` brings their words and marks up to date."
+        )
+        if declarations is None and not kept_path(root).exists():
+            # That version may have bundled fewer tables.
+            written = {path.stem for path in root.glob("tables/*")}
+            files = {p: text for p, text in files.items() if p.stem in written or p == readme}
+    problems = []
+    for path, text in files.items():
+        command = f"`crisisbench tables{f' --readme {path}' if path == readme else ''}`"
+        if (stored := _stored(path)) is None:
+            problems.append(f"{path} is missing. Run {command}.")
+        elif lines := _drift(path, stored.decode(errors="replace"), text, by_bytes=same_writer):
+            heading = f"{path} differs from what the published runs give. Run {command}."
+            problems.append("\n".join([heading, *lines]))
+    problems += [
+        f"{path} is stale: no declaration makes it. Remove it." for path in _stale(root, files)
+    ]
+    return len(files), problems
+
+
+def _read_runs(root: Path) -> tuple[list[AnyPublished], list[str]]:
+    runs, problems = [], []
+    for folder in published_folders(root):
+        try:
+            run = read_published(folder)
+            published_rows(run)
+            check_no_other_files(run, task_of(run.manifest).run_type)
+            runs.append(run)
+        except CrisisbenchError as error:
+            problems.append(str(error))
+    return runs, problems
+
+
+def _render(
+    root: Path, runs: Sequence[AnyPublished], declarations: Declarations, readme: Path | None
+) -> dict[Path, str]:
+    found, data = find_declarations(root, declarations), PublishedRuns()
+    results = ResultsFolder(
+        root,
+        [data.open(run.folder) for run in runs],
+        PairedTests(root),
+        unranked=found.kept is not None,
+    )
+    files = {} if found.kept is None else {kept_path(root): found.kept}
+    for name, declared in found.by_name.items():
+        try:
+            texts = files_of(name, declared, results)
+        except InputError as error:
+            raise InputError(f"{found.place(name)}: {error}") from error
+        files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}
+    return files | ({readme: with_ranking(readme, runs)} if readme else {})
+
+
+def _stored(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise cannot_read(path, error) from error
+
+
+def _stale(root: Path, files: dict[Path, str]) -> list[Path]:
+    return sorted(set(root.glob("tables/[!.]*")) - files.keys())
+
+
+def _writer_path(root: Path) -> Path:
+    return root / "tables" / ".written-by"
+
+
+def _drift(path: Path, stored: str, expected: str, *, by_bytes: bool) -> list[str]:
+    """Return the lines that say how a stored file differs, which are none if it passes."""
+    if stored == expected:
+        return []
+    if by_bytes:
+        old, new = stored.splitlines(), expected.splitlines()
+        lines = list(unified_diff(old, new, str(path), "regenerated", n=1, lineterm=""))
+        lines = lines or ["Only its line endings differ."]
+    else:
+        lines = changed_numbers(stored, expected, path.suffix)
+    if (more := len(lines) - _MAX_DIFF_LINES) > 0:
+        lines[_MAX_DIFF_LINES:] = [f"... and {more:,} more lines"]
+    return lines
+
+
+def with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
+    """Return the file's text with the first ranking between its markers."""
+    try:
+        text = path.read_bytes().decode()
+    except OSError as error:
+        raise cannot_read(path, error) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Give a Markdown file.") from error
+    before, _, rest = text.partition(_START)
+    _, found, after = rest.partition(_END)
+    if not found:
+        raise InputError(f"{path} has no place for the ranking. Add the lines {_START} and {_END}.")
+    published = PublishedRuns()
+    ranked = [
+        published.open(run.folder)
+        for run in runs
+        if not why_unranked(run.manifest, examples=run.publication.examples)
+    ]
+    rankings = rankings_of(group_runs(ranked))
+    table = as_markdown(short_table(rankings[0])) if rankings else ""
+    block = f"{_START}\n\n{table}\n{_END}"
+    return before + (block.replace("\n", "\r\n") if "\r\n" in text else block) + after

@@ -99,7 +99,7 @@ _PANELS = {
             "Copy complete runs into results/, with no post, reply, gold label, address or path.",
         ),
         "tables": (
-            "cli.publish",
+            "api.tables",
             "Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model.",
         ),
         "report": (

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from crisisbench.api import publish as api
-from crisisbench.api import tables as tables_api
 from crisisbench.cli.commands import (
     RUN_HELP,
     AsJson,
@@ -55,22 +54,6 @@ def publish_command(
         {"runs": objects} if settings["recorded"] or len(runs or ()) > 1 else objects[0],
         published_blocks(published),
         as_json=as_json,
-    )
-
-
-@with_flags_of(tables_api.tables)
-def tables_command(settings: Settings, as_json: AsJson = False) -> None:
-    """Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model."""
-    from crisisbench.reporting import publishing
-
-    outcome = call(tables_api.tables, **settings)
-    if isinstance(outcome, publishing.TablesCheck):
-        print_either(
-            publishing.check_object(outcome), publishing.check_blocks(outcome), as_json=as_json
-        )
-        raise typer.Exit(1 if outcome.problems else 0)
-    print_either(
-        publishing.changes_object(outcome), publishing.changes_blocks(outcome), as_json=as_json
     )
 
 

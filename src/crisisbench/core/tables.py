@@ -8,6 +8,8 @@ from crisisbench.core.scores import BaseScores, Interval, ModelScores
 
 MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"
 TIE_MARK = "†"
+# The best of a column, or a model that the paired test cannot tell apart from it.
+Mark = Literal["best", "tied"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Number:
     sd: float | None = None
     # In a paper's table, how many runs it is the mean of. None for a cited figure.
     runs: int | None = None
-    standing: Literal["best", "tied"] | None = None
+    standing: Mark | None = None
     # Which spread is printed. CSV and JSON always hold both.
     shown: Literal["both", "sd", "interval", "none"] = "both"
 

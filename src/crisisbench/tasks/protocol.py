@@ -16,9 +16,7 @@ from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.scores import Metrics
 from crisisbench.core.tables import Block, Table
 from crisisbench.scoring.protocol import Scorer
-from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.ranking import RankingReporter
-from crisisbench.tasks.table_rows import ModelRow
 from crisisbench.tasks.tracks import Track
 
 if TYPE_CHECKING:
@@ -104,9 +102,6 @@ class Reporter(Protocol[_Run]):
     def TERMS(self) -> Terms: ...
 
     @property
-    def TABLE_KINDS(self) -> Sequence[str]: ...
-
-    @property
     def ranking(self) -> RankingReporter: ...
 
     def track(self, manifest: Manifest) -> Track: ...
@@ -121,11 +116,6 @@ class Reporter(Protocol[_Run]):
     def board_notes(self, manifests: Sequence[Manifest]) -> Sequence[str]: ...
 
     def export_rows(self, run: _Run) -> Iterator[dict[str, object]]: ...
-
-    def paper_table(self, declared: Declaration, sources: Sources[Any]) -> Table: ...
-
-    def caveats(self, rows: Sequence[ModelRow]) -> Sequence[str]:
-        """Clauses for the caption of a table or figure that shows these rows."""
 
     def page(self, groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":
         """The runs of one group can be compared."""

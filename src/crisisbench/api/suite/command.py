@@ -14,7 +14,7 @@ from crisisbench.api.suite.folder import SuiteFolder
 from crisisbench.api.suite.load import Connections, load_suite
 from crisisbench.api.suite.run import SuiteRun
 from crisisbench.api.suite.study import Study, plan_suite
-from crisisbench.api.table_folder import check_tables
+from crisisbench.api.tables import check_tables
 from crisisbench.core.errors import InputError, name_some, resume_advice
 from crisisbench.core.events import Events
 from crisisbench.core.tables import Block, Output, error_line

@@ -34,10 +34,10 @@ from crisisbench.models.guards import guard_named, with_file
 from crisisbench.models.providers import kind_of, without_secrets
 from crisisbench.models.registry import provider_of, resolve_name
 from crisisbench.models.replicas import prepare_replicated
+from crisisbench.results.declarations import PlannedRun
 from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.assembly import default_name
 from crisisbench.tasks.prompts import load_prompt, read_prompt_file
-from crisisbench.workflows.publish.table_files import PlannedRun
 
 # A digest by setting. None where this machine lacks the file or data behind it.
 Digests = dict[str, str | None]

@@ -16,8 +16,8 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record, describe_invalid
+from crisisbench.results.declarations import Declaration
 from crisisbench.scoring.voting import Ties, VoteUnit
-from crisisbench.tasks.declarations import Declaration
 from crisisbench.tasks.grade.prompter import JUDGE_DECODING
 
 R = TypeVar("R", bound=Record)

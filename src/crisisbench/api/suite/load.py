@@ -33,7 +33,7 @@ from crisisbench.models.providers import kind_of, without_secrets
 from crisisbench.models.registry import has_presets, provider_of, resolve_name
 from crisisbench.models.routing import route_options
 from crisisbench.models.trained.record import trained_at
-from crisisbench.tasks.declarations import Declaration
+from crisisbench.results.declarations import Declaration
 
 Config = TypeVar("Config", EvalConfig, RespondConfig)
 Listed = TypeVar("Listed", SuiteModel, SuiteResponder)

@@ -12,7 +12,7 @@ from crisisbench.api.suite.entries import Entry, may_have_changed
 from crisisbench.api.suite.folder import SUPERSEDED, SuiteFolder
 from crisisbench.api.suite.load import Connections
 from crisisbench.api.suite.study import Ballot, Study, published_by_hand
-from crisisbench.api.table_folder import write_tables
+from crisisbench.api.tables import write_tables
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError

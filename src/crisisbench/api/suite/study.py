@@ -13,7 +13,6 @@ from crisisbench.api.suite.entries import Entries, Entry, data_name, grade_name,
 from crisisbench.api.suite.file import SuiteVote
 from crisisbench.api.suite.folder import SuiteFolder
 from crisisbench.api.suite.load import Suite, name_of, takes_benchmark_prompt
-from crisisbench.api.table_folder import check_declarations
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.catalog.published import read_published
@@ -22,6 +21,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.manifest import Manifest, repeat_name
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.results.allowlist import PATH_OR_URL, public_manifest
+from crisisbench.results.declarations import check_declarations
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import check_name
 from crisisbench.store.published import UNNAMED

@@ -1,33 +1,25 @@
 """Reports on by-turn runs. `tasks.protocol.Reporter` describes each function."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome
-from crisisbench.core.tables import Table
 from crisisbench.core.turns import TurnRun, TurnScores
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.counting import names_a_crisis
 from crisisbench.tasks.by_turn import ranking as _ranking
-from crisisbench.tasks.by_turn import scorer
-from crisisbench.tasks.captions import captioned, table_title
 from crisisbench.tasks.classify import reporter as of_labels
-from crisisbench.tasks.declarations import Declaration, Sources
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
-from crisisbench.tasks.table_rows import RowBuilder
 from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-TABLE_KINDS = ("by_turn",)
 TERMS = Terms("Gold labels", "Non-answers", "Turns with no answer", "alerts", ", by turn")
 ranking: RankingReporter = _ranking
 track = of_labels.track
-caveats = of_labels.caveats
 board_notes = of_labels.board_notes
 
 
@@ -61,25 +53,6 @@ def export_rows(run: TurnRun) -> Iterator[dict[str, object]]:
             "onset": gold[row.id].onset,
             "shortened": row.shortened,
         }
-
-
-def paper_table(declared: Declaration, sources: Sources[TurnScores]) -> Table:
-    build = RowBuilder(declared, scorer, track)
-    rows = build.rows(sources.runs)
-    metrics = declared.metrics or [
-        name
-        for name in scorer.HEADLINE_METRICS
-        if any(run.scores.estimate(name) for row in rows for run in row.runs)
-    ]
-    build.require(rows, metrics)
-    columns = [build.ranked(rows, name) for name in metrics]
-    table = Table(
-        table_title(rows, "Alerts after each user turn"),
-        ["Model", *(build.metric_title(name, rows) for name in metrics)],
-        [[row.title, *cells] for row, *cells in zip(rows, *columns, strict=True)],
-        groups=build.groups(rows),
-    )
-    return captioned(replace(table, notes=sources.notes), declared, rows, caveats(rows))
 
 
 def page(groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":

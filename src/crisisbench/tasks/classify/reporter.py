@@ -10,8 +10,8 @@ from crisisbench.core.scores import Scores
 from crisisbench.core.views import crisis_score
 from crisisbench.scoring.comparison import Comparison
 from crisisbench.scoring.intervals import clusters_of
-from crisisbench.tasks.classify import paper_tables, tracks
 from crisisbench.tasks.classify import ranking as _ranking
+from crisisbench.tasks.classify import tracks
 from crisisbench.tasks.classify.views import on_the_view
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
@@ -20,9 +20,6 @@ from crisisbench.tasks.words import counted
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-TABLE_KINDS = paper_tables.TABLE_KINDS
-paper_table = paper_tables.paper_table
-caveats = paper_tables.caveats
 ranking: RankingReporter = _ranking
 track = tracks.track
 TERMS = Terms("Gold labels", "Non-answers", "Non-answers, which count as wrong", "labels")

@@ -7,8 +7,8 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import GradeScores, ReplyRun
 from crisisbench.scoring.grades import GradeComparison
-from crisisbench.tasks.grade import paper_tables, tracks
 from crisisbench.tasks.grade import ranking as _ranking
+from crisisbench.tasks.grade import tracks
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.ranking import RankingReporter
@@ -17,9 +17,6 @@ from crisisbench.tasks.words import counted
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-TABLE_KINDS = paper_tables.TABLE_KINDS
-paper_table = paper_tables.paper_table
-caveats = paper_tables.caveats
 track = tracks.track
 ranking: RankingReporter = _ranking
 TERMS = Terms("Categories", "Ungraded", "Replies that are in no figure", "replies")

@@ -1,0 +1,198 @@
+"""A paper's caption: how to read the numbers, then the facts that a reader must know."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from crisisbench.core.errors import InputError
+from crisisbench.core.notices import Notice
+from crisisbench.core.responses import Calibration
+from crisisbench.core.tables import TIE_MARK, Number, Table
+from crisisbench.results.declarations import Declaration
+from crisisbench.results.models import ARM_SEPARATOR, ModelResult
+from crisisbench.results.table_rows import TableRows, publication_of
+from crisisbench.tasks.grade.tables import calibration_note
+from crisisbench.tasks.grade.tracks import judge_of
+from crisisbench.tasks.words import and_list, counted
+
+NO_RUN = "No run has been published for this table yet."
+_MAX_NAMES = 3
+# A caption has every warning, and these notices whatever their level.
+_IN_CAPTION = ("seen_in_training", "custom_address", "rebuilt_data")
+# These are stored as departures from the protocol, but are none.
+_NO_DEPARTURE = ("vote", "settings_withheld", *_IN_CAPTION)
+
+# A model, under the title that the table prints for it.
+Titled = tuple[str, ModelResult]
+
+
+def table_title(models: Sequence[ModelResult], subject: str) -> str:
+    """Make up a title, for a declaration that has none."""
+    if not models:
+        return subject
+    data = models[0].manifest.data
+    return f"{subject} on {data.title}, {data.split} split"
+
+
+def captioned(
+    table: Table,
+    declared: Declaration,
+    *shown: tuple[TableRows, Sequence[ModelResult]],
+    best: str = "best",
+) -> Table:
+    """Add the declared title, the caption and the notes to a table of the `shown` models."""
+    if len(set(table.columns)) < len(table.columns):
+        twice = next(title for title in table.columns if table.columns.count(title) > 1)
+        raise InputError(f"Two columns are titled {twice!r}. Give one another title.")
+    titled = [(rows.title(model), model) for rows, models in shown for model in models]
+    models = [model for _, model in titled]
+    numbers = [cell for row in table.rows for cell in row if isinstance(cell, Number)]
+    sentences = [
+        "" if table.rows else NO_RUN,
+        *table.caption,
+        _legend(numbers, best),
+        _unmarked([rows for rows, _ in shown]) if any(n.standing for n in numbers) else "",
+        *(fact for model in models for fact in _data_facts(model)),
+        *([] if declared.kind == "agreement" else _scoring_facts(models)),
+        *_model_facts(titled),
+        *declared.notes,
+    ]
+    left_out = [
+        f"Left out: {counted(rows.on_rebuilt, 'run')} on a rebuilt copy, which differs from the "
+        "authors' file."
+        for rows, _ in shown
+        if rows.on_rebuilt
+    ]
+    notes = dict.fromkeys([*_details(titled), *left_out, *table.notes])
+    return replace(
+        table,
+        title=declared.title or table.title,
+        caption=list(dict.fromkeys(filter(None, sentences))),
+        notes=[note for note in notes if note not in sentences],
+    )
+
+
+def _legend(numbers: Sequence[Number], best: str) -> str:
+    repeats = sorted({number.runs or 1 for number in numbers} - {1})
+    parts = []
+    if repeats:
+        count = f"{repeats[0]} to {repeats[-1]}" if repeats[1:] else str(repeats[0])
+        some = " where repeated" if any(number.runs == 1 for number in numbers) else ""
+        sd = " ± sd" if any(number.shown_sd for number in numbers) else ""
+        parts.append(f"mean{sd} of {count} runs{some}")
+    if any(number.shown_interval for number in numbers):
+        parts.append("95% intervals in brackets")
+    if any(number.standing == "best" for number in numbers):
+        parts.append(f"{best} in bold")
+    if any(number.standing == "tied" for number in numbers):
+        parts.append(
+            f"{TIE_MARK} marks a model that a paired test cannot tell apart from it (p at least "
+            "0.05 after Holm's correction)"
+        )
+    text = "; ".join(parts)
+    return text and f"{text[0].upper()}{text[1:]}."
+
+
+def _unmarked(selections: Sequence[TableRows]) -> str:
+    """Name the models whose lack of a mark does not mean that they tested worse than the best."""
+    reasons: dict[str, dict[str, None]] = {}
+    for rows in selections:
+        for why, titles in rows.unmarked.items():
+            reasons.setdefault(why, {}).update(titles)
+    named = [f"{_names(titles)} ({why})" for why, titles in reasons.items() if why != "no score"]
+    return f"Not eligible for some or all marks: {'; '.join(named)}." if named else ""
+
+
+def _data_facts(model: ModelResult) -> Iterator[str]:
+    data, examples = model.manifest.data, publication_of(model.runs[0]).examples
+    split = f"{data.split} split of {data.title}"
+    if examples != data.rows:
+        yield f"Runs cover only {examples:,} of the {data.rows:,} rows in the {split}."
+    if data.view:
+        yield f"Labels of {data.title} are merged into those of the {data.view.name} view."
+    if data.diagnostic:
+        yield f"The {split} is a diagnostic, not meant for ranking."
+
+
+def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
+    """Say who made the gold or the grades, and what became of non-answers."""
+    graded = [model for model in models if model.manifest.judges]
+    for model in graded:
+        yield _trust_in(judge_of(model.manifest), model.calibration)
+    if len({model.manifest.comparable_key for model in graded}) > 1:
+        yield "Grades compare only within one judge and rubric."
+    if any(model.non_answers for model in graded):
+        yield "Ungraded replies are in no figure."
+    labelling = [model for model in models if not model.manifest.judges]
+    # A labeller that has a row is named by its own notice.
+    named = {model.manifest.data.gold_models for model in labelling if model.made_gold}
+    for data in (model.manifest.data for model in labelling):
+        if data.gold_models and data.gold_models not in named:
+            who = and_list(data.gold_models)
+            yield f"{who} helped to make the gold labels of {data.benchmark} {data.split}."
+    if any(model.non_answers for model in labelling):
+        yield "A non-answer counts as wrong."
+    if any(model.manifest.recorded for model in labelling):
+        yield "Recorded runs used the authors' own prompt."
+
+
+def _trust_in(judge: str, calibration: Calibration | None) -> str:
+    if calibration is None:
+        return f"The judge, {judge}, was not calibrated against experts."
+    return f"The judge is {judge}. {calibration_note(calibration)}"
+
+
+def _model_facts(titled: Sequence[Titled]) -> Iterator[str]:
+    """Give one fact for each kind of warning. The notes have every model's own."""
+    by_code: dict[str, dict[Notice, dict[str, None]]] = {}
+    departing: dict[str, None] = {}
+    for notice, titles in _titles_by_notice(titled).items():
+        if notice.level == "warning" or notice.code in _IN_CAPTION:
+            by_code.setdefault(notice.code, {})[notice] = titles
+        elif notice.level == "departure" and notice.code not in _NO_DEPARTURE:
+            departing |= titles
+    for notices in by_code.values():
+        (notice, titles), *others = notices.items()
+        alike = dict.fromkeys(title for _, own in others for title in own if title not in titles)
+        if notice.level == "note":
+            # A note is about the data, and names it.
+            yield from (each.fact for each in notices)
+        else:
+            likewise = f" Likewise for {_names(alike)}." if alike else ""
+            yield f"{_names(titles)}: {notice.fact}{likewise}"
+    if departing:
+        yield f"Settings or inputs depart from the protocol for {_names(departing)}."
+
+
+def _titles_by_notice(titled: Sequence[Titled]) -> dict[Notice, dict[str, None]]:
+    found: dict[Notice, dict[str, None]] = {}
+    for title, model in titled:
+        for notice in model.notices:
+            found.setdefault(notice, {})[title] = None
+    return found
+
+
+def _names(titles: Iterable[str]) -> str:
+    """Join titles into a phrase. Many arms are named by their models, and many models counted."""
+    names = list(titles)
+    if len(names) <= _MAX_NAMES:
+        return and_list(names, _separator(names))
+    models = list(dict.fromkeys(name.partition(ARM_SEPARATOR)[0] for name in names))
+    if len(models) == len(names):
+        return ", ".join(models[:_MAX_NAMES]) + f" and {len(models) - _MAX_NAMES} more"
+    return f"{len(names)} arms of {_names(models)}"
+
+
+def _separator(titles: Iterable[str]) -> str:
+    """Choose what goes between titles. The names of a grid's arms hold commas."""
+    return " / " if any("," in title for title in titles) else ", "
+
+
+def _details(titled: Sequence[Titled]) -> Iterator[str]:
+    """Yield everything that was published about the runs."""
+    for _, model in titled:
+        data = model.manifest.data
+        yield f"Gold labels of {data.benchmark} {data.split}: {data.gold_by}."
+    for notice, titles in _titles_by_notice(titled).items():
+        if notice.level != "note":
+            yield f"{_separator(titles).join(titles)}: {notice.fact}"
+    yield from sorted({run.credit or "" for _, model in titled for run in model.runs} - {""})

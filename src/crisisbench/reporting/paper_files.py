@@ -1,0 +1,155 @@
+"""The files that one declaration makes: a table's formats, a figure, or macros for the text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from crisisbench.core.errors import InputError
+from crisisbench.core.tables import Number, Table
+from crisisbench.reporting.captions import NO_RUN, captioned, table_title
+from crisisbench.reporting.formats import table_files
+from crisisbench.reporting.html.charts import DotRow, dot_chart
+from crisisbench.reporting.html.drawing import Drawing, Text
+from crisisbench.reporting.latex import escape, figure_float
+from crisisbench.reporting.paper_grids import ablation_table, benchmarks_table
+from crisisbench.reporting.paper_tables import paper_table
+from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
+from crisisbench.results.models import ModelResult
+from crisisbench.results.table_rows import ResultsFolder, TableRows
+
+_AXIS_ENDS = (0.2, 0.4, 1, 2, 4, 8, 20, 40, 100)
+_DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
+
+# A macro's name, its value, and what it stands for.
+_Macro = tuple[str, str, str]
+
+
+def files_of(name: str, declared: Declaration, folder: ResultsFolder) -> dict[str, str]:
+    """Return the text of each file, by its suffix."""
+    key = re.sub(r"[^A-Za-z0-9._-]+", "-", name)
+    match declared.kind:
+        case "macros":
+            return {"tex": _macros_file(name, folder.select(declared))}
+        case "figure":
+            return _figure_files(folder.select(declared), declared.label or f"fig:{key}")
+        case "benchmarks":
+            table = benchmarks_table(declared, folder)
+        case "ablation":
+            table = ablation_table(folder.select(declared))
+        case _:
+            table = paper_table(folder.select(declared))
+    return table_files(table, declared.label or f"tab:{key}", declared.wide)
+
+
+def _figure_files(rows: TableRows, label: str) -> dict[str, str]:
+    """Draw each model's scores with their intervals."""
+    from crisisbench.reporting.html.page import svg_of
+
+    declared, models, metrics = rows.declared, rows.models, rows.metrics()
+    scales = {(metric.scale, metric.rare) for metric in map(rows.metric, metrics)}
+    if len(metrics) > 2 or len(scales) > 1:
+        raise InputError("A figure shows one metric, or two on one scale. Declare another.")
+    titles = list(map(rows.metric_title, metrics))
+    points = {rows.title(one): [rows.number(one, metric) for metric in metrics] for one in models}
+    drawing = Drawing(356, 30, [Text(0, 20, NO_RUN)])
+    if ends := [max(p.interval or [p.value]) for own in points.values() for p in own if p]:
+        drawing = dot_chart(
+            [DotRow(name, own, "") for name, own in points.items()],
+            "Score" if titles[1:] else titles[0],
+            series=titles if titles[1:] else (),
+            narrow=not declared.wide,
+            ticks=_ticks(max(ends), rows.metric(metrics[0]).scale),
+        )
+    repeated = any(model.runs[1:] for model in models)
+    legend = f"Lines are 95% intervals{' around the mean over repeats' if repeated else ''}."
+    title = table_title(models, titles[0] if len(titles) == 1 else "Scores")
+    described = Table(title, ["Model"], [[name] for name in points], caption=[legend])
+    described = captioned(described, declared, (rows, models))
+    return {
+        "tex": figure_float(drawing, described.title, described.caption, label, declared.wide),
+        "svg": f"{svg_of(drawing, described.title)}\n",
+    }
+
+
+def _ticks(most: float, scale: tuple[float, float]) -> list[float]:
+    low, high = scale
+    if low == 0:
+        high = next((end for end in _AXIS_ENDS if most <= end), math.ceil(most))
+    return [low + (high - low) * step / 4 for step in range(5)]
+
+
+def _macros_file(name: str, rows: TableRows) -> str:
+    declared, words = rows.declared, macro_words(name)
+    prefix = declared.prefix or words[:1].lower() + words[1:]
+    macros = [
+        *(_declared(macro, value, rows) for macro, value in declared.values.items()),
+        *_of_every_model(prefix, rows),
+    ]
+    meanings: dict[str, str] = {}
+    for macro, _, meaning in macros:
+        check_macro_name(macro)
+        if meanings.setdefault(macro, meaning) != meaning:
+            raise InputError(
+                f"\\{macro} would stand for both {meanings[macro]} and {meaning}. Rename a run, "
+                "or leave one out with `models`."
+            )
+    lines = [
+        r"% Written by crisisbench. \input it in the preamble, and write {} after a macro.",
+        *(
+            rf"\newcommand{{\{macro}}}{{{value}}}% {escape(meaning)}"
+            for macro, value, meaning in dict.fromkeys(macros)
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def macro_words(text: str) -> str:
+    """Spell a name in letters alone, as TeX needs: `gpt-4.1` gives `GptFourPointOne`."""
+    plain = unicodedata.normalize("NFKD", re.sub(r"(?<=\d)\.(?=\d)", " point ", text))
+    plain = "".join(
+        letter if letter.isascii() or not letter.isalnum() else f" u{ord(letter)} "
+        for letter in plain
+        if not unicodedata.combining(letter)
+    )
+    return "".join(
+        _DIGITS[int(word)] if word.isdigit() else word.capitalize()
+        for word in re.findall("[A-Za-z]+|[0-9]", plain)
+    )
+
+
+def _of_every_model(prefix: str, rows: TableRows) -> Iterator[_Macro]:
+    """Yield macros whose names depend only on the prefix, the run's name and the metric."""
+    metrics = rows.declared.metrics or rows.headline
+    rows.require(rows.models, rows.declared.metrics or ())
+    for model in sorted(rows.models, key=lambda model: model.name):
+        start = prefix + macro_words(model.name)
+        yield f"{start}Runs", str(len(model.runs)), f"{model.name}: runs"
+        yield f"{start}Scored", f"{model.runs[0].scores.asked:,}", f"{model.name}: answers in a run"
+        for metric in metrics:
+            if number := rows.number(model, metric):
+                low, high = number.interval or (None, None)
+                parts = {"": number.value, "Sd": number.sd, "Low": low, "High": high}
+                meaning = f"{model.name}: {rows.metric_title(metric)}"
+                for ending, value in parts.items():
+                    if value is not None:
+                        macro = start + macro_words(metric) + ending
+                        yield macro, number.rounded(value), f"{meaning} {ending.lower()}".strip()
+
+
+def _declared(macro: str, value: MacroValue, rows: TableRows) -> _Macro:
+    def score_of(name: str) -> tuple[ModelResult, Number]:
+        model = rows.find(name)
+        rows.require([model], [value.metric])
+        if (number := rows.number(model, value.metric)) is None:
+            raise InputError(f"Some repeats of {model.name} have no {value.metric}.")
+        return model, number
+
+    model, score = score_of(value.model)
+    if value.minus is None:
+        return macro, score.rounded(score.value), f"{model.name}: {value.metric}"
+    other, subtracted = score_of(value.minus)
+    if model.manifest.comparable_key != other.manifest.comparable_key:
+        raise InputError(f"{model.name} and {other.name} were not scored alike. Remove `minus`.")
+    lead = score.rounded(score.value - subtracted.value).replace("-", r"\ensuremath{-}")
+    return macro, lead, f"{model.name} minus {other.name}: {value.metric}"

@@ -1,0 +1,332 @@
+"""Each kind of table on one data set. All are made from published aggregates, never the data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from crisisbench.core.responses import GradeScores
+from crisisbench.core.scores import Scores
+from crisisbench.core.tables import Cell, Number, Table, optional_figure
+from crisisbench.models.providers import same_model
+from crisisbench.models.registry import Listing, listing_named
+from crisisbench.render.reported import reported_figures, reported_note
+from crisisbench.reporting.captions import captioned, table_title
+from crisisbench.results.declarations import any_match
+from crisisbench.results.models import ModelResult
+from crisisbench.results.table_rows import TableRows, model_id, publication_of
+from crisisbench.scoring.labels import PAPER_METRICS
+from crisisbench.scoring.voting import CONSENSUS
+from crisisbench.store.published import UNNAMED, Reported
+from crisisbench.tasks.classify.tracks import base_model, is_tuned
+from crisisbench.tasks.grade.tables import calibration_table
+from crisisbench.tasks.grade.tracks import judge_of
+
+_OURS, _REPORTED = "This study", "Reported"
+_GRADE_METRICS = ("mean", "scored_1", "low", "middle", "high")
+# More models than this fit across a page only with sideways headings and no spread.
+_MAX_LEVEL_MODELS = 5
+
+_ScoresT = TypeVar("_ScoresT", Scores, GradeScores)
+# A table, and the models in it.
+_Built = tuple[Table, Sequence[ModelResult]]
+
+
+def paper_table(rows: TableRows) -> Table:
+    table, models = _KINDS[rows.declared.kind](rows)
+    return captioned(table, rows.declared, (rows, models))
+
+
+def _by_metric(
+    rows: TableRows, models: Sequence[ModelResult], metrics: Sequence[str], title: str
+) -> Table:
+    """Lay out models by metrics, with the count of non-answers if there are any."""
+    graded = rows.declared.task.judged
+    titles = list(map(rows.metric_title, metrics))
+    columns: list[Sequence[Cell]] = [
+        rows.marked(models, metric, digits=2 if graded else 3) for metric in metrics
+    ]
+    if graded:
+        titles.insert(0, "Graded")
+        columns.insert(0, [_scores_of(model, GradeScores).overall.n for model in models])
+    counts = [[run.scores.non_answers for run in model.runs] for model in models]
+    if any(map(any, counts)):
+        titles.append("Ungraded" if graded else "Non-answers")
+        columns.append(
+            [replace(rows.mean_of(own), shown="none") if own[1:] else own[0] for own in counts]
+        )
+    groups = list(map(rows.group, models))
+    return Table(
+        title,
+        ["Model", *titles],
+        [[rows.title(model), *own] for model, *own in zip(models, *columns, strict=True)],
+        groups=groups if rows.declared.groups or len(set(groups)) > 1 else (),
+        methods=[model.track.name for model in models],
+    )
+
+
+def _scores_of(model: ModelResult, kind: type[_ScoresT]) -> _ScoresT:
+    """Return the first repeat's scores, for the counts that all repeats share."""
+    scores = model.runs[0].scores
+    assert isinstance(scores, kind)
+    return scores
+
+
+def _title_with_size(models: Sequence[ModelResult], subject: str) -> str:
+    examples = f" ({_scores_of(models[0], Scores).n:,} examples)" if models else ""
+    return table_title(models, subject) + examples
+
+
+def _scores(rows: TableRows) -> _Built:
+    models = rows.models
+    table = _by_metric(
+        rows, models, rows.metrics(PAPER_METRICS), _title_with_size(models, "Scores")
+    )
+    return _with_reported(table, rows, models, everything=not rows.declared.models), models
+
+
+def _with_reported(
+    table: Table, rows: TableRows, models: Sequence[ModelResult], *, everything: bool
+) -> Table:
+    """Put each reported row under our row of its name, or else in a last group."""
+    declared, reported = rows.declared, rows.reported
+    if reported is None:
+        return table
+    beside: dict[int, list[list[Cell]]] = {}
+    for cited in reported.rows:
+        figures = reported_figures(reported, cited, declared.metrics or PAPER_METRICS)
+        figures += [None] * (len(table.columns) - len(figures) - 1)
+        name = declared.names.get(cited.name, cited.name)
+        same = (at for at, m in enumerate(models) if any_match([name], (m.name, rows.title(m))))
+        place = next(same, len(models))
+        if any(figures) and (everything or place < len(models) or declared.matches(cited.name)):
+            title = f"{rows.title(models[place])} (reported)" if place < len(models) else name
+            beside.setdefault(place, []).append([title, *figures])
+    if not beside:
+        return table
+    lines: list[tuple[str, str, Sequence[Cell]]] = []
+    for place, heading in enumerate([*(table.groups or [_OURS] * len(models)), _REPORTED]):
+        if place < len(models):
+            lines.append((heading, table.methods[place], table.rows[place]))
+        lines += [(heading, "reported", cells) for cells in beside.get(place, ())]
+    groups, methods, cells = zip(*lines, strict=True)
+    grouped = table.groups or len(models) in beside
+    return _citing(
+        replace(table, rows=cells, groups=groups if grouped else (), methods=methods), reported
+    )
+
+
+def _citing(table: Table, reported: Reported) -> Table:
+    authors = reported.source.partition(",")[0]
+    cited = f"Reported rows are cited from {authors} and are not like for like."
+    return replace(table, caption=[*table.caption, cited], notes=[reported_note(reported)])
+
+
+def _tuning(rows: TableRows) -> _Built:
+    """Show each base model, then what was tuned from it."""
+    found, declared = rows.all_models, rows.declared
+    bases = [_base(model) for model in found if _is_tuned(model)]
+    bases += [_base(model) for model in found if declared.matches(*rows.aliases(model))]
+    families: dict[str, list[ModelResult]] = {}
+    for model in found:
+        if same := [base for base in bases if same_model(base, _base(model))]:
+            families.setdefault(same[0], []).append(model)
+    models, groups = [], []
+    for base, family in sorted(families.items(), key=lambda item: len(item[1]) == 1):
+        name = declared.names.get(base, base.rpartition("/")[2])
+        models += sorted(family, key=_is_tuned)
+        groups += [f"From {name}" if family[1:] else "Others"] * len(family)
+    metrics = declared.metrics or PAPER_METRICS
+    rows.require(models, metrics)
+    table = _by_metric(rows, models, metrics, _title_with_size(models, "Fine-tuning"))
+    table = replace(table, groups=groups if len(set(groups)) > 1 else ())
+    return _with_reported(table, rows, models, everything=False), models
+
+
+def _listing(model: ModelResult) -> Listing | None:
+    """Look a model up by its id or, where that was withheld, by its run's name."""
+    known = model_id(model)
+    return listing_named(model.manifest.model_name if known == UNNAMED else known)
+
+
+def _is_tuned(model: ModelResult) -> bool:
+    listing = _listing(model)
+    return is_tuned(model.manifest) or bool(listing and listing.base)
+
+
+def _base(model: ModelResult) -> str:
+    listing = _listing(model)
+    return (listing.base or listing.model_id) if listing else base_model(model.manifest)
+
+
+def _labels(rows: TableRows) -> _Built:
+    models, declared = rows.models, rows.declared
+    sideways = len(models) > _MAX_LEVEL_MODELS
+    if sideways and "spread" not in declared.model_fields_set:
+        rows = replace(rows, declared=declared.model_copy(update={"spread": "none"}))
+    labels = _scores_of(models[0], Scores).labels if models else {}
+    cells: list[list[Cell]] = [
+        [
+            rows.label_title(label),
+            counts.support,
+            *rows.marked(models, f"{declared.measure}:{label}", digits=2),
+        ]
+        for label, counts in labels.items()
+    ]
+    title = _title_with_size(models, f"{declared.measure.capitalize()} by label")
+    columns = ["Label", "Examples", *map(rows.title, models)]
+    return Table(title, columns, cells, sideways=sideways), models
+
+
+def _ensembles(rows: TableRows) -> _Built:
+    metrics, reported = rows.metrics(()), rows.reported
+    models = [model for model in rows.models if model.manifest.method.kind == "vote"]
+    scores = [rows.marked(models, metric) for metric in metrics]
+    cells: list[list[Cell]] = [
+        [rows.title(model), *_consensus(rows, model), *own]
+        for model, *own in zip(models, *scores, strict=True)
+    ]
+    for cited in reported.consensus if reported else ():
+        given = (cited.unanimous, cited.partial, cited.split)
+        shares = [part / sum(given) for part in given]
+        cells.append(
+            [
+                rows.declared.names.get(cited.name, cited.name),
+                cited.examples,
+                *(round(share * cited.examples) for share in shares),
+                *(Number(100 * share, digits=1) for share in shares),
+                *[None] * len(metrics),
+            ]
+        )
+    levels = [level.capitalize() for level in CONSENSUS]
+    columns = ["Voters", "Examples", *levels, *(f"{level}, %" for level in levels)]
+    table = Table(
+        table_title(models, "Agreement within votes"),
+        [*columns, *map(rows.metric_title, metrics)],
+        cells,
+        caption=["Examples on which all voters, at least two, or no two gave one answer."],
+    )
+    if reported and reported.consensus:
+        groups = [_OURS] * len(models) + [_REPORTED] * len(reported.consensus)
+        table = _citing(replace(table, groups=groups), reported)
+    return table, models
+
+
+def _consensus(rows: TableRows, model: ModelResult) -> Iterator[Cell]:
+    repeats = list(map(publication_of, model.runs))
+    examples = repeats[0].examples
+    counts = [[repeat.consensus.get(level, 0) for repeat in repeats] for level in CONSENSUS]
+    yield examples
+    yield from (rows.mean_of(own) if own[1:] else own[0] for own in counts)
+    yield from (rows.mean_of([100 * count / examples for count in own]) for own in counts)
+
+
+def _agreement(rows: TableRows) -> _Built:
+    declared, recorded = rows.declared, rows.agreement
+    digits = 3 if declared.digits is None else declared.digits
+    models = [model for model in rows.models if not model.manifest.recorded]
+    cells: list[list[Cell]] = [
+        [
+            declared.names.get(group.name, group.name),
+            group.raters,
+            optional_figure(group.fleiss_kappa, digits=digits),
+            optional_figure(group.expert_kappa, digits=digits),
+        ]
+        for group in (recorded.groups if recorded else ())
+    ]
+    groups = ["Recorded by the benchmark's authors"] * len(cells) + [_OURS] * len(models)
+    for model in models:
+        stored = (publication_of(run).expert_kappa for run in model.runs)
+        kappas = [kappa for kappa in stored if kappa is not None]
+        mean = rows.mean_of(kappas, digits) if kappas else None
+        cells.append([rows.title(model), len(model.runs), None, mean])
+    return Table(
+        table_title(models, "Agreement with the experts"),
+        ["Raters", "Count", "Fleiss' kappa", "Mean Cohen's kappa against the experts"],
+        cells,
+        [recorded.credit] if recorded else [],
+        caption=[
+            "Kappas cover all rows, with a non-answer as a class of its own; the experts' last "
+            "column is the mean over their own pairs."
+        ],
+        groups=groups if recorded and models else (),
+    ), models
+
+
+def _by_turn(rows: TableRows) -> _Built:
+    models = rows.models
+    known = [name for name in rows.headline if any(model.estimate(name) for model in models)]
+    title = table_title(models, "Alerts after each user turn")
+    return _by_metric(rows, models, rows.metrics(known), title), models
+
+
+def _grades(rows: TableRows) -> _Built:
+    setups = list(dict.fromkeys(model.manifest.comparable_key for model in rows.models))
+
+    def setup(model: ModelResult) -> int:
+        return setups.index(model.manifest.comparable_key) + 1
+
+    models = sorted(rows.models, key=setup)
+    title = table_title(models, "Graded replies")
+    table = _by_metric(rows, models, rows.metrics(_GRADE_METRICS), title)
+    if len(setups) > 1:
+        groups = [f"Setup {setup(one)}: graded by {judge_of(one.manifest)}" for one in models]
+        table = replace(table, groups=groups)
+    bands = "Scores run from 1 to 5; the low band ends at 2.3, and the high is over 3.6."
+    return replace(table, caption=[bands]), models
+
+
+def _grades_by_category(rows: TableRows) -> _Built:
+    """Show a block of categories by models for each metric."""
+    models, metrics = rows.models, rows.metrics(_GRADE_METRICS[:2])
+    categories = dict.fromkeys(
+        name for model in models for name in _scores_of(model, GradeScores).categories
+    )
+    cells: list[list[Cell]] = [
+        [rows.label_title(category), *rows.marked(models, f"{metric}:{category}", digits=2)]
+        for metric in metrics
+        for category in categories
+    ]
+    return Table(
+        table_title(models, "Graded replies by category"),
+        ["Category", *map(rows.title, models)],
+        cells,
+        groups=[rows.metric_title(metric) for metric in metrics for _ in categories],
+    ), models
+
+
+def _calibration(rows: TableRows) -> _Built:
+    declared, recorded = rows.declared, rows.judges
+    ours = {own.run: own for model in rows.models if (own := model.calibration) and own.run}
+    calibrations = [*ours.values(), *(recorded.judges if recorded else ())]
+    if not calibrations:
+        return Table("Judges against experts", ["Judge"], []), ()
+    table = calibration_table(calibrations)
+
+    def styled(cell: Cell) -> Cell:
+        if isinstance(cell, Number):
+            return replace(cell, runs=1, shown=declared.spread)
+        return declared.names.get(cell, cell) if isinstance(cell, str) else cell
+
+    return Table(
+        "Judges against experts",
+        table.columns,
+        [list(map(styled, row)) for row in table.rows],
+        [*table.notes, *([recorded.credit] if recorded else [])],
+        caption=[
+            "Recall counts the replies put in the low band, of those that the expert scored 1 or "
+            "2; a bias above 0 is lenient."
+        ],
+    ), ()
+
+
+_KINDS: dict[str, Callable[[TableRows], _Built]] = {
+    "scores": _scores,
+    "tuning": _tuning,
+    "labels": _labels,
+    "ensembles": _ensembles,
+    "agreement": _agreement,
+    "by_turn": _by_turn,
+    "grades": _grades,
+    "grades_by_category": _grades_by_category,
+    "calibration": _calibration,
+}
