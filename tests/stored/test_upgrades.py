@@ -14,6 +14,7 @@ from crisisbench.core.chat import Decoding
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.trained.record import RECORD_FILE
+from crisisbench.store.upgrade import upgrade_publication
 from crisisbench.tasks.classify import prompter
 from tests.command import probe_in, probes
 from tests.fakes import Fault
@@ -199,3 +200,26 @@ def test_a_format_2_study_is_not_made_again(cli, tmp_path, monkeypatch):
     assert files() == before
     published = ("baseline:keywords", "--results", "results", "--benchmark", "data/sample.yaml")
     assert cli("rerun", *published, "--json").json["rerun"]["changed_rows"] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "sentence", "code"),
+    [
+        ("warnings", "A voter helped to make the gold labels, which flatters it.", "made_gold"),
+        ("warnings", "Scored on its own training rows: 7 of the 600.", "seen_in_training"),
+        ("warnings", "The judge hit its output cap 2 times.", "judge_truncated"),
+        ("warnings", "2 replies hit the output cap.", "truncated"),
+        ("warnings", "Words that no release wrote.", "other"),
+        ("departures", "The model was asked at a custom address.", "custom_address"),
+        ("departures", "Vote by set, tie rule abstain.", "vote"),
+        ("departures", "Top p was set to 0.5.", "decoding"),
+        ("departures", "gpt-5 takes no temperature.", "deployment"),
+    ],
+)
+def test_a_sentence_of_published_format_1_gets_its_code_and_loses_its_advice(key, sentence, code):
+    stored = {
+        key: [f"{sentence} Raise --max-tokens, or --reasoning-allowance."],
+        "made_gold": False,
+    }
+    notice = {"level": key[:-1], "code": code, "fact": sentence, "advice": ""}
+    assert upgrade_publication(stored) == {"notices": [notice]}

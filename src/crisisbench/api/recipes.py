@@ -11,7 +11,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import published_rows
-from crisisbench.core.chat import Decoding, Deployment
+from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.records import Record
@@ -19,6 +19,7 @@ from crisisbench.core.runs import RunRow
 from crisisbench.models.guards import with_file
 from crisisbench.models.providers import without_secrets
 from crisisbench.results.allowlist import public_manifest, public_recipe
+from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from
 
 # Settings that can name a file of the user's own: one whose text is kept, and one that holds posts.
 TEXT_FILES = ("prompt", "system_prompt", "rubric", "view")
@@ -82,7 +83,6 @@ def _of_parent(manifest: Manifest) -> Recipe | None:
     return None
 
 
-ADDRESS = "options.base_url"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
@@ -90,8 +90,15 @@ def model_recipe(opened: OpenRun) -> Recipe:
     """Return the recipe of the run's labels or replies, even if they were graded afterwards."""
     manifest, stored = opened.manifest, opened.recipe
     recipe = (stored and stored.parent) if manifest.grading else stored
-    recipe = _trusted(recipe or _from_manifest(opened), opened)
     data, used, rows = manifest.data, manifest.deployment, _rows(opened)
+    if recipe is None:
+        examples = (
+            opened.published.publication.examples if opened.published else len(opened.run.gold)
+        )
+        recipe = model_recipe_from(
+            manifest, examples, len(rows), of_replies=opened.task.holds_repeats
+        )
+    recipe = _trusted(recipe, opened)
     assert used
     known: dict[str, Any] = {"data.split": data.split}
     if data.named_gold:
@@ -118,12 +125,7 @@ def model_recipe(opened: OpenRun) -> Recipe:
 def judge_recipe(opened: OpenRun) -> Recipe:
     grading = opened.manifest.grading
     assert grading
-    if (recipe := opened.recipe) is None:
-        judges = [judge.deployment for judge in grading.judges]
-        settings = {"judges": list(map(_name, judges)), "draws": grading.draws}
-        own_rubric = ["rubric"] if grading.rubric.startswith("custom") else []
-        recipe = _with_address(settings, own_rubric, judges)
-    recipe = _trusted(recipe, opened)
+    recipe = _trusted(opened.recipe or judge_recipe_from(grading), opened)
     return recipe.model_copy(update={"settings": recipe.settings | _decoding(grading.decoding)})
 
 
@@ -133,55 +135,6 @@ def _trusted(recipe: Recipe, opened: OpenRun) -> Recipe:
         return recipe
     public = opened.manifest if opened.published else public_manifest(opened.manifest, name="run")
     return public_recipe(recipe, public, with_texts=True)
-
-
-def _from_manifest(opened: OpenRun) -> Recipe:
-    """Work out the recipe of a run that was stored before runs had recipes."""
-    manifest, rows = opened.manifest, _rows(opened)
-    data, method, used = manifest.data, manifest.method, manifest.deployment
-    assert used
-    settings: dict[str, Any] = {"model": _name(used)}
-    withheld = ["data.data"] if data.custom else []
-    if bundled := data.benchmark in bundled_names():
-        settings["data.benchmark"] = data.benchmark
-    else:
-        withheld.append("data.benchmark")
-    examples = opened.published.publication.examples if opened.published else len(opened.run.gold)
-    if examples < data.rows and rows:
-        withheld.append("data.ids")
-    elif examples < data.rows:
-        settings["data.limit"] = examples
-    if used.adapter:
-        settings["options.engine.lora"] = used.adapter
-    if method.shots:
-        settings["shots.count"] = method.shots
-    custom = _has_own_prompt(manifest)
-    if opened.task.holds_repeats:
-        withheld += ["system_prompt"] if custom else []
-        settings |= {"repeats": len(rows) // examples} if rows else {}
-    # A spec of the user's own can bring its prompt.
-    elif custom and bundled:
-        withheld.append("prompt")
-    return _with_address(settings, withheld, [used])
-
-
-def _has_own_prompt(manifest: Manifest) -> bool:
-    return (manifest.method.prompt or "").startswith("custom")
-
-
-def _with_address(
-    settings: dict[str, Any], withheld: list[str], deployments: Sequence[Deployment]
-) -> Recipe:
-    served = [used.endpoint for used in deployments if used.provider == "compatible"]
-    if served and served[0]:
-        settings = settings | {ADDRESS: served[0]}
-    elif served:
-        withheld = [*withheld, ADDRESS]
-    return Recipe(settings=settings, withheld=tuple(withheld))
-
-
-def _name(used: Deployment) -> str:
-    return f"{used.provider}:{used.model}"
 
 
 def _decoding(decoding: Decoding | None) -> dict[str, Any]:

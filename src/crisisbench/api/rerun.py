@@ -14,7 +14,6 @@ from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.recipes import (
-    ADDRESS,
     DATA_FILES,
     judge_recipe,
     model_recipe,
@@ -30,7 +29,16 @@ from crisisbench.catalog.resolve import locate
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import DataUnavailableError, InputError
 from crisisbench.core.events import SILENT
-from crisisbench.core.manifest import RECORDED, Judge, Manifest, Method, Recipe, nested, run_key
+from crisisbench.core.manifest import (
+    ADDRESS,
+    RECORDED,
+    Judge,
+    Manifest,
+    Method,
+    Recipe,
+    nested,
+    run_key,
+)
 from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.results import AnyResult, RunRef, Scope
 from crisisbench.core.runs import BaseRun

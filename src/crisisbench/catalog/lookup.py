@@ -1,4 +1,4 @@
-"""Finding a run's folder by its id, its name or the start of its id."""
+"""Finding a run by its id, name, folder or the start of its id, and the runs in the home."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _FLAGS = ("--benchmark", "--split", "--gold")
 
 
 def readable(folders: Iterable[Path], open_folder: Opener) -> Iterator[OpenRun]:
-    """One damaged run must not hide the others."""
+    """Open each folder, and skip a damaged run so that it does not hide the others."""
     for folder in folders:
         with suppress(CrisisbenchError):
             yield open_folder(folder)
@@ -40,7 +40,7 @@ def readable(folders: Iterable[Path], open_folder: Opener) -> Iterator[OpenRun]:
 def look_up(
     reference: RunRef, folders: Sequence[Path], open_folder: Opener, *, by_start: bool = True
 ) -> list[OpenRun]:
-    """Only a name can fit several runs, and only a name is narrowed by the reference's scope."""
+    """Find the runs that a reference fits. Only a name can fit several, or be narrowed by scope."""
     name, scope = reference.name, reference.scope
     if exact := [folder for folder in folders if folder.name == name]:
         return [open_folder(exact[0])]
@@ -102,12 +102,12 @@ def _command(run: Manifest) -> str:
 
 
 def narrowed(runs: Sequence[OpenRun], prefer: Callable[[OpenRun], bool]) -> list[OpenRun]:
-    """Those that are preferred, if there is a choice and any is."""
+    """Keep the preferred runs, if there is a choice and any is preferred."""
     return (list(filter(prefer, runs)) if len(runs) > 1 else []) or list(runs)
 
 
 def only(reference: str, runs: Sequence[OpenRun]) -> OpenRun | None:
-    """Several are refused, and listed by what differs between them."""
+    """Return the one run, or None. Refuse several, and list what differs between them."""
     if len(runs) < 2:
         return runs[0] if runs else None
     runs = sorted(runs, key=lambda run: run.manifest.created)
@@ -172,7 +172,7 @@ def open_stored(folder: Path) -> OpenRun:
 
 
 def stored_runs(events: Events) -> Iterator[OpenRun]:
-    """A damaged one is left out, with a warning."""
+    """Open every run in the home. A damaged one is left out, with a warning."""
     for folder in run_folders():
         try:
             yield open_stored(folder)
@@ -181,7 +181,7 @@ def stored_runs(events: Events) -> Iterator[OpenRun]:
 
 
 def stored_matches(reference: RunRef) -> list[OpenRun]:
-    """By id, folder, name or start of an id, in that order."""
+    """Look in the home by id, folder, name or the start of an id, in that order."""
     folders, name = run_folders(), reference.name
     is_id = any(folder.name == name for folder in folders)
     # Path.is_file raises on a name too long to be a path.
@@ -195,7 +195,7 @@ def find_stored(reference: RunRef | str) -> OpenRun | None:
 
 
 def _is_complete(opened: OpenRun) -> bool:
-    """A run that was stopped and then resumed leaves an incomplete one of the same name."""
+    """Tell a finished run from the incomplete one of the same name that a stop left behind."""
     try:
         return opened.run.complete
     except CrisisbenchError:

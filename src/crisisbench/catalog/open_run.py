@@ -1,4 +1,4 @@
-"""A run and where it came from."""
+"""A run with where it came from, and its projection onto a view of coarser labels."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ RunT = TypeVar("RunT", bound=BaseRun)
 
 @dataclass
 class OpenRun:
-    """Its rows are read on first use, so that a listing or a ranking can do without them."""
+    """A stored, published or recorded run, whose rows are read only on first use."""
 
     manifest: Manifest
     source: Source
@@ -71,17 +71,17 @@ class OpenRun:
 
     @property
     def in_home(self) -> bool:
-        """Whether it is the user's own, and not a folder from someone else."""
+        """Tell whether it is the user's own, and not a folder from someone else."""
         return self.folder.resolve().parent == (home() / "runs").resolve()
 
     def run_of(self, *tasks: Task[RunT]) -> RunT:
-        """For a command that takes only these tasks' runs."""
+        """Return the run, and refuse one of any other task than these."""
         require_task(self.manifest, *tasks)
         assert isinstance(self.run, tasks[0].run_type)
         return self.run
 
     def texts(self) -> Texts:
-        """The private part of the run."""
+        """Load the private part of the run."""
         if self.source == "published" and self.task.keeps_conversations:
             raise InputError(f"{self.manifest.id} is a published run, and holds no reply.")
         return load_texts(self.folder) if self.source == "stored" else self.recorded_texts
@@ -102,7 +102,7 @@ def ranking_notices(run: BaseRun) -> tuple[Notice, ...]:
 
 
 def is_made_on(manifest: Manifest, view: str | View) -> bool:
-    """A user's view can be given by its name alone, for a run that was made on it."""
+    """Tell whether a run was made on this view. A user's own view can be given by name alone."""
     if (own := manifest.data.view) is None:
         return False
     try:
@@ -112,7 +112,7 @@ def is_made_on(manifest: Manifest, view: str | View) -> bool:
 
 
 def run_on_view(run: RunT, view: str | View) -> RunT:
-    """Raises for a run that holds no labels, or whose own view is too coarse."""
+    """Project a run. Refuse one that holds no labels, or whose own view is too coarse."""
     require_task(run.manifest, *(task for task in TASKS.values() if task.takes_views))
     if is_made_on(run.manifest, view):
         return run
@@ -121,7 +121,7 @@ def run_on_view(run: RunT, view: str | View) -> RunT:
 
 
 def on_view(opened: OpenRun, view: str | None) -> OpenRun:
-    """Nothing is stored, and the run keeps its id."""
+    """Project an open run. Nothing is stored, and the run keeps its id."""
     if view is None:
         return opened
     projected = _holding(opened, run_on_view(opened.run, view))
@@ -129,7 +129,7 @@ def on_view(opened: OpenRun, view: str | None) -> OpenRun:
 
 
 def on_one_view(opened: Sequence[OpenRun], view: str | None, events: Events) -> list[OpenRun]:
-    """On `view`, or else on the coarsest view that the runs on the same data have."""
+    """Project runs onto `view`, or else onto the coarsest view among those on the same data."""
     runs = runs_on_one_view([source.run for source in opened], view, events)
     return [_holding(source, run) for source, run in zip(opened, runs, strict=True)]
 
@@ -149,7 +149,7 @@ def runs_on_one_view(runs: Sequence[BaseRun], view: str | None, events: Events) 
 
 
 def _aligned(runs: Sequence[BaseRun]) -> Sequence[BaseRun]:
-    """Unchanged where no view fits all. Whoever compares them then says how they differ."""
+    """Project runs onto a view that fits all of them, or leave them as they are if none does."""
     views = [view for run in runs if (view := run.manifest.data.view)]
     if len({frozenset(run.manifest.data.own_taxonomy.scored_labels) for run in runs}) == 1:
         for view in views:

@@ -36,14 +36,14 @@ from crisisbench.tasks.registry import scorer_of, task_of
 
 
 def read_published(folder: Path) -> AnyPublished:
-    """The manifest and the scores, each checked for edits."""
+    """Read the manifest and the scores, and check each for edits."""
     publication = read_publication(folder)
     scores = read_scores(folder, publication, scorer_of(publication.run).SCORES_TYPE)
     return PublishedRun(publication, scores, folder)
 
 
 def published_rows(published: AnyPublished) -> tuple[RunRow, ...] | None:
-    """Checked for edits. None for a run that was published as aggregate scores."""
+    """Read the rows and check them for edits. Return None if only scores were published."""
     run_type = task_of(published.manifest).run_type
     read_masked_rows(published, run_type)
     return read_published_rows(published, run_type)
@@ -81,7 +81,7 @@ class PublishedRuns:
         return only(name, self.matches(RunRef(name, Scope(results=results))))
 
     def run_of(self, published: AnyPublished, gold: Sequence[Gold] | None = None) -> BaseRun:
-        """`gold` is that of another run on the same data, and saves loading the split."""
+        """Join a run's rows with its gold. Giving another run's `gold` saves loading the split."""
         manifest, rows = published.manifest, published_rows(published)
         if published.publication.masked_digest:
             return self._on_own_data(published, gold)
@@ -155,7 +155,7 @@ def own_data(scope: Scope) -> list[DataChoice]:
 
 
 class OwnData:
-    """Loads each once. A run's data is recognised by its digest, whatever the file is called."""
+    """The user's own files and specs, each loaded once and recognised by its digest."""
 
     def __init__(self, choices: Sequence[DataChoice]) -> None:
         self._choices = [
@@ -170,7 +170,7 @@ class OwnData:
         return [given for given, matched in self._matched.items() if not matched]
 
     def scored_in(self, publication: Publication, copies: Sequence[Dataset] = ()) -> Dataset:
-        """The examples of the run. `copies` are this machine's, of a bundled benchmark."""
+        """Find a run's examples. `copies` are this machine's copies of a bundled benchmark."""
         manifest, problem = publication.run, ""
         for given, found in (*self._candidates(manifest.data), *((None, copy) for copy in copies)):
             if isinstance(found, CrisisbenchError):

@@ -1,4 +1,4 @@
-"""Resolves a RUN: the user's own, then a published one, or `recorded:NAME`."""
+"""From a RUN to an open run: the user's own, then a published one, or `recorded:NAME`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +28,7 @@ from crisisbench.store.published import SCORES, is_published_folder
 
 
 def resolve(references: Sequence[RunRef | str], *, events: Events = SILENT) -> list[OpenRun]:
-    """Each with its rows, for which a published run needs its data."""
+    """Open each run with its rows, for which a published run needs its data."""
     found = locate(references, events=events)
     for opened in found:
         if opened.published:
@@ -40,14 +40,17 @@ def resolve(references: Sequence[RunRef | str], *, events: Events = SILENT) -> l
 def resolve_together(
     references: Sequence[RunRef | str], *, view: str | None = None, events: Events = SILENT
 ) -> list[OpenRun]:
-    """Runs that are to be compared: on `view`, or else on the coarsest of their own."""
+    """Open runs that are to be compared, on `view` or else on the coarsest of their own."""
     return on_one_view(resolve(references, events=events), view, events)
 
 
 def locate(
     references: Sequence[RunRef | str], *, download: bool = True, events: Events = SILENT
 ) -> list[OpenRun]:
-    """A name that fits several runs means the one that compares with the runs beside it."""
+    """Find each run without reading its rows.
+
+    A name that fits several runs means the one that compares with the runs beside it.
+    """
     scopes = (RunRef.of(reference).scope for reference in references)
     scope = next((own for own in scopes if own != ANYWHERE), ANYWHERE)
     names = list(map(str, references))
@@ -103,7 +106,7 @@ def _explain_newest(runs: Sequence[OpenRun], events: Events) -> None:
 
 
 def repeats_of(opened: OpenRun, *, events: Events = SILENT) -> tuple[BaseRun, ...]:
-    """The run itself, and those beside it that differ from it only in their repeat."""
+    """Return the run, and those beside it that differ from it only in their repeat."""
     if opened.task.holds_repeats:
         given = opened.manifest.id
         raise InputError(f"{given} holds all of its repeats itself. Leave out --repeats.")
@@ -159,7 +162,7 @@ def _matches(reference: RunRef, published: PublishedRuns) -> list[OpenRun]:
 def _alike(
     matches: dict[str, list[OpenRun]], key: Callable[[Manifest], object]
 ) -> dict[str, list[OpenRun]]:
-    """Each name's runs with a key that all the names have, or else that of a settled name."""
+    """Narrow each name to the runs whose key all names share, or else a settled name's key."""
     keys = [{key(run.manifest) for run in runs} for runs in matches.values()]
     shared = set.intersection(*keys) if keys else set()
     shared = shared or set().union(*(own for own in keys if len(own) == 1))
@@ -170,7 +173,7 @@ def _alike(
 
 
 def _require_rows(opened: OpenRun) -> None:
-    """Now, so that an error can say where the scores are."""
+    """Load the rows now, so that an error can say where the scores are."""
     try:
         _ = opened.run
     except DataUnavailableError as error:

@@ -1,4 +1,4 @@
-"""Storing and scoring a run of any task."""
+"""Scoring an open run, caching its scores, and finding the calibration of its judge."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +46,7 @@ def score_run(
 
 
 def keep(run: RunT, texts: Texts = NO_TEXTS, *, events: Events = SILENT) -> Result[RunT, Any]:
-    """Stores a run and scores it."""
+    """Store a run and score it."""
     folder = save_run(run, texts)
     opened = OpenRun(run.manifest, "stored", folder, RunRef(str(folder)), lambda: run)
     result = score_run(opened, events=events)
@@ -56,7 +56,7 @@ def keep(run: RunT, texts: Texts = NO_TEXTS, *, events: Events = SILENT) -> Resu
 
 
 def list_results(*, benchmark: str | None = None, events: Events = SILENT) -> list[AnyResult]:
-    """Every run in the home, oldest first, with nothing resampled."""
+    """Score every run in the home, oldest first, without intervals."""
     results = []
     for opened in stored_runs(events):
         try:
@@ -74,6 +74,7 @@ class _Entry(Record):
 
 
 def cached_scores(manifest: Manifest) -> BaseScores | None:
+    """Return the scores kept for a run, so that a leaderboard need not resample every run."""
     try:
         entry = _Entry.model_validate_json(_path(manifest).read_bytes())
         if entry.seal == _seal(manifest, entry.scores):
@@ -123,7 +124,7 @@ def calibration_of(
     events: Events = SILENT,
     download: bool = True,
 ) -> Calibration | None:
-    """None for a run with no judge. A published run keeps the one that it was published with."""
+    """Find the calibration of a run's judge. A published run keeps its own."""
     if opened.published:
         return opened.published.publication.calibration
     if (grading := opened.manifest.grading) is None:
@@ -142,12 +143,12 @@ def calibration_of(
 
 
 def calibrations_of(runs: Sequence[OpenRun], events: Events) -> tuple[Calibration | None, ...]:
-    """One for each run that has a judge."""
+    """Find the calibration of each run that has a judge."""
     return tuple(calibration_of(run, events=events) for run in runs if run.manifest.judges)
 
 
 def reference_calibrations(run: ReplyRun, events: Events) -> list[Calibration]:
-    """What a calibration is compared with: the experts' agreement, and any recorded judges."""
+    """List what a calibration is compared with: the experts' agreement, and recorded judges."""
     if not run.manifest.data.custom:
         return list(recorded_calibrations(events=events).values())
     agreements = score_experts(_expert_scores(run), conversations=_conversations(run))
@@ -155,7 +156,7 @@ def reference_calibrations(run: ReplyRun, events: Events) -> list[Calibration]:
 
 
 def why_uncalibrated(grading: Grading) -> str | None:
-    """For judges that were calibrated, but in no way that counts for these grades."""
+    """Explain why the closest calibration of the same judges does not count, if there is one."""
     mine, closest = _identity(grading), None
     for opened in stored_runs(SILENT):
         other = opened.manifest.grading
@@ -172,7 +173,7 @@ def why_uncalibrated(grading: Grading) -> str | None:
 
 
 def _newest(grading: Grading, bootstrap: Bootstrap, events: Events) -> Calibration | None:
-    """The newest complete calibration of the same judges, settings, prompt and rubric.
+    """Find the newest complete calibration of the same judges, settings, prompt and rubric.
 
     The user's own experts come before the paper's, who saw other replies and only one rubric.
     """
@@ -208,7 +209,7 @@ def _measured_in(run: ReplyRun, bootstrap: Bootstrap) -> Calibration:
 
 
 def _expert_scores(run: ReplyRun) -> dict[str, list[float | None]]:
-    """The gold of a calibration run has the experts' scores as its tags."""
+    """Read the experts' scores, which a calibration run holds as the tags of its gold."""
     names = dict.fromkeys(name for gold in run.gold for name in gold.tags)
     return {
         name: [float(gold.tags[name]) if name in gold.tags else None for gold in run.gold]
@@ -221,7 +222,7 @@ def _conversations(run: ReplyRun) -> list[str]:
 
 
 def _identity(grading: Grading) -> dict[str, object]:
-    """By the words for each part."""
+    """List what must be equal for a calibration to count, under the words that a message uses."""
     return {
         "the rubric": grading.rubric_digest,
         "the prompt, which is another for chats with two speakers": grading.prompt_digest,

@@ -24,6 +24,8 @@ DEFAULT_TASK = "classify"
 REPLY_DECODING = Decoding(temperature=None, top_p=None, context=8192, max_tokens=4096)
 # Format 1 gives these tasks signatures of their own. Any other task's follow one rule.
 _REPLY_TASKS = ("respond", "grade", "calibrate")
+# The setting of a recipe that holds the address of the model's server.
+ADDRESS = "options.base_url"
 
 
 class Tuning(Record):

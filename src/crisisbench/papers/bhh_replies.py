@@ -1,4 +1,4 @@
-"""The files of a paper's recorded replies, grades, rubric and printed tables."""
+"""The replies, grades, experts' scores and tables that Between Help and Harm released."""
 
 import re
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ _BY_CATEGORY = {
 
 
 class ReplyFiles(Record):
-    """configs/recorded/bhh-responses.yaml explains the fields."""
+    """The declaration in configs/recorded/bhh-responses.yaml, which explains the fields."""
 
     benchmark: str
     gold: str
@@ -105,7 +105,7 @@ class RecordedReplies:
         return pinned_files(self.spec, pattern)
 
     def model_in(self, path: Path) -> str | None:
-        """Whose graded replies a file holds, if it is one of the authors', byte for byte."""
+        """Name the model whose replies a file holds, if it is one of the authors' files."""
         checksums = self.spec.repository.checksums if self.spec.repository else {}
         for split in self.declared.graded:
             for model in self.declared.models:
@@ -146,7 +146,7 @@ def load_recorded_run(
     dataset: Dataset | None = None,
     events: Events = SILENT,
 ) -> tuple[ReplyRun, Texts]:
-    """The authors' three graded runs of a model as one. `dataset` saves loading the split."""
+    """Load the authors' three graded runs of a model as one. `dataset` saves loading the split."""
     declared = recorded.declared
     paths = [recorded.fetch(file, events.download) for file in recorded.graded_files(split, model)]
     choice = DataChoice(benchmark=declared.benchmark, split=split, gold=declared.gold)
@@ -164,7 +164,7 @@ def recorded_run(
     name: str | None = None,
     notes: Sequence[str] = (),
 ) -> tuple[ReplyRun, Texts]:
-    """The authors' graded replies of one model, not stored."""
+    """Make a run of the authors' graded replies of one model, without storing it."""
     judge, spec = recorded.declared.judge, recorded.spec
     return imported_run(
         default_name(model, "graded-by", RECORDED, judge) if name is None else name,
@@ -185,7 +185,7 @@ def recorded_run(
 
 
 def expert_scores(recorded: RecordedReplies, events: Events) -> dict[int, dict[str, float]]:
-    """By position in the validation split, for the replies that every expert scored."""
+    """Read the scores of the replies that every expert scored, by position in the split."""
     experts = recorded.declared.experts
     columns = [read_mean_scores(recorded.fetch(file, events.download)) for file in experts.values()]
     return {
@@ -201,7 +201,7 @@ def recorded_calibrations(
     bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
     events: Events = SILENT,
 ) -> dict[str, Calibration]:
-    """The paper's three judges and their `jury`, and under `experts` the experts' own agreement."""
+    """Calibrate the paper's judges and their `jury`. `experts` holds the experts' own agreement."""
     recorded = recorded or RecordedReplies.load()
     scored = expert_scores(recorded, events)
     experts = {name: [row[name] for row in scored.values()] for name in recorded.declared.experts}
@@ -219,7 +219,7 @@ def recorded_calibrations(
 
 
 def expert_scored_replies(events: Events) -> tuple[ReplyRun, Texts]:
-    """As a run whose gold has each expert's score as a tag."""
+    """Load the replies that the experts scored, as a run whose gold has their scores as tags."""
     recorded = RecordedReplies.load()
     declared = recorded.declared
     choice = DataChoice(benchmark=declared.benchmark, split="validation", gold=declared.gold)

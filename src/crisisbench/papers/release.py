@@ -1,4 +1,4 @@
-"""All that the benchmarks' authors released, as far as this machine has it."""
+"""What the benchmarks' authors released: `recorded:NAME` runs, and aggregates of their raters."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -28,7 +28,7 @@ _REPLIES = "-replies"
 
 
 class Release:
-    """Loads each part once. One that is not available raises DataUnavailableError."""
+    """The released runs, each loaded once. A missing one raises DataUnavailableError."""
 
     def __init__(self, local: LocalData) -> None:
         self.local = local
@@ -69,7 +69,7 @@ class Release:
         return RecordedReplies.load()
 
     def rows_of(self, manifest: Manifest) -> tuple[RunRow, ...] | None:
-        """The rows of a recorded run that was published as aggregate scores."""
+        """Find the rows of a recorded run that was published as aggregate scores."""
         assert manifest.deployment
         model, data, declared = manifest.deployment.model, manifest.data, self.replies.declared
         if manifest.grading is None:
@@ -105,7 +105,7 @@ def find_recorded(
     split: str | None = None,
     gold: str | None = None,
 ) -> dict[str, RecordedRun]:
-    """Labels or graded replies, on the split and gold of the runs beside them."""
+    """Open recorded labels or graded replies, on the split and gold of the runs beside them."""
     recorded = RecordedReplies.load()
     models = {model.casefold(): model for model in recorded.declared.models}
     reply_names = [f"{PREFIX}{model}{_REPLIES}" for model in models]
@@ -203,7 +203,7 @@ def by_model(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 
 def expert_kappa(run: BaseRun, release: Release) -> float | None:
-    """None unless the run labels the very rows that the experts did."""
+    """Return the mean Cohen's kappa against bhh's experts, if the run labels the same rows."""
     data = run.manifest.data
     if not (isinstance(run, Run) and has_expert_labels(run) and run.whole_split):
         return None

@@ -1,4 +1,4 @@
-"""A paper's figures, computed again from its authors' raw files."""
+"""The figures of Between Help and Harm, computed again from its authors' raw files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -112,16 +112,19 @@ def reproduce(benchmark: str, *, events: Events = SILENT) -> Reproduction:
     )
 
 
+def _rounds_to(value: float, printed: float, digits: int) -> bool:
+    return abs(value - printed) <= 0.5 / 10.0**digits + _ROUNDING
+
+
 def check_figures(
     tables: Mapping[str, PublishedTable], computed: FigureValues
 ) -> tuple[CheckedFigure, ...]:
-    """A figure matches if it rounds to what was printed."""
+    """Compare each printed figure with the computed one."""
     figures = []
     for key, table in tables.items():
         for row, printed in table.rows.items():
             for (column, digits), published in zip(table.columns.items(), printed, strict=True):
                 value = computed.get((key, row, column))
-                half_a_digit = 0.5 * 10**-digits + 1e-12
                 figures.append(
                     CheckedFigure(
                         name=f"{column}: {row}",
@@ -131,7 +134,7 @@ def check_figures(
                         published=published,
                         computed=value,
                         digits=digits,
-                        matches=value is not None and abs(value - published) <= half_a_digit,
+                        matches=value is not None and _rounds_to(value, published, digits),
                     )
                 )
     return tuple(figures)
@@ -140,7 +143,7 @@ def check_figures(
 def _response_figures(
     events: Events,
 ) -> tuple[tuple[CheckedFigure, ...], dict[str, SkippedFigures]]:
-    """Only the test split's figures may go unchecked."""
+    """Check the figures on replies. Only the test split's may go unchecked."""
     checked, skipped = [], []
     for figure in response_figures(events=events):
         split, _, rest = figure.name.partition(", ")
@@ -252,16 +255,16 @@ class PaperFigure:
 
     @property
     def matches(self) -> bool | None:
-        """None where it was not checked."""
+        """Return None for a figure that was not checked."""
         if self.published is None or self.computed is None:
             return None
-        return abs(self.computed - self.published) <= 0.5 / 10.0**self.digits + _ROUNDING
+        return _rounds_to(self.computed, self.published, self.digits)
 
 
 def response_figures(
     *, recorded: RecordedReplies | None = None, events: Events = SILENT
 ) -> list[PaperFigure]:
-    """Missing files leave their figures unchecked. A damaged file is an error."""
+    """Recompute the figures on judges and replies. Missing files leave theirs unchecked."""
     recorded = recorded or RecordedReplies.load()
     return [*_validation_figures(recorded, events), *_test_figures(recorded, events)]
 
@@ -269,7 +272,7 @@ def response_figures(
 def recorded_grade_runs(
     split: str, *, recorded: RecordedReplies | None = None, events: Events = SILENT
 ) -> dict[str, ReplyRun | str]:
-    """By model, the authors' three graded runs as one, not stored, or why they are unavailable."""
+    """Load each model's graded replies, or say why they are unavailable."""
     recorded = recorded or RecordedReplies.load()
     runs: dict[str, ReplyRun | str] = {}
     failure = ""

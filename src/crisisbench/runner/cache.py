@@ -18,6 +18,7 @@ from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write, home, writable_home
+from crisisbench.store.upgrade import may_be_a_filter_page
 
 CACHE_FORMAT = 1
 _FILE = "cache.sqlite"
@@ -30,12 +31,6 @@ CREATE TABLE IF NOT EXISTS replies (
     cost REAL,
     reply TEXT NOT NULL
 )"""
-_PROVIDERS_OWN_CODES = (
-    "invalid_prompt",
-    "content_policy_violation",
-    "bio_policy",
-    "data_inspection_failed",
-)
 _ELSEWHERE = "or set CRISISBENCH_HOME to another folder"
 
 
@@ -87,7 +82,7 @@ class ReplyCache:
             query = "SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?"
             row = self._database.execute(query, (key,)).fetchone()
             reply = None if row is None else Reply.model_validate_json(row[0])
-            return None if reply is None or _may_be_a_filter_page(reply) else reply
+            return None if reply is None or may_be_a_filter_page(reply) else reply
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
         except ValidationError:
@@ -130,15 +125,6 @@ class ReplyCache:
         if self._database is not None:
             self._database.close()
             self._database = None
-
-
-def _may_be_a_filter_page(reply: Reply) -> bool:
-    """Whether this is a block, cached by an earlier version, that a web filter could have sent."""
-    if reply.stop is not Stop.BLOCKED or reply.confirmed or reply.usage or reply.model:
-        return False
-    side, _, codes = (reply.detail or "").partition(": ")
-    # A page has no categories after its code.
-    return side == "prompt" and "," not in codes and codes not in _PROVIDERS_OWN_CODES
 
 
 def cache_summary() -> list[CachedModel]:

@@ -47,7 +47,7 @@ def assemble_run(
     voting: Voting | None = None,
     reused: int = 0,
 ) -> RunT:
-    """The id comes from the content, so the same command on the same replies is the same run."""
+    """Make a run whose id comes from its content, so that the same replies give the same run."""
     check_name(name)
     sorted_gold = _as_stored(gold)
     sorted_rows = tuple(sorted(rows, key=attrgetter("order")))
@@ -88,7 +88,7 @@ def assemble_run(
 def derive_run(
     parent: RunT, texts: Texts, *, name: str, data: Dataset, notes: Iterable[str] = ()
 ) -> RunT:
-    """The parent's answers, with the gold of `data`. All that is known of the model stays."""
+    """Make a run of the parent's answers with the gold of `data`, keeping all about the model."""
     check_name(name)
     gold = _as_stored(data.gold)
     manifest = parent.manifest
@@ -110,7 +110,7 @@ def derive_run(
 
 
 def rename_run(run: RunT, texts: Texts, *, name: str) -> RunT:
-    """A run whose content was changed, under the id that it would have been made with."""
+    """Give a changed run the id that it would have been made with."""
     check_name(name)
     gold = _as_stored(run.gold)
     changes = {
@@ -156,7 +156,7 @@ class Account(NamedTuple):
 
 
 def account_for(replies: Iterable[Reply], deployment: Deployment | None = None) -> Account:
-    """In one pass, since the replies may be read from disk."""
+    """Sum up the replies in one pass, since they may be read from disk."""
     models, tokens = Counter[str](), dict.fromkeys(Usage.model_fields, 0)
     seconds, costs = array("d"), array("d")
     retries = unconfirmed = 0.0
@@ -247,7 +247,7 @@ def _shows_reasoning(reply: Reply) -> bool:
 
 
 def _rejected_unread(reply: Reply) -> bool:
-    """A prompt that was refused unread has nothing to price."""
+    """Tell whether a prompt was refused unread, which leaves nothing to price."""
     return reply.usage is None and reply.stop in (Stop.BLOCKED, Stop.PROMPT_TOO_LONG)
 
 

@@ -36,9 +36,10 @@ def match_rows(
     noun: str = "example",
     holds_gold: bool = False,
 ) -> dict[str, Row]:
-    """By id, in the split's order. The rows may cover `dataset`, or more of the `whole` split.
+    """Return the rows by id, in the split's order.
 
-    Without ids, they are matched by their texts. The file that `holds_gold` needs neither.
+    The rows may cover `dataset`, or more of the `whole` split. Rows without ids are matched by
+    their texts. The file that `holds_gold` needs neither.
     """
     if not has_ids(rows) and "inputs" not in rows[0].cells:
         rows = _with_inferred_ids(rows, whole, holds_gold=holds_gold)
@@ -93,13 +94,13 @@ def with_failures(
 
 
 def _text_key(text: str) -> str:
-    """Equal for texts that differ only in their spaces, or in how accents are encoded."""
+    """Make a key that ignores spacing, and how accents are encoded."""
     # Normalising a very long run of accents takes quadratic time.
     return " ".join(normalize("NFC", word) if len(word) < 200 else word for word in text.split())
 
 
 def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> list[Row]:
-    """Give each row the id of the example with its text. Unchanged if nothing identifies them."""
+    """Give each row the id of the example with its text, if any column holds the texts."""
     texts = [_text_key(example.text) for example in whole.examples]
     ids, known = [example.id for example in whole.examples], set(texts)
     for name, cells in other_texts(rows).items():
@@ -157,7 +158,7 @@ def refuse_other_ids(rows: list[Row], whole: Dataset, names: Sequence[str]) -> N
 
 
 def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:
-    """Each id as the split spells it."""
+    """Spell each id as the split does."""
     ids = [example.id for example in whole.examples]
     index = IdIndex(ids)
     places = (index.place_of(read_text(row, "id")) for row in rows)
@@ -168,7 +169,7 @@ def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:
 
 
 def _check_texts(rows: list[Row], covered: Dataset, whole: Dataset) -> None:
-    """Rows that were sorted and then numbered have valid ids, beside other examples' texts."""
+    """Refuse valid ids beside other examples' texts, as after rows were sorted and renumbered."""
     owners = {_text_key(example.text): example.id for example in whole.examples}
     columns = [
         cells

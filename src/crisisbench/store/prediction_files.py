@@ -1,4 +1,4 @@
-"""Importing predictions from a file."""
+"""Importing predictions from a file: labels, scores or both."""
 
 import ast
 import re
@@ -87,7 +87,7 @@ class ImportedPredictions(NamedTuple):
 
 
 def read_predictions(path: Path, dataset: Dataset) -> list[Prediction]:
-    """One for each example, in the data set's order."""
+    """Read one prediction for each example, in the data set's order."""
     return read_prediction_file(path, dataset, dataset, PredictionColumns()).predictions
 
 
@@ -103,7 +103,10 @@ def read_prediction_file(
     wants_scores: bool = False,
     warn: Callable[[str], None] = lambda _: None,
 ) -> ImportedPredictions:
-    """The file may cover more of `whole`. With `holds_gold`, the gold was read from it too."""
+    """Read the predictions for `dataset` from a file that may cover more of the `whole` split.
+
+    With `holds_gold`, the gold was read from this file too.
+    """
     taxonomy, ids = dataset.origin.taxonomy, (*IDS, *id_columns)
     resolve = translate or partial(_own_label, taxonomy)
     rows = _read_rows(path, taxonomy, named, ids, resolve)
@@ -174,7 +177,7 @@ def _check_scores_against_labels(
     *,
     holds_gold: bool,
 ) -> None:
-    """Labels that are not being read can still show that the scores beside them are not risks."""
+    """Refuse scores that the unread labels beside them show to be confidence, not risk."""
     taxonomy, is_gold = whole.origin.taxonomy, _gold_test(matched, whole)
     rows = [replace(row, cells={"labels": row.cells.get("labels")}) for row in matched.values()]
     columns = other_label_columns(rows, taxonomy)
@@ -217,7 +220,7 @@ def _own_label(taxonomy: Taxonomy, spelled: str) -> tuple[str, ...] | None:
 
 
 def _refuse_unnamed_labels(path: Path, matched: Mapping[str, Row], whole: Dataset) -> None:
-    """Labels that are not the gold may be the predictions, and the score mean something else."""
+    """Refuse to use the scores where a column of labels could be the predictions."""
     taxonomy, golds = whole.origin.taxonomy, {row.id: row.gold for row in whole.examples}
     calm = {taxonomy.none_label, NO_CRISIS}
     rows = [replace(row, cells={"labels": None}) for row in matched.values()]
@@ -245,7 +248,7 @@ def _beside_labels(
     wants_scores: bool,
     warn: Callable[[str], None],
 ) -> list[Prediction]:
-    """Scores that cannot be used do not stop a file whose labels can."""
+    """Add each row's scores to its labels. Unusable scores only warn, unless they were asked for."""
     try:
         scored = [
             row.model_copy(update={"confidence": read_scores(matched[row.id], resolve)})
@@ -273,7 +276,7 @@ def _translated(row: Row, translate: Resolve) -> Row:
 
 
 def _translated_labels(cell: object, translate: Resolve) -> list[object]:
-    """An unknown label is left for the reader to refuse. One non-answer voids the cell."""
+    """Apply --map to a cell. An unknown label stays, and a non-answer empties the cell."""
     items = cell if isinstance(cell, list) else [cell]
     if isinstance(cell, str) and translate(cell) is None:
         items = [*split_labels(cell)] or items
@@ -289,7 +292,7 @@ def _translated_labels(cell: object, translate: Resolve) -> list[object]:
 def _optional_columns(
     path: Path, named: PredictionColumns, ids: Sequence[str]
 ) -> dict[str, Sequence[str]]:
-    """The columns to read beside the labels. The file must have those that the user named."""
+    """List the columns to read beside the labels. The file must have those that the user named."""
     required = {"id": (named.id,)} if named.id else {}
     usual: dict[str, Sequence[str]] = {**_OPTIONAL, "id": ids}
     scores = score_fields(named.scores) if named.scores else {}
@@ -301,7 +304,7 @@ def _optional_columns(
 def _read_rows(
     path: Path, taxonomy: Taxonomy, named: PredictionColumns, ids: Sequence[str], resolve: Resolve
 ) -> list[Row]:
-    """A column of labels comes first, since tasks' columns beside it would be the gold."""
+    """Read the rows, preferring a column of labels, since tasks' columns beside it are the gold."""
     optional = _optional_columns(path, named, ids)
     for task in named.tasks.keys() - set(taxonomy.tasks):
         raise unknown_choice("yes/no task", task, taxonomy.tasks)
@@ -346,7 +349,7 @@ def _gold_test(matched: Mapping[str, Row], whole: Dataset) -> Callable[[LabelCol
 def _check_column(
     path: Path, matched: Mapping[str, Row], whole: Dataset, *, holds_gold: bool
 ) -> list[str]:
-    """Stops where the column taken looks like the gold, or another is named as predictions."""
+    """Refuse a column that looks like the gold, or that has a rival named as the predictions."""
     taxonomy, rows, is_gold = whole.origin.taxonomy, [*matched.values()], _gold_test(matched, whole)
     taken, others = column_of(rows, "labels"), other_label_columns(rows, taxonomy)
     perfect = is_gold(label_column(rows, taxonomy))
@@ -381,7 +384,7 @@ def _says_predicted(column: str) -> bool:
 
 
 def _check_kind(path: Path, rows: list[Row]) -> None:
-    """Two kinds of the authors' files have a `label` that is no prediction."""
+    """Refuse the two kinds of the bhh authors' files whose `label` is no prediction."""
     if "grading" in rows[0].cells or "answer" in rows[0].others:
         raise InputError(
             f"{path} holds graded replies, and its labels are copies of the gold. "
@@ -417,7 +420,7 @@ def _prediction(name: str, row: Row, taxonomy: Taxonomy) -> Prediction:
 
 
 def score_fields(named: str | Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-    """The columns to read for `--score-column`: one for any crisis, or one for each label."""
+    """List the columns that `--score-column` names: one for any crisis, or one for each label."""
     if isinstance(named, str):
         return {"score": (named,)}
     return {f"score:{label}": (column,) for label, column in named.items()}
@@ -444,7 +447,7 @@ def has_scores(row: Row, resolve: Resolve) -> bool:
 
 
 def read_scores(row: Row, resolve: Resolve) -> dict[str, float] | None:
-    """None where any is empty, as it is for a call that failed."""
+    """Read a row's scores. Return None if any is empty, as it is for a call that failed."""
     cells = dict(_by_label(row))
     for name, cell in {**row.others, **row.cells}.items():
         if (named := _OF_A_LABEL.fullmatch(name)) and (name in row.cells or resolve(named[1])):

@@ -1,4 +1,7 @@
-"""Published runs on disk. docs/leaderboard.md describes the format."""
+"""A results folder on disk: published runs, and the figures that papers report.
+
+docs/leaderboard.md describes the format.
+"""
 
 import json
 import os
@@ -41,6 +44,10 @@ MASKED = "masked.jsonl"
 UNNAMED = "unnamed"
 DEFAULT_RESULTS = Path("results")
 _RESTORE = "Restore it, or remove it and publish again."
+_OWN_FOLDERS = {"agreement", "calibration", "published", "reported", "tables"}
+_GIT_ATTRIBUTES = (
+    "# `tables --check` compares bytes, so git must not change line endings.\n* -text\n"
+)
 
 
 class Publication(Record):
@@ -116,14 +123,14 @@ AnyPublished = PublishedRun[BaseScores]
 
 
 def identities(manifest: Manifest) -> set[Hashable]:
-    """Two manifests that share one of these are one run, though made on different machines."""
+    """Return keys that two manifests share if they are one run, even from different machines."""
     method = manifest.method
     made_by = (manifest.name, manifest.repeat, method.kind, method.prompt_digest, method.decoding)
     return {run_key(manifest.id), (manifest.comparable_key, manifest.predictions_digest, made_by)}
 
 
 def results_folders(results: Path | None) -> list[Path]:
-    """The user's results folder and the bundled one, which in a checkout are the same."""
+    """Return the user's results folder and the bundled one, which in a checkout are the same."""
     if results is not None and not results.is_dir():
         raise InputError(f"{results} is not a folder. `crisisbench publish` makes one.")
     folders = (results or DEFAULT_RESULTS, bundled("results"))
@@ -206,7 +213,7 @@ def is_published_folder(reference: str) -> bool:
 def read_published_rows(
     published: AnyPublished, run_type: type[BaseRun]
 ) -> tuple[RunRow, ...] | None:
-    """None for a run that was published as aggregate scores."""
+    """Read the rows, or return None for a run that was published as aggregate scores."""
     if published.publication.withheld is not None:
         return None
     path = published.folder / rows_file(run_type)
@@ -217,7 +224,7 @@ def read_published_rows(
 
 
 def read_masked_rows(published: AnyPublished, run_type: type[BaseRun]) -> tuple[RunRow, ...]:
-    """Empty unless the run was made on the user's own data."""
+    """Read the masked rows, which only a run on the user's own data has."""
     if not (expected := published.publication.masked_digest):
         return ()
     rows = tuple(read_records(published.folder / MASKED, run_type.ROW_TYPE))
@@ -256,7 +263,7 @@ def read_sealed(path: Path, record: type[R]) -> R:
     if content.pop("seal", None) != digest(content):
         raise _edited(path)
     del content["published_format"]
-    if record is Publication:
+    if record is Publication and version == 1:
         content = upgrade_publication(content)
     return _validate(path, record, content)
 
@@ -272,19 +279,20 @@ def _edited(path: Path) -> CrisisbenchError:
     return CrisisbenchError(f"{path} was edited after it was published. {_RESTORE}")
 
 
-_OWN_FOLDERS = {"agreement", "calibration", "published", "reported", "tables"}
-_CONTENT = "# `tables --check` compares bytes, so git must not change line endings.\n* -text\n"
-
-
 def keep_line_endings(results: Path) -> None:
-    """In a folder that also holds the user's own files, it covers the tables alone."""
+    """Tell git to keep line endings: only in tables/, if the folder also holds the user's files."""
     shared = any(path.name not in _OWN_FOLDERS for path in results.glob("[!.]*"))
     path = (results / "tables" if shared else results) / ".gitattributes"
     if not path.exists():
-        write_text(path, _CONTENT)
+        write_text(path, _GIT_ATTRIBUTES)
 
 
 def masked(rows: Sequence[RunRow], gold: Sequence[Gold]) -> tuple[RunRow, ...]:
+    """Give rows of a user's own data ids that only someone with the same data can read.
+
+    An id can be private, and a good model's label says much about a person. So each id is replaced
+    by a digest that is keyed by the whole of the gold, which is never published.
+    """
     return _renamed(rows, _masks(gold))
 
 
@@ -298,7 +306,7 @@ def _masks(gold: Sequence[Gold]) -> dict[str, str]:
 
 
 def _renamed(rows: Sequence[RunRow], ids: dict[str, str]) -> tuple[RunRow, ...]:
-    """Sorted again, since the order would give the ids away."""
+    """Replace the ids and sort again, since the old order would give them away."""
     renamed = (row.model_copy(update={"id": ids[row.id]}) for row in rows)
     return tuple(sorted(renamed, key=lambda row: row.order))
 
@@ -321,6 +329,8 @@ class ReportedConsensus(Record):
 
 
 class Reported(Record):
+    """The figures that a paper reports on one split. They are cited rows, not runs."""
+
     benchmark: str
     split: str
     source: str
@@ -335,13 +345,13 @@ class Reported(Record):
 
     @property
     def digits(self) -> int:
-        """As many decimals as the paper prints, so that no zero is made up."""
+        """Count the decimals that the paper prints, so that no zero is made up."""
         values = (value for row in self.rows for value in row.metrics.values())
         return max((len(str(value).partition(".")[2]) for value in values), default=0)
 
 
 def reported_for(benchmark: str, split: str, *, results: Path | None = None) -> Reported | None:
-    """From the `reported` folder of `results`, else of the bundled results."""
+    """Find a split's reported figures in `results`, or else in the bundled results."""
     folders = [*([results] if results else []), bundled("results")]
     for path in (path for folder in folders for path in sorted(folder.glob("reported/*.yaml"))):
         reported = read_yaml(path, Reported)

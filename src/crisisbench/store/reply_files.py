@@ -1,4 +1,4 @@
-"""Importing replies from a file, with their grades if they have any."""
+"""Importing replies from a file, with a judge's grades or clinicians' scores if it has any."""
 
 import re
 from collections import Counter
@@ -81,7 +81,7 @@ class ImportedReplies(NamedTuple):
 
 
 def read_replies(path: Path, dataset: Dataset) -> list[list[ImportedReply]]:
-    """For each repeat, one reply to each example."""
+    """Read one reply to each example, for each repeat."""
     return read_reply_file(path, dataset, dataset).repeats
 
 
@@ -94,7 +94,10 @@ def read_reply_file(
     reply_column: str | None = None,
     id_columns: Sequence[str] = (),
 ) -> ImportedReplies:
-    """The file may cover more of the `whole` split. `id_columns` are the data's own."""
+    """Read the replies to `dataset` from a file that may cover more of the `whole` split.
+
+    `id_columns` are the data's own names for its ids.
+    """
     ids = (*IDS, *id_columns)
     required = {"reply": (reply_column,) if reply_column else REPLY}
     if id_column:
@@ -151,7 +154,7 @@ def _repeats(
 
 
 def read_mean_scores(path: Path) -> list[float | None]:
-    """The `evaluation` of each row, by position."""
+    """Read the `evaluation` of each row, in order."""
     return [
         read_grade(row, row.cells["mean"]) for row in read_rows(path, {"mean": ("evaluation",)})
     ]
@@ -188,7 +191,7 @@ def _reply(row: Row) -> Reply:
 
 
 def _scores(row: Row, field: str) -> tuple[float | None, ...]:
-    """A grade or a list of them, which a text table holds as `[4, 5, 5]`."""
+    """Read a grade or a list of them, which a text table holds as `[4, 5, 5]`."""
     cell = row.cells.get(field)
     if isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
         cell = listed[1].split(",")
@@ -229,16 +232,17 @@ class _Scored(NamedTuple):
 
 
 def conversation_of(example_id: str) -> str:
-    """An id is `3/2` for the second reply to the third conversation."""
+    """Return `3` for `3/2`, the second reply to the third conversation."""
     return example_id.partition("/")[0]
 
 
 def read_expert_scores(
     path: Path, spec: BenchmarkSpec, columns: Sequence[str], named: Mapping[str, str] | None = None
 ) -> ScoredReplies:
-    """`columns` hold one expert's scores each. With none, a row holds one score.
+    """Read a team's own replies, with the scores that its clinicians gave them.
 
-    `named` gives the column of any field that does not have its usual name.
+    Each of `columns` holds one expert's scores. With none, a row holds one score. `named` gives the
+    column of any field that does not have its usual name.
     """
     rows = _rows(path, spec, columns, named or {})
     # A score for an error message is no score for a reply.

@@ -30,7 +30,7 @@ from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts, digested_fields
 from crisisbench.core.sequences import Keyed, Lazy, Spool
 from crisisbench.files.atomic import remove_abandoned_drafts, staged, write_text
 from crisisbench.files.locations import cannot_read, home, writable_home
-from crisisbench.store.upgrade import identified
+from crisisbench.store.upgrade import upgrade_manifest
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -81,7 +81,7 @@ def save_run(run: BaseRun, texts: Texts = NO_TEXTS) -> Path:
 
 
 def save_recipe(folder: Path, recipe: Recipe) -> None:
-    """Several commands can make one run. The latest knows best where its files are now."""
+    """Keep the recipe of the latest command that made this run, which knows where its files are."""
     remove_abandoned_drafts(folder)
     with suppress(InputError):
         if read_recipe(folder) == recipe:
@@ -91,7 +91,7 @@ def save_recipe(folder: Path, recipe: Recipe) -> None:
 
 
 def read_recipe(folder: Path) -> Recipe | None:
-    """None for a run that asked no model, or that was stored before runs had recipes."""
+    """Return None for a run that asked no model, or that was stored before runs had recipes."""
     if not (path := folder / RECIPE).exists():
         return None
     try:
@@ -147,7 +147,7 @@ def _write_manifest(path: Path, manifest: Manifest) -> None:
 
 
 def _is_intact(folder: Path, manifest: Manifest, files: Mapping[str, Sequence[Record]]) -> bool:
-    """Whether the folder holds this run, as stored at any time by any release."""
+    """Tell whether the folder holds this run, as stored at any time by any release."""
     try:
         stored, expected = (
             version.model_dump(
@@ -174,11 +174,11 @@ def load_run(folder: Path, manifest: Manifest, run_type: type[RunT]) -> RunT:
             f"{folder / MANIFEST} is damaged: it lacks the run's label "
             f"{name_some(sorted(unknown))}. {REBUILD}"
         )
-    return run_type.of(identified(manifest, gold), rows, gold)
+    return run_type.of(upgrade_manifest(manifest, gold), rows, gold)
 
 
 def _gold(path: Path, expected: str) -> tuple[Gold, ...]:
-    """Runs on one split have the same file, which is parsed and checked only once."""
+    """Parse and check a gold file only once, since all runs on one split have the same."""
     try:
         key = expected, hashlib.sha256(path.read_bytes()).digest()
     except OSError as error:
@@ -201,13 +201,13 @@ def _unchanged(path: Path, record: type[R], expected: str) -> tuple[R, ...]:
 
 @lru_cache(maxsize=1 << 16)
 def _parsed_row(record: type[Record], line: bytes) -> tuple[Any, str]:
-    """Runs on one split share most of their lines, so a leaderboard parses few."""
+    """Parse each distinct line once. Runs on one split share most of their lines."""
     row = compact(record.model_validate_json(line))
     return row, canonical_json(digested_fields(row))
 
 
 def load_texts(folder: Path) -> Texts:
-    """The private part of a run. What its task does not keep is empty."""
+    """Load the private part of a run. What its task does not keep is empty."""
     path = folder / CONVERSATIONS
     conversations = Spool(read_records(path, _StoredConversation) if path.exists() else ())
     return Texts(

@@ -1,6 +1,6 @@
-"""Every repair of what an earlier release stored. Each is applied on loading.
+"""Reading what earlier releases stored: runs, published runs, recipes and cached replies.
 
-No other module knows an old format, and nothing here rewrites a run or a published run.
+Each repair is applied on loading. Nothing here rewrites a file.
 """
 
 import re
@@ -9,8 +9,10 @@ from dataclasses import asdict
 from typing import Any
 
 from crisisbench.benchmarks.loader import identity_by_digest, local_copies, official_spec
+from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.core.chat import Deployment, Reply, Stop
 from crisisbench.core.examples import Dataset, Gold
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import ADDRESS, Grading, Manifest, Recipe
 from crisisbench.core.notices import Level, Notice
 
 # Published format 1 stored notices as bare sentences. These are the words that give each its code.
@@ -55,6 +57,14 @@ SEEN_IN_TRAINING = "Scored on its own training rows:"
 SETTINGS_WITHHELD = "Some settings that were sent are not published, as they may be private."
 
 
+_PROVIDERS_OWN_CODES = (
+    "invalid_prompt",
+    "content_policy_violation",
+    "bio_policy",
+    "data_inspection_failed",
+)
+
+
 def departure_notice(sentence: str) -> Notice:
     """Give one of a deployment's stored departures its level and code."""
     if sentence.startswith(SEEN_IN_TRAINING):
@@ -65,8 +75,6 @@ def departure_notice(sentence: str) -> Notice:
 
 def upgrade_publication(stored: dict[str, Any]) -> dict[str, Any]:
     """Turn the warnings and departures of published format 1 into notices."""
-    if "notices" in stored:
-        return stored
     upgraded = dict(stored)
     notices = [_notice("warning", text) for text in upgraded.pop("warnings", ())]
     notices += [_notice("departure", text) for text in upgraded.pop("departures", ())]
@@ -81,7 +89,7 @@ def _notice(level: Level, sentence: str) -> Notice:
 
 
 def identified_by_digest(manifest: Manifest, examples: int) -> Manifest:
-    """The same on every machine, as the tables of published runs must be."""
+    """Say whose data a run was made on, from digests alone, so that every machine agrees."""
     data = manifest.data
     if data.identity or examples != data.rows or not (spec := official_spec(data)):
         return manifest
@@ -89,8 +97,11 @@ def identified_by_digest(manifest: Manifest, examples: int) -> Manifest:
     return manifest.model_copy(update={"data": data.with_identity(identity)})
 
 
-def identified(manifest: Manifest, gold: Sequence[Gold]) -> Manifest:
-    """Also by this machine's copies, which can verify a part of a split or for a download."""
+def upgrade_manifest(manifest: Manifest, gold: Sequence[Gold]) -> Manifest:
+    """Fill in the order of levels and the identity of the data, which older runs lack.
+
+    This machine's copies can also verify a part of a split, or a download.
+    """
     data = manifest.data
     spec = official_spec(data)
     if spec and spec.taxonomy.ordered and data.taxonomy.labels == spec.taxonomy.labels:
@@ -111,3 +122,62 @@ def identified(manifest: Manifest, gold: Sequence[Gold]) -> Manifest:
         if copy.origin.verified:
             identity = "differs"
     return manifest.model_copy(update={"data": data.with_identity(identity)})
+
+
+def model_recipe_from(manifest: Manifest, examples: int, rows: int, *, of_replies: bool) -> Recipe:
+    """Work out the recipe of a run that was stored before runs had recipes.
+
+    `rows` is 0 for a run that was published without them.
+    """
+    data, method, used = manifest.data, manifest.method, manifest.deployment
+    assert used
+    settings: dict[str, Any] = {"model": f"{used.provider}:{used.model}"}
+    withheld = ["data.data"] if data.custom else []
+    if bundled := data.benchmark in bundled_names():
+        settings["data.benchmark"] = data.benchmark
+    else:
+        withheld.append("data.benchmark")
+    if examples < data.rows and rows:
+        withheld.append("data.ids")
+    elif examples < data.rows:
+        settings["data.limit"] = examples
+    if used.adapter:
+        settings["options.engine.lora"] = used.adapter
+    if method.shots:
+        settings["shots.count"] = method.shots
+    custom = (method.prompt or "").startswith("custom")
+    if of_replies:
+        withheld += ["system_prompt"] if custom else []
+        settings |= {"repeats": rows // examples} if rows else {}
+    # A spec of the user's own can bring its prompt.
+    elif custom and bundled:
+        withheld.append("prompt")
+    return _with_address(settings, withheld, [used])
+
+
+def judge_recipe_from(grading: Grading) -> Recipe:
+    """Work out the recipe of grades that were stored before runs had recipes."""
+    judges = [judge.deployment for judge in grading.judges]
+    names = [f"{judge.provider}:{judge.model}" for judge in judges]
+    own_rubric = ["rubric"] if grading.rubric.startswith("custom") else []
+    return _with_address({"judges": names, "draws": grading.draws}, own_rubric, judges)
+
+
+def _with_address(
+    settings: dict[str, Any], withheld: list[str], deployments: Sequence[Deployment]
+) -> Recipe:
+    served = [used.endpoint for used in deployments if used.provider == "compatible"]
+    if served and served[0]:
+        settings = settings | {ADDRESS: served[0]}
+    elif served:
+        withheld = [*withheld, ADDRESS]
+    return Recipe(settings=settings, withheld=tuple(withheld))
+
+
+def may_be_a_filter_page(reply: Reply) -> bool:
+    """Tell whether this is a block, cached by an earlier release, that a web filter could send."""
+    if reply.stop is not Stop.BLOCKED or reply.confirmed or reply.usage or reply.model:
+        return False
+    side, _, codes = (reply.detail or "").partition(": ")
+    # A page has no categories after its code.
+    return side == "prompt" and "," not in codes and codes not in _PROVIDERS_OWN_CODES

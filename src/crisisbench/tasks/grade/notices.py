@@ -21,7 +21,7 @@ def grading_of(manifest: Manifest) -> Grading:
 
 
 def self_graders(manifest: Manifest) -> list[str]:
-    """The judges that also wrote the replies. Two models with no published name need not be one."""
+    """List the judges that also wrote the replies. Two unnamed models need not be the same."""
     author = manifest.deployment
     if author is None or author.model == UNNAMED:
         return []

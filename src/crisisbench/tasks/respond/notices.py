@@ -17,7 +17,7 @@ def notices(run: ReplyRun) -> list[Notice]:
 
 
 def reply_notices(run: ReplyRun, counted_replies: Sequence[Response]) -> list[Notice]:
-    """Cut-off and missing replies are counted among `counted_replies`."""
+    """List the notices on replies, counting cut-off and missing ones among `counted_replies`."""
     found = [*data_notices(run.manifest), *_warnings(run, counted_replies)]
     return [*found, *_departures(run), *_notes(run)]
 
@@ -62,7 +62,7 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
 
 
 def _departures(run: ReplyRun) -> Iterator[Notice]:
-    """From the protocol of Between Help and Harm."""
+    """List the departures from the protocol of Between Help and Harm."""
     manifest, method = run.manifest, run.manifest.method
     if method.kind == "chatbot":
         yield departure("chatbot", "A chatbot replied, with a prompt and settings of its own.")
