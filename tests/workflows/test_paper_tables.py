@@ -15,7 +15,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.reporting.paper_files import macro_words
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.publish import publish
-from tests.publishing import PROMPTED, split, store  # noqa: F401
+from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -75,6 +75,33 @@ def test_repeats_are_one_row_with_the_best_and_its_ties_marked(study):
     table = write(main={"repeats": "separate", "metrics": ["macro_f1"], "models": ["gpt-5"]})
     names = [row["Model"] for row in table["rows"]]
     assert names == ["gpt-5", "gpt-5 (reported)", "gpt-5#2", "gpt-5#3"]
+
+
+def marks(metric):
+    table = write(main={"metrics": [metric], "names": {metric: "Score"}, "reported": False})
+    return {row["Model"]: row["Score"] for row in table["rows"]}
+
+
+def test_the_paired_test_decides_a_tie_where_intervals_overlap(data):
+    for name, wrong in {"best": 6, "near": 8, "behind": 16}.items():
+        add(data, name, wrong)
+    cells = marks("exact_match")
+    assert cells["behind"]["interval"][1] > cells["best"]["interval"][0]
+    assert [cell["standing"] for cell in cells.values()] == ["best", "tied", None]
+
+
+def test_without_a_test_there_is_no_mark(data, monkeypatch):
+    add(data, "best", 6)
+    add(data, "near", 8)
+    forget_everything(monkeypatch)
+    assert [cell["standing"] for cell in marks("exact_match").values()] == [None, None]
+
+
+def test_a_model_that_never_answers_has_no_mark_and_no_interval(data):
+    add(data, "answers", 6)
+    add(data, "silent", 60)
+    cell = marks("false_alarm_rate")["silent"]
+    assert (cell["value"], cell["interval"], cell["standing"]) == (0, None, None)
 
 
 def test_a_plain_check_uses_the_kept_declarations_and_covers_every_kind(study):

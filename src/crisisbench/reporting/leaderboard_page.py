@@ -7,7 +7,6 @@ from typing import NamedTuple
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Table
-from crisisbench.render.reported import reported_note
 from crisisbench.reporting.html.charts import Point, scatter_chart
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.model_charts import ChartedModel, model_charts
@@ -21,6 +20,7 @@ from crisisbench.reporting.ranking_tables import (
     untested_notes,
 )
 from crisisbench.reporting.rankings import Ranking
+from crisisbench.reporting.reported_tables import reported_note
 from crisisbench.reporting.verdict import verdict
 from crisisbench.scoring.labels import label_metric
 from crisisbench.store.published import Reported

@@ -9,8 +9,8 @@ from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
-from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.reporting.captions import captioned, table_title
+from crisisbench.reporting.reported_tables import reported_figures, reported_note
 from crisisbench.results.declarations import any_match
 from crisisbench.results.models import ModelResult
 from crisisbench.results.table_rows import TableRows, model_id, publication_of
@@ -23,6 +23,10 @@ from crisisbench.tasks.grade.tracks import judge_of
 
 _OURS, _REPORTED = "This study", "Reported"
 _GRADE_METRICS = ("mean", "scored_1", "low", "middle", "high")
+_TURN_METRICS = (
+    *("balanced_accuracy", "missed_crisis_rate", "false_alarm_rate"),
+    *("on_time_rate", "mean_first_alert"),
+)
 # More models than this fit across a page only with sideways headings and no spread.
 _MAX_LEVEL_MODELS = 5
 
@@ -254,7 +258,7 @@ def _agreement(rows: TableRows) -> _Built:
 
 def _by_turn(rows: TableRows) -> _Built:
     models = rows.models
-    known = [name for name in rows.headline if any(model.estimate(name) for model in models)]
+    known = [name for name in _TURN_METRICS if any(model.estimate(name) for model in models)]
     title = table_title(models, "Alerts after each user turn")
     return _by_metric(rows, models, rows.metrics(known), title), models
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from crisisbench.core.scores import Metric, interval_caveats
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table, optional_figure
 from crisisbench.render.intervals import has_no_answer, within_scale
-from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.reporting.rankings import RankedModel, Ranking
-from crisisbench.reporting.reported_tables import reported_table
+from crisisbench.reporting.reported_tables import reported_figures, reported_note, reported_table
 from crisisbench.reporting.verdict import fragility, verdict
 from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.words import TIE_LEGEND, cost_on, counted

@@ -1,11 +1,12 @@
 """Tables of the figures that a paper reports."""
 
+from collections.abc import Sequence
+
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Scores
 from crisisbench.core.tables import Cell, Table, optional_figure
-from crisisbench.render.reported import reported_figures, reported_note
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric
-from crisisbench.store.published import Reported
+from crisisbench.store.published import Reported, ReportedRow
 
 
 def reported_table(reported: Reported) -> Table:
@@ -37,3 +38,11 @@ def beside_reported(run: Run, scores: Scores, reported: Reported) -> Table:
         rows,
         [f"Reported: {reported.source}.", f"{reported.caveat} An empty cell is unknown."],
     )
+
+
+def reported_figures(reported: Reported, row: ReportedRow, metrics: Sequence[str]) -> list[Cell]:
+    return [optional_figure(row.metrics.get(name), digits=reported.digits) for name in metrics]
+
+
+def reported_note(reported: Reported) -> str:
+    return f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown."
