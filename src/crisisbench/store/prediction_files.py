@@ -248,7 +248,7 @@ def _beside_labels(
     wants_scores: bool,
     warn: Callable[[str], None],
 ) -> list[Prediction]:
-    """Add each row's scores to its labels. Unusable scores only warn, unless they were asked for."""
+    """Add each row's scores to its labels. Unusable scores only warn, unless asked for."""
     try:
         scored = [
             row.model_copy(update={"confidence": read_scores(matched[row.id], resolve)})
