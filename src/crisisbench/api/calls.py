@@ -18,7 +18,6 @@ from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
 from crisisbench.files.locations import output_file
 from crisisbench.settings.groups import keywords_for
 from crisisbench.settings.option import PathLike
-from crisisbench.tasks.registry import warnings_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,6 +52,9 @@ def warn_about_result(messages: Iterable[str]) -> None:
 
 
 def warn_about_runs(results: Iterable[AnyResult]) -> None:
+    # Every command imports this module, and the tasks take long to import.
+    from crisisbench.tasks.registry import warnings_of
+
     warn_about_result(warning for result in results for warning in warnings_of(result.run))
 
 

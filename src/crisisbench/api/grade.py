@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack, cast, overload
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_list, as_path, events, public, references
@@ -82,14 +82,14 @@ def grade(
 ) -> list[ReplyResult]: ...
 @overload
 def grade(
-    run: "RunLike | list[RunLike]",
+    run: RunLike | list[RunLike],
     *judges: str,
     dry_run: Literal[True],
     **settings: Unpack[GradeRunSettings],
 ) -> list[Preview]: ...
 @public
 def grade(
-    run: "RunLike | list[RunLike]",
+    run: RunLike | list[RunLike],
     *judges: str,
     dry_run: bool = False,
     **settings: Unpack[GradeRunSettings],
@@ -219,10 +219,16 @@ class GradeConfig(Record):
     options: ModelOptions = ModelOptions()
     name: str | None = None
 
+    @field_serializer("run")
+    def _name_only(self, run: RunRef | str | None) -> str | None:
+        """Keep the run's scope out of the recipe, since it can hold private paths."""
+        return None if run is None else str(run)
+
     @property
     def subject(self) -> Subject:
         """Name the run in place of its data, since the run is not open yet."""
-        return Subject("+".join(map(without_secrets, self.judges)), self.run or "calibration", "")
+        jury = "+".join(map(without_secrets, self.judges))
+        return Subject(jury, str(self.run or "calibration"), "")
 
     @property
     def prices(self) -> dict[str, GivenPrice]:

@@ -38,6 +38,18 @@ def _fields(record: type[Record], settings: Settings, fixed: Settings) -> dict[s
     return fields
 
 
+def keywords_by_path(record: type[Record], prefix: str = "") -> dict[str, str]:
+    """Return the keyword for each of a record's settings, as in `{"shots.count": "shots"}`."""
+    found: dict[str, str] = {}
+    renamed = keywords_for(record.__name__)
+    for name, field in record.model_fields.items():
+        if isinstance(kind := field.annotation, type) and issubclass(kind, Record):
+            found |= keywords_by_path(kind, f"{prefix}{name}.")
+        else:
+            found[prefix + name] = renamed.get(name, name)
+    return found
+
+
 def benchmark_decoding(settings: Settings) -> Decoding:
     """Return the given decoding settings, over the benchmark's own context."""
     return decoding_for(str(settings.get("benchmark", "cradle")), _fields(Decoding, settings, {}))

@@ -39,7 +39,7 @@ from crisisbench.core.manifest import (
     nested,
     run_key,
 )
-from crisisbench.core.records import ROUNDING, Record
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import AnyResult, RunRef, Scope
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import NO_INTERVALS
@@ -56,7 +56,6 @@ from crisisbench.settings.groups import (
     RerunSettings,
     RunArgument,
     flag_for,
-    keywords_for,
 )
 from crisisbench.settings.option import flags_of, settings_of
 from crisisbench.store.runs import load_texts
@@ -197,12 +196,12 @@ class _Part:
             needed.add("options.api_key_env")
         return {
             path: keywords[keyword]
-            for path, keyword in _keywords(self.kind)
+            for path, keyword in records.keywords_by_path(self.kind).items()
             if keyword in keywords and (alone or path in needed)
         }
 
     def keyword_of(self, path: str) -> str:
-        return dict(_keywords(self.kind)).get(path, path)
+        return records.keywords_by_path(self.kind).get(path, path)
 
     def missing(self, given: Mapping[str, Any]) -> Iterator[str]:
         for path in self.recipe.withheld:
@@ -357,16 +356,6 @@ def _require_same_shots(config: EvalConfig, method: Method, plan: RunPlan) -> No
             f"seed {config.shots.seed} gives another prompt than it had. Give --shots-seed and "
             "--shots-from as they were. `crisisbench show` has them on its author's machine."
         )
-
-
-def _keywords(record: type[Record], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yield each setting of a configuration, with the keyword that gives it."""
-    renamed = keywords_for(record.__name__)
-    for name, field in record.model_fields.items():
-        if isinstance(field.default, Record):
-            yield from _keywords(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name, renamed.get(name, name)
 
 
 def _combined(opened: OpenRun, made: Mapping[str, AnyResult]) -> AnyResult:

@@ -55,6 +55,8 @@ from crisisbench.tasks.classify.prompter import PARSER_VERSION, read_prediction
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.words import counted
 
+_UNNAMED = PredictionColumns()
+
 
 @public
 def score(
@@ -63,7 +65,7 @@ def score(
     ] = None,
     *,
     run: Annotated[
-        "RunLike | None",
+        RunLike | None,
         Option(
             "In place of FILE: score this run on corrected gold, or at a --threshold.",
             metavar="RUN",
@@ -116,13 +118,15 @@ def score(
         )
     else:
         assert file is not None
+        if isinstance(label_column, Mapping):
+            named = PredictionColumns(id_column, tasks=label_column, scores=score_column)
+        else:
+            named = PredictionColumns(id_column, label_column, scores=score_column)
         result = import_predictions(
             as_path(file),
             records.build(DataChoice, settings),
             name=name,
-            id_column=id_column,
-            label_column=label_column,
-            score_column=score_column,
+            named=named,
             view=view_name(view),
             label_map=records.label_map(label_map),
             point=point,
@@ -143,15 +147,13 @@ def import_predictions(
     data: DataChoice,
     *,
     name: str | None = None,
-    id_column: str | None = None,
-    label_column: str | Mapping[str, str] | None = None,
-    score_column: str | Mapping[str, str] | None = None,
+    named: PredictionColumns = _UNNAMED,
     view: str | None = None,
     label_map: Mapping[str, str] | None = None,
     point: OperatingPoint = NO_THRESHOLD,
     events: Events = SILENT,
 ) -> Result:
-    """Store a file's predictions. `label_column` is one column, or one for each yes/no task."""
+    """Store a file's predictions as a run. `named` has the columns that the user named."""
     if data.columns and data.data is None:
         raise InputError(
             "--column names the columns of the file given with --data. For those of the "
@@ -163,10 +165,6 @@ def import_predictions(
     answered = as_answered(dataset, onto)
     mapped = LabelMap(answered.origin.taxonomy, label_map) if label_map else None
     ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
-    if isinstance(label_column, Mapping):
-        named = PredictionColumns(id_column, tasks=label_column, scores=score_column)
-    else:
-        named = PredictionColumns(id_column, label_column, scores=score_column)
     holds_gold = any(file.resolve() == path.resolve() for path in _gold_files(data, loaded))
     read = partial(
         read_prediction_file,
@@ -190,7 +188,7 @@ def import_predictions(
             tuning.file or file,
             wanted,
             among,
-            PredictionColumns(id_column, scores=score_column),
+            PredictionColumns(named.id, scores=named.scores),
             holds_gold=holds_gold or tuning.file is not None,
         ).predictions
     rows, method = point.apply(

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
+from crisisbench.api.records import keywords_by_path
 from crisisbench.api.respond import RespondConfig
 from crisisbench.api.shots import Shots
 from crisisbench.benchmarks.loader import DataChoice, decoding_with
@@ -25,7 +26,6 @@ R = TypeVar("R", bound=Record)
 # Each setting's values, as a list or by the names of their arms.
 Grid = dict[str, list[Any] | dict[str, Any]]
 
-_ALIASES = {"shots": "shots.count", "shots_seed": "shots.seed", "shots_from": "shots.source"}
 
 _NOT_SETTINGS = ("model", "name", "data", "function", "label_map", "grid", "repeats", "price")
 
@@ -198,11 +198,9 @@ def label_of(path: str, value: object) -> str:
 def _axis(
     record: type[Record], setting: str, values: list[Any] | dict[str, Any]
 ) -> list[tuple[str, str, Any]]:
-    known = _settings_of(record)
-    path = _ALIASES.get(setting) or known.get(setting)
-    if path not in known.values():
+    known = _paths_by_name(record)
+    if (path := known.get(setting)) is None:
         raise unknown_choice("grid setting", setting, [name for name in known if "." not in name])
-    assert path
     if not values:
         raise InputError(f"grid: {setting} has no values.")
     if isinstance(values, dict):
@@ -217,17 +215,12 @@ def _axis(
     return [(label if several else "", path, v) for label, v in zip(labels, values, strict=True)]
 
 
-def _settings_of(record: type[Record], prefix: str = "") -> dict[str, str]:
-    """Return each setting's dotted path, by that path and by its last part."""
+def _paths_by_name(record: type[Record]) -> dict[str, str]:
+    """A grid names a setting by its dotted path, the last part of that, or its keyword."""
     known: dict[str, str] = {}
-    for name, field in record.model_fields.items():
-        if not prefix and name in _NOT_SETTINGS:
-            continue
-        kind = field.annotation
-        if isinstance(kind, type) and issubclass(kind, Record):
-            known = _settings_of(kind, f"{prefix}{name}.") | known
-        else:
-            known |= {name: prefix + name, prefix + name: prefix + name}
+    for path, keyword in keywords_by_path(record).items():
+        if path.partition(".")[0] not in _NOT_SETTINGS:
+            known = {path.rpartition(".")[2]: path, keyword: path} | known | {path: path}
     return known
 
 
