@@ -156,7 +156,7 @@ def test_a_run_with_no_settings_does_not_spell_out_those_of_its_namesake(data):
     add(data, "m", 6)
     add(data, "m", 12, kind="imported", prompt=None, decoding=None)
     names = {row["Model"] for row in write(main={"reported": False})["rows"]}
-    assert names == {f"m, {PROMPTED.prompt} prompt", "m, no prompt"}
+    assert names == {"m", "m, imported"}
 
 
 def test_a_trial_on_part_of_a_split_says_so(split):
