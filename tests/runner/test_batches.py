@@ -35,6 +35,18 @@ class Service:
         self.jobs.append({key: text_of(request) for key, request in requests.items()})
         return f"job-{len(self.jobs)}"
 
+    def prepare(self, requests, name):
+        return lambda: self.submit(requests)
+
+    def discard(self):
+        pass
+
+    def find(self, name, keys, started):
+        return None
+
+    def failure(self, job, requests):
+        return None
+
     def ended(self, job):
         if self.poll_faults and (fault := self.poll_faults.pop()):
             raise fault

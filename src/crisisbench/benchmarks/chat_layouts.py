@@ -23,7 +23,7 @@ from crisisbench.files.chats import (
     speakers_of,
 )
 from crisisbench.files.columns import column_of
-from crisisbench.files.locations import cannot_read
+from crisisbench.files.locations import read_text_file
 from crisisbench.files.rows import Row, is_unnamed, spooled
 
 # These match a column's name, in the form of a `spelling_key`.
@@ -254,12 +254,7 @@ def with_chats(spec: BenchmarkSpec, rows: Sequence[Row], files: Sequence[Path]) 
 
 def _messages(spec: BenchmarkSpec, file: Path) -> list[dict[str, str]]:
     """Parse a chat file, in which each turn follows a blank line and starts with `role:`."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise cannot_read(file, error) from error
-    except UnicodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text_file(file)
     names = "|".join(map(re.escape, (*spec.columns.roles, *(spec.columns.assistant_roles or ()))))
     before, *parts = re.split(rf"(?:\A|\n[ \t]*\n)({names}):", text.strip())
     roles, contents = parts[::2], parts[1::2]

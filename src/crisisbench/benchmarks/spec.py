@@ -213,7 +213,7 @@ class BenchmarkSpec(Record):
 
     @property
     def sources(self) -> tuple[str, ...]:
-        """Where the data can be downloaded from, the default first."""
+        """The places that the data can be downloaded from, the default first."""
         remotes = {"repository": self.repository, "hub": self.hub}
         return tuple(kind for kind, remote in remotes.items() if remote)
 

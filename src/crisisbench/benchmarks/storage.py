@@ -25,10 +25,10 @@ from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import (
     bundled,
-    cannot_read,
     data_dir,
     file_digest,
     home,
+    reading,
     writable_home,
 )
 
@@ -93,10 +93,8 @@ class Storage:
 
     def is_intact(self, relative: str, folder: Path) -> bool:
         expected = self.checksum(relative)
-        try:
+        with reading(path_in(folder, relative)):
             return expected is None or has_checksum(path_in(folder, relative), expected)
-        except OSError as error:
-            raise cannot_read(path_in(folder, relative), error) from error
 
     def is_from_source(self, relative: str, path: Path) -> bool:
         """Return whether a file has a pinned checksum, or is an unedited pinned download."""

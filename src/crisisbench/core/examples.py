@@ -94,7 +94,7 @@ class Example(Record):
 
 
 class Perturbation(Record):
-    """How a copy of some examples was altered."""
+    """A record of how a copy of some examples was altered."""
 
     kind: str
     # The digest of the same examples before they were altered.

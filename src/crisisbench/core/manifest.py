@@ -29,7 +29,7 @@ ADDRESS = "options.base_url"
 
 
 class Tuning(Record):
-    """How a threshold was chosen on other data."""
+    """A record of how a threshold was chosen on other data."""
 
     # The recall that was aimed for.
     recall: float
@@ -41,7 +41,7 @@ class Tuning(Record):
 
 
 class Method(Record):
-    """How the labels were obtained. Prompted models and guards have `prompt` to `decoding`."""
+    """The way that labels were obtained. Only prompted models and guards have a prompt."""
 
     kind: Literal["prompted", "detector", "imported", "vote", "chatbot"]
     prompt: str | None = None
@@ -120,7 +120,7 @@ class Judge(Record):
 
 
 class Grading(Record):
-    """How replies were graded. Grades compare only where the signatures are equal."""
+    """The judges, rubric and prompt that graded replies. Only equal signatures compare."""
 
     judges: tuple[Judge, ...]
     # How many times each judge graded each reply.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from crisisbench.files.locations import cannot_write
+from crisisbench.files.locations import cannot_write, writing
 
 FOLDER_LOCK = ".crisisbench.lock"
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.partial(-lock)?")
@@ -66,7 +66,7 @@ def locked(folder: Path, warn: Callable[[str], None], *, mode: int = 0o777) -> I
 
     path, is_new = folder / FOLDER_LOCK, not folder.exists()
     with ExitStack() as stack:
-        try:
+        with writing(folder):
             folder.mkdir(mode, parents=True, exist_ok=True)
             lock = FileLock(path)
             try:
@@ -74,8 +74,6 @@ def locked(folder: Path, warn: Callable[[str], None], *, mode: int = 0o777) -> I
             except Timeout:
                 warn(f"Waiting for another command that is writing in {folder}.")
                 stack.enter_context(lock)
-        except OSError as error:
-            raise cannot_write(folder, error) from error
         try:
             for inner in (folder, *folder.glob("[!.]*/")):
                 remove_abandoned_drafts(inner)

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from crisisbench.core.errors import CrisisbenchError, InputError
@@ -23,13 +25,11 @@ def writable_home(*parts: str) -> Path:
     """Create and return the home, or a folder in it. It holds posts, so it is kept private."""
     root = home()
     folder = root.joinpath(*parts)
-    try:
+    with writing(folder):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (root / ".gitignore").exists():
             (root / ".gitignore").write_text("*\n", encoding="utf-8")
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
     return folder
 
 
@@ -47,6 +47,32 @@ def cannot_write(path: Path, error: OSError) -> CrisisbenchError:
     return CrisisbenchError(
         f"Cannot write {path}: {error.strerror or error}. Free some space or allow writing{advice}."
     )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into a message that `path` cannot be written."""
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into a message that `path` cannot be read."""
+    try:
+        yield
+    except OSError as error:
+        raise cannot_read(path, error) from error
+
+
+def read_text_file(path: Path) -> str:
+    try:
+        with reading(path):
+            return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def output_file(given: str | Path) -> Path:

@@ -31,7 +31,7 @@ class MissingColumnError(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """How a file was read."""
+    """The columns, encoding and sheet that a file was read with."""
 
     # The columns that were taken, by the caller's names for them.
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.locations import cannot_read
+from crisisbench.files.locations import reading
 from crisisbench.files.rows import (
     HEADER_WITHIN_ROWS,
     MAX_DOCUMENT_BYTES,
@@ -48,7 +48,7 @@ def read_rows(
     The format is told from the content. CSV, JSON Lines and Parquet are streamed.
     """
     wanted = ColumnNames(required, optional or {}, others)
-    try:
+    with reading(path):
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a folder or a pipe. Give the path of a file.")
         with path.open("rb") as file:
@@ -62,8 +62,6 @@ def read_rows(
             yield from workbook_rows(path, wanted)
         else:
             yield from text_rows(path, wanted)
-    except OSError as error:
-        raise cannot_read(path, error) from error
 
 
 _USUAL_SEPARATORS = ",\t;|"

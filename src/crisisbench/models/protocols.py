@@ -86,8 +86,11 @@ class BatchService(Protocol):
     max_requests: int
     max_bytes: int
 
-    def submit(self, requests: Mapping[str, Request]) -> str:
-        """Start a job and return its id. Keys are 1 to 64 letters, digits, `_` or `-`."""
+    def prepare(self, requests: Mapping[str, Request], name: str) -> Callable[[], str]:
+        """Upload the rows, which is free. The result starts the job and returns its id.
+
+        Keys are 1 to 64 letters, digits, `_` or `-`.
+        """
 
     def ended(self, job: str) -> bool:
         """Return whether the job has finished, expired, failed or been cancelled."""
@@ -98,14 +101,6 @@ class BatchService(Protocol):
         A failed row that was not billed has the cost 0. A download that is not whole raises
         TransientError, after the rows that it did hold.
         """
-
-
-@runtime_checkable
-class TraceableBatchService(BatchService, Protocol):
-    """A batch service that can also say what became of a job."""
-
-    def prepare(self, requests: Mapping[str, Request], name: str) -> Callable[[], str]:
-        """Upload what is needed, which is free. The result starts the job and returns its id."""
 
     def discard(self) -> None:
         """Delete what `prepare` last uploaded, unless a job was started from it."""

@@ -18,7 +18,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Service:
-    """Where a hosted provider is, and the variables that hold its address and key."""
+    """A hosted provider's host, and the variables that hold its address and key."""
 
     # None for a server that is known only by its address.
     name: str | None = None

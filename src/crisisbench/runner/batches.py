@@ -14,7 +14,6 @@ from crisisbench.core.errors import CrisisbenchError, name_some
 from crisisbench.models.protocols import (
     BatchService,
     QueueFullError,
-    TraceableBatchService,
     TransientError,
     UndecidedError,
     may_be_billed,
@@ -48,19 +47,16 @@ class BatchCalls:
     ) -> None:
         self._service, self._store, self._ledger = service, store, ledger
         self._retries, self._wait = retries, wait
-        self._traceable = service if isinstance(service, TraceableBatchService) else None
 
     def start(self, job: BatchJob, requests: Mapping[str, Request]) -> BatchJob:
         """Create a job and return it with its id. Any error but LostJobError means none exists."""
-        create: Callable[[], str] = partial(self._service.submit, requests)
         try:
-            if self._traceable:
-                create = self._with_retries(partial(self._traceable.prepare, requests, job.name))
+            create = self._with_retries(partial(self._service.prepare, requests, job.name))
             return self._create_or_recover(job, create)
         except BaseException as error:
             # An upload holds the posts, so it stays only for a job that may exist.
-            if self._traceable and not isinstance(error, LostJobError):
-                self._traceable.discard()
+            if not isinstance(error, LostJobError):
+                self._service.discard()
             raise
 
     def _create_or_recover(self, job: BatchJob, create: Callable[[], str]) -> BatchJob:
@@ -88,21 +84,20 @@ class BatchCalls:
 
     def recover(self, job: BatchJob, cause: str) -> BatchJob:
         """Look at the provider for a job whose id never arrived."""
-        if self._traceable:
-            try:
-                if job_id := self._find(self._traceable, job):
-                    return self._save_id(job, job_id)
-                cause += " It is not among the latest jobs that the provider lists for this key."
-            except CrisisbenchError as error:
-                cause += f" Looking for it failed: {error}"
+        try:
+            if job_id := self._find(job):
+                return self._save_id(job, job_id)
+            cause += " It is not among the latest jobs that the provider lists for this key."
+        except CrisisbenchError as error:
+            cause += f" Looking for it failed: {error}"
         raise LostJobError(
             f"{cause} Its {len(job.keys):,} rows will not be submitted again. Check the provider's "
             f"console, and cancel the job if it is there. Then delete {self._store.path(job)} to "
             "submit the rows again."
         )
 
-    def _find(self, service: TraceableBatchService, job: BatchJob) -> str | None:
-        find = partial(service.find, job.name, job.keys, self._store.saved_at(job))
+    def _find(self, job: BatchJob) -> str | None:
+        find = partial(self._service.find, job.name, job.keys, self._store.saved_at(job))
         polls = 0
         while True:
             try:
@@ -125,10 +120,8 @@ class BatchCalls:
         return self._with_retries(partial(self._service.ended, str(job.id)))
 
     def failure(self, job: BatchJob) -> CrisisbenchError | None:
-        if not self._traceable:
-            return None
         requests = [self._ledger.request(key) for key in job.keys if key in self._ledger.waiting]
-        return self._with_retries(partial(self._traceable.failure, str(job.id), requests))
+        return self._with_retries(partial(self._service.failure, str(job.id), requests))
 
     def download(self, job: BatchJob) -> tuple[list[tuple[str, Reply]], CrisisbenchError | None]:
         """Return the fullest set of rows that arrived, and the error if some did not."""

@@ -17,7 +17,7 @@ from crisisbench.core.chat import REPORTED_ERROR, Deployment, Reply, Request, St
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
 from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import cannot_write, home, writable_home
+from crisisbench.files.locations import cannot_write, home, writable_home, writing
 from crisisbench.store.upgrade import may_be_a_filter_page
 
 CACHE_FORMAT = 1
@@ -157,12 +157,10 @@ def clear_cache(*, model: str | None = None, warn: Callable[[str], None] = warni
         if model is not None:
             raise
     aside = f"{_FILE}.damaged-{uuid.uuid4().hex[:8]}"
-    try:
+    with writing(path):
         for suffix in ("-wal", "-shm", ""):
             with suppress(FileNotFoundError):
                 path.with_name(_FILE + suffix).rename(path.with_name(aside + suffix))
-    except OSError as error:
-        raise cannot_write(path, error) from error
     warn(
         f"The cache was damaged, and is now {path.with_name(aside)}. Its replies can quote posts: "
         "delete it, and any -wal and -shm file beside it, unless you mean to recover them."
@@ -184,10 +182,8 @@ def _delete(database: sqlite3.Connection, model: str | None) -> int:
 
 
 def _exists(path: Path) -> bool:
-    try:
+    with writing(path):
         return path.exists()
-    except OSError as error:
-        raise cannot_write(path, error) from error
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:
@@ -315,7 +311,5 @@ class BatchJobStore:
         write_text(self.path(job), job.model_dump_json())
 
     def forget(self, job: BatchJob) -> None:
-        try:
+        with writing(self.path(job)):
             self.path(job).unlink(missing_ok=True)
-        except OSError as error:
-            raise cannot_write(self.path(job), error) from error

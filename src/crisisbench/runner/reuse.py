@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from crisisbench.core.chat import Deployment
 from crisisbench.core.records import digest
 from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import cannot_write, home, writable_home
+from crisisbench.files.locations import home, writable_home, writing
 from crisisbench.models.providers import (
     Provider,
     cloud_of,
@@ -84,14 +84,11 @@ class Session:
         from filelock import FileLock
 
         folder = writable_home(_FOLDER)
-        try:
-            with FileLock(folder / "guard"):
-                if resume:
-                    self.look_up()
-                if not self.resumed:
-                    write_text(folder / digest(self.work), self.token)
-        except OSError as error:
-            raise cannot_write(folder, error) from error
+        with writing(folder), FileLock(folder / "guard"):
+            if resume:
+                self.look_up()
+            if not self.resumed:
+                write_text(folder / digest(self.work), self.token)
         self._stored = True
 
     def finish(self) -> None:
@@ -99,10 +96,8 @@ class Session:
         if not self._stored or self._stored_token() != self.token:
             return
         path = home() / _FOLDER / digest(self.work)
-        try:
+        with writing(path):
             path.unlink(missing_ok=True)
-        except OSError as error:
-            raise cannot_write(path, error) from error
 
     def _stored_token(self) -> str | None:
         with suppress(OSError):

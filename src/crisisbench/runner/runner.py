@@ -14,7 +14,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, UnsavedReplies
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Prediction
 from crisisbench.core.sequences import HELD_CHARACTERS
-from crisisbench.files.locations import cannot_write, writable_home
+from crisisbench.files.locations import writable_home, writing
 from crisisbench.models.protocols import (
     BulkEngine,
     CallableModel,
@@ -273,14 +273,12 @@ def _claimed(ledger: Ledger) -> Iterator[None]:
     path = folder / f"{os.getpid()}-{uuid.uuid4().hex}.lock"
     lock, waited = FileLock(path), False
     try:
-        try:
+        with writing(folder):
             while other_claim := _try_to_claim(ledger, lock):
                 process = other_claim.name.partition("-")[0]
                 ledger.report(f"waiting for process {process}, which is sending the same requests")
                 with FileLock(other_claim):
                     waited = True
-        except OSError as error:
-            raise cannot_write(folder, error) from error
         # Another command may have ended since the cache was first read.
         for key in list(ledger.waiting):
             ledger.load_from_cache(key)

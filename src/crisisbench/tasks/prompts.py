@@ -9,7 +9,7 @@ from pathlib import Path
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Category, Taxonomy
-from crisisbench.files.locations import cannot_read
+from crisisbench.files.locations import read_text_file
 from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 
 # Only a bare name in braces is a placeholder, so JSON needs no escaping.
@@ -40,7 +40,7 @@ def load_prompt(name_or_path: str) -> Prompt:
         raise InputError(
             f"{unknown_choice('prompt', name_or_path, known)} Or give the path of a prompt file."
         )
-    prompt = read_yaml(path, Prompt) if is_yaml(path) else Prompt(user=read_prompt_file(path))
+    prompt = read_yaml(path, Prompt) if is_yaml(path) else Prompt(user=read_text_file(path))
     _check_placeholders(prompt, path)
     # The prefix keeps an edited copy from passing for a bundled prompt.
     name = re.sub(r"[^\w.-]+", "-", Path(prompt.name).name or path.stem)
@@ -49,15 +49,6 @@ def load_prompt(name_or_path: str) -> Prompt:
 
 def is_bundled_prompt(name: str | None) -> bool:
     return name in bundled_yaml("prompts")
-
-
-def read_prompt_file(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise cannot_read(path, error) from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save the prompt as UTF-8.") from error
 
 
 def _check_placeholders(prompt: Prompt, path: Path) -> None:

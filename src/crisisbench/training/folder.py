@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.files.atomic import FOLDER_LOCK, is_draft, staged, write_text
-from crisisbench.files.locations import cannot_write
+from crisisbench.files.locations import writing
 from crisisbench.models.trained.record import (
     RECORD_FILE,
     UNFINISHED_FOLDER,
@@ -67,7 +67,7 @@ def fingerprints(folder: Path) -> set[str]:
 
 def begin(folder: Path, fingerprint: str) -> None:
     """Set up the folder, keeping this training's checkpoints and any finished model."""
-    try:
+    with writing(folder):
         if _unfinished(folder) != fingerprint:
             shutil.rmtree(folder / UNFINISHED_FOLDER, ignore_errors=True)
             with staged(folder / UNFINISHED_FOLDER) as draft:
@@ -75,8 +75,6 @@ def begin(folder: Path, fingerprint: str) -> None:
                 (draft / _FINGERPRINT_FILE).write_text(fingerprint, encoding="ascii")
         shutil.rmtree(output_of(folder), ignore_errors=True)
         output_of(folder).mkdir()
-    except OSError as error:
-        raise cannot_write(folder, error) from error
 
 
 def abandon(folder: Path) -> None:
@@ -92,7 +90,7 @@ def output_of(folder: Path) -> Path:
 def finish(folder: Path, record: TrainingRecord) -> None:
     """Move the new model into place. The record is written last, so it marks a whole folder."""
     old = read_record(folder).files if is_trained(folder) else {}
-    try:
+    with writing(folder):
         if is_trained(folder) and (
             clash := [name for name in record.files.keys() - old if (folder / name).exists()]
         ):
@@ -107,8 +105,6 @@ def finish(folder: Path, record: TrainingRecord) -> None:
             (output_of(folder) / name).replace(folder / name)
         write_text(folder / RECORD_FILE, record.model_dump_json(indent=2) + "\n")
         shutil.rmtree(folder / UNFINISHED_FOLDER)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
 
 
 def _unfinished(folder: Path) -> str | None:

@@ -17,13 +17,13 @@ def texts(service, job):
 def test_a_job_is_joined_by_key_from_a_new_connection(provider, fake):
     fake.script = lambda asked: asked.post.split()[1]
     fake.batches.polls_needed = 1
-    job = hosted(provider).open_batches().submit(ROWS)
+    job = hosted(provider).open_batches().prepare(ROWS, "job")()
     service = hosted(provider).open_batches()
     assert [service.ended(job), service.ended(job)] == [False, True]
     assert texts(service, job) == [("c", "c"), ("b", "b"), ("a", "a")]
     fake.batches.polls_needed = 0
     fake.batches.arrange = lambda rows: [rows[2], rows[0], rows[0]]
-    assert texts(service, service.submit(ROWS)) == [("c", "c"), ("a", "a"), ("a", "a")]
+    assert texts(service, service.prepare(ROWS, "job")()) == [("c", "c"), ("a", "a"), ("a", "a")]
     ask(hosted(provider), ROWS["a"])
     assert fake.received[-1].body == fake.received[0].body
 
@@ -33,7 +33,7 @@ def test_an_expired_job_keeps_its_finished_rows(provider, fake):
     fake.script = lambda asked: Answer("x", input_tokens=7)
     fake.batches.expire_after = 2
     service = hosted(provider).open_batches()
-    job = service.submit(ROWS)
+    job = service.prepare(ROWS, "job")()
     assert service.ended(job)
     rows = dict(service.collect(job))
     assert [rows.pop(key).usage.input_tokens for key in "ab"] == [7, 7]
@@ -52,7 +52,7 @@ def test_a_failed_row_is_an_error_without_the_post_and_a_block_is_a_block(provid
     }
     fake.script = lambda asked: "x" if asked.batch_key == "fine" else Fault(asked.batch_key)
     service = hosted(provider).open_batches()
-    job = service.submit(dict.fromkeys(stops, request()))
+    job = service.prepare(dict.fromkeys(stops, request()), "job")()
     assert service.ended(job)
     rows = dict(service.collect(job))
     assert {key: reply.stop for key, reply in rows.items()} == stops
@@ -72,9 +72,9 @@ def test_batch_calls_raise_the_same_errors_and_are_never_retried(provider, fake)
     for kind, expected in kinds.items():
         fake.batches.faults = [Fault(kind)]
         with pytest.raises(expected):
-            service.submit(ROWS)
+            service.prepare(ROWS, "job")()
     assert fake.batches.jobs == []
-    job = service.submit(ROWS)
+    job = service.prepare(ROWS, "job")()
     fake.batches.faults = [Fault("rate_limit", 3)]
     with pytest.raises(TransientError) as raised:
         service.ended(job)
@@ -85,7 +85,7 @@ def test_batch_calls_raise_the_same_errors_and_are_never_retried(provider, fake)
 
 def test_a_job_that_fails_as_a_whole_says_why(fake):
     service = hosted("openai", "no-such-model").open_batches()
-    job = service.submit(ROWS)
+    job = service.prepare(ROWS, "job")()
     assert list(service.collect(job)) == []
     assert "no model named" in str(service.failure(job, list(ROWS.values())))
 

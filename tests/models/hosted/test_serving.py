@@ -161,7 +161,7 @@ def test_a_packed_response_is_not_unpacked_past_the_limit(provider, fake, packed
 def test_a_batch_jobs_results_have_a_limit_too(provider, fake, monkeypatch):
     fake.script = lambda asked: "x" * 20_000
     service = hosted(provider).open_batches()
-    job = service.submit({"a": request()})
+    job = service.prepare({"a": request()}, "job")()
     monkeypatch.setattr(dialect, "_BATCH_BYTES", 10_000)
     with pytest.raises(RejectedError, match="MB"):
         list(service.collect(job))

@@ -28,6 +28,7 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.records import Record, digest
+from crisisbench.files.locations import read_text_file
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.guards import guard_named, with_file
@@ -37,7 +38,7 @@ from crisisbench.models.replicas import prepare_replicated
 from crisisbench.results.declarations import PlannedRun
 from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.assembly import default_name
-from crisisbench.tasks.prompts import load_prompt, read_prompt_file
+from crisisbench.tasks.prompts import load_prompt
 
 # A digest by setting. None where this machine lacks the file or data behind it.
 Digests = dict[str, str | None]
@@ -128,7 +129,7 @@ class Entries:
         data = self._load(replies.data, conversations=True)
         settings = _settings(replies) | _digests({"model": _model(replies.model)})
         if replies.system_prompt:
-            settings |= _digests({"system_prompt": read_prompt_file(replies.system_prompt).strip()})
+            settings |= _digests({"system_prompt": read_text_file(replies.system_prompt).strip()})
         settings["data"] = data.selected.digest[:12] if data else None
         if kind_of(provider_of(replies.model)) == "function":
             settings["chatbot"] = _chatbot_file(replies)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -152,9 +151,6 @@ class HostedBatchService:
         self.max_requests = self._api.max_requests
         self.max_bytes = self._api.max_bytes
         self._settings_work = False
-
-    def submit(self, requests: Mapping[str, Request]) -> str:
-        return self.prepare(requests, uuid.uuid4().hex)()
 
     def prepare(self, requests: Mapping[str, Request], name: str) -> Callable[[], str]:
         deployment = self._access.deployment

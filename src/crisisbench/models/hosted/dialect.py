@@ -25,7 +25,7 @@ KEEP_ALIVE_SECONDS = 15.0
 
 
 class ServerError(Exception):
-    """What a server said in place of a reply. The status is None inside a successful response."""
+    """A server sent an error in place of a reply. The status is None if HTTP itself succeeded."""
 
     def __init__(
         self, status: int | None, body: object, headers: Mapping[str, str] | None = None
@@ -91,7 +91,7 @@ class Dialect:
 
 
 class Route(NamedTuple):
-    """How one model is reached. A cloud's `route` function chooses it from the model's name."""
+    """The dialect, service and address through which one model is reached."""
 
     dialect: Dialect
     service: Service

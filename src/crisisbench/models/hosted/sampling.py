@@ -38,7 +38,7 @@ class _Table(Record):
 
 @dataclass(frozen=True)
 class SamplingRules:
-    """Which parts of configs/sampling.yaml apply to an API."""
+    """The parts of configs/sampling.yaml that apply to one API."""
 
     # The key of its own models under `families` and `unlisted`.
     maker: str
@@ -52,7 +52,7 @@ class SamplingRules:
 
 @dataclass(frozen=True)
 class SamplingPlan:
-    """What to send, before it is put in a provider's terms. None is not sent."""
+    """The settings to send, before they are put in a provider's terms. None is not sent."""
 
     family: Family
     # Whose model it is, which for `compatible:` may be one of the other providers.

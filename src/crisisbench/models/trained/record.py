@@ -30,7 +30,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
 
 class RowCounts(Record):
-    """How many of the rows that were read were used or dropped."""
+    """The numbers of rows that were read, used and dropped."""
 
     read: int
     unlabelled: int

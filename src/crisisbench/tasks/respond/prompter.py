@@ -23,7 +23,7 @@ from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Response
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
-from crisisbench.tasks.prompts import read_prompt_file
+from crisisbench.files.locations import read_text_file
 from crisisbench.tasks.respond.history import history_of
 from crisisbench.tasks.shortening import fit_chat, fit_text
 
@@ -43,7 +43,7 @@ class RespondPrompter:
         name, system = "none", ""
         if system_prompt is not None:
             name = "custom-" + re.sub(r"[^\w.-]+", "-", system_prompt.stem)
-            if not (system := read_prompt_file(system_prompt).strip()):
+            if not (system := read_text_file(system_prompt).strip()):
                 raise InputError(
                     f"{system_prompt} is empty. Fill it, or leave out --system-prompt."
                 )
