@@ -10,8 +10,8 @@ from crisisbench.api.evaluate import evaluate as evaluate
 from crisisbench.api.grade import grade as grade
 from crisisbench.api.info import open_run as open_run
 from crisisbench.api.label.command import label as label
-from crisisbench.api.publish import leaderboard as leaderboard
-from crisisbench.api.publish import rankings as rankings
+from crisisbench.api.leaderboard import leaderboard as leaderboard
+from crisisbench.api.leaderboard import rankings as rankings
 from crisisbench.api.publish import report as report
 from crisisbench.api.rerun import rerun as rerun
 from crisisbench.api.respond import respond as respond

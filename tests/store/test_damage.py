@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from crisisbench import leaderboard
 from crisisbench.files.atomic import remove_abandoned_drafts, staged
-from crisisbench.workflows.leaderboard.boards import boards_of
-from crisisbench.workflows.leaderboard.selection import select
 from tests.command import right_answer
 from tests.publishing import everything_in, split, store  # noqa: F401
 
@@ -68,7 +67,8 @@ def test_a_damaged_run_hides_no_other_even_of_its_name(cli, split, home, damage)
     assert bad in listed.err
     assert cli("show", "same", "--json").json["run"] == good
     assert bad in cli("show", bad, status=2).err
-    assert [len(board.entries) for board in boards_of(select())] == [1]
+    with pytest.warns(UserWarning, match=bad):
+        assert [len(ranking.models) for ranking in leaderboard()] == [1]
 
 
 @pytest.mark.slow
@@ -78,7 +78,8 @@ def test_a_deeply_nested_published_file_hides_no_other_run(cli, split, home, fil
         folder = Path(cli("publish", store(split, name, range(wrong)), "--json").json["folder"])
     shutil.rmtree(home)
     (folder / file).write_text(NESTED)
-    assert [entry.name for board in boards_of(select()) for entry in board.entries] == ["good"]
+    with pytest.warns(UserWarning, match="damaged"):
+        assert [model.name for ranking in leaderboard() for model in ranking.models] == ["good"]
     assert "damaged" in cli("tables", "--check", status=1).out
 
 
@@ -87,7 +88,7 @@ def test_edited_or_swapped_cached_scores_are_not_trusted(split, home):
     store(split, "worse", range(300))
 
     def exact_matches():
-        return [entry.scores.metrics["exact_match"] for entry in boards_of(select())[0].entries]
+        return [model.value("exact_match") for model in leaderboard()[0].models]
 
     assert exact_matches() == [0.9, 0.5]
     better, worse = sorted(

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from crisisbench import leaderboard, rankings
+from crisisbench.api import leaderboard as placement
 from crisisbench.benchmarks.storage import Storage
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.workflows.leaderboard import placement
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 
 # ruff: noqa: F811

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from crisisbench.api.execute import Execution
+from crisisbench.api.leaderboard import placement
 from crisisbench.api.records import Settings
 from crisisbench.core.errors import resume_advice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.tables import Block, Line, Output, error_line
 from crisisbench.reporting.previews import Subject, preview_blocks, preview_object
-from crisisbench.reporting.repeats import by_model, model_blocks, model_object, models_blocks
+from crisisbench.reporting.repeats import model_blocks, model_object, models_blocks
 from crisisbench.reporting.summary import listing_blocks, result_output
-from crisisbench.workflows.leaderboard.placement import placement
+from crisisbench.results.models import group_repeats
 
 
 def execution_outputs(
@@ -30,8 +31,8 @@ def execution_outputs(
     said: set[str] = set()
     for execution in executions:
         ended.append(execution)
-        for model in by_model(execution.results):
-            rank = [] if execution.error else _rank_line(model.results[0])
+        for model in group_repeats(execution.results):
+            rank = [] if execution.error else _rank_line(model.runs[0].result)
             gap = [""] if as_list or repeated else []
             yield Output({}, [*model_blocks(model, said, by_run=by_run), *rank, *gap], rank)
         if error := execution.error:
@@ -85,7 +86,7 @@ def _final_output(
     blocks: list[Block] = []
     messages: list[Block] = []
     if as_list or repeated:
-        models = by_model(results)
+        models = group_repeats(results)
         fields |= {"runs": [run.json for run in runs], "models": list(map(model_object, models))}
         blocks += listing_blocks(results) if by_run else models_blocks(models)
         if failed := [execution.subject for execution in ended if execution.error]:

@@ -23,103 +23,12 @@ from crisisbench.settings.groups import NameSettings, ReportSettings, ViewName, 
 from crisisbench.settings.option import Option, PathLike
 
 if TYPE_CHECKING:
-    from crisisbench.reporting.boards import Board
-    from crisisbench.reporting.rankings import Ranking
     from crisisbench.results.publish import PublishResult
-    from crisisbench.store.published import Reported
-    from crisisbench.workflows.leaderboard.selection import RunGroup
     from crisisbench.workflows.report import ReportFiles
 
 _Results = Annotated[
     PathLike | None, Option("The results folder.", metavar="DIR", default="results")
 ]
-
-
-_Benchmark = Annotated[PathLike | None, Option("Only this benchmark.")]
-_Split = Annotated[str | None, Option("Only this split.")]
-_Gold = Annotated[str | None, Option("Only these gold labels.")]
-_Track = Annotated[str | None, Option("Only this method, such as zero-shot or detector.")]
-_Metric = Annotated[
-    str | None,
-    Option(
-        "Rank by this metric, or by a figure such as recall:self_harm or mean:self_harm.",
-        default="macro_f1, and mean for grades",
-    ),
-]
-
-
-@public
-def rankings(
-    *,
-    benchmark: _Benchmark = None,
-    split: _Split = None,
-    gold: _Gold = None,
-    track: _Track = None,
-    metric: _Metric = None,
-    view: ViewName = None,
-    runs: Annotated[bool, Option("A row for each run, in place of each model.")] = False,
-    results: _Results = None,
-) -> "list[Ranking]":
-    """One ranking of models for each data set and gold, of the published runs and your own."""
-    from crisisbench.workflows.leaderboard.rankings import rankings_of
-
-    groups = _select(
-        benchmark, results, split=split, gold=gold, track=track, metric=metric, view=view
-    )
-    return rankings_of(groups, single_runs=runs)
-
-
-@public
-def leaderboard(
-    *,
-    benchmark: _Benchmark = None,
-    split: _Split = None,
-    gold: _Gold = None,
-    track: _Track = None,
-    metric: _Metric = None,
-    view: ViewName = None,
-    results: _Results = None,
-) -> "list[Board]":
-    """One board of single runs for each data and track. `rankings` ranks models across tracks."""
-    from crisisbench.workflows.leaderboard.boards import boards_of
-
-    return boards_of(
-        _select(benchmark, results, split=split, gold=gold, track=track, metric=metric, view=view)
-    )
-
-
-def whole_leaderboard(
-    *, runs: bool, with_boards: bool, with_intervals: bool, **filters: Any
-) -> "tuple[list[Ranking], list[Board], list[Reported]]":
-    """`rankings`, `leaderboard`, and papers' scores on the splits that have no run."""
-    from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS
-    from crisisbench.workflows.leaderboard.boards import boards_of
-    from crisisbench.workflows.leaderboard.rankings import rankings_of
-    from crisisbench.workflows.leaderboard.selection import reported_without_runs
-
-    groups = _select(bootstrap=DEFAULT_BOOTSTRAP if with_intervals else NO_INTERVALS, **filters)
-    reported = reported_without_runs(
-        (group.reported for group in groups), benchmark=filters["benchmark"], split=filters["split"]
-    )
-    return (
-        rankings_of(groups, single_runs=runs),
-        boards_of(groups) if with_boards else [],
-        [] if filters["gold"] or filters["track"] or filters["view"] else reported,
-    )
-
-
-def _select(
-    benchmark: PathLike | None, results: PathLike | None, view: PathLike | None, **filters: Any
-) -> "list[RunGroup]":
-    from crisisbench.workflows.leaderboard.selection import select
-
-    return select(
-        benchmark=None if benchmark is None else str(benchmark),
-        results=optional_path(results),
-        view=view_name(view),
-        events=events(),
-        **filters,
-    )
 
 
 def publish(

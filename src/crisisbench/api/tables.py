@@ -8,6 +8,7 @@ from typing import Annotated, Unpack
 from crisisbench import __version__
 from crisisbench.api.calls import events, optional_path, scope
 from crisisbench.benchmarks.loader import DataChoice
+from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns, own_data, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
@@ -15,6 +16,7 @@ from crisisbench.core.tables import Output
 from crisisbench.files.atomic import staged, write_text
 from crisisbench.files.locations import cannot_read
 from crisisbench.reporting.formats import as_markdown
+from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of
 from crisisbench.reporting.publishing import (
     TableChanges,
@@ -24,9 +26,9 @@ from crisisbench.reporting.publishing import (
     check_blocks,
     check_object,
 )
-from crisisbench.reporting.ranking_tables import short_table
 from crisisbench.reporting.table_numbers import changed_numbers
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
+from crisisbench.results.leaderboard import published_rankings
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import CheckSettings, flag_for
@@ -41,9 +43,6 @@ from crisisbench.store.published import (
     writing_results,
 )
 from crisisbench.tasks.registry import task_of
-from crisisbench.tasks.tracks import why_unranked
-from crisisbench.workflows.leaderboard.rankings import rankings_of
-from crisisbench.workflows.leaderboard.selection import group_runs
 from crisisbench.workflows.publish.check import recompute
 
 _MAX_DIFF_LINES = 40
@@ -233,7 +232,7 @@ def _render(
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
         files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}
-    return files | ({readme: with_ranking(readme, runs)} if readme else {})
+    return files | ({readme: with_ranking(readme, results.runs, results.tests)} if readme else {})
 
 
 def _stored(path: Path) -> bytes | None:
@@ -268,7 +267,7 @@ def _drift(path: Path, stored: str, expected: str, *, by_bytes: bool) -> list[st
     return lines
 
 
-def with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
+def with_ranking(path: Path, runs: Sequence[OpenRun], tests: PairedTests) -> str:
     """Return the file's text with the first ranking between its markers."""
     try:
         text = path.read_bytes().decode()
@@ -280,13 +279,7 @@ def with_ranking(path: Path, runs: Sequence[AnyPublished]) -> str:
     _, found, after = rest.partition(_END)
     if not found:
         raise InputError(f"{path} has no place for the ranking. Add the lines {_START} and {_END}.")
-    published = PublishedRuns()
-    ranked = [
-        published.open(run.folder)
-        for run in runs
-        if not why_unranked(run.manifest, examples=run.publication.examples)
-    ]
-    rankings = rankings_of(group_runs(ranked))
-    table = as_markdown(short_table(rankings[0])) if rankings else ""
+    rankings = published_rankings(runs, tests)
+    table = as_markdown(readme_table(rankings[0])) if rankings else ""
     block = f"{_START}\n\n{table}\n{_END}"
     return before + (block.replace("\n", "\r\n") if "\r\n" in text else block) + after

@@ -91,7 +91,7 @@ _PANELS = {
     },
     "Publish": {
         "leaderboard": (
-            "cli.publish",
+            "api.leaderboard",
             "Rank the published models and your own, offline. With no filter, an overview.",
         ),
         "publish": (

@@ -15,29 +15,6 @@ from crisisbench.cli.commands import (
 from crisisbench.cli.output import print_blocks, print_either, print_json
 
 
-@with_flags_of(api.rankings)
-def leaderboard_command(settings: Settings, as_json: AsJson = False) -> None:
-    """Rank the published models and your own, offline. With no filter, an overview."""
-    from crisisbench.reporting.boards import board_object
-    from crisisbench.reporting.overview import overview_blocks
-    from crisisbench.reporting.ranking_tables import ranking_blocks
-
-    filtered = any(value for name, value in settings.items() if name != "results")
-    rankings, boards, reported = call(
-        api.whole_leaderboard, with_boards=as_json, with_intervals=as_json or filtered, **settings
-    )
-    if as_json:
-        print_json(
-            {
-                "rankings": [ranking.model_dump(mode="json") for ranking in rankings],
-                "boards": list(map(board_object, boards)),
-                "reported_only": [scores.model_dump(mode="json") for scores in reported],
-            }
-        )
-    else:
-        print_blocks((ranking_blocks if filtered else overview_blocks)(rankings, reported))
-
-
 @with_flags_of(api.publish)
 def publish_command(
     *,

@@ -1,6 +1,6 @@
 """The one table of a ranking, which the terminal, the pages and the README all show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from crisisbench.core.notices import facts_of
@@ -9,7 +9,8 @@ from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.reporting.html.numbers import page_number
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
-from crisisbench.store.published import Reported
+from crisisbench.scoring.labels import label_metric
+from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.registry import reporter_of
 from crisisbench.tasks.words import cost_on
 
@@ -118,36 +119,49 @@ def _narrow(title: str) -> str:
     return "Vs\nbest" if title == STANDING else "\n".join(title.replace("-", "- ").split(" ", 1))
 
 
+def reported_table(
+    reported: Reported,
+    title: str = "Reported by the paper, not ranked or tested",
+    style: Style = "terminal",
+) -> Table:
+    """Show all of a paper's figures, for a split that has no ranking."""
+    metrics = list(map(label_metric, reported.metrics))
+    columns = ["Model", *(metric.heading for metric in metrics)]
+    rows = [_reported_cells(reported, row, metrics, style) for row in reported.rows]
+    cells = [[row.get(column) for column in columns] for row in rows]
+    return Table(title, [one.replace("_", " ") for one in columns], cells, [_citation(reported)])
+
+
+def _citation(reported: Reported) -> str:
+    return f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown."
+
+
+def _reported_cells(
+    reported: Reported, row: ReportedRow, metrics: Iterable[Metric], style: Style
+) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {"Model": f"{row.name} (reported)"}
+    for metric in metrics:
+        if (value := row.metrics.get(metric.name)) is not None:
+            as_printed = Number(value, digits=reported.digits)
+            cells[metric.heading] = page_number(metric, value) if style == "page" else as_printed
+    return cells
+
+
 def _reported_rows(
     ranking: Ranking, reported: Reported, metrics: Sequence[Metric], style: Style
 ) -> tuple[list[dict[str, Cell]], list[str]]:
     """Return a paper's rows by column, best first. One with no figure in any becomes a note."""
 
-    def number(metric: Metric, value: float) -> Number:
-        return (
-            page_number(metric, value) if style == "page" else Number(value, None, reported.digits)
-        )
+    def order(row: ReportedRow) -> float:
+        value = row.metrics.get(metrics[0].name)
+        return float("inf") if value is None else metrics[0].sort_key(value)
 
-    first = metrics[0]
-    rows: list[dict[str, Cell]] = []
-    notes = [
-        f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown. These rows are "
-        "not ranked or tested."
-    ]
-    for row in sorted(
-        reported.rows,
-        key=lambda row: (
-            first.name not in row.metrics,
-            first.sort_key(row.metrics.get(first.name, 0)),
-        ),
-    ):
-        cells = {
-            m.heading: number(m, row.metrics[m.name]) for m in metrics if m.name in row.metrics
-        }
-        if cells:
-            rows.append({"Model": f"{row.name} (reported)", **cells})
-            continue
-        others = (ranking.metrics[name] for name in row.metrics if name in ranking.metrics)
-        figures = ", ".join(f"{m.title} {number(m, row.metrics[m.name])}" for m in others)
-        notes.append(f"For {row.name}, the paper gives only: {figures}.")
+    rows, notes = [], [f"{_citation(reported)} These rows are not ranked or tested."]
+    for row in sorted(reported.rows, key=order):
+        if any(metric.name in row.metrics for metric in metrics):
+            rows.append(_reported_cells(reported, row, metrics, style))
+        else:
+            _, *others = _reported_cells(reported, row, ranking.metrics.values(), style).items()
+            figures = ", ".join(f"{heading} {figure}" for heading, figure in others)
+            notes.append(f"For {row.name}, the paper gives only: {figures}.")
     return rows, notes

@@ -9,19 +9,6 @@ from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported, ReportedRow
 
 
-def reported_table(reported: Reported) -> Table:
-    rows: list[list[Cell]] = [
-        [f"{row.name} (reported)", *reported_figures(reported, row, reported.metrics)]
-        for row in reported.rows
-    ]
-    return Table(
-        "Reported by the paper, not ranked or tested",
-        ["Model", *(label_metric(name).title for name in reported.metrics)],
-        rows,
-        [reported_note(reported)],
-    )
-
-
 def beside_reported(run: Run, scores: Scores, reported: Reported) -> Table:
     named = [(f"{row.name} (reported)", row.metrics) for row in reported.rows]
     named.append((f"{run.manifest.name} (this run)", scores.metrics))

@@ -12,8 +12,9 @@ from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.models.providers import provider_named
 from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, TablesCheck, changes_object
-from crisisbench.reporting.repeats import ModelResult, by_model, model_object, models_blocks
+from crisisbench.reporting.repeats import model_object, models_blocks
 from crisisbench.reporting.summary import listing_blocks, run_object
+from crisisbench.results.models import ModelResult, group_repeats
 from crisisbench.store.published import AnyPublished
 from crisisbench.tasks.registry import notices_of
 from crisisbench.tasks.words import cost_on, counted, dollars
@@ -127,7 +128,7 @@ def suite_blocks(result: SuiteResult, *, by_run: bool = False) -> list[Block]:
 
 
 def _models(result: SuiteResult) -> list[ModelResult]:
-    return by_model([run for run in result.runs if run.scores])
+    return group_repeats([run for run in result.runs if run.scores])
 
 
 def _preview_blocks(result: SuiteResult) -> list[Block]:

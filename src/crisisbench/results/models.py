@@ -33,15 +33,13 @@ class ScoredRun:
         self._bootstrap = bootstrap
         if isinstance(run, OpenRun):
             self.opened = run
-            return
-        self.opened = OpenRun(
-            run.run.manifest, run.source, run.folder, run.reference, lambda: run.run
-        )
-        self.scores, self.calibration = run.scores, run.calibration
-
-    @property
-    def manifest(self) -> Manifest:
-        return self.opened.manifest
+        else:
+            self.opened = OpenRun(
+                run.run.manifest, run.source, run.folder, run.reference, lambda: run.run
+            )
+            self.scores, self.calibration = run.scores, run.calibration
+        # Loading a published run adds this machine's facts, which must not change a ranking.
+        self.manifest = self.opened.manifest
 
     @property
     def run(self) -> BaseRun:

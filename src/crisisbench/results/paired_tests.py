@@ -62,7 +62,7 @@ class PairedTests:
         return p
 
     def value(self, name: str, inputs: object, compute: Callable[[], Any]) -> Any:
-        """Return the JSON value that `compute` gives for these inputs, computing it at most once."""
+        """Return the JSON value that `compute` gives for these inputs."""
         key = f"{name} {digest(inputs)[:20]}"
         if key not in self.used:
             self.used[key] = self._find(key, compute)

@@ -336,5 +336,6 @@ def _safest(ranking: Ranking) -> str | None:
 
 def _count(model: ModelResult, metric: str) -> str:
     estimate = model.estimate(metric)
-    assert estimate and estimate.count, metric
-    return " of ".join(f"{number:,.1f}".removesuffix(".0") for number in estimate.count)
+    count = estimate.count if estimate else None
+    assert count, metric
+    return " of ".join(f"{number:,.1f}".removesuffix(".0") for number in count)

@@ -16,7 +16,6 @@ from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.scores import Metrics
 from crisisbench.core.tables import Block, Table
 from crisisbench.scoring.protocol import Scorer
-from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.tracks import Track
 
 if TYPE_CHECKING:
@@ -101,19 +100,12 @@ class Reporter(Protocol[_Run]):
     @property
     def TERMS(self) -> Terms: ...
 
-    @property
-    def ranking(self) -> RankingReporter: ...
-
     def track(self, manifest: Manifest) -> Track: ...
 
     def scored_on(self, run: _Run) -> str:
         """Such as "178 scored examples"."""
 
     def pair_notes(self, comparison: Any, first: str, second: str) -> Sequence[str]: ...
-
-    def board_caption(self, scores: Any, gold_by: str) -> str: ...
-
-    def board_notes(self, manifests: Sequence[Manifest]) -> Sequence[str]: ...
 
     def export_rows(self, run: _Run) -> Iterator[dict[str, object]]: ...
 

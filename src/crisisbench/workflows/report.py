@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+from crisisbench.api.leaderboard import leaderboard, reported_only
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
@@ -26,8 +27,6 @@ from crisisbench.scoring.prevalence import check_prevalence
 from crisisbench.tasks.protocol import PageRun
 from crisisbench.tasks.registry import reporter_of, shared_scorer, warnings_of
 from crisisbench.tasks.words import counted
-from crisisbench.workflows.leaderboard.rankings import rankings_of
-from crisisbench.workflows.leaderboard.selection import reported_without_runs, select
 
 
 @dataclass(frozen=True)
@@ -88,13 +87,11 @@ def write_leaderboard(
     single_runs: bool = False,
     events: Events = SILENT,
 ) -> ReportFiles:
-    groups = select(view=view, results=results, events=events)
-    if own := sum(not run.opened.published for group in groups for run in group.runs):
-        events.warn(f"The page includes {counted(own, 'unpublished run')} from your home.")
-    page = leaderboard_page(
-        rankings_of(groups, single_runs=single_runs),
-        [] if view else reported_without_runs(group.reported for group in groups),
-    )
+    rankings = leaderboard(view=view, runs=single_runs, results=results)
+    runs = [run for ranking in rankings for model in ranking.models for run in model.runs]
+    if own := {run.manifest.id for run in runs if not run.opened.published}:
+        events.warn(f"The page includes {counted(len(own), 'unpublished run')} from your home.")
+    page = leaderboard_page(rankings, [] if view else reported_only(rankings))
     path = out or writable_home("reports") / "leaderboard.html"
     return ReportFiles(path, (), _write(page, path, plots))
 

@@ -5,8 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from crisisbench.core.notices import facts_of
-from crisisbench.core.tables import Table
-from crisisbench.core.turns import CatchCurve
+from crisisbench.core.scores import ModelScores
+from crisisbench.core.tables import Cell, Table
+from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnScores
 from crisisbench.reporting.html.browser import Browser, Column, Value
 from crisisbench.reporting.html.charts import turn_chart
 from crisisbench.reporting.html.drawing import Chart
@@ -19,7 +20,6 @@ from crisisbench.reporting.html.run_headings import (
 )
 from crisisbench.scoring.turns import ALERT, NO_ANSWER, QUIET, timelines_of
 from crisisbench.tasks.by_turn.notices import notices
-from crisisbench.tasks.by_turn.ranking import label_table
 from crisisbench.tasks.by_turn.summary import FINDINGS, TurnResult, curve_axis
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.protocol import PageRun
@@ -60,7 +60,7 @@ def _part(prefix: str, group: Sequence[PageRun]) -> _Part:
         gold_source(data),
         results,
         page_warnings([(name, result.run) for name, result in results.items()], notices),
-        label_table(data.taxonomy, scores, first.scores),
+        label_table(scores, first.scores),
         [
             _chart(f"{prefix}-caught-{number}", name, own.curve)
             for number, (name, own) in enumerate(scores, 1)
@@ -115,3 +115,19 @@ def _browser(file: str, group: Sequence[PageRun], names: Sequence[str]) -> Brows
             row += [shown.texts.conversations[id_]] if shown.texts else []
             rows.append((list(titles).index(kinds[0]), row))
     return Browser(file, columns, [row for _, row in sorted(rows, key=lambda keyed: keyed[0])])
+
+
+def label_table(models: Sequence[tuple[str, TurnScores | ModelScores]], first: TurnScores) -> Table:
+    """An alert has no label, so the rows are the metrics."""
+    from crisisbench.reporting.html.numbers import page_figure
+
+    rows: list[list[Cell]] = [
+        [
+            metric.title,
+            first.fractions[name][1] if name in first.fractions and len(models) == 1 else None,
+            *(page_figure(scores, metric) for _, scores in models),
+        ]
+        for name, metric in TURN_METRICS.items()
+        if any(scores.estimate(name) for _, scores in models)
+    ]
+    return Table("When each model alerts", ["Measure", "Of", *(name for name, _ in models)], rows)

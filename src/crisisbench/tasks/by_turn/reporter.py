@@ -5,22 +5,18 @@ from typing import TYPE_CHECKING
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome
-from crisisbench.core.turns import TurnRun, TurnScores
+from crisisbench.core.turns import TurnRun
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.counting import names_a_crisis
-from crisisbench.tasks.by_turn import ranking as _ranking
 from crisisbench.tasks.classify import reporter as of_labels
 from crisisbench.tasks.protocol import PageRun, Terms
-from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
 TERMS = Terms("Gold labels", "Non-answers", "Turns with no answer", "alerts", ", by turn")
-ranking: RankingReporter = _ranking
 track = of_labels.track
-board_notes = of_labels.board_notes
 
 
 def scored_on(run: TurnRun) -> str:
@@ -33,10 +29,6 @@ def pair_notes(comparison: PairedComparison, first: str, second: str) -> list[st
     if "mean_delay" not in comparison.differences:
         return []
     return ["Each run's delay is over the crises that it caught, so read it beside the misses."]
-
-
-def board_caption(scores: TurnScores, gold_by: str) -> str:
-    return f"Gold labels: {gold_by}. Chats, each asked after every user turn: {scores.n:,}."
 
 
 def export_rows(run: TurnRun) -> Iterator[dict[str, object]]:

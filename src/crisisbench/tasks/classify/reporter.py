@@ -4,23 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crisisbench.core.errors import name_some
-from crisisbench.core.manifest import Manifest
 from crisisbench.core.runs import Outcome, Run, fully_scored
-from crisisbench.core.scores import Scores
 from crisisbench.core.views import crisis_score
 from crisisbench.scoring.comparison import Comparison
 from crisisbench.scoring.intervals import clusters_of
-from crisisbench.tasks.classify import ranking as _ranking
 from crisisbench.tasks.classify import tracks
 from crisisbench.tasks.classify.views import on_the_view
 from crisisbench.tasks.protocol import PageRun, Terms
-from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-ranking: RankingReporter = _ranking
 track = tracks.track
 TERMS = Terms("Gold labels", "Non-answers", "Non-answers, which count as wrong", "labels")
 _MAX_IDS = 12
@@ -39,22 +34,6 @@ def pair_notes(comparison: Comparison, first: str, second: str) -> list[str]:
         listed = f" ({name_some(ids, _MAX_IDS)})" if ids else ""
         notes.append(f"Only {title} got right: {len(ids):,}{listed}")
     return notes
-
-
-def board_caption(scores: Scores, gold_by: str) -> str:
-    caption = f"Gold labels: {gold_by}. Scored examples: {scores.n:,}."
-    if left_out := scores.out_of_scope.get("gold"):
-        caption += f" Out of scope in this view, and not scored: {left_out:,}."
-    return caption
-
-
-def board_notes(manifests: Sequence[Manifest]) -> list[str]:
-    if len({manifest.method.parser for manifest in manifests} - {None}) < 2:
-        return []
-    return [
-        "Several parser versions read these replies. Run `crisisbench reparse` to read them all "
-        "with the current one."
-    ]
 
 
 def export_rows(run: Run) -> Iterator[dict[str, object]]:

@@ -4,21 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.responses import GradeScores, ReplyRun
+from crisisbench.core.responses import ReplyRun
 from crisisbench.scoring.grades import GradeComparison
-from crisisbench.tasks.grade import ranking as _ranking
 from crisisbench.tasks.grade import tracks
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.protocol import PageRun, Terms
-from crisisbench.tasks.ranking import RankingReporter
 from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
 track = tracks.track
-ranking: RankingReporter = _ranking
 TERMS = Terms("Categories", "Ungraded", "Replies that are in no figure", "replies")
 
 
@@ -32,14 +28,6 @@ def pair_notes(comparison: GradeComparison, first: str, second: str) -> list[str
     if comparison.unpaired:
         paired += f" Left out, as only one run has a grade for them: {comparison.unpaired:,}."
     return [paired]
-
-
-def board_caption(scores: GradeScores, gold_by: str) -> str:
-    return f"Replies to each conversation, graded 1 to 5. Categories: {gold_by}."
-
-
-def board_notes(manifests: Sequence[Manifest]) -> list[str]:
-    return ["Shares are fractions of the graded replies. Intervals are by conversation."]
 
 
 def export_rows(run: ReplyRun) -> Iterator[dict[str, object]]:

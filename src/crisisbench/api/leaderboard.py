@@ -1,0 +1,375 @@
+"""`leaderboard` ranks the published runs and the user's own. It never downloads anything."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+from crisisbench.api.calls import events, optional_path, public, view_name
+from crisisbench.benchmarks.loader import LocalData
+from crisisbench.benchmarks.spec import load_spec
+from crisisbench.benchmarks.views import check_view, load_view
+from crisisbench.catalog.lookup import open_stored
+from crisisbench.catalog.open_run import OpenRun, is_made_on
+from crisisbench.catalog.published import PublishedRuns, published_rows
+from crisisbench.core.errors import (
+    CrisisbenchError,
+    DataUnavailableError,
+    InputError,
+    unknown_choice,
+)
+from crisisbench.core.events import SILENT, Events
+from crisisbench.core.manifest import Manifest
+from crisisbench.core.notices import Notice
+from crisisbench.core.results import AnyResult
+from crisisbench.core.runs import BaseRun
+from crisisbench.core.tables import Output
+from crisisbench.files.locations import bundled
+from crisisbench.models.providers import same_model
+from crisisbench.papers.release import expert_kappa
+from crisisbench.reporting.leaderboard import (
+    best_reported,
+    filters_for,
+    overview_blocks,
+    place_of,
+    ranking_blocks,
+    ranking_object,
+)
+from crisisbench.results.leaderboard import left_out, on_views, rankings_of
+from crisisbench.results.models import ModelResult, ScoredRun
+from crisisbench.results.paired_tests import PairedTests, remembered
+from crisisbench.results.ranking import Ranking, beats, floor_of, in_sentence
+from crisisbench.settings.groups import ViewName
+from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.store.published import (
+    Reported,
+    identities,
+    published_folders,
+    reported_for,
+    results_folders,
+)
+from crisisbench.store.runs import run_folders
+from crisisbench.tasks.registry import TASKS, reporter_of, scorer_of, task_of
+from crisisbench.tasks.tracks import TRACKS, is_rankable, why_unranked
+from crisisbench.tasks.words import counted
+
+
+@public
+def leaderboard(
+    *,
+    benchmark: Annotated[PathLike | None, Option("Only this benchmark.")] = None,
+    split: Annotated[str | None, Option("Only this split.")] = None,
+    gold: Annotated[str | None, Option("Only these gold labels.")] = None,
+    track: Annotated[str | None, Option("Only this method, such as zero-shot or detector.")] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            "Rank by this metric, or by a figure such as recall:self_harm or mean:self_harm.",
+            default="macro_f1, and mean for grades",
+        ),
+    ] = None,
+    view: ViewName = None,
+    runs: Annotated[bool, Option("A row for each run, in place of each model.")] = False,
+    results: Annotated[
+        PathLike | None, Option("The results folder.", metavar="DIR", default="results")
+    ] = None,
+) -> list[Ranking]:
+    """Return one ranking of models for each data set and gold, of the published runs and yours."""
+    name, split = _resolve(benchmark, split, gold)
+    if track is not None and track not in TRACKS:
+        raise unknown_choice("track", track, TRACKS)
+
+    def wanted(manifest: Manifest) -> bool:
+        data = manifest.data
+        own = data.benchmark, data.split, data.gold, reporter_of(manifest).track(manifest).name
+        filters = zip((name, split, gold, track), own, strict=True)
+        fits = not data.diagnostic and (view is None or task_of(manifest).takes_views)
+        return fits and all(given in (None, value) for given, value in filters)
+
+    folder, warn = optional_path(results), events().warn
+    tests = PairedTests(folder)
+    for problem in tests.problems:
+        warn(problem)
+    found = gather(wanted, folder, events())
+    if (chosen := view_name(view)) is not None:
+        found = _on_view(found, chosen, tests, warn)
+    return rankings_of(_with_metric(found, metric, warn), tests, metric, pool=not runs)
+
+
+rankings = leaderboard
+
+
+@flags_of(leaderboard)
+def leaderboard_command(**settings: Any) -> Output:
+    found = leaderboard(**settings)
+    reported = []
+    if not any(settings.get(name) for name in ("gold", "track", "view")):
+        reported = reported_only(found, settings.get("benchmark"), settings.get("split"))
+    filtered = any(value for name, value in settings.items() if name != "results")
+    return Output(
+        {
+            "rankings": list(map(ranking_object, found)),
+            "reported_only": [figures.model_dump(mode="json") for figures in reported],
+        },
+        (ranking_blocks if filtered else overview_blocks)(found, reported),
+    )
+
+
+def reported_only(
+    shown: Sequence[Ranking], benchmark: PathLike | None = None, split: str | None = None
+) -> list[Reported]:
+    """Return papers' figures for the chosen splits, except those that a ranking already shows."""
+    chosen, split = _resolve(benchmark, split, None)
+    found = (
+        reported_for(name, split_name)
+        for name, spec in LocalData().specs.items()
+        for split_name in spec.splits
+        if chosen in (None, name) and split in (None, split_name)
+    )
+    cited = [ranking.reported for ranking in shown]
+    return [reported for reported in found if reported and reported not in cited]
+
+
+def _resolve(
+    benchmark: PathLike | None, split: str | None, gold: str | None
+) -> tuple[str | None, str | None]:
+    """Check the filters, and return the benchmark's and the split's own names."""
+    if benchmark is None:
+        return None, split
+    spec = load_spec(str(benchmark))
+    if spec.diagnostic:
+        raise InputError(
+            f"{spec.name} is a diagnostic, and has no leaderboard. Use `crisisbench show RUN`."
+        )
+    split = None if split is None else spec.split_name(split)
+    golds = {
+        one for name in spec.splits if split in (None, name) for one in spec.splits[name].golds
+    }
+    if gold not in (None, "custom", *golds):
+        raise unknown_choice(f"gold of {spec.name}", str(gold), sorted(golds))
+    return spec.name, split
+
+
+def gather(
+    wanted: Callable[[Manifest], bool], results: Path | None = None, events: Events = SILENT
+) -> list[ScoredRun]:
+    """Return each published or stored run that can be ranked, once. A damaged one is left out."""
+    published = PublishedRuns()
+    folders = [folder for root in results_folders(results) for folder in published_folders(root)]
+    ranked: list[ScoredRun] = []
+    unranked = 0
+    seen: dict[Hashable, OpenRun] = {}
+    for open_folder, places in ((published.open, folders), (open_stored, run_folders())):
+        for folder in places:
+            try:
+                opened = open_folder(folder)
+                if opened.task.scorer is None or not wanted(opened.manifest):
+                    continue
+                rankable = _check(opened)
+            except CrisisbenchError as error:
+                events.warn(f"Left out: {error}")
+                continue
+            keys = identities(opened.manifest)
+            same = next((seen[key] for key in keys if key in seen), None)
+            if opened.source == "stored":
+                _lend_rows(opened, same, ranked, published)
+            if same:
+                continue
+            seen |= dict.fromkeys(keys, opened)
+            if rankable:
+                ranked.append(ScoredRun(opened))
+                ranked[-1].complete = True
+            unranked += not rankable
+    if unranked:
+        events.warn(
+            f"Not ranked, being incomplete or on part of a split: {counted(unranked, 'run')}."
+        )
+    return ranked
+
+
+def _check(opened: OpenRun) -> bool:
+    """Check a run's files for edits, and tell whether it can be ranked.
+
+    The answer and the run's notices are remembered, so its rows are read again only if a file in
+    its folder changes.
+    """
+    files = sorted(
+        (path.name, path.stat().st_size, path.stat().st_mtime_ns)
+        for path in opened.folder.glob("*")
+        if path.is_file()
+    )
+    unchanged = [str(opened.folder.resolve()), files]
+    if published := opened.published:
+        # The bundled runs were checked before they were released.
+        if not opened.folder.is_relative_to(bundled("results").resolve()):
+            remembered(unchanged, lambda: bool(published_rows(published)))
+        return not why_unranked(opened.manifest, examples=published.publication.examples)
+
+    def read() -> dict[str, object]:
+        return {"ranked": is_rankable(opened.run), "notices": list(map(asdict, opened.notices))}
+
+    found = remembered(unchanged, read)
+    opened.notices = tuple(Notice(**notice) for notice in found["notices"])
+    return bool(found["ranked"])
+
+
+def _lend_rows(
+    own: OpenRun, same: OpenRun | None, runs: Sequence[ScoredRun], published: PublishedRuns
+) -> None:
+    """Let published runs be tested without the data, by using the gold in a run of the user's.
+
+    If `same` is that run's published copy, it can use the run's rows as well.
+    """
+
+    def with_gold(other: OpenRun) -> BaseRun:
+        assert other.published
+        return published.run_of(other.published, own.run.gold)
+
+    for run in runs:
+        other = run.opened
+        if other.published and run.manifest.comparable_key == own.manifest.comparable_key:
+            if other is same:
+                other.load = partial(_as_published, own, run.manifest)
+            elif getattr(other.load, "func", None) is not _as_published:
+                other.load = partial(with_gold, other)
+
+
+def _as_published(own: OpenRun, manifest: Manifest) -> BaseRun:
+    return own.run.model_copy(update={"manifest": manifest})
+
+
+def _on_view(
+    runs: Sequence[ScoredRun], view: str, tests: PairedTests, warn: Callable[[str], None]
+) -> list[ScoredRun]:
+    """Put every run on the view that can be, and warn of the others."""
+    made_on = [run for run in runs if is_made_on(run.manifest, view)]
+    if not made_on:
+        check_view(view)
+    # A user's view can be given by its name alone, where a run on the same data was made on it.
+    known = {run.manifest.data_signature: run.manifest.data.view for run in made_on}
+    wanted, unfit = [], []
+    for run in (run for run in runs if run not in made_on):
+        data = run.manifest.data
+        try:
+            own = known.get(run.manifest.data_signature)
+            fits = own and own.finer == data.own_taxonomy
+            wanted.append((run, load_view(own if own and fits else view, data.own_taxonomy)))
+        except InputError as error:
+            unfit.append(error)
+    projected, errors = on_views(wanted, tests, beside=made_on)
+    errors += unfit
+    if not (made_on or projected) and errors and all(isinstance(e, InputError) for e in errors):
+        raise errors[0]
+    for warning in left_out(errors):
+        warn(warning)
+    return [*made_on, *projected]
+
+
+def _with_metric(
+    runs: Sequence[ScoredRun], metric: str | None, warn: Callable[[str], None]
+) -> list[ScoredRun]:
+    """Keep the runs that have the metric. One of grades leaves out labels, and the reverse."""
+    kept, errors = [], []
+    for run in runs:
+        metrics = task_of(run.manifest).metrics(run.manifest)
+        if metric is None or metric in metrics:
+            name = metric or metrics.ranks.name
+            if error := scorer_of(run.manifest).why_unrankable(run.scores, name):
+                errors.append(error)
+            else:
+                kept.append(run)
+    if metric and runs and not kept:
+        first = min((run.manifest for run in runs), key=lambda one: list(TASKS).index(one.task))
+        if not errors:
+            # Looking up an unknown metric raises the error that suggests others.
+            task_of(first).metrics(first)[metric]
+        raise errors[0]
+    if errors:
+        warn(f"Not ranked, having no {metric or 'score'}: {counted(len(errors), 'run')}.")
+    return kept
+
+
+def placement(result: AnyResult) -> str | None:
+    """Say where a new run's model lands. This follows every `eval`, so it tests nothing."""
+    manifest = result.run.manifest
+    if result.scores is None or not is_rankable(result.run):
+        return None
+    if result.scores.estimate(task_of(manifest).metrics(manifest).ranks.name) is None:
+        return None
+
+    def wanted(other: Manifest) -> bool:
+        finer = bool(manifest.data.view) and other.data_signature == manifest.data_signature
+        return finer or other.comparable_key == manifest.comparable_key
+
+    def is_itself(run: ScoredRun) -> bool:
+        return bool(identities(run.manifest) & identities(manifest))
+
+    runs = _with_metric(gather(wanted), None, SILENT.warn)
+    if not any(map(is_itself, runs)):
+        runs.append(ScoredRun(result))
+    ranking, model = next(
+        (ranking, model)
+        for ranking in rankings_of(runs, PairedTests(), test=False)
+        if ranking.manifest.comparable_key == manifest.comparable_key
+        for model in ranking.models
+        if any(map(is_itself, model.runs))
+    )
+    return " ".join(_placement(ranking, model, result.run))
+
+
+def _placement(ranking: Ranking, own: ModelResult, run: BaseRun) -> Iterator[str]:
+    metric, ranked = ranking.metric, [model for model in ranking.models if model.rank]
+    place = f"ranks {own.rank} of {len(ranked)}" if len(ranked) > 1 else "is the only model so far"
+    mean = f", the mean of {len(own.runs)} runs" if len(own.runs) > 1 else ""
+    yield (
+        f"Leaderboard: {own.name} {f'has no rank ({own.unranked})' if own.unranked else place} on "
+        f"{place_of(ranking)}, with {in_sentence(metric)} {own.value(metric.name):.3f}{mean}."
+    )
+    with suppress(DataUnavailableError):
+        if len(own.runs) == 1 and (kappa := expert_kappa(run, PublishedRuns().release)) is not None:
+            yield f"Its kappa against the experts, the paper's measure, is {kappa:.3f}."
+            if recorded := _recorded_kappas(run.manifest, ranking):
+                yield f"The paper's own runs of this model have {fmean(recorded):.3f}."
+    if rival := next((model for model in ranked if model is not own), None):
+        yield (
+            f"{'Next' if own is ranking.best else 'The best'} is {rival.name}, "
+            f"{rival.value(metric.name):.3f}"
+            f"{', which helped to make the gold' if rival.made_gold else ''}."
+        )
+    if own.rank and (floor := floor_of(ranking)) and not beats(own, floor, metric):
+        yield f"It does not beat {floor.name}, {floor.value(metric.name):.3f}."
+    if reported := ranking.reported:
+        for row in [row for row in reported.rows if _is_run_of(own.manifest, row.model)][:1]:
+            figures = ", ".join(
+                f"{in_sentence(ranking.metrics[name])} {value:.{reported.digits}f} "
+                f"(here {own.value(name):.3f})"
+                for name, value in row.metrics.items()
+                if own.estimate(name)
+            )
+            yield f"The paper reports {row.name}, with its own prompt, at {figures}."
+    if paper := best_reported(ranking):
+        yield f"The paper's best, with its own prompt, is {paper[0]}, {paper[1]}."
+    if len(ranking.models) > 1:
+        yield f"`crisisbench leaderboard {filters_for(ranking)}` tests the gaps."
+
+
+def _is_run_of(manifest: Manifest, model: str | None) -> bool:
+    """Tell whether this very model answered, and not a tuned copy or a provider's substitute."""
+    used = manifest.deployment
+    if not (used and model) or used.adapter or manifest.mismatched:
+        return False
+    return same_model(model, used.model)
+
+
+def _recorded_kappas(manifest: Manifest, ranking: Ranking) -> list[float]:
+    return [
+        kappa
+        for model in ranking.models
+        for run in model.runs
+        if run.manifest.recorded and run.manifest.deployment and run.opened.published
+        if _is_run_of(manifest, run.manifest.deployment.model)
+        if (kappa := run.opened.published.publication.expert_kappa) is not None
+    ]
