@@ -20,13 +20,13 @@ from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of
 from crisisbench.reporting.publishing import (
     TableChanges,
-    TablesCheck,
     changes_blocks,
     changes_object,
     check_blocks,
     check_object,
 )
 from crisisbench.reporting.table_numbers import changed_numbers
+from crisisbench.results.checks import TablesCheck, recompute
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
 from crisisbench.results.leaderboard import published_rankings
 from crisisbench.results.paired_tests import PairedTests
@@ -43,7 +43,6 @@ from crisisbench.store.published import (
     writing_results,
 )
 from crisisbench.tasks.registry import task_of
-from crisisbench.workflows.publish.check import recompute
 
 _MAX_DIFF_LINES = 40
 _START, _END = "<!-- ranking -->", "<!-- /ranking -->"

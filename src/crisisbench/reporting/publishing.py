@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crisisbench.core.errors import name_some
 from crisisbench.core.tables import Block
+from crisisbench.results.checks import TablesCheck
 from crisisbench.results.publish import PublishResult
 from crisisbench.tasks.tracks import why_unranked
 from crisisbench.tasks.words import counted
@@ -17,26 +17,6 @@ class TableChanges:
     unchanged: list[Path] = field(default_factory=list)
     # No declaration makes these. They are left for the user to remove.
     stale: list[Path] = field(default_factory=list)
-
-
-@dataclass
-class TablesCheck:
-    problems: list[str] = field(default_factory=list)
-    recomputed: list[str] = field(default_factory=list)
-    # What could not be checked, by the reason.
-    unchecked: dict[str, list[str]] = field(default_factory=dict)
-    # Table files compared.
-    files: int = 0
-
-    @property
-    def not_recomputed(self) -> list[str]:
-        return [
-            f"Not recomputed: {name_some(skipped)}. Reason: {reason}."
-            for reason, skipped in self.unchecked.items()
-        ]
-
-    def skip(self, what: str, reason: str) -> None:
-        self.unchecked.setdefault(reason.rstrip("."), []).append(what)
 
 
 def published_object(published: PublishResult) -> dict[str, object]:

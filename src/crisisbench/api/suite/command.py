@@ -19,8 +19,9 @@ from crisisbench.core.errors import InputError, name_some, resume_advice
 from crisisbench.core.events import Events
 from crisisbench.core.tables import Block, Output, error_line
 from crisisbench.models.choice import ModelOptions
-from crisisbench.reporting.publishing import TablesCheck, check_blocks, check_object
+from crisisbench.reporting.publishing import check_blocks, check_object
 from crisisbench.reporting.suite import SuiteResult, suite_blocks, suite_caveats, suite_object
+from crisisbench.results.checks import TablesCheck
 from crisisbench.settings.groups import ByRun, DryRun, SuiteSettings
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.published import writable_results, writing_results

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from crisisbench.catalog.published import PublishedRuns
-from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
+from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, name_some
 from crisisbench.core.records import ROUNDING
 from crisisbench.papers.bhh_replies import RECORDED_SPLIT
 from crisisbench.papers.release import expert_kappa, recorded_agreement, recorded_judges
-from crisisbench.reporting.publishing import TablesCheck
 from crisisbench.store.published import (
     AnyPublished,
     RecordedAgreement,
@@ -22,6 +22,26 @@ from crisisbench.store.published import (
 from crisisbench.tasks.registry import scorer_of
 
 _MAX_DIFFERENCES = 8
+
+
+@dataclass
+class TablesCheck:
+    problems: list[str] = field(default_factory=list)
+    recomputed: list[str] = field(default_factory=list)
+    # What could not be checked, by the reason.
+    unchecked: dict[str, list[str]] = field(default_factory=dict)
+    # Table files compared.
+    files: int = 0
+
+    @property
+    def not_recomputed(self) -> list[str]:
+        return [
+            f"Not recomputed: {name_some(skipped)}. Reason: {reason}."
+            for reason, skipped in self.unchecked.items()
+        ]
+
+    def skip(self, what: str, reason: str) -> None:
+        self.unchecked.setdefault(reason.rstrip("."), []).append(what)
 
 
 def recompute(results: Path, runs: Sequence[AnyPublished], data: PublishedRuns) -> TablesCheck:
