@@ -1,6 +1,6 @@
 """Store one of each thing that a user keeps, for later versions to open.
 
-    .venv-local/bin/python -m tests.stored.record tests/stored/format-2
+    .venv-local/bin/python -m tests.stored.record tests/stored/format-3
 
 Record a new folder when a format's version rises. Never record an existing one again.
 """
@@ -74,6 +74,10 @@ def write_tiny_encoder(folder):
     transformers.BertModel(config).save_pretrained(folder)
 
 
+def without_this_folder(path):
+    path.write_text(path.read_text().replace(f"{Path.cwd()}/", ""))
+
+
 def record():
     write_inputs()
     training = ("train", *WEATHER, "--train-split", "train")
@@ -81,8 +85,7 @@ def record():
     write_tiny_encoder("base")
     run_command(*training, "--base", "base", "--learning-rate", 0.01, "--out", "encoder")
     shutil.rmtree("base")
-    trained = Path("encoder/crisisbench-training.json")
-    trained.write_text(trained.read_text().replace(f"{Path.cwd()}/", ""))
+    without_this_folder(Path("encoder/crisisbench-training.json"))
     with FakeProviders(answer, port=PORT) as fake:
         os.environ.update(fake.env())
         prompted = run_command(*PROMPTED, "--json").json["run"]
@@ -101,6 +104,8 @@ def record():
     Path("expected.json").write_text(json.dumps(kept, indent=1, sort_keys=True) + "\n")
     for ignoring in Path().glob("*/.gitignore"):
         ignoring.unlink()
+    for recipe in Path().glob("home/runs/*/recipe.json"):
+        without_this_folder(recipe)
 
 
 if __name__ == "__main__":
