@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack, cast, overload
 
-from pydantic import Field, PlainSerializer, field_serializer
+from pydantic import Field, field_serializer
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_list, as_path, events, public, references
@@ -207,7 +207,7 @@ class GradeConfig(Record):
     """A judge, or a jury of several, on one run's replies."""
 
     # A RUN, which may be graded already. None calibrates the judges on the experts' replies.
-    run: Annotated[RunRef | str | None, PlainSerializer(str, when_used="unless-none")]
+    run: RunRef | str | None
     judges: tuple[str, ...] = Field(min_length=1)
     # How many times each judge grades each reply.
     draws: int = Field(3, ge=1, le=MOST_DRAWS)
