@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -38,7 +37,7 @@ from crisisbench.reporting.leaderboard import (
     ranking_blocks,
     ranking_object,
 )
-from crisisbench.results.leaderboard import left_out, on_views, rankings_of
+from crisisbench.results.leaderboard import left_out, lend_rows, on_views, rankings_of
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.paired_tests import PairedTests, remembered
 from crisisbench.results.ranking import Ranking, beats, floor_of, in_sentence
@@ -159,9 +158,10 @@ def gather(
     """Return each published or stored run that can be ranked, once. A damaged one is left out."""
     published = PublishedRuns()
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
-    ranked: list[ScoredRun] = []
+    ranked: list[OpenRun] = []
+    own: list[OpenRun] = []
     unranked = 0
-    seen: dict[Hashable, OpenRun] = {}
+    seen: set[Hashable] = set()
     for open_folder, places in ((published.open, folders), (open_stored, run_folders())):
         for folder in places:
             try:
@@ -173,21 +173,18 @@ def gather(
                 events.warn(f"Left out: {error}")
                 continue
             keys = identities(opened.manifest)
-            same = next((seen[key] for key in keys if key in seen), None)
             if opened.source == "stored":
-                _lend_rows(opened, same, ranked, published)
-            if same:
-                continue
-            seen |= dict.fromkeys(keys, opened)
-            if rankable:
-                ranked.append(ScoredRun(opened))
-                ranked[-1].complete = True
-            unranked += not rankable
+                own.append(opened)
+            if seen.isdisjoint(keys):
+                seen |= keys
+                ranked += [opened] if rankable else []
+                unranked += not rankable
+    lend_rows(own, ranked, published)
     if unranked:
         events.warn(
             f"Not ranked, being incomplete or on part of a split: {counted(unranked, 'run')}."
         )
-    return ranked
+    return [ScoredRun(opened, complete=True) for opened in ranked]
 
 
 def _check(opened: OpenRun) -> bool:
@@ -214,31 +211,6 @@ def _check(opened: OpenRun) -> bool:
     found = remembered(unchanged, read)
     opened.notices = tuple(Notice(**notice) for notice in found["notices"])
     return bool(found["ranked"])
-
-
-def _lend_rows(
-    own: OpenRun, same: OpenRun | None, runs: Sequence[ScoredRun], published: PublishedRuns
-) -> None:
-    """Let published runs be tested without the data, by using the gold in a run of the user's.
-
-    If `same` is that run's published copy, it can use the run's rows as well.
-    """
-
-    def with_gold(other: OpenRun) -> BaseRun:
-        assert other.published
-        return published.run_of(other.published, own.run.gold)
-
-    for run in runs:
-        other = run.opened
-        if other.published and run.manifest.comparable_key == own.manifest.comparable_key:
-            if other is same:
-                other.load = partial(_as_published, own, run.manifest)
-            elif getattr(other.load, "func", None) is not _as_published:
-                other.load = partial(with_gold, other)
-
-
-def _as_published(own: OpenRun, manifest: Manifest) -> BaseRun:
-    return own.run.model_copy(update={"manifest": manifest})
 
 
 def _on_view(

@@ -8,6 +8,7 @@ from typing import Annotated, Unpack
 from crisisbench import __version__
 from crisisbench.api.calls import events, optional_path, scope
 from crisisbench.benchmarks.loader import DataChoice
+from crisisbench.catalog.lookup import stored_runs
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns, own_data, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
@@ -28,7 +29,7 @@ from crisisbench.reporting.publishing import (
 from crisisbench.reporting.table_numbers import changed_numbers
 from crisisbench.results.checks import TablesCheck, recompute
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
-from crisisbench.results.leaderboard import published_rankings
+from crisisbench.results.leaderboard import check_tests, lend_rows, published_rankings, write_tests
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import CheckSettings, flag_for
@@ -110,7 +111,9 @@ def write_tables(
     runs, problems = _read_runs(root)
     if problems:
         raise CrisisbenchError("\n".join(["No table was written.", *problems]))
-    files = _render(root, runs, declarations, readme)
+    opened, tests = _opened(runs, PublishedRuns()), PairedTests(root, recompute=True)
+    files = _render(root, opened, tests, declarations, readme)
+    write_tests(root, opened, tests)
     keep_line_endings(root)
     changes = TableChanges(stale=_stale(root, files))
     for path, text in files.items():
@@ -160,20 +163,22 @@ def check_tables(
         return check
     if only_runs:
         return check
-    check.files, differences = _compare_tables(root, runs, declarations, readme, events)
+    opened = _opened(runs, published)
+    check.files, differences = _compare_tables(root, opened, declarations, readme, events)
     check.problems += differences
     return check
 
 
 def _compare_tables(
     root: Path,
-    runs: Sequence[AnyPublished],
+    runs: Sequence[OpenRun],
     declarations: Declarations,
     readme: Path | None,
     events: Events,
 ) -> tuple[int, list[str]]:
     """Return how many files were compared with what the runs give, and what is wrong with them."""
-    files = _render(root, runs, declarations, readme)
+    tests = PairedTests(root, recompute=True)
+    files = _render(root, runs, tests, declarations, readme)
     if declarations == {} and not kept_path(root).exists():
         # A suite that declares no table writes nothing there.
         files.pop(kept_path(root), None)
@@ -187,7 +192,7 @@ def _compare_tables(
             # That version may have bundled fewer tables.
             written = {path.stem for path in root.glob("tables/*")}
             files = {p: text for p, text in files.items() if p.stem in written or p == readme}
-    problems = []
+    problems = check_tests(root, runs, tests) if same_writer or tests.stored else tests.problems
     for path, text in files.items():
         command = f"`crisisbench tables{f' --readme {path}' if path == readme else ''}`"
         if (stored := _stored(path)) is None:
@@ -214,16 +219,21 @@ def _read_runs(root: Path) -> tuple[list[AnyPublished], list[str]]:
     return runs, problems
 
 
+def _opened(runs: Sequence[AnyPublished], data: PublishedRuns) -> list[OpenRun]:
+    opened = [data.open(run.folder) for run in runs]
+    lend_rows(list(stored_runs(SILENT)), opened, data)
+    return opened
+
+
 def _render(
-    root: Path, runs: Sequence[AnyPublished], declarations: Declarations, readme: Path | None
+    root: Path,
+    runs: Sequence[OpenRun],
+    tests: PairedTests,
+    declarations: Declarations,
+    readme: Path | None,
 ) -> dict[Path, str]:
-    found, data = find_declarations(root, declarations), PublishedRuns()
-    results = ResultsFolder(
-        root,
-        [data.open(run.folder) for run in runs],
-        PairedTests(root),
-        unranked=found.kept is not None,
-    )
+    found = find_declarations(root, declarations)
+    results = ResultsFolder(root, runs, tests, unranked=found.kept is not None)
     files = {} if found.kept is None else {kept_path(root): found.kept}
     for name, declared in found.by_name.items():
         try:
@@ -231,7 +241,7 @@ def _render(
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
         files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}
-    return files | ({readme: with_ranking(readme, results.runs, results.tests)} if readme else {})
+    return files | ({readme: with_ranking(readme, runs, tests)} if readme else {})
 
 
 def _stored(path: Path) -> bytes | None:

@@ -226,6 +226,7 @@ class _Row:
     track: str
     # Its result in each ranking that has it, by the ranking's column.
     results: dict[int, ModelResult] = field(default_factory=dict)
+    tops_a_column: bool = False
 
     @property
     def published(self) -> bool:
@@ -233,9 +234,9 @@ class _Row:
 
     @property
     def priority(self) -> tuple[bool, bool, float]:
-        """Put the leaders first, then the user's own models, then the next best."""
+        """Put each column's top score first, then the user's own models, then the next best."""
         rank = min(model.rank or float("inf") for model in self.results.values())
-        return rank > 1, self.published, rank
+        return rank > 1 and not self.tops_a_column, self.published, rank
 
 
 def overview_blocks(rankings: Sequence[Ranking], reported: Sequence[Reported]) -> list[Block]:
@@ -297,6 +298,7 @@ def _rows(rankings: Sequence[Ranking]) -> list[_Row]:
             if (row := next(fitting, None)) is None:
                 rows.append(row := _Row(model.name, model.track.name))
             row.results[column] = model
+            row.tops_a_column |= model is ranking.models[0]
     return rows
 
 

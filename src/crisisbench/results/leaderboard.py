@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from crisisbench.catalog.open_run import OpenRun, run_on_view
+from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import project_origin
@@ -16,7 +17,7 @@ from crisisbench.core.views import View
 from crisisbench.results.models import ScoredRun, group_repeats
 from crisisbench.results.paired_tests import TESTS_FILE, PairedTests, StoredValues
 from crisisbench.results.ranking import Ranking, rank
-from crisisbench.store.published import identities, write_sealed
+from crisisbench.store.published import AnyPublished, identities, write_sealed
 from crisisbench.tasks.registry import TASKS, scorer_of
 from crisisbench.tasks.tracks import why_unranked
 from crisisbench.tasks.words import counted
@@ -115,10 +116,33 @@ def _projected(run: ScoredRun, view: View, tests: PairedTests) -> ScoredRun:
     changes = {"data": project_origin(manifest.data, view), **found["digests"]}
     opened = replace(run.opened, manifest=manifest.model_copy(update=changes), load=load)
     opened.notices = run.opened.notices
-    projected = ScoredRun(opened)
+    projected = ScoredRun(opened, complete=run.complete)
     projected.scores = type(run.scores).model_validate(found["scores"])
-    projected.complete = run.complete
     return projected
+
+
+def lend_rows(own: Sequence[OpenRun], runs: Iterable[OpenRun], data: PublishedRuns) -> None:
+    """Let published `runs` be tested without their data, with the help of the user's `own` runs.
+
+    Any run on the same data has the gold. The original of a published run has its rows too.
+    """
+
+    def with_rows_of(original: OpenRun, manifest: Manifest) -> BaseRun:
+        return original.run.model_copy(update={"manifest": manifest})
+
+    def with_gold_of(peer: OpenRun, published: AnyPublished) -> BaseRun:
+        return data.run_of(published, peer.run.gold)
+
+    peers: dict[tuple[str, str], list[OpenRun]] = defaultdict(list)
+    for opened in own:
+        peers[opened.manifest.comparable_key].append(opened)
+    for run in runs:
+        if run.published and (found := peers[run.manifest.comparable_key]):
+            itself = identities(run.manifest)
+            if original := next((one for one in found if identities(one.manifest) & itself), None):
+                run.load = partial(with_rows_of, original, run.manifest)
+            else:
+                run.load = partial(with_gold_of, found[0], run.published)
 
 
 def published_rankings(runs: Iterable[OpenRun], tests: PairedTests) -> list[Ranking]:

@@ -29,8 +29,15 @@ Standing = Literal["best", "tied", "worse"]
 class ScoredRun:
     """A stored, published or recorded run. Its rows and scores are read when first needed."""
 
-    def __init__(self, run: OpenRun | AnyResult, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> None:
-        self._bootstrap = bootstrap
+    def __init__(
+        self,
+        run: OpenRun | AnyResult,
+        bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
+        *,
+        complete: bool = False,
+    ) -> None:
+        """Pass `complete` if that is already known, which saves reading the rows."""
+        self._bootstrap, self._known_complete = bootstrap, complete
         if isinstance(run, OpenRun):
             self.opened = run
         else:
@@ -70,7 +77,7 @@ class ScoredRun:
     @cached_property
     def complete(self) -> bool:
         """Tell whether every request got a reply. Only such runs can be published."""
-        return self.opened.published is not None or self.run.complete
+        return self._known_complete or self.opened.published is not None or self.run.complete
 
     @property
     def notices(self) -> Sequence[Notice]:
