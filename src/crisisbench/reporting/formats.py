@@ -75,7 +75,7 @@ def _parts(cell: Cell) -> dict[str, object]:
 
 
 def as_csv(table: Table) -> str:
-    """Numbers are unrounded, and an sd and each end of an interval have their own columns."""
+    """Write unrounded numbers, with a column each for an sd and the ends of an interval."""
     rows = [[_parts(cell) for cell in row] for row in table.rows]
     columns = [
         (index, ending)

@@ -173,7 +173,7 @@ def _width(table: Table) -> float:
 def figure_float(
     drawing: Drawing, title: str, caption: Sequence[str], label: str, wide: bool | None
 ) -> str:
-    """LaTeX draws it, so it has the paper's font and no bytes that depend on a PDF library."""
+    """Have LaTeX draw a figure, so that it has the paper's font and needs no PDF library."""
     environment = "figure*" if wide else "figure"
     lines = [
         r"% Written by crisisbench. Needs \usepackage{color,graphicx}.",

@@ -92,7 +92,7 @@ def _agreement_differences(path: Path, data: PublishedRuns) -> Iterator[str]:
 
 
 def _differences(stored: object, computed: object, place: str) -> Iterator[str]:
-    """A figure that a later release adds is no difference."""
+    """Yield each stored figure that differs. One that a later release adds is no difference."""
     if isinstance(stored, dict) and isinstance(computed, dict):
         for key, value in stored.items():
             yield from _differences(value, computed.get(key), f"{place}.{key}")

@@ -40,7 +40,7 @@ def cost_in_words(cost: float | None, unconfirmed: float, provider: str | None =
 
 
 def cost_on(provider: str | None, cost: float | None) -> str:
-    """A model that ran in process has no price, which is not the same as an unknown one."""
+    """Word a cost. A model that ran in process has no price, which is not an unknown one."""
     return "none (local)" if cost is None and kind_of(provider or "") == "open" else dollars(cost)
 
 
@@ -60,7 +60,7 @@ def non_answers(outcomes: Mapping[str, int]) -> int:
 
 
 def data_marks(run: BaseRun) -> str:
-    """A run's data, with what sets the run apart from a whole, plain one."""
+    """Name a run's data, with whatever sets the run apart from a whole, plain one."""
     data = run.manifest.data
     marks = {
         "incomplete": not run.complete,
@@ -114,10 +114,10 @@ _FOLDERS = re.compile(
 
 
 def redact_locations(text: str) -> str:
-    """A run's default name is the model as it was typed, and its notes repeat that."""
+    """Hide paths and URLs before a text is shared. A run's name and notes can hold them."""
     return _FOLDERS.sub("…/", _ADDRESS.sub("…", text))
 
 
 def shown_id(manifest: Manifest) -> str:
-    """An id ends with the last part of the run's name, which for an address can be its host."""
+    """Return a run's id, without its ending where that could be a private host's name."""
     return run_key(manifest.id) if _ADDRESS.search(manifest.name) else manifest.id
