@@ -23,7 +23,7 @@ from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from
 
 # Settings that can name a file of the user's own: one whose text is kept, and one that holds posts.
 TEXT_FILES = ("prompt", "system_prompt", "rubric", "view")
-DATA_FILES = ("data.benchmark", "data.data", "shots.source", "tune_on")
+DATA_FILES: tuple[str, ...] = ("data.benchmark", "data.data", "shots.source", "tune_on")
 _ADDRESSES = ("model", "judges", "options.base_url", "options.replicas")
 _SECRET = re.compile(r"(token|key|secret|password)$", re.IGNORECASE)
 

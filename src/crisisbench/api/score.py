@@ -30,7 +30,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Method
 from crisisbench.core.projection import as_answered, project_dataset, project_prediction
-from crisisbench.core.results import Result
+from crisisbench.core.results import Result, RunRef
 from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
 from crisisbench.core.tables import Output
 from crisisbench.models.detectors.answers import LabelMap
@@ -236,7 +236,7 @@ def _gold_files(data: DataChoice, loaded: LoadedData) -> list[Path]:
 
 
 def rescore(
-    reference: str,
+    reference: RunRef,
     data: Mapping[str, Any],
     *,
     name: str | None = None,

@@ -186,7 +186,8 @@ class _Commands(Mapping[str, Any]):
 
 class _Group(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _Commands()})
+        settings["commands"] = _Commands()
+        super().__init__(**settings)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = parameter_sections(self, ctx)

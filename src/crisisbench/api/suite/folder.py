@@ -15,6 +15,7 @@ from crisisbench.catalog.published import PublishedRuns, read_published
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, describe_invalid
+from crisisbench.core.results import RunRef
 from crisisbench.files.atomic import write_text
 from crisisbench.files.locations import cannot_write
 from crisisbench.results.publish import publish
@@ -85,7 +86,7 @@ class SuiteFolder:
         locked = {locked.run for locked in self._locked.values()}
         return [folder for folder in published_folders(self.root) if folder.name not in locked]
 
-    def add(self, entry: Entry, reference: str) -> AnyPublished:
+    def add(self, entry: Entry, reference: RunRef) -> AnyPublished:
         """Publish a run in place of the entry's earlier one."""
         # First, or `publish` would take a new run with the same answers for the earlier one.
         if earlier := self.run_id(entry):
