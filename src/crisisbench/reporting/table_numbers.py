@@ -37,7 +37,7 @@ def changed_numbers(stored: str, expected: str, suffix: str) -> list[str]:
 def _read(text: str, suffix: str) -> tuple[Counter[str], str]:
     """Split a file into its rows of numbers, each with its name, and all its other text."""
     rows: Counter[str] = Counter()
-    words = []
+    words: list[str] = []
     name = ""
     for cells in _lines(text, suffix):
         plain = [_COMMAND.sub(" ", _MARKUP.sub("", cell)).strip() for cell in cells]

@@ -322,7 +322,7 @@ class TableRows:
         rivals: dict[Hashable, list[ModelResult]] = {}
         for model in models:
             rivals.setdefault(model.manifest.comparable_key, []).append(model)
-        marks = {}
+        marks: dict[str, Mark] = {}
         if metric.partition(":")[0] != _WITHOUT_A_BEST:
             for alike in rivals.values():
                 marks |= self._marks(self.folder.rank(alike, metric))
