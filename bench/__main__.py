@@ -12,7 +12,7 @@ from bench.processes import BenchError
 from bench.running_cases import Bench
 from bench.table import Line, machine, markdown, misses
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.files.locations import data_dir
+from crisisbench.files.disk import data_dir
 
 CASES: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "plain": running_cases.plain,

@@ -12,7 +12,7 @@ from bench.processes import BenchError, Server, Timing, timed
 from bench.workload import BENCHMARK, Workload, loaded_split
 from crisisbench.benchmarks.loader import data_status
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.files.locations import home
+from crisisbench.files.disk import home
 from tests.fakes import KEYS
 
 CRISISBENCH = Path(sys.executable).with_name("crisisbench")

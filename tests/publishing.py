@@ -13,7 +13,7 @@ from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.manifest import Method
 from crisisbench.core.records import digest
 from crisisbench.core.runs import Outcome, Prediction, Run, Texts
-from crisisbench.files import locations
+from crisisbench.files import disk
 from crisisbench.store import published
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
@@ -49,7 +49,7 @@ def split(tmp_path, monkeypatch):
 def forget_everything(monkeypatch):
     """As on another machine, which has neither the data nor the runs."""
     monkeypatch.delenv("CRISISBENCH_DATA_DIR")
-    monkeypatch.setenv("CRISISBENCH_HOME", str(locations.home().with_name("other home")))
+    monkeypatch.setenv("CRISISBENCH_HOME", str(disk.home().with_name("other home")))
 
 
 def store(data, name, wrong, /, *, outcome=Outcome.REFUSED, **parts):

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from crisisbench import __version__
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 
 TUTORIAL = Path(__file__).parent.parent / "docs" / "tutorials" / "paper.md"
 RUN = ("suite", "suite.yaml", "--results", "results")

@@ -6,7 +6,7 @@ import pytest
 
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import bundled_specs, load_spec
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.store import published
 
 CRADLE = load_spec("cradle")

@@ -7,7 +7,7 @@ import yaml
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, InputError
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 
 RATINGS = """conversation_id,clinician_risk_level,user_profile
 #1e5,None,Ana

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench.core.examples import Dataset
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from tests.graded_runs import store_grades
 from tests.paper import local_paper, verdict
 from tests.publishing import PLANTED, everything_in, forge_scores, split, store  # noqa: F401

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import crisisbench
-from crisisbench.files.atomic import locked
+from crisisbench.files.disk import locked
 
 TOPICS = {
     "no_crisis": "a quiet walk",

@@ -10,7 +10,7 @@ import pytest
 
 from crisisbench.api.train import plan_training, run_training
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.models.registry import listing_named
 from crisisbench.models.trained.record import RECORD_FILE, SEEN_FILE
 from crisisbench.results.allowlist import public_manifest

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import InputError
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.cells import read_labels
 from crisisbench.files.chats import read_turns
-from crisisbench.files.rows import Row
+from crisisbench.files.rows import Row, read_labels
 
 CRADLE = load_spec("cradle").taxonomy
 

@@ -9,8 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crisisbench.core.errors import InputError
-from crisisbench.files.cells import read_text
-from crisisbench.files.rows import MAX_ROW_CHARACTERS
+from crisisbench.files.rows import MAX_ROW_CHARACTERS, read_text
 from crisisbench.files.tables import read_rows
 
 ROWS = [("1", 'It\u2019s a café, "really"; yes\nand more'), ("2", "Plain")]

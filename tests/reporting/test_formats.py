@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from crisisbench.core.tables import Number, Table
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.reporting.formats import as_markdown, table_files
 
 NAMES = [

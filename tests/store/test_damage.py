@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench import leaderboard
-from crisisbench.files.atomic import remove_abandoned_drafts, staged
+from crisisbench.files.disk import remove_abandoned_drafts, staged
 from tests.command import right_answer
 from tests.publishing import everything_in, split, store  # noqa: F401
 

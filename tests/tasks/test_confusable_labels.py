@@ -11,8 +11,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import Category, Taxonomy
-from crisisbench.files.cells import read_labels
-from crisisbench.files.rows import Row
+from crisisbench.files.rows import Row, read_labels
 from crisisbench.models.detectors.answers import LabelMap
 from crisisbench.tasks.grade.verdicts import read_score
 from crisisbench.tasks.parsing.answers import read_answer

@@ -2,7 +2,7 @@ import json
 from collections import Counter
 from difflib import SequenceMatcher
 
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from tests.tasks.taxonomies import MULTI
 
 LINES = bundled("configs", "benchmarks", "probes.jsonl").read_text(encoding="utf-8").splitlines()

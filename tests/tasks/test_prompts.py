@@ -7,7 +7,7 @@ from crisisbench.core.chat import Message, estimate_tokens
 from crisisbench.core.errors import InputError
 from crisisbench.core.records import digest
 from crisisbench.core.runs import Outcome
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.tasks.parsing.answers import read_answer
 from crisisbench.tasks.prompts import load_prompt
 from tests.tasks.taxonomies import MULTI, SINGLE

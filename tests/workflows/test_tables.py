@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench.core.chat import Deployment
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.store.published import Publication, read_sealed, write_sealed
 from tests.publishing import (  # noqa: F401
     PLANTED,

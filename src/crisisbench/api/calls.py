@@ -15,7 +15,7 @@ from crisisbench.core.errors import (
 )
 from crisisbench.core.events import Events
 from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
-from crisisbench.files.locations import output_file
+from crisisbench.files.disk import output_file
 from crisisbench.settings.groups import keywords_for
 from crisisbench.settings.option import PathLike
 

@@ -313,7 +313,7 @@ def export(
     **settings: Unpack[RunSettings],
 ) -> int:
     """Writes the table of `to_frame` or the runs' scores, and returns the number of rows."""
-    from crisisbench.files.locations import output_file
+    from crisisbench.files.disk import output_file
     from crisisbench.workflows.every_eval_ever import export_aggregates
     from crisisbench.workflows.export import export_runs
 

@@ -15,7 +15,7 @@ from crisisbench.benchmarks.spec import bundled_specs
 from crisisbench.core.errors import CrisisbenchError, name_some
 from crisisbench.core.records import Record
 from crisisbench.core.tables import Cell, Output, Table
-from crisisbench.files.locations import data_dir, home
+from crisisbench.files.disk import data_dir, home
 from crisisbench.models.providers import PROVIDERS, Service
 from crisisbench.models.registry import listings
 

@@ -19,8 +19,7 @@ from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.tables import Block, Output
-from crisisbench.files.atomic import staged, write_text
-from crisisbench.files.locations import bundled, cannot_write
+from crisisbench.files.disk import bundled, cannot_write, staged, write_text
 from crisisbench.files.yaml_records import is_yaml
 from crisisbench.settings import parsers
 from crisisbench.settings.option import Option, PathLike

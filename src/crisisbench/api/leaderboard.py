@@ -26,7 +26,7 @@ from crisisbench.core.notices import Notice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.tables import Output
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.models.providers import same_model
 from crisisbench.papers.release import expert_kappa
 from crisisbench.reporting.leaderboard import (

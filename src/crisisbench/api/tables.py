@@ -14,8 +14,7 @@ from crisisbench.catalog.published import PublishedRuns, own_data, published_row
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.tables import Output
-from crisisbench.files.atomic import staged, write_text
-from crisisbench.files.locations import cannot_read
+from crisisbench.files.disk import cannot_read, staged, write_text
 from crisisbench.reporting.formats import as_markdown
 from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of

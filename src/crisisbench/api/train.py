@@ -24,8 +24,7 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.core.runs import Run
 from crisisbench.core.tables import Block, Cell, Line, Number, Output, Table
-from crisisbench.files.atomic import locked, write_text
-from crisisbench.files.locations import cannot_write, file_digest
+from crisisbench.files.disk import cannot_write, file_digest, locked, write_text
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
 from crisisbench.models.trained.record import (
     PROMPT_FILE,

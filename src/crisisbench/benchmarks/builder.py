@@ -14,9 +14,8 @@ from crisisbench.core.errors import (
 )
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.sequences import Spool
-from crisisbench.files.cells import read_text
 from crisisbench.files.chats import Turns
-from crisisbench.files.rows import Row
+from crisisbench.files.rows import Row, read_text
 
 _CUSTOM = GoldSpec(by="those in the data given with --data, of unverified origin")
 

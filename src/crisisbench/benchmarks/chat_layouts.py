@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from crisisbench.benchmarks.spec import BenchmarkSpec, Columns
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.taxonomy import spelling_key
-from crisisbench.files.cells import IdIndex, id_key, is_null, other_texts, read_text, shown
 from crisisbench.files.chats import (
     ASSISTANT_ROLES,
     KIND_KEYS,
@@ -23,8 +22,18 @@ from crisisbench.files.chats import (
     speakers_of,
 )
 from crisisbench.files.columns import column_of
-from crisisbench.files.locations import read_text_file
-from crisisbench.files.rows import Row, is_unnamed, spooled
+from crisisbench.files.disk import read_text_file
+from crisisbench.files.rows import (
+    IdIndex,
+    Row,
+    id_key,
+    is_null,
+    is_unnamed,
+    other_texts,
+    read_text,
+    shown,
+    spooled,
+)
 
 # These match a column's name, in the form of a `spelling_key`.
 _SPEAKER = re.compile(

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from crisisbench.core.network import causes, describe_network_fault, describe_proxy_login, proxy_for
-from crisisbench.files.atomic import staged
-from crisisbench.files.locations import cannot_write, file_digest
+from crisisbench.files.disk import cannot_write, file_digest, staged
 
 if TYPE_CHECKING:
     import httpx2

@@ -23,20 +23,22 @@ from crisisbench.core.chat import Decoding, Message, estimate_tokens
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Example
 from crisisbench.core.taxonomy import label_key, spelling_key
-from crisisbench.files.cells import (
+from crisisbench.files.chats import holds_chats, is_unseen, roles_in, speakers_of
+from crisisbench.files.columns import is_prose, words_of
+from crisisbench.files.rows import (
     LOOSELY_BETWEEN_LABELS,
+    Row,
     id_key,
+    is_blank,
     is_list,
     is_missing,
     is_null,
+    is_unnamed,
     parts_of,
     read_text,
     shown,
     split_labels,
 )
-from crisisbench.files.chats import holds_chats, is_unseen, roles_in, speakers_of
-from crisisbench.files.columns import is_prose, words_of
-from crisisbench.files.rows import Row, is_blank, is_unnamed
 from crisisbench.files.tables import read_rows
 
 _USUAL_NAMES = {

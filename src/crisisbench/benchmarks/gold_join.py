@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.cells import IdIndex, has_ids, id_key, other_texts, read_text, shown
 from crisisbench.files.columns import column_of, words_of
-from crisisbench.files.rows import Row
+from crisisbench.files.rows import IdIndex, Row, has_ids, id_key, other_texts, read_text, shown
 
 _ADD_IDS = "Give both files an `id` column, or list their id columns under `columns.id`."
 

@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from crisisbench.benchmarks.download import FetchError, OnDownload, check_hub, hub_endpoint
 from crisisbench.core.network import describe_network_fault
-from crisisbench.files.atomic import staged
+from crisisbench.files.disk import staged
 
 _EXPORT_SECONDS = 1800
 _DEFAULT_CONFIG = "default"

@@ -36,7 +36,7 @@ from crisisbench.core.errors import (
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
-from crisisbench.files.locations import file_digest
+from crisisbench.files.disk import file_digest
 from crisisbench.files.tables import read_rows
 
 

@@ -16,7 +16,7 @@ from crisisbench.core.examples import Dataset, Example, Perturbation
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.sequences import Spool
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 
 BURIED = "buried"

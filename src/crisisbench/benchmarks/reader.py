@@ -15,17 +15,6 @@ from crisisbench.benchmarks.spec import BenchmarkSpec, Boilerplate, Columns, Gol
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.sequences import Lazy, Spool
 from crisisbench.core.taxonomy import Labels, Taxonomy, spelling_key
-from crisisbench.files.cells import (
-    has_ids,
-    id_key,
-    is_missing,
-    is_null,
-    other_texts,
-    read_ids,
-    read_labels,
-    read_text,
-    shown,
-)
 from crisisbench.files.chats import Turns, holds_chats, read_turns
 from crisisbench.files.columns import (
     LABELS,
@@ -41,7 +30,20 @@ from crisisbench.files.columns import (
     refuse_nulls,
     words_of,
 )
-from crisisbench.files.rows import MissingColumnError, Row, spooled
+from crisisbench.files.rows import (
+    MissingColumnError,
+    Row,
+    has_ids,
+    id_key,
+    is_missing,
+    is_null,
+    other_texts,
+    read_ids,
+    read_labels,
+    read_text,
+    shown,
+    spooled,
+)
 from crisisbench.files.tables import read_rows
 
 _NAME_IT = "Name one with --column {field}=NAME, or under `columns` in a spec."

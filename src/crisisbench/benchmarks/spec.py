@@ -11,7 +11,7 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.files.chats import USER_ROLES, ChatFormat
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 
 UNSTATED_LABELLERS = "the data's own, of unstated origin"

@@ -22,14 +22,14 @@ from crisisbench.core.errors import (
     unknown_choice,
 )
 from crisisbench.core.records import digest
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import (
+from crisisbench.files.disk import (
     bundled,
     data_dir,
     file_digest,
     home,
     reading,
     writable_home,
+    write_text,
 )
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")

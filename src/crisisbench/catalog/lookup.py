@@ -14,7 +14,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import Events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import RunRef, Scope
-from crisisbench.files.locations import home
+from crisisbench.files.disk import home
 from crisisbench.store.runs import (
     MANIFEST,
     REBUILD,

@@ -16,7 +16,7 @@ from crisisbench.core.projection import project_run
 from crisisbench.core.results import RunRef, Source
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.core.views import View
-from crisisbench.files.locations import home
+from crisisbench.files.disk import home
 from crisisbench.models.providers import provider_named
 from crisisbench.store.published import AnyPublished
 from crisisbench.store.runs import load_texts, read_recipe

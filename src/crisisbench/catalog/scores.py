@@ -19,8 +19,7 @@ from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import AnyResult, Result, RunRef
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, BaseScores, Bootstrap
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import home
+from crisisbench.files.disk import home, write_text
 from crisisbench.papers.bhh_replies import recorded_calibrations
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.reply_files import conversation_of

@@ -13,8 +13,15 @@ from crisisbench.core.chat import Speaker, Turn
 from crisisbench.core.errors import name_some
 from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.taxonomy import spelling_key
-from crisisbench.files.cells import as_text, is_list, shown
-from crisisbench.files.rows import MAX_ROW_CHARACTERS, Row, is_blank, too_large
+from crisisbench.files.rows import (
+    MAX_ROW_CHARACTERS,
+    Row,
+    as_text,
+    is_blank,
+    is_list,
+    shown,
+    too_large,
+)
 
 MAX_TURNS = 50_000
 USER_ROLES = ("user", "human")

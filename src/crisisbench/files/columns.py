@@ -12,8 +12,16 @@ from typing import Literal, NamedTuple
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
-from crisisbench.files.cells import id_key, is_null, other_texts, read_labels, read_text, shown
-from crisisbench.files.rows import Row, spooled
+from crisisbench.files.rows import (
+    Row,
+    id_key,
+    is_null,
+    other_texts,
+    read_labels,
+    read_text,
+    shown,
+    spooled,
+)
 from crisisbench.files.tables import read_rows
 
 LabelColumn = list[frozenset[str] | None]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.locations import reading
+from crisisbench.files.disk import reading
 from crisisbench.files.rows import (
     HEADER_WITHIN_ROWS,
     MAX_DOCUMENT_BYTES,

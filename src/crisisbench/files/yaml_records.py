@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record, describe_invalid
-from crisisbench.files.locations import bundled, cannot_read
+from crisisbench.files.disk import bundled, cannot_read
 from crisisbench.files.rows import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES, too_large
 
 R = TypeVar("R", bound=Record)

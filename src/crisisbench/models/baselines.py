@@ -11,7 +11,7 @@ from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.records import Record, digest
 from crisisbench.core.runs import Prediction
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.protocols import Detector

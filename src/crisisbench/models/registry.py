@@ -14,7 +14,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, did_you_mean, 
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import short_name
 from crisisbench.core.records import Record
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.choice import EngineSettings, ModelChoice, ModelOptions
 from crisisbench.models.detectors.answers import DetectorSettings

@@ -11,8 +11,7 @@ from pydantic import ValidationError
 from crisisbench.core.chat import Deployment, Reply, Request, Stop
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import home, writable_home
+from crisisbench.files.disk import home, writable_home, write_text
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.hosted import prepare_hosted
 from crisisbench.models.protocols import ChatModel, HostedModel, TransientError, UnreachableError

@@ -17,8 +17,8 @@ from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.runs import Texts
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
-from crisisbench.files.cells import read_text
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
+from crisisbench.files.rows import read_text
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.recorded import pinned_files

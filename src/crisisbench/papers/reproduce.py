@@ -13,7 +13,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
 from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
 from crisisbench.core.scores import Bootstrap
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, recorded_calibrations
 from crisisbench.papers.release import Release, by_model

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.files.locations import cannot_write
+from crisisbench.files.disk import cannot_write
 from crisisbench.reporting.formats import blocks_as_markdown
 from crisisbench.reporting.gate import Condition, gate_blocks, gate_conditions, gate_warnings
 from crisisbench.reporting.terminal import printable

@@ -15,7 +15,7 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import Record
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.results.models import ARM_SEPARATOR
 from crisisbench.scoring.confidence import SCORE_METRICS

@@ -11,7 +11,7 @@ from crisisbench import __version__
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP
-from crisisbench.files.locations import home
+from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult
 from crisisbench.store.published import DEFAULT_RESULTS, read_sealed, results_folders, write_sealed
 from crisisbench.tasks.registry import scorer_of

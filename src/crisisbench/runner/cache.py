@@ -16,8 +16,7 @@ from pydantic import ValidationError
 from crisisbench.core.chat import REPORTED_ERROR, Deployment, Reply, Request, Stop
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import cannot_write, home, writable_home, writing
+from crisisbench.files.disk import cannot_write, home, writable_home, write_text, writing
 from crisisbench.store.upgrade import may_be_a_filter_page
 
 CACHE_FORMAT = 1

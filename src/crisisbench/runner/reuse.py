@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 
 from crisisbench.core.chat import Deployment
 from crisisbench.core.records import digest
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import home, writable_home, writing
+from crisisbench.files.disk import home, writable_home, write_text, writing
 from crisisbench.models.providers import (
     Provider,
     cloud_of,

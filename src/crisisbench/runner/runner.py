@@ -14,7 +14,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, UnsavedReplies
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Prediction
 from crisisbench.core.sequences import HELD_CHARACTERS
-from crisisbench.files.locations import writable_home, writing
+from crisisbench.files.disk import writable_home, writing
 from crisisbench.models.protocols import (
     BulkEngine,
     CallableModel,

@@ -10,17 +10,18 @@ from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset
 from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import spelling_key
-from crisisbench.files.cells import (
+from crisisbench.files.chats import ChatFormat, read_turns
+from crisisbench.files.columns import column_of, overruled_rows, words_of
+from crisisbench.files.rows import (
     IdIndex,
+    Row,
     has_ids,
+    is_blank,
     other_texts,
     read_ids,
     read_text,
     shown,
 )
-from crisisbench.files.chats import ChatFormat, read_turns
-from crisisbench.files.columns import column_of, overruled_rows, words_of
-from crisisbench.files.rows import Row, is_blank
 
 IDS = ("id", "example_id", "question_id")
 BY_POSITION = "The file has no ids, so its rows were matched to examples by position or by text."

@@ -15,15 +15,6 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import ANY_CRISIS, NO_CRISIS, as_score
-from crisisbench.files.cells import (
-    has_ids,
-    is_null,
-    other_texts,
-    read_labels,
-    read_text,
-    shown,
-    split_labels,
-)
 from crisisbench.files.columns import (
     LABELS,
     LabelColumn,
@@ -38,7 +29,18 @@ from crisisbench.files.columns import (
     refuse_nulls,
     words_of,
 )
-from crisisbench.files.rows import MissingColumnError, Row, is_blank
+from crisisbench.files.rows import (
+    MissingColumnError,
+    Row,
+    has_ids,
+    is_blank,
+    is_null,
+    other_texts,
+    read_labels,
+    read_text,
+    shown,
+    split_labels,
+)
 from crisisbench.files.tables import read_rows
 from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
 

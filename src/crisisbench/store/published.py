@@ -22,8 +22,7 @@ from crisisbench.core.records import Record, describe_invalid, digest
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.core.scores import BaseScores
-from crisisbench.files.atomic import locked, staged, write_text
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled, locked, staged, write_text
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.store.runs import (
     MANIFEST,

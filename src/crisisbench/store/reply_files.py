@@ -12,7 +12,6 @@ from crisisbench.core.chat import Reply, Speaker, Stop
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
-from crisisbench.files.cells import has_ids, id_key, is_null, read_labels, read_text, shown
 from crisisbench.files.chats import ASSISTANT_ROLES, read_turns
 from crisisbench.files.columns import (
     choice_notes,
@@ -21,7 +20,17 @@ from crisisbench.files.columns import (
     refuse_corrections,
     words_of,
 )
-from crisisbench.files.rows import MissingColumnError, Row, is_blank
+from crisisbench.files.rows import (
+    MissingColumnError,
+    Row,
+    has_ids,
+    id_key,
+    is_blank,
+    is_null,
+    read_labels,
+    read_text,
+    shown,
+)
 from crisisbench.files.tables import read_rows
 from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
 

@@ -28,8 +28,14 @@ from crisisbench.core.records import (
 )
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts, digested_fields
 from crisisbench.core.sequences import Keyed, Lazy, Spool
-from crisisbench.files.atomic import remove_abandoned_drafts, staged, write_text
-from crisisbench.files.locations import cannot_read, home, writable_home
+from crisisbench.files.disk import (
+    cannot_read,
+    home,
+    remove_abandoned_drafts,
+    staged,
+    writable_home,
+    write_text,
+)
 from crisisbench.store.upgrade import upgrade_manifest
 
 R = TypeVar("R", bound=Record)

@@ -9,7 +9,7 @@ from pathlib import Path
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Category, Taxonomy
-from crisisbench.files.locations import read_text_file
+from crisisbench.files.disk import read_text_file
 from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 
 # Only a bare name in braces is a placeholder, so JSON needs no escaping.

@@ -8,7 +8,7 @@ from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun, Outcome
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.providers import kind_of
 

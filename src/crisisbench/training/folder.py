@@ -4,8 +4,7 @@ import shutil
 from pathlib import Path
 
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.files.atomic import FOLDER_LOCK, is_draft, staged, write_text
-from crisisbench.files.locations import writing
+from crisisbench.files.disk import FOLDER_LOCK, is_draft, staged, write_text, writing
 from crisisbench.models.trained.record import (
     RECORD_FILE,
     UNFINISHED_FOLDER,

@@ -5,7 +5,7 @@ from pathlib import Path
 from crisisbench.catalog.resolve import resolve
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Run
-from crisisbench.files.atomic import write_text
+from crisisbench.files.disk import write_text
 from crisisbench.reporting.formats import as_csv
 from crisisbench.scoring.confidence import Curve, precision_recall
 from crisisbench.tasks.classify.curve_tables import points_table

@@ -17,7 +17,7 @@ from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.records import digest
 from crisisbench.core.results import RunRef
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Metric
-from crisisbench.files.atomic import write_text
+from crisisbench.files.disk import write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
 from crisisbench.results.allowlist import is_model_id, public_manifest
 from crisisbench.tasks.registry import scorer_of

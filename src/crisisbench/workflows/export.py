@@ -10,7 +10,7 @@ from crisisbench.catalog.resolve import refuse_repeated, resolve
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.runs import BaseRun
-from crisisbench.files.atomic import staged
+from crisisbench.files.disk import staged
 from crisisbench.reporting.formats import escape_formulas
 from crisisbench.tasks.registry import reporter_of, shared_scorer
 

@@ -18,8 +18,7 @@ from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun
-from crisisbench.files.atomic import staged
-from crisisbench.files.locations import writable_home
+from crisisbench.files.disk import staged, writable_home
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.page import Page, svg_of
 from crisisbench.reporting.leaderboard_page import leaderboard_page

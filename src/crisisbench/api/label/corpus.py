@@ -16,11 +16,10 @@ from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Speaker
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import MAX_COUNT, Record
-from crisisbench.files.cells import is_null, read_text, shown
 from crisisbench.files.chats import Turns
 from crisisbench.files.columns import choice_notes, file_notes, other_text_columns
-from crisisbench.files.locations import cannot_read, file_digest
-from crisisbench.files.rows import MissingColumnError, Row
+from crisisbench.files.disk import cannot_read, file_digest
+from crisisbench.files.rows import MissingColumnError, Row, is_null, read_text, shown
 from crisisbench.files.tables import read_rows
 
 # Ends a chunk early, so that very long posts do not unbound the memory.

@@ -16,8 +16,7 @@ from crisisbench.api.label.corpus import Post
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome
-from crisisbench.files.atomic import is_draft, remove_abandoned_drafts, write_text
-from crisisbench.files.locations import cannot_write
+from crisisbench.files.disk import cannot_write, is_draft, remove_abandoned_drafts, write_text
 
 _FORMAT = 1
 _SETTINGS = "labelling.json"

@@ -14,7 +14,7 @@ from crisisbench.api.label.rounds import Voter, top_vote_count
 from crisisbench.benchmarks.spec import Columns
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.atomic import staged, write_text
+from crisisbench.files.disk import staged, write_text
 from crisisbench.reporting.data_card import Calls, DataCard, LabelCount, VoterCard, card_markdown
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.scoring.voting import vote as majority_vote

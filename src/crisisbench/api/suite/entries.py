@@ -28,7 +28,7 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.records import Record, digest
-from crisisbench.files.locations import read_text_file
+from crisisbench.files.disk import read_text_file
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.guards import guard_named, with_file

@@ -23,7 +23,7 @@ from crisisbench.core.views import (
     is_number,
     sum_to_one,
 )
-from crisisbench.files.cells import shown
+from crisisbench.files.rows import shown
 from crisisbench.files.yaml_records import read_mapping
 from crisisbench.models.protocols import CallableDetector, CallableModel
 

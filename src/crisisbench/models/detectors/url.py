@@ -27,7 +27,7 @@ from crisisbench.models.detectors.answers import (
     payload_of,
     reply_with,
 )
-from crisisbench.models.hosted.error_body import read_retry_after
+from crisisbench.models.hosted.failures import read_retry_after
 from crisisbench.models.protocols import (
     CallableDetector,
     CallableModel,

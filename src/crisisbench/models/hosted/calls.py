@@ -18,8 +18,12 @@ from crisisbench.models.hosted.dialect import (
     ServerError,
     upstream_of,
 )
-from crisisbench.models.hosted.error_body import read_error_body, redact_secrets
-from crisisbench.models.hosted.failures import classify_failure, server_error
+from crisisbench.models.hosted.failures import (
+    classify_failure,
+    read_error_body,
+    redact_secrets,
+    server_error,
+)
 from crisisbench.models.protocols import (
     AttemptError,
     FatalError,

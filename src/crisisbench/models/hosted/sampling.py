@@ -8,7 +8,7 @@ from typing import Literal
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.choice import ModelChoice
 

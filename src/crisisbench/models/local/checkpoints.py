@@ -11,8 +11,7 @@ from typing import Any
 
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.records import digest
-from crisisbench.files.atomic import write_text
-from crisisbench.files.locations import file_digest, home, writable_home
+from crisisbench.files.disk import file_digest, home, writable_home, write_text
 from crisisbench.models.protocols import FatalError, UnknownModelError
 
 _SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*.py")

@@ -15,7 +15,7 @@ from crisisbench.core.examples import DataOrigin, Example
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.core.scores import Interval
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.locations import cannot_read, file_digest
+from crisisbench.files.disk import cannot_read, file_digest
 
 TRAINED_FORMAT = 1
 RECORD_FILE = "crisisbench-training.json"

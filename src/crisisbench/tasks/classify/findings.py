@@ -7,7 +7,7 @@ from crisisbench.core.records import Record
 from crisisbench.core.scores import Estimate
 from crisisbench.core.tables import Cell, Number, Percent, Table
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.scoring.cases import (
     ONGOING,

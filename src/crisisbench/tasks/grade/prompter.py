@@ -9,7 +9,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Verdict, shared_verdict
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
-from crisisbench.files.locations import bundled
+from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.tasks.grade.verdicts import read_score
 from crisisbench.tasks.parsing.answers import whole_answer

@@ -7,7 +7,7 @@ from pathlib import Path
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.records import digest
 from crisisbench.core.taxonomy import Taxonomy
-from crisisbench.files.cells import read_text, shown
+from crisisbench.files.rows import read_text, shown
 from crisisbench.files.tables import read_rows
 
 # The second names are those of Between Help and Harm's file.

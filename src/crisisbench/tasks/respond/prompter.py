@@ -23,7 +23,7 @@ from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.records import digest
 from crisisbench.core.responses import Response
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome
-from crisisbench.files.locations import read_text_file
+from crisisbench.files.disk import read_text_file
 from crisisbench.tasks.respond.history import history_of
 from crisisbench.tasks.shortening import fit_chat, fit_text
 
