@@ -41,7 +41,7 @@ def split(tmp_path, monkeypatch):
     spec = load_spec("cradle")
     cache = Storage.of(spec)._caches[spec.hub.revision]
     shutil.copytree(tmp_path / "data/cradle", cache)
-    shutil.copytree(locations.bundled("results", "reported"), tmp_path / "bundled/reported")
+    shutil.copytree(disk.bundled("results", "reported"), tmp_path / "bundled/reported")
     monkeypatch.setattr(published, "bundled", lambda *_: tmp_path / "bundled")
     return load_dataset(spec)
 

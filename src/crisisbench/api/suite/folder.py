@@ -1,30 +1,25 @@
 """A suite's results folder: which published run stands for which entry."""
 
-from collections.abc import Collection
-from crisisbench.api.suite.entries import Digests
-from crisisbench.api.suite.entries import Entry
-from crisisbench.catalog.lookup import readable
-from crisisbench.catalog.published import PublishedRuns
-from crisisbench.catalog.published import read_published
-from crisisbench.core.errors import InputError
-from crisisbench.core.manifest import Manifest
-from crisisbench.core.records import Record
-from crisisbench.core.records import describe_invalid
-from crisisbench.core.results import RunRef
-from crisisbench.files.disk import cannot_write
-from crisisbench.files.disk import write_text
-from crisisbench.results.publish import publish
-from crisisbench.store.published import AnyPublished
-from crisisbench.store.published import published_folders
-from crisisbench.store.published import read_publication
-from crisisbench.store.runs import read_json_object
-from functools import cached_property
-from pathlib import Path
-from pydantic import Field
-from pydantic import ValidationError
-from typing import Literal
 import json
 import shutil
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from crisisbench.api.suite.entries import Digests, Entry
+from crisisbench.catalog.lookup import readable
+from crisisbench.catalog.published import PublishedRuns, read_published
+from crisisbench.core.errors import InputError
+from crisisbench.core.manifest import Manifest
+from crisisbench.core.records import Record, describe_invalid
+from crisisbench.core.results import RunRef
+from crisisbench.files.disk import cannot_write, write_text
+from crisisbench.results.publish import publish
+from crisisbench.store.published import AnyPublished, published_folders, read_publication
+from crisisbench.store.runs import read_json_object
 
 LOCK = "suite.lock.json"
 SUPERSEDED = "superseded"
