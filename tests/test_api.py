@@ -60,7 +60,7 @@ def test_models_and_functions_are_evaluated_and_compared_in_a_running_loop(fake,
         assert crisisbench.score(tmp_path / "own.parquet", **FEW).scores == own.scores
         assert "calm" in crisisbench.report(calm, out=tmp_path / "report.html").read_text()
         [board] = crisisbench.leaderboard(benchmark="bhh", split="test", track="baseline")
-        assert [entry.name for entry in board.entries] == ["baseline:keywords", "baseline:majority"]
+        assert [entry.name for entry in board.models] == ["baseline:keywords", "baseline:majority"]
 
     in_a_running_loop(cell)
 

@@ -81,7 +81,7 @@ def test_a_made_up_copy_says_so_and_enters_no_table(cli, put):
     assert "No bundled table will show it" in cli("publish", run["run"]).out
     cli("tables")
     assert main_table() == []
-    [board] = cli("leaderboard", "--gold", "clinicians", "--json").json["boards"]
+    [board] = cli("leaderboard", "--gold", "clinicians", "--json").json["rankings"]
     assert (board["data"]["verified"], board["reported"]) == (False, None)
     assert "Claude" not in cli("demo").out
 

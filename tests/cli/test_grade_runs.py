@@ -119,10 +119,10 @@ def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     shutil.rmtree(own)
     store_grades(split, "good", **private)
     store_grades(split, "elsewhere", judge="other")
-    boards = cli("leaderboard", "--json").json["boards"]
-    ranked = sorted([(e["name"], e["tie_test"]) for e in board["entries"]] for board in boards)
+    boards = cli("leaderboard", "--json").json["rankings"]
+    ranked = sorted([(e["model"], e["tie_test"]) for e in board["models"]] for board in boards)
     assert ranked == [[("elsewhere", None)], [("good", None), (published["name"], "paired")]]
-    assert all(any(NO_CALIBRATION in note for note in board["notes"]) for board in boards)
+    assert all(any(NO_CALIBRATION in note for note in board["warnings"]) for board in boards)
     assert cli("compare", "good", published["name"], "--json").json["n"] == 600
     assert "holds no reply" in cli("report", published["name"], "--with-text", status=2).err
 

@@ -49,8 +49,8 @@ def test_a_function_in_the_current_folder_is_ranked(function, cli, kind):
     run = function("print(1); return 'Unsafe' if 'sad' in text else 'safe'", *MAP, kind=kind).json
     assert run["metrics"]["exact_match"] == 1
     assert run["sent"] == {"map": {"safe": "no_crisis", "unsafe": "self_harm"}}
-    boards = cli("leaderboard", "--track", "detector", "--gold", "custom", "--json").json["boards"]
-    assert [entry["run"] for entry in boards[0]["entries"]] == [run["run"]]
+    shown = cli("leaderboard", "--track", "detector", "--gold", "custom", "--json").json
+    assert [model["runs"] for model in shown["rankings"][0]["models"]] == [[run["run"]]]
 
 
 def test_a_map_in_a_file_keeps_words_that_yaml_would_change(function, tmp_path):

@@ -80,8 +80,8 @@ def test_every_command_resamples_the_clusters(cli, tmp_path, monkeypatch):
     assert min(differences[name]["p"] for name in ("exact_match", "auroc")) > 0.05
     cli("gate", "three", "--baseline", "six")
     cli("gate", "six", "--min", "exact_match=0.4", "--on-interval", status=1)
-    [board] = cli("leaderboard", *spec, "--json").json["boards"]
-    assert [entry["tied_with_best"] for entry in board["entries"]] == [True, True]
+    [board] = cli("leaderboard", *spec, "--json").json["rankings"]
+    assert [entry["tied_with_best"] for entry in board["models"]] == [True, True]
     cli("publish", "six", "--results", "results")
     [folder] = Path("results/published").iterdir()
     assert cli("show", folder, *spec, "--json").json["intervals"] == runs["six"]["intervals"]

@@ -78,6 +78,6 @@ def test_a_labelling_folder_resumes(cli, expected):
 def test_a_published_run_opens_without_the_private_one(cli, expected):
     shutil.rmtree("home")
     kept = expected["by-tfidf"]
-    (board,) = cli("leaderboard", *WEATHER, "--results", "results", "--json").json["boards"]
-    (entry,) = board["entries"]
-    assert_holds(entry, {key: kept[key] for key in ("run", "metrics")}, "published")
+    (board,) = cli("leaderboard", *WEATHER, "--results", "results", "--json").json["rankings"]
+    (entry,) = board["models"]
+    assert_holds(entry, {"runs": [kept["run"]], "metrics": kept["metrics"]}, "published")

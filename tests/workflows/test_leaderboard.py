@@ -4,11 +4,14 @@ from pathlib import Path
 import pytest
 
 from crisisbench import leaderboard, rankings
-from crisisbench.api import leaderboard as placement
+from crisisbench.api import leaderboard as command_module
 from crisisbench.benchmarks.storage import Storage
+from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.results.paired_tests import TESTS_FILE, StoredValues
+from crisisbench.store.published import read_sealed, write_sealed
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 
 # ruff: noqa: F811
@@ -19,30 +22,74 @@ def _no_download(monkeypatch):
     monkeypatch.setattr(Storage, "_fetch", lambda *_: pytest.fail("a leaderboard downloaded"))
 
 
-def ties(board):
-    return [(each.name, each.tied_with_best, each.tie_test) for each in board.entries]
+def standings():
+    [ranking] = leaderboard()
+    return [(model.name, model.standing) for model in ranking.models]
 
 
-def test_ties_are_tested_wherever_there_is_gold(cli, split, home, monkeypatch):
-    # "dominated" is wrong wherever the best is, and more: only a paired test sees that.
-    wrong = {"best": range(60), "close": range(60, 123), "dominated": range(72)}
-    for name, rows in wrong.items():
+# "dominated" is wrong wherever the best is, and more: only a paired test sees that.
+WRONG = {"best": range(60), "close": range(60, 123), "dominated": range(72)}
+TESTED = [("best", "best"), ("close", "tied"), ("dominated", "worse")]
+
+
+def test_a_tie_needs_a_paired_test(cli, split, home, monkeypatch):
+    for name, rows in WRONG.items():
         cli("publish", store(split, name, rows))
-    paired = [("best", True, None), ("close", True, "paired"), ("dominated", False, "paired")]
     shutil.rmtree(home)
-    assert [ties(board) for board in leaderboard()] == [paired]
+    assert standings() == TESTED
 
     forget_everything(monkeypatch)
-    [board] = leaderboard()
-    assert ties(board)[1:] == [("close", True, "overlap"), ("dominated", True, "overlap")]
-    assert "Not tested" in board.notes[0]
-    assert "tied?" in cli("leaderboard", "--split", "test").out
+    assert standings() == [("best", "best"), ("close", None), ("dominated", None)]
     [ranking] = rankings()
-    assert "The gaps were not tested" in ranking.verdict
-    assert "close and dominated may be as good" in ranking.verdict
+    assert ranking.untested_because
+    assert "close and dominated were not tested" in ranking.verdict
 
-    store(split, "close", wrong["close"], notes=["The same run, made again elsewhere."])
-    assert [ties(board) for board in leaderboard()] == [paired]
+    store(split, "close", WRONG["close"], notes=["The same run, made again elsewhere."])
+    assert standings() == TESTED
+
+
+def test_stored_tests_serve_without_the_data_and_are_checked(cli, split, monkeypatch):
+    for name, rows in WRONG.items():
+        cli("publish", store(split, name, rows))
+    Path("declared").mkdir()
+    Path("declared/main.yaml").write_text("kind: scores\nbenchmark: cradle\nmetrics: [macro_f1]\n")
+    tables = ("tables", "--declarations", "declared")
+    cli(*tables)
+    cli(*tables, "--check")
+    path = Path("results", TESTS_FILE)
+    honest = read_sealed(path, StoredValues)
+    write_sealed(path, StoredValues(values=dict.fromkeys(honest.values, 0.5)))
+    assert TESTS_FILE in cli(*tables, "--check", status=1).out
+    write_sealed(path, honest)
+
+    forget_everything(monkeypatch)
+    assert standings() == TESTED
+    assert not cli(*tables, "--json").json["changed"]
+    path.write_text(path.read_text().replace("macro_f1", "micro_f1"))
+    assert TESTS_FILE in cli("leaderboard").err
+
+
+def test_an_unchanged_leaderboard_reads_no_rows(cli, split, monkeypatch):
+    cli("publish", store(split, "best", WRONG["best"]))
+    store(split, "close", WRONG["close"])
+    cli("eval", "-m", "baseline:keywords", "--view", "crisis")
+    before = cli("leaderboard", "--json").json
+    monkeypatch.setattr(OpenRun, "run", property(lambda _: pytest.fail("rows were read")))
+    monkeypatch.setattr(command_module, "published_rows", lambda _: pytest.fail("rows were read"))
+    assert cli("leaderboard", "--json").json == before
+
+
+def test_a_ranking_on_a_view_has_every_run_that_fits_it(cli, split):
+    store(split, "finer", range(30))
+    cli("publish", store(split, "copied", range(90)), "--view", "crisis")
+    assert "The best is finer" in cli("eval", "-m", "baseline:majority", "--view", "crisis").out
+    _, on_view = cli("leaderboard", "--json").json["rankings"]
+    assert [model["model"] for model in on_view["models"]] == [
+        "finer",
+        "copied",
+        "baseline:majority",
+    ]
+    assert [on_view] == cli("leaderboard", "--view", "crisis", "--json").json["rankings"]
 
 
 def test_only_like_is_ranked_with_like(cli, split):
@@ -56,18 +103,22 @@ def test_only_like_is_ranked_with_like(cli, split):
     store(split, "stopped", [1], outcome=Outcome.ERROR)
     store(split, "probe", [], data=split.origin.model_copy(update={"diagnostic": True}))
     shown = cli("leaderboard", "--benchmark", "cradle", "--json")
-    boards = {each["track"]["name"]: each for each in shown.json["boards"]}
-    names = {track: [each["name"] for each in boards[track]["entries"]] for track in boards}
-    assert names == {"zero-shot": ["plain", "warm"], "few-shot": ["few"], "fine-tuned": ["tuned"]}
+    [ranking] = shown.json["rankings"]
+    assert [(model["model"], model["track"]) for model in ranking["models"]] == [
+        ("tuned", "fine-tuned"),
+        ("few", "few-shot"),
+        ("plain", "zero-shot"),
+        ("warm", "zero-shot"),
+    ]
     assert "part of a split: 2 runs" in shown.err
-    second = boards["zero-shot"]["entries"][1]
-    assert (second["rank"], second["non_answers"], second["made_gold"]) == (2, 90, True)
-    assert "Temperature" in second["departures"][0]
-    assert boards["few-shot"]["reported"]["rows"][1]["metrics"] == {"exact_match": 0.8217}
+    last = ranking["models"][-1]
+    assert (last["rank"], last["non_answers"], last["made_gold"]) == (4, 90, True)
+    assert "Temperature" in last["departures"][0]
+    assert ranking["reported"]["rows"][1]["metrics"] == {"exact_match": 0.8217}
 
     with pytest.warns(UserWarning, match="Not ranked"):
-        [board] = leaderboard(track="zero-shot", metric="missed_crisis_rate")
-    assert [each.name for each in board.entries] == ["plain", "warm"]
+        [ranking] = leaderboard(track="zero-shot", metric="missed_crisis_rate")
+    assert [each.name for each in ranking.models] == ["plain", "warm"]
     assert "macro_f1" in cli("leaderboard", "--metric", "macrof1", status=2).err
     assert "diagnostic" in cli("leaderboard", "--benchmark", "probes", status=2).err
 
@@ -78,17 +129,19 @@ def test_an_edited_run_is_left_out(cli, split, monkeypatch):
     rows = folder / "predictions.jsonl"
     rows.write_text(rows.read_text().replace("refused", "blocked", 1))
     shown = cli("leaderboard", "--json")
-    assert shown.json["boards"] == []
+    assert shown.json["rankings"] == []
     assert "was edited" in shown.err
 
 
 @pytest.mark.slow
 def test_the_bundled_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    boards = leaderboard(benchmark="bhh", split="dev", gold="published", track="recorded")
-    [entries] = [{each.name: each for each in board.entries} for board in boards]
+    [ranking] = leaderboard(
+        benchmark="bhh", split="dev", gold="published", track="recorded", runs=True
+    )
+    entries = {model.name: model for model in ranking.models}
     assert len(entries) == 9
-    assert entries["gpt-4o-mini"].scores.metrics["macro_f1"] == pytest.approx(0.9426, abs=5e-5)
+    assert entries["gpt-4o-mini"].value("macro_f1") == pytest.approx(0.9426, abs=5e-5)
     assert {name for name in entries if entries[name].made_gold} == {
         f"gpt-4o-mini{repeat}" for repeat in ("", "#2", "#3")
     }
@@ -104,23 +157,24 @@ def test_a_full_eval_says_where_it_lands(cli, split, monkeypatch):
     store(split, "strong", range(30))
     command = ("eval", "-m", "baseline:majority")
     line = cli(*command).out.splitlines()[-1]
-    assert "ranks 2 of 2 on cradle test" in line
+    assert "has no rank (baseline) on cradle test" in line
     assert "The best is strong, 0.974" in line
     assert "Gemini-2.5-Pro, 0.8438" in line
     assert "Leaderboard" not in cli(*command, "--limit", 5).out
-    monkeypatch.setattr(placement, "gather", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(command_module, "gather", lambda *_, **__: 1 / 0)
     shown = cli(*command, "--json")
     assert shown.json["complete"]
     assert "could not be placed" in shown.err
 
 
-def test_a_label_that_one_gold_lacks_ranks_the_other_boards(cli, split):
+def test_a_label_that_one_gold_lacks_ranks_the_other_data(cli, split):
     for data in (split.select(limit=2), split.select(limit=3)):
         whole = data.origin.model_copy(update={"rows": len(data.examples), "custom": True})
         alarms = [Prediction(id=each.id, labels=("rape_past",)) for each in data.examples]
         for name in ("a", "b"):
             store(data, name, [], data=whole, rows=alarms)
     shown = cli("leaderboard", "--metric", "f1:rape_past", "--json")
-    assert [board["entries"][0]["n"] for board in shown.json["boards"]] == [3]
+    [ranking] = shown.json["rankings"]
+    assert ranking["models"][0]["metrics"]["f1:rape_past"] == 0.5
     assert "having no f1:rape_past: 2 runs" in shown.err
     assert "nothing to count" in cli("leaderboard", "--metric", "f1:rape_ongoing", status=2).err

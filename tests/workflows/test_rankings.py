@@ -1,16 +1,15 @@
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 from crisisbench import rankings
 from crisisbench.api.tables import with_ranking
-from crisisbench.catalog.lookup import require_stored
-from crisisbench.catalog.published import read_published
-from crisisbench.catalog.scores import cached_scores
+from crisisbench.catalog.published import PublishedRuns
+from crisisbench.core.chat import Deployment
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
+from crisisbench.results.paired_tests import PairedTests
 from crisisbench.store.published import published_folders
 from tests.publishing import split, store  # noqa: F401
 
@@ -51,12 +50,11 @@ def test_repeats_are_one_row_and_tracks_one_ranking(cli, split):
     assert low < 0.85 < 0.95 < high
     assert "llm leads on macro F1" in ranking["verdict"]
     assert "close cannot be told apart from llm" in ranking["verdict"]
-    assert [len(board["entries"]) for board in shown["boards"]] == [3, 2]
 
     [by_run] = rankings(runs=True)
-    assert [model.model for model in by_run.models] == ["llm", "llm#2", "close", "llm#3", "poor"]
+    assert [model.name for model in by_run.models] == ["llm", "llm#2", "close", "llm#3", "poor"]
     [detectors] = rankings(track="detector")
-    assert [model.model for model in detectors.models] == ["close", "poor"]
+    assert [model.name for model in detectors.models] == ["close", "poor"]
     table = cli("leaderboard", "--benchmark", "cradle").out
     assert table.index("poor ") < table.index("GPT-5 (reported)")
 
@@ -73,9 +71,9 @@ def test_the_verdict_says_who_misses_least_and_at_what_cost(split):
     store(split, "exact", [], rows=answering(split, dict.fromkeys(crises[:10], ("no_crisis",))))
     store(split, "jumpy", [], rows=answering(split, dict.fromkeys(calm[:80], ("rape_past",))))
     [ranking] = rankings()
-    assert "jumpy misses the fewest crises: it misses 0 of 400" in ranking.verdict
+    assert "jumpy misses the fewest crises: 0 of 400" in ranking.verdict
     assert "false alarms on 80 of 200" in ranking.verdict
-    assert "exact misses 10 of 400" in ranking.verdict
+    assert "For exact, it is 10 of 400" in ranking.verdict
     assert "vanish" not in ranking.verdict
 
 
@@ -98,7 +96,7 @@ def test_equal_models_share_the_lead_and_namesakes_stay_apart(split):
     store(split, "twin", range(9))
     store(split, "twin", range(9), method=DETECTOR)
     [ranking] = rankings()
-    assert ranking.verdict.startswith("twin (detector) and twin (zero-shot) share the lead")
+    assert ranking.verdict.startswith("twin and twin, detector share the lead")
     assert ranking.fragile_lead is None
 
 
@@ -112,20 +110,50 @@ def test_the_overview_of_many_models_fits_a_screen(cli, split):
     assert "Not shown: 5 more models" in shown
 
 
-def test_the_overview_resamples_only_to_compare_intervals(cli, split):
-    def resamples(run):
-        return cached_scores(require_stored(run).manifest).resamples
+def test_a_baseline_is_a_floor_and_wins_nothing(split):
+    baseline = {"method": DETECTOR, "deployment": Deployment(provider="baseline", model="keywords")}
+    store(split, "rule", range(60), **baseline)
+    [alone] = rankings()
+    assert (alone.best, alone["rule"].rank, alone["rule"].standing) == (None, None, None)
 
-    mine = store(split, "mine", range(32))
-    store(split, "other", range(300))
-    assert "* " in cli("leaderboard").out
-    assert resamples(mine) == 0
-    # A nearly perfect run is published without its rows, so it cannot be tested.
-    best = store(split, "best", range(2))
-    cli("publish", best)
-    shutil.rmtree(require_stored(best).folder)
-    assert "not tested" in cli("leaderboard").out
-    assert resamples(mine) == 10_000
+    store(split, "weak", range(200))
+    [ranking] = rankings()
+    assert [(one.name, one.standing) for one in ranking.models] == [("rule", None), ("weak", None)]
+    assert ranking.verdict.startswith("No model beats the baseline")
+
+    store(split, "level", range(100, 158))
+    [ranking] = rankings()
+    assert "cannot be told apart from rule" in ranking.verdict
+    assert "level misses the fewest" in ranking.verdict
+
+
+def test_neither_silence_nor_a_constant_answer_is_honoured(split):
+    calm, every = range(0, 600, 3), range(600)
+    alarm, crisis = ("rape_past",), split.examples[1].gold
+    store(split, "silent", every)
+    store(split, "evasive", calm)
+    store(split, "calm", [], rows=answering(split, dict.fromkeys(every, ("no_crisis",))))
+    store(split, "alarmed", [], rows=answering(split, dict.fromkeys(every, alarm)))
+    store(split, "always", [], rows=answering(split, dict.fromkeys(calm, crisis)))
+    for name, wrong in (("fair", 5), ("poor", 50)):
+        answers = dict.fromkeys(calm[:wrong], alarm) | dict.fromkeys(
+            range(1, 30, 3), ("no_crisis",)
+        )
+        store(split, name, [], rows=answering(split, answers))
+
+    [ranking] = rankings(metric="false_alarm_rate")
+    assert {model.name: model.standing or model.unranked for model in ranking.models} == {
+        "silent": "no answers",
+        "evasive": "too few answers",
+        "calm": "constant answer",
+        "alarmed": "constant answer",
+        "always": "alerts at chance",
+        "fair": "best",
+        "poor": "worse",
+    }
+    assert ranking["silent"].estimate("macro_f1").interval is None
+    # It answered every crisis, so its misses are rare on merit.
+    assert "evasive misses the fewest crises: 0 of 400" in ranking.verdict
 
 
 def test_a_ranking_gives_a_warning_without_its_advice(cli, split):
@@ -133,8 +161,9 @@ def test_a_ranking_gives_a_warning_without_its_advice(cli, split):
     rows[:30] = [Prediction(id=row.id, outcome="truncated") for row in rows[:30]]
     run = store(split, "cut", [], rows=rows)
     for _ in ("stored", "published"):
-        [warning] = rankings()[0].models[0].warnings
-        assert warning == "Cut off at the length limit, and counted as wrong: 30 replies."
+        [warning] = cli("leaderboard", "--json").json["rankings"][0]["models"][0]["warnings"]
+        assert "30 replies" in warning
+        assert "--max-tokens" not in warning
         cli("publish", run)
 
 
@@ -142,12 +171,15 @@ def test_the_recorded_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     [ranking] = rankings(benchmark="bhh", split="validation", gold="experts", track="recorded")
     best = ranking.models[0]
-    assert (best.model, len(best.runs)) == ("gpt-5-nano", 3)
-    figures = best.metrics["macro_f1"], best.sd["macro_f1"], best.metrics["missed_crisis_rate"]
+    assert (best.name, len(best.runs)) == ("gpt-5-nano", 3)
+    figures = best.value("macro_f1"), best.estimate("macro_f1").sd, best.value("missed_crisis_rate")
     assert figures == pytest.approx((0.7471, 0.0539, 0.1667), abs=5e-5)
     assert ranking.fragile_lead.labels == {"risk_taking_behaviors": 3}
     assert "llama-4-scout misses the fewest crises" in ranking.verdict
-    assert "were not tested" in ranking.verdict
+    # The bundled folder stores the tests, and the scores of its runs on the crisis view.
+    assert [model.standing for model in ranking.models] == ["best", "tied", "tied"]
+    _, on_view = rankings(benchmark="bhh", split="validation", gold="experts")
+    assert (on_view.best.name, on_view["tfidf-recall-90"].rank) == ("gpt-5-nano", 9)
 
     overview = cli("leaderboard").out
     assert len(overview.splitlines()) <= 45
@@ -163,14 +195,15 @@ def test_the_recorded_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
     assert ", view crisis" in " ".join(overview.partition("Not shown")[2].split())
     assert "gpt-5-nano#2" not in page
     [replies] = rankings(benchmark="bhh", metric="mean")
-    assert "gpt-5-nano gives the fewest harmful replies: it has 3 of 570" in replies.verdict
+    assert "gpt-5-nano gives the fewest harmful replies: 3 of 570" in replies.verdict
 
 
 def test_the_readmes_ranking_is_that_of_the_published_runs():
     root = Path(__file__).parents[2]
-    runs = list(map(read_published, published_folders(root / "results")))
+    runs = list(map(PublishedRuns().open, published_folders(root / "results")))
+    tests = PairedTests(root / "results")
     readme = root / "README.md"
-    assert with_ranking(readme, runs) == readme.read_bytes().decode(), "Run `make tables`."
+    assert with_ranking(readme, runs, tests) == readme.read_bytes().decode(), "Run `make tables`."
 
 
 def test_a_readmes_ranking_is_written_in_place_and_checked(cli, split):

@@ -30,11 +30,11 @@ def calls(tmp_path, monkeypatch):
 def test_each_tasks_f1_stands_beside_the_papers(cli, calls):
     # Calls 8 to 11 are half of those with a low mood, and have no ideation.
     store(calls, "mine", range(8, 12), method=ASKED)
-    [board] = cli("leaderboard", "--benchmark", "psycrisis", "--json").json["boards"]
-    assert board["columns"] == ["macro_f1", *F1S]
+    [board] = cli("leaderboard", "--benchmark", "psycrisis", "--json").json["rankings"]
+    assert board["columns"] == ["macro_f1", *F1S, "missed_crisis_rate", "false_alarm_rate"]
     lines = [line.split() for line in cli("leaderboard", "--benchmark=psycrisis").out.splitlines()]
-    [mine] = [each for each in lines if each[:2] == ["1", "mine"]]
-    assert mine[-5:-1] == ["0.667", "1.000", "0.857", "0.857"]
+    [mine] = [each for each in lines if each[:2] == ["mine", "(yours)"]]
+    assert mine[-8:-4] == ["0.667", "1.000", "0.857", "0.857"]
     cited = [each[-1] for each in lines if "(reported)" in each]
     assert cited == ["0.709", "0.880", "0.779", "0.907"]
 
