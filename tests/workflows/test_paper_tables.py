@@ -14,7 +14,9 @@ from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.reporting.paper_files import macro_words
 from crisisbench.results.declarations import Declaration
+from crisisbench.results.paired_tests import TESTS_FILE, StoredValues
 from crisisbench.results.publish import publish
+from crisisbench.store.published import read_sealed, write_sealed
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 
 # ruff: noqa: F811
@@ -95,6 +97,20 @@ def test_without_a_test_there_is_no_mark(data, monkeypatch):
     add(data, "near", 8)
     forget_everything(monkeypatch)
     assert [cell["standing"] for cell in marks("exact_match").values()] == [None, None]
+
+
+def test_a_check_repeats_the_stored_tests_and_asks_for_no_others(data, monkeypatch):
+    add(data, "best", 6)
+    add(data, "near", 8)
+    with monkeypatch.context() as elsewhere:
+        forget_everything(elsewhere)
+        marks("exact_match")
+    assert check_tables().problems == []
+
+    assert marks("exact_match")["near"]["standing"] == "tied"
+    stored = read_sealed(RESULTS / TESTS_FILE, StoredValues).values
+    write_sealed(RESULTS / TESTS_FILE, StoredValues(values=dict.fromkeys(stored, 0.9)))
+    assert [TESTS_FILE in problem for problem in check_tables().problems] == [True]
 
 
 def test_a_model_that_never_answers_has_no_mark_and_no_interval(data):

@@ -91,12 +91,15 @@ def tables_command(
             check_object(checked), check_blocks(checked), status=1 if checked.problems else 0
         )
     switches = {"download": download, "strict": strict}
-    if given := [*(name for name, value in switches.items() if value is not None), *settings]:
+    if given := [name for name, value in switches.items() if value is not None]:
         flag = flag_for(given[0])
-        raise InputError(f"{flag} goes with --check. Writing the tables needs no data.")
+        raise InputError(f"{flag} goes with --check.")
     with writing_results(results, events().warn):
         written = write_tables(
-            results=results, declarations=declarations, readme=optional_path(readme)
+            results=results,
+            declarations=declarations,
+            readme=optional_path(readme),
+            own=own_data(scope(settings)),
         )
     for path in written.stale:
         events().warn(f"No declaration makes {path}. Remove it, or `tables --check` will fail.")
@@ -104,13 +107,18 @@ def tables_command(
 
 
 def write_tables(
-    *, results: Path | None = None, declarations: Declarations = None, readme: Path | None = None
+    *,
+    results: Path | None = None,
+    declarations: Declarations = None,
+    readme: Path | None = None,
+    own: Sequence[DataChoice] = (),
 ) -> TableChanges:
+    """Write the tables and their paired tests. `own` is the user's data, which tests may need."""
     root = writable_results(results)
     runs, problems = _read_runs(root)
     if problems:
         raise CrisisbenchError("\n".join(["No table was written.", *problems]))
-    opened, tests = _opened(runs, PublishedRuns()), PairedTests(root, recompute=True)
+    opened, tests = _opened(runs, PublishedRuns(own=own)), PairedTests(root, recompute=True)
     files = _render(root, opened, tests, declarations, readme)
     write_tests(root, opened, tests)
     keep_line_endings(root)
@@ -176,7 +184,7 @@ def _compare_tables(
     events: Events,
 ) -> tuple[int, list[str]]:
     """Return how many files were compared with what the runs give, and what is wrong with them."""
-    tests = PairedTests(root, recompute=True)
+    tests = PairedTests(root, recompute=True, only_stored=True)
     files = _render(root, runs, tests, declarations, readme)
     if declarations == {} and not kept_path(root).exists():
         # A suite that declares no table writes nothing there.

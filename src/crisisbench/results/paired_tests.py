@@ -29,10 +29,13 @@ class PairedTests:
 
     A value is read from a results folder or from the home if it is there, and otherwise computed.
     With `recompute`, it is computed wherever the rows are at hand, and only `results` is read.
+    With `only_stored` too, nothing new is computed, so a check repeats just what the writer could.
     """
 
-    def __init__(self, results: Path | None = None, *, recompute: bool = False) -> None:
-        self._recompute = recompute
+    def __init__(
+        self, results: Path | None = None, *, recompute: bool = False, only_stored: bool = False
+    ) -> None:
+        self._recompute, self._only_stored = recompute, only_stored
         self.stored: dict[str, JsonValue] = {}
         # Every value that was asked for, which is what a results folder must store.
         self.used: dict[str, JsonValue] = {}
@@ -71,6 +74,8 @@ class PairedTests:
     def _find(self, key: str, compute: Callable[[], Any]) -> Any:
         if not self._recompute:
             return self.stored[key] if key in self.stored else remembered(key, compute)
+        if self._only_stored and key not in self.stored:
+            raise CrisisbenchError(f"{TESTS_FILE} does not hold it")
         try:
             return compute()
         except CrisisbenchError:

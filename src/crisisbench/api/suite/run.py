@@ -254,7 +254,9 @@ class SuiteRun:
         stale: list[Path] = []
         if tables := self._study.suite.tables:
             try:
-                self.result.tables = write_tables(results=folder.root, declarations=tables)
+                self.result.tables = write_tables(
+                    results=folder.root, declarations=tables, own=self._study.data
+                )
                 stale = list(self.result.tables.stale)
             except CrisisbenchError as error:
                 self.result.failures.append(Failure(Subject("tables", str(folder.root), ""), error))
