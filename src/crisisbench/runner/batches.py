@@ -21,9 +21,8 @@ from crisisbench.models.protocols import (
 from crisisbench.runner.cache import BatchJob, BatchJobStore
 from crisisbench.runner.interrupts import interrupt_deferred
 from crisisbench.runner.ledger import Billing, Ledger
-from crisisbench.runner.limits import Budget, Limits
+from crisisbench.runner.limits import Limits
 from crisisbench.runner.pacing import MAX_RETRY_AFTER, backoff
-from crisisbench.runner.prices import Pricing
 
 _T = TypeVar("_T")
 _FIRST_POLL_SECONDS = 0.2
@@ -173,16 +172,9 @@ _ROW_ENVELOPE_BYTES = 512
 class Batches:
     """Submits a call's requests as batch jobs, waits for them, and records their replies."""
 
-    def __init__(
-        self,
-        service: BatchService,
-        ledger: Ledger,
-        limits: Limits,
-        budget: Budget,
-        pricing: Pricing,
-    ) -> None:
-        self._service, self._ledger, self._limits = service, ledger, limits
-        self._billing = Billing(ledger, budget, pricing)
+    def __init__(self, service: BatchService, billing: Billing, limits: Limits) -> None:
+        self._service, self._billing, self._limits = service, billing, limits
+        self._ledger = ledger = billing.ledger
         self._store = BatchJobStore(ledger.deployment)
         self._calls = BatchCalls(service, self._store, ledger, limits.retries, sleep)
         self._running: list[BatchJob] = []

@@ -281,20 +281,20 @@ class Billing:
     """Charges each attempt to the budget. It starts with `reserve`, and ends with one outcome."""
 
     def __init__(self, ledger: Ledger, budget: Budget, pricing: Pricing) -> None:
-        self._ledger, self._budget, self._pricing = ledger, budget, pricing
+        self.ledger, self._budget, self.pricing = ledger, budget, pricing
         self.reserved: dict[str, float] = {}
 
     def reserve(self, key: str, *, regardless: bool = False) -> bool:
         """Reserve the request's maximum cost, if it fits or was already submitted."""
-        request = self._ledger.request(key)
-        amount = self._budget.reserve(self._pricing, request, regardless=regardless)
+        request = self.ledger.request(key)
+        amount = self._budget.reserve(self.pricing, request, regardless=regardless)
         if amount is None and not regardless:
             return False
         self.reserved[key] = amount or 0.0
         return True
 
     def exhausted(self, key: str) -> CrisisbenchError:
-        return self._budget.exhausted(self._pricing, self._ledger.request(key))
+        return self._budget.exhausted(self.pricing, self.ledger.request(key))
 
     def release(self, key: str) -> None:
         """End an attempt that was not billed."""
@@ -303,7 +303,7 @@ class Billing:
     def failed(self, key: str, reported: Reply | None = None) -> None:
         """End an attempt that gave no answer but may be billed. `reported` has any token counts."""
         cost, unconfirmed = self._charge(key, reported or Reply(stop=Stop.ERROR))
-        self._ledger.charge(key, cost or 0.0, unconfirmed)
+        self.ledger.charge(key, cost or 0.0, unconfirmed)
 
     def raised(self, key: str, error: AttemptError) -> None:
         if may_be_billed(error):
@@ -315,9 +315,9 @@ class Billing:
         """End an attempt that gave a reply, and return that reply with its cost."""
         if key not in self.reserved:
             # A row of an earlier command's job, which this command did not ask for.
-            return reply.model_copy(update={"cost": self._pricing.cost(reply)})
+            return reply.model_copy(update={"cost": self.pricing.cost(reply)})
         cost, unconfirmed = self._charge(key, reply)
-        self._ledger.charge(key, 0.0, unconfirmed)
+        self.ledger.charge(key, 0.0, unconfirmed)
         return reply.model_copy(update={"cost": cost})
 
     def abandon(self) -> None:
@@ -326,13 +326,13 @@ class Billing:
             self.failed(key)
 
     def _charge(self, key: str, reply: Reply) -> tuple[float | None, float]:
-        request, reserved = self._ledger.request(key), self.reserved.pop(key)
-        cost, unconfirmed = self._pricing.cost(reply), 0.0
+        request, reserved = self.ledger.request(key), self.reserved.pop(key)
+        cost, unconfirmed = self.pricing.cost(reply), 0.0
         counted = is_fully_counted(reply)
         if self._budget.limit is not None or not counted:
-            self._pricing.learn(request, reply.model_copy(update={"cost": cost}))
+            self.pricing.learn(request, reply.model_copy(update={"cost": cost}))
         if cost is None or not counted:
-            worst = max(reserved, self._pricing.ceiling(request) or 0.0)
+            worst = max(reserved, self.pricing.ceiling(request) or 0.0)
             unconfirmed = max(worst - (cost or 0.0), 0.0)
         self._budget.settle(reserved, cost or 0.0, unconfirmed)
         return cost, unconfirmed

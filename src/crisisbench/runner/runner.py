@@ -24,7 +24,7 @@ from crisisbench.models.protocols import (
     ReplyingModel,
 )
 from crisisbench.runner.cache import BatchJobStore, ReplyCache, deployment_key
-from crisisbench.runner.ledger import Collected, Ledger, Progress
+from crisisbench.runner.ledger import Billing, Collected, Ledger, Progress
 from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.prices import Pricing, add_costs, expected_to_answer
 from crisisbench.runner.reuse import Session
@@ -215,10 +215,11 @@ class Runner:
 
         limits, budget = self._limits, self._budget
         if model.open_batches and (limits.batch or _awaits_a_job(ledger)):
-            discounted = self._pricing(ledger, batch=True)
-            Batches(model.open_batches(), ledger, limits, budget, discounted).run()
+            billing = Billing(ledger, budget, self._pricing(ledger, batch=True))
+            Batches(model.open_batches(), billing, limits).run()
         if ledger.waiting and not ledger.stopped and not limits.batch:
-            run_to_end(send_all(model, ledger, limits, budget, self._pricing(ledger, batch=False)))
+            billing = Billing(ledger, budget, self._pricing(ledger, batch=False))
+            run_to_end(send_all(model, billing, limits))
 
     def _generate(self, model: LocalModel, ledger: Ledger) -> None:
         identity = deployment_key(model.deployment)

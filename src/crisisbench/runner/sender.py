@@ -40,29 +40,20 @@ class _PendingRequest:
     charged_tokens: float = field(default=0.0, compare=False)
 
 
-async def send_all(
-    model: HostedModel, ledger: Ledger, limits: Limits, budget: Budget, pricing: Pricing
-) -> None:
+async def send_all(model: HostedModel, billing: Billing, limits: Limits) -> None:
     chat = model.connect()
     try:
-        await _Sender(model, chat, ledger, limits, budget, pricing).run()
+        await _Sender(model, chat, billing, limits).run()
     finally:
         await chat.close()
 
 
 class _Sender:
     def __init__(
-        self,
-        model: HostedModel,
-        chat: ChatModel,
-        ledger: Ledger,
-        limits: Limits,
-        budget: Budget,
-        pricing: Pricing,
+        self, model: HostedModel, chat: ChatModel, billing: Billing, limits: Limits
     ) -> None:
-        self._model, self._chat, self._ledger = model, chat, ledger
-        self._limits, self._pricing = limits, pricing
-        self._billing = Billing(ledger, budget, pricing)
+        self._model, self._chat, self._billing, self._limits = model, chat, billing, limits
+        self._ledger = ledger = billing.ledger
         self._now = asyncio.get_running_loop().time
         self._pacer = Pacer(limits, self._now())
         self._breaker = CircuitBreaker(limits.retries, has_cached=ledger.cached > 0)
@@ -83,7 +74,7 @@ class _Sender:
         tasks = [loop.create_task(self._work()) for _ in range(size)]
         tasks.append(loop.create_task(self._dispatch()))
         # The price list loads while the first requests are out.
-        warming = loop.call_later(0.05, self._pricing.is_known)
+        warming = loop.call_later(0.05, self._billing.pricing.is_known)
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -253,7 +244,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
     free = Pricing(detector.deployment, Price(0, 0))
     with detector.connect() as call:
         model = HostedModel(detector.deployment, partial(_ExecutorChat, call, executor))
-        sending = send_all(model, ledger, limits, Budget(None), free)
+        sending = send_all(model, Billing(ledger, Budget(None), free), limits)
         if isinstance(executor, _CallingThread):
             run_in_thread(sending, wait=executor.serve_until)
         else:

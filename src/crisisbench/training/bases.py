@@ -11,7 +11,8 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Method
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelOptions
-from crisisbench.models.local import Checkpoint, find_checkpoint, make_plan, require_packages
+from crisisbench.models.local.checkpoints import Checkpoint, find_checkpoint
+from crisisbench.models.local.plan import make_plan, require_packages
 from crisisbench.models.providers import kind_of, provider_of_bare_name
 from crisisbench.models.registry import choose_model, listing_named
 from crisisbench.models.trained.record import TrainingMethod

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.models.local import Checkpoint, explain_failures
+from crisisbench.models.local.checkpoints import Checkpoint, explain_failures
 from crisisbench.models.trained.record import Thresholds, confidences
 from crisisbench.training.job import FitResult, TrainingJob, TrainingRows, is_main_process
 from crisisbench.training.thresholds import score_held_out

@@ -6,7 +6,8 @@ from typing import Any
 from crisisbench.core.chat import Message
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.models.local import GenerationPlan, explain_failures
+from crisisbench.models.local.checkpoints import explain_failures
+from crisisbench.models.local.plan import GenerationPlan
 from crisisbench.scoring.intervals import wilson_interval
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text
 from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, is_main_process

@@ -6,7 +6,7 @@ import sys
 
 from crisisbench.core.chat import Decoding, Message, Request
 from crisisbench.models.choice import EngineSettings, ModelChoice, ModelOptions
-from crisisbench.models.local import prepare_local
+from crisisbench.models.local.plan import prepare_local
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {

@@ -13,7 +13,7 @@ from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.choice import EngineSettings, ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings, LabelMap
-from crisisbench.models.local import Checkpoint, explain_failures, find_checkpoint
+from crisisbench.models.local.checkpoints import Checkpoint, explain_failures, find_checkpoint
 from crisisbench.models.protocols import Detector, Model
 from crisisbench.models.trained.loader import prepare_open
 from crisisbench.models.trained.record import trained_at

@@ -16,7 +16,8 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import Prediction
 from crisisbench.core.views import ANY_CRISIS, CRISIS, NO_CRISIS, ViewAnswers, crisis_score
 from crisisbench.models.choice import EngineSettings, ModelChoice
-from crisisbench.models.local import explain_failures, prepare_local, require_packages
+from crisisbench.models.local.checkpoints import explain_failures
+from crisisbench.models.local.plan import prepare_local, require_packages
 from crisisbench.models.protocols import Detector, LocalModel
 from crisisbench.models.trained.record import (
     TrainingRecord,
