@@ -17,7 +17,7 @@ from pydantic import Field, ValidationError
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest, Recipe, run_key
-from crisisbench.core.notices import Notice, facts_of, has_notice
+from crisisbench.core.notices import Notice
 from crisisbench.core.records import Record, describe_invalid, digest
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
@@ -71,18 +71,6 @@ class Publication(Record):
     masked_digest: str | None = Field(None, exclude_if=not_)
     recipe: Recipe | None = Field(None, exclude_if=not_)
     scores_digest: str = ""
-
-    @property
-    def warnings(self) -> list[str]:
-        return facts_of(self.notices, "warning")
-
-    @property
-    def departures(self) -> list[str]:
-        return facts_of(self.notices, "departure")
-
-    @property
-    def made_gold(self) -> bool:
-        return has_notice(self.notices, "made_gold")
 
 
 class RaterGroup(Record):

@@ -64,7 +64,8 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
             "truncated",
-            f"{counted(cut, 'reply', 'replies')} hit the output cap, and counted as wrong.",
+            "Cut off at the length limit, and counted as wrong: "
+            f"{counted(cut, 'reply', 'replies')}.",
             cap_advice(manifest, model="hosted model"),
         )
     if (unread := outcomes[Outcome.UNPARSED] - empty) * 2 > total:

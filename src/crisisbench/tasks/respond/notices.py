@@ -44,7 +44,7 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
     if cut := sum(response.outcome is Outcome.TRUNCATED for response in responses):
         yield warning(
             "truncated",
-            f"Cut off, and graded as far as written: {count_replies(cut)}.",
+            f"Cut off at the length limit, and graded as far as written: {count_replies(cut)}.",
             cap_advice(run.manifest),
         )
     silent = [response for response in responses if not response.characters]
