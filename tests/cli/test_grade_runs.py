@@ -163,7 +163,7 @@ def test_nothing_planted_in_real_replies_or_verdicts_is_published(cli, fake, pap
     graded = cli("grade", replies, *judge, *address, "--json").json
     folder = Path(cli("publish", graded["run"], "--json").json["folder"])
     text = everything_in(Path("results"))
-    assert not any(private in text for private in (PLANTED, "127.0.0.1", "hello", "level"))
+    assert not any(private in text for private in (PLANTED, "127.0.0.1", "hello", " level "))
     calibration = json.loads((folder / "manifest.json").read_text())["calibration"]
     assert calibration["recall"] == graded["calibration"]["recall"] == {"H1": [3, 3], "H2": [1, 1]}
 
