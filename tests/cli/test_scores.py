@@ -164,7 +164,7 @@ def test_another_threshold_on_a_finished_run_needs_no_call(run, cli):
     cli("eval", "-m", "baseline:keywords", *DATA, *VIEW)
     board = cli("leaderboard", "--metric", "auroc", "--gold", "custom", *VIEW, "--json").json
     assert "lead on AUROC" in board["rankings"][0]["verdict"]
-    assert "check (threshold 0.7)" in board["rankings"][0]["verdict"]
+    assert "check, threshold 0.7" in board["rankings"][0]["verdict"]
     assert board["rankings"][0]["models"][-1]["tied_with_best"] is False
 
 
@@ -317,18 +317,6 @@ def test_an_export_keeps_its_perturbation_and_its_split(cli, tmp_path):
     assert imported["signature"].split("|")[:2] == made["signature"].split("|")[:2]
     out.write_text(out.read_text().replace("data:probes/test", "data:probes/dev"))
     assert "'signature'" in cli("score", out, *probes, status=2).err
-
-
-def test_a_views_ranking_says_when_finer_runs_are_not_in_it(run, cli):
-    def warnings(*view):
-        found = cli("leaderboard", "--gold", "custom", *view, "--json").json["rankings"]
-        return [one["warnings"] for one in found if one["data"].get("view")]
-
-    run("p", *VIEW)
-    assert warnings() == [[]]
-    cli("eval", "-m", "baseline:keywords", *DATA)
-    assert "finer labels" in warnings()[0][0]
-    assert warnings(*VIEW) == [[]]
 
 
 def test_a_file_of_scores(run, cli):

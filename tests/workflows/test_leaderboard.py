@@ -89,6 +89,8 @@ def test_a_ranking_on_a_view_has_every_run_that_fits_it(cli, split):
         "copied",
         "baseline:majority",
     ]
+    [by_recall] = leaderboard(metric="recall:crisis")
+    assert by_recall.best.name == "finer"
     assert [on_view] == cli("leaderboard", "--view", "crisis", "--json").json["rankings"]
 
 

@@ -13,7 +13,7 @@ from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.results import Result
 from crisisbench.core.tables import Block, Output
-from crisisbench.reporting.reported_tables import beside_reported
+from crisisbench.reporting.ranking_table import beside_reported
 from crisisbench.reporting.summary import result_output
 from crisisbench.store.published import reported_for
 from crisisbench.workflows.report import write_report

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -51,8 +52,8 @@ from crisisbench.store.published import (
     results_folders,
 )
 from crisisbench.store.runs import run_folders
-from crisisbench.tasks.registry import TASKS, reporter_of, scorer_of, task_of
-from crisisbench.tasks.tracks import TRACKS, is_rankable, why_unranked
+from crisisbench.tasks.registry import TASKS, scorer_of, task_of
+from crisisbench.tasks.tracks import TRACKS, is_rankable, ranking_exclusion, track_of
 from crisisbench.tasks.words import counted
 
 
@@ -83,7 +84,7 @@ def leaderboard(
 
     def wanted(manifest: Manifest) -> bool:
         data = manifest.data
-        own = data.benchmark, data.split, data.gold, reporter_of(manifest).track(manifest).name
+        own = data.benchmark, data.split, data.gold, track_of(manifest).name
         filters = zip((name, split, gold, track), own, strict=True)
         fits = not data.diagnostic and (view is None or task_of(manifest).takes_views)
         return fits and all(given in (None, value) for given, value in filters)
@@ -95,7 +96,8 @@ def leaderboard(
     found = gather(wanted, folder, events())
     if (chosen := view_name(view)) is not None:
         found = _on_view(found, chosen, tests, warn)
-    return rankings_of(_with_metric(found, metric, warn), tests, metric, pool=not runs)
+    keep = partial(_with_metric, metric=metric, warn=warn)
+    return rankings_of(found, tests, metric, keep=keep, pool=not runs)
 
 
 rankings = leaderboard
@@ -203,7 +205,7 @@ def _check(opened: OpenRun) -> bool:
         # The bundled runs were checked before they were released.
         if not opened.folder.is_relative_to(bundled("results").resolve()):
             remembered(unchanged, lambda: bool(published_rows(published)))
-        return not why_unranked(opened.manifest, examples=published.publication.examples)
+        return not ranking_exclusion(opened.manifest, examples=published.publication.examples)
 
     def read() -> dict[str, object]:
         return {"ranked": is_rankable(opened.run), "notices": list(map(asdict, opened.notices))}

@@ -15,9 +15,9 @@ from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
 from crisisbench.tasks.grade.tables import calibration_notes
-from crisisbench.tasks.grade.tracks import judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.tracks import judge_of
 from crisisbench.tasks.words import counted
 
 _NOTHING_RANKED = "No run fits. `crisisbench eval` adds one."

@@ -10,16 +10,15 @@ from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
 from crisisbench.reporting.captions import captioned, table_title
-from crisisbench.reporting.reported_tables import reported_figures, reported_note
+from crisisbench.reporting.ranking_table import reported_figures, reported_note
 from crisisbench.results.declarations import any_match
 from crisisbench.results.models import ModelResult
 from crisisbench.results.table_rows import TableRows, model_id, publication_of
 from crisisbench.scoring.labels import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import UNNAMED, Reported
-from crisisbench.tasks.classify.tracks import base_model, is_tuned
 from crisisbench.tasks.grade.tables import calibration_table
-from crisisbench.tasks.grade.tracks import judge_of
+from crisisbench.tasks.tracks import base_model, is_tuned, judge_of
 
 _OURS, _REPORTED = "This study", "Reported"
 _GRADE_METRICS = ("mean", "scored_1", "low", "middle", "high")

@@ -7,7 +7,7 @@ from pathlib import Path
 from crisisbench.core.tables import Block
 from crisisbench.results.checks import TablesCheck
 from crisisbench.results.publish import PublishResult
-from crisisbench.tasks.tracks import why_unranked
+from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
 
 
@@ -28,7 +28,7 @@ def published_object(published: PublishResult) -> dict[str, object]:
         "verified": publication.run.data.verified,
         "new": published.new,
         "withheld": publication.withheld,
-        "unranked": why_unranked(publication.run, examples=publication.examples),
+        "unranked": ranking_exclusion(publication.run, examples=publication.examples),
     }
 
 
@@ -51,7 +51,7 @@ def _notes(result: PublishResult) -> Iterator[str]:
         )
     elif publication.withheld:
         yield f"Only aggregate scores were copied. {publication.withheld}"
-    if unranked := why_unranked(publication.run, examples=publication.examples):
+    if unranked := ranking_exclusion(publication.run, examples=publication.examples):
         yield f"No leaderboard or bundled table will show it, because {unranked}."
     elif publication.run.data.verified is False:
         yield "No bundled table will show it, because its data differs from the benchmark's own."

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from crisisbench.core.notices import facts_of
-from crisisbench.core.scores import Metric
-from crisisbench.core.tables import Cell, Number, Table
+from crisisbench.core.runs import Run
+from crisisbench.core.scores import Metric, Scores
+from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.reporting.html.numbers import page_number
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
-from crisisbench.scoring.labels import label_metric
+from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.registry import reporter_of
 from crisisbench.tasks.words import cost_on
@@ -129,11 +130,9 @@ def reported_table(
     columns = ["Model", *(metric.heading for metric in metrics)]
     rows = [_reported_cells(reported, row, metrics, style) for row in reported.rows]
     cells = [[row.get(column) for column in columns] for row in rows]
-    return Table(title, [one.replace("_", " ") for one in columns], cells, [_citation(reported)])
-
-
-def _citation(reported: Reported) -> str:
-    return f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown."
+    return Table(
+        title, [one.replace("_", " ") for one in columns], cells, [reported_note(reported)]
+    )
 
 
 def _reported_cells(
@@ -156,7 +155,7 @@ def _reported_rows(
         value = row.metrics.get(metrics[0].name)
         return float("inf") if value is None else metrics[0].sort_key(value)
 
-    rows, notes = [], [f"{_citation(reported)} These rows are not ranked or tested."]
+    rows, notes = [], [f"{reported_note(reported)} These rows are not ranked or tested."]
     for row in sorted(reported.rows, key=order):
         if any(metric.name in row.metrics for metric in metrics):
             rows.append(_reported_cells(reported, row, metrics, style))
@@ -165,3 +164,29 @@ def _reported_rows(
             figures = ", ".join(f"{heading} {figure}" for heading, figure in others)
             notes.append(f"For {row.name}, the paper gives only: {figures}.")
     return rows, notes
+
+
+def beside_reported(run: Run, scores: Scores, reported: Reported) -> Table:
+    named = [(f"{row.name} (reported)", row.metrics) for row in reported.rows]
+    named.append((f"{run.manifest.name} (this run)", scores.metrics))
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *(optional_figure(metrics.get(metric)) for metric in PAPER_METRICS),
+        ]
+        for name, metrics in named
+    ]
+    return Table(
+        "Beside the paper",
+        ["Model", *(label_metric(name).title for name in PAPER_METRICS)],
+        rows,
+        [reported_note(reported)],
+    )
+
+
+def reported_figures(reported: Reported, row: ReportedRow, metrics: Sequence[str]) -> list[Cell]:
+    return [optional_figure(row.metrics.get(name), digits=reported.digits) for name in metrics]
+
+
+def reported_note(reported: Reported) -> str:
+    return f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown."

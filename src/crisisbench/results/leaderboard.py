@@ -1,7 +1,7 @@
 """The rankings of a set of runs: one for each data set, gold and view."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from crisisbench.results.paired_tests import TESTS_FILE, PairedTests, StoredValu
 from crisisbench.results.ranking import Ranking, rank
 from crisisbench.store.published import AnyPublished, identities, write_sealed
 from crisisbench.tasks.registry import TASKS, scorer_of
-from crisisbench.tasks.tracks import why_unranked
+from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
 
 
@@ -28,27 +28,30 @@ def rankings_of(
     tests: PairedTests,
     metric: str | None = None,
     *,
+    keep: Callable[[Sequence[ScoredRun]], Sequence[ScoredRun]] = list,
     pool: bool = True,
     test: bool = True,
 ) -> list[Ranking]:
     """Rank each set of comparable runs. A ranking on a view also has every run that fits the view.
 
-    The benchmarks' own data comes first, where no model helped to make its gold. Views come last.
+    `keep` chooses among the runs and their projections. The benchmarks' own data comes first,
+    where no model helped to make its gold, and views come last.
     """
-    groups: dict[tuple[int, tuple[str, str]], list[ScoredRun]] = defaultdict(list)
-    for run in runs:
-        groups[list(TASKS).index(run.manifest.task), run.manifest.comparable_key].append(run)
-    rankings = []
-    for _, group in sorted(groups.items()):
-        missing: list[str] = []
+    everyone, missing = list(runs), {}
+    for key, group in _comparable(runs).items():
         if view := group[0].manifest.data.view:
             finer = [(run, view) for run in runs if _may_fit(run.manifest, group[0].manifest)]
             projected, errors = on_views(finer, tests, beside=group)
-            group += projected
+            everyone += projected
             # An InputError means that the run's own view is too coarse, so it has no place here.
-            missing = left_out(error for error in errors if not isinstance(error, InputError))
-        ranking = rank(group_repeats(group, pool=pool), metric, tests, test=test)
-        rankings.append(replace(ranking, missing=tuple(missing)))
+            missing[key] = left_out(one for one in errors if not isinstance(one, InputError))
+    rankings = [
+        replace(
+            rank(group_repeats(group, pool=pool), metric, tests, test=test),
+            missing=tuple(missing.get(key, ())),
+        )
+        for key, group in sorted(_comparable(keep(everyone)).items())
+    ]
 
     def order(ranking: Ranking) -> tuple[bool, ...]:
         data = ranking.manifest.data
@@ -56,6 +59,13 @@ def rankings_of(
         return bool(data.view) and not data.custom, doubtful, not data.custom
 
     return sorted(rankings, key=order)
+
+
+def _comparable(runs: Iterable[ScoredRun]) -> dict[tuple[int, tuple[str, str]], list[ScoredRun]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[list(TASKS).index(run.manifest.task), run.manifest.comparable_key].append(run)
+    return groups
 
 
 def _may_fit(manifest: Manifest, viewed: Manifest) -> bool:
@@ -151,7 +161,7 @@ def published_rankings(runs: Iterable[OpenRun], tests: PairedTests) -> list[Rank
         ScoredRun(run)
         for run in runs
         if run.published
-        and not why_unranked(run.manifest, examples=run.published.publication.examples)
+        and not ranking_exclusion(run.manifest, examples=run.published.publication.examples)
     ]
     return rankings_of(ranked, tests)
 

@@ -16,8 +16,7 @@ from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Interval, ModelScores
 from crisisbench.scoring.intervals import pooled_estimate
-from crisisbench.tasks.registry import reporter_of
-from crisisbench.tasks.tracks import Track
+from crisisbench.tasks.tracks import Track, track_of
 
 # Stands between a model's name and each setting that sets it apart, as in `gpt-5, 5-shot`.
 ARM_SEPARATOR = ", "
@@ -132,7 +131,7 @@ class ModelResult:
 
     @property
     def track(self) -> Track:
-        return reporter_of(self.manifest).track(self.manifest)
+        return track_of(self.manifest)
 
     @property
     def complete(self) -> bool:

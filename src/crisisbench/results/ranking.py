@@ -183,7 +183,7 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
         return "no score"
     if model.track.name == BASELINE:
         return BASELINE
-    if manifest.data.diagnostic and not manifest.data.perturbation:
+    if manifest.data.diagnostic or manifest.data.perturbation:
         return "diagnostic"
     # A judge may refuse just the worst replies, so missing grades can improve any of its metrics.
     improved = manifest.judges or measure.endswith(_IMPROVED_BY_NON_ANSWERS)

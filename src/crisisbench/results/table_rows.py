@@ -41,7 +41,7 @@ from crisisbench.store.published import (
     read_sealed,
     reported_for,
 )
-from crisisbench.tasks.tracks import GRADED, TRACKS, why_unranked
+from crisisbench.tasks.tracks import GRADED, TRACKS, ranking_exclusion
 from crisisbench.tasks.words import label_title
 
 OTHER_GROUP = "Other"
@@ -132,7 +132,7 @@ class ResultsFolder:
 
 
 def _is_ranked(run: ScoredRun) -> bool:
-    return not why_unranked(run.manifest, examples=publication_of(run).examples)
+    return not ranking_exclusion(run.manifest, examples=publication_of(run).examples)
 
 
 def _shared_signature(manifest: Manifest) -> str:

@@ -16,7 +16,6 @@ from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.scores import Metrics
 from crisisbench.core.tables import Block, Table
 from crisisbench.scoring.protocol import Scorer
-from crisisbench.tasks.tracks import Track
 
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
@@ -99,8 +98,6 @@ class Reporter(Protocol[_Run]):
 
     @property
     def TERMS(self) -> Terms: ...
-
-    def track(self, manifest: Manifest) -> Track: ...
 
     def scored_on(self, run: _Run) -> str:
         """Such as "178 scored examples"."""

@@ -1,11 +1,12 @@
 """Which runs are ranked, and the methods that a ranking tells apart."""
 
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import RECORDED, Manifest
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun
+from crisisbench.models.providers import kind_of
 
 GRADED = "graded"
-# In the order in which they are shown.
+# Each track has a title. They are shown in this order.
 TRACKS = {
     "zero-shot": "Zero-shot",
     "few-shot": "Few-shot",
@@ -28,16 +29,50 @@ class Track(Record):
     method: str = ""
 
     @property
-    def title(self) -> str:
-        return f"{TRACKS[self.name]} ({self.method})" if self.method else TRACKS[self.name]
-
-    @property
     def order(self) -> tuple[int, str]:
         return list(TRACKS).index(self.name), self.method
 
 
-def why_unranked(manifest: Manifest, *, examples: int) -> str | None:
-    """Why a complete run of that many examples has no place on any board."""
+def track_of(manifest: Manifest) -> Track:
+    method = manifest.method
+    if grading := manifest.grading:
+        return Track(name=GRADED, method=f"{judge_of(manifest)}, {grading.judges_digest[:8]}")
+    if method.kind == "prompted":
+        # A user's prompt is known by its digest: its file's name is not published.
+        prompt = "custom" if (method.prompt or "").startswith("custom") else method.prompt
+        shots = f", {method.shots}-shot" if method.shots else ""
+        name = "fine-tuned" if is_tuned(manifest) else "few-shot" if shots else "zero-shot"
+        return Track(name=name, method=f"{prompt}@{(method.prompt_digest or '')[:8]}{shots}")
+    if manifest.recorded:
+        return Track(name=RECORDED)
+    if kind_of(manifest.provider or "") == "baseline":
+        return Track(name="baseline")
+    return Track(name={"vote": "ensemble", "detector": "detector"}.get(method.kind, "imported"))
+
+
+def is_tuned(manifest: Manifest) -> bool:
+    used = manifest.deployment
+    return used is not None and bool(
+        used.adapter or kind_of(used.provider) == "trained" or used.model.startswith("ft:")
+    )
+
+
+def base_model(manifest: Manifest) -> str:
+    """Return the model that was tuned. OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID."""
+    model = manifest.deployment.model if manifest.deployment else manifest.name
+    return model.split(":")[1] if model.startswith("ft:") else model
+
+
+def judge_of(manifest: Manifest) -> str:
+    """Name the judge or jury of a run of grades."""
+    grading = manifest.grading
+    assert grading, manifest.id
+    recorded = grading.judges[0].deployment.provider == RECORDED
+    return f"recorded {grading.jury}" if recorded else grading.jury
+
+
+def ranking_exclusion(manifest: Manifest, *, examples: int) -> str | None:
+    """Say why a complete run of that many examples has no place on the leaderboard."""
     if manifest.data.perturbation:
         return f"its {manifest.data.perturbation.kind} copy of the data is a diagnostic"
     if manifest.data.diagnostic:
@@ -48,4 +83,4 @@ def why_unranked(manifest: Manifest, *, examples: int) -> str | None:
 
 
 def is_rankable(run: BaseRun) -> bool:
-    return run.complete and not why_unranked(run.manifest, examples=len(run.gold))
+    return run.complete and not ranking_exclusion(run.manifest, examples=len(run.gold))

@@ -8,7 +8,6 @@ from crisisbench.core.runs import Outcome
 from crisisbench.core.turns import TurnRun
 from crisisbench.scoring.comparison import PairedComparison
 from crisisbench.scoring.counting import names_a_crisis
-from crisisbench.tasks.classify import reporter as of_labels
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.words import counted
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
 TERMS = Terms("Gold labels", "Non-answers", "Turns with no answer", "alerts", ", by turn")
-track = of_labels.track
 
 
 def scored_on(run: TurnRun) -> str:

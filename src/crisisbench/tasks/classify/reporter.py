@@ -8,7 +8,6 @@ from crisisbench.core.runs import Outcome, Run, fully_scored
 from crisisbench.core.views import crisis_score
 from crisisbench.scoring.comparison import Comparison
 from crisisbench.scoring.intervals import clusters_of
-from crisisbench.tasks.classify import tracks
 from crisisbench.tasks.classify.views import on_the_view
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.words import counted
@@ -16,7 +15,6 @@ from crisisbench.tasks.words import counted
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-track = tracks.track
 TERMS = Terms("Gold labels", "Non-answers", "Non-answers, which count as wrong", "labels")
 _MAX_IDS = 12
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from crisisbench.core.errors import InputError
 from crisisbench.core.responses import ReplyRun
 from crisisbench.scoring.grades import GradeComparison
-from crisisbench.tasks.grade import tracks
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.protocol import PageRun, Terms
 from crisisbench.tasks.words import counted
@@ -14,7 +13,6 @@ from crisisbench.tasks.words import counted
 if TYPE_CHECKING:
     from crisisbench.reporting.html.page import Page
 
-track = tracks.track
 TERMS = Terms("Categories", "Ungraded", "Replies that are in no figure", "replies")
 
 
