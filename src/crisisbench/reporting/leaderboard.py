@@ -169,13 +169,15 @@ def readme_table(ranking: Ranking) -> Table:
     first = replace(ranking, models=ranking.models[:_README_ROWS]).renamed(
         lambda model: model.name + footnotes.marks(facts_of(model.notices, "warning"))
     )
-    table = ranking_table(first, "markdown")
+    # Why a test is missing depends on the machine, and this table must be the same on all.
+    table = ranking_table(replace(first, untested_because=()), "markdown")
+    untested = "A model with no mark was not tested." if ranking.untested_because else None
     caption = (
         f"The first {len(first.models)} of {counted(len(ranking.models), 'model')} on "
         f"{_title(ranking)}. {scored_on(ranking)} Brackets hold 95% intervals, and ± the standard "
         "deviation over a model's runs. Tied: a paired test cannot tell it apart from the best."
     )
-    notes = [caption, *table.notes, *warnings_on(ranking), fragility(ranking), *footnotes.lines()]
+    notes = [caption, untested, *warnings_on(ranking), fragility(ranking), *footnotes.lines()]
     return replace(table, notes=list(filter(None, notes)))
 
 
