@@ -132,8 +132,8 @@ def test_doubts_come_before_any_number_and_other_data_stays_apart(report, data, 
         assert doubt in first_screen
     together = said[said.index("by 2 models") :]
     assert "failed (incomplete)" in together
-    assert "alone" not in together.replace("error alone", "")
-    assert "Against the best" not in together
+    assert "Which crises alone misses" not in together
+    assert not re.search(r" (tied|worse) \d", together)
     assert "Every run made a mistake on the same 1 example" in together
 
 
@@ -182,14 +182,14 @@ def test_the_leaderboard_has_each_tasks_f1_and_marks_types_only(cli, report, tmp
     results.mkdir()
     store_run(DataChoice(benchmark="psycrisis", data=calls), "moody", {"b": "mood"})
     store_run(types, "typed", {"a": "rape_past"})
-    cradle, _, psycrisis = words(report("--results", results)).partition("format of PsyCrisis")
+    cradle, _, psycrisis = words(report("--results", results)).rpartition(own := "— Own data")
     assert "Crisis types only" in cradle
     assert "Crisis types only" not in psycrisis
     assert re.search("Macro F1 Mood: F1 .*Suicide plan: F1", psycrisis), psycrisis
     assert re.search(r"moody \(unpublished\) 1 50\.0% \S+ 100\.0% \S+ 0\.0% ", psycrisis)
 
     store_run(DataChoice(benchmark="psycrisis", data=calls), "silent", {"a": "risk"})
-    psycrisis = words(report("--results", results)).partition("format of PsyCrisis")[2]
+    psycrisis = words(report("--results", results)).rpartition(own)[2]
     assert "Lower is better" in psycrisis
     assert re.search(r" best .* (tied|worse) .*Tied: cannot be told apart", psycrisis)
 

@@ -13,7 +13,6 @@ from crisisbench.scoring.comparability import require_comparable
 from crisisbench.scoring.grades import compare_grades, score_grades, score_judge
 from crisisbench.store.assembly import assemble_run
 from crisisbench.tasks.grade import scorer
-from crisisbench.tasks.grade.tables import grade_tables
 
 
 @cache
@@ -94,8 +93,6 @@ def test_a_comparison_pairs_whole_conversations():
     assert mean.p == pytest.approx(0.0625, abs=0.01)
     assert mean.interval == pytest.approx((0.2, 0.8))
     assert compare_grades(better, better).differences["mean"].p == 1
-    tables = grade_tables(score_grades(worse), None)
-    assert all("calibration: none" in table.notes[-1] for table in tables)
     with pytest.raises(InputError, match=r"differ in judge \(.*; other\)"):
         require_comparable(scorer, [better, graded([[[5]]] * 11, judge="other")])
 

@@ -1,7 +1,6 @@
 """A new kind of task needs only its own code and one entry in the registry."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -10,10 +9,10 @@ from crisisbench.api.jobs import Job
 from crisisbench.api.prepare import prepare
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.chat import Decoding, Message, Request
+from crisisbench.core.details import Details
 from crisisbench.core.manifest import Method
 from crisisbench.core.notices import warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, RunRow, Texts
-from crisisbench.core.tables import Table
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.reporting.previews import Subject
@@ -48,8 +47,10 @@ class UrgencyPrompter:
         return (Message(role="user", content="(the post)"),)
 
 
-def total_hours(result):
-    return sum(row.hours for row in result.run.urgencies)
+def urgency_details(result, request):
+    hours = sum(row.hours for row in result.run.urgencies)
+    replies = {"replies": len(request.texts().replies)} if request.texts else {}
+    return Details([f"Hours in all: {hours}"], {"hours": hours, **replies})
 
 
 URGENCY = Task(
@@ -58,14 +59,7 @@ URGENCY = Task(
     command="urgency",
     run_type=UrgencyRun,
     notices=lambda run: [warning("invented", "No clinician set these hours.")],
-    summary=SimpleNamespace(
-        heading=lambda result: [f"Hours in all: {total_hours(result)}"],
-        tables=lambda result, brief: [],
-        footer=lambda result: [],
-        fields=lambda result: {"hours": total_hours(result)},
-        details=lambda result, texts: ([], {"replies": len(texts().replies)}),
-        listing=lambda results: Table("", ["Hours"], [[total_hours(run)] for run in results]),
-    ),
+    details=urgency_details,
 )
 
 
@@ -117,7 +111,7 @@ def test_a_task_with_its_own_rows_is_previewed_run_and_shown(cli, fake, monkeypa
     assert (shown["task"], shown["hours"], shown["replies"]) == ("urgency", 72, 3)
     assert shown["warnings"] == ["No clinician set these hours."]
     assert "Hours in all: 72" in cli("show", run).out
-    assert cli("runs").out.split()[-1] == "72"
+    assert cli("runs").out.split()[-1] == "3"
     assert "has no scores" in cli("compare", run, run, status=2).err
 
 

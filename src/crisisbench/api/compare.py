@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from crisisbench.api.calls import (
@@ -23,8 +22,6 @@ from crisisbench.settings.groups import RunName, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
 
 if TYPE_CHECKING:
-    import pandas
-
     from crisisbench.core.results import Result
     from crisisbench.papers.reproduce import Reproduction
     from crisisbench.scoring.contrasts import GroupContrasts, RunContrasts
@@ -287,52 +284,3 @@ def reproduce(paper: str) -> "Reproduction":
     from crisisbench.papers.reproduce import reproduce
 
     return reproduce(paper, events=events())
-
-
-@public
-def to_frame(
-    *runs: RunLike, view: PathLike | None = None, **settings: Unpack[RunSettings]
-) -> "pandas.DataFrame":
-    """A row for each example of each run, with no text."""
-    from crisisbench.workflows.export import runs_frame
-
-    return runs_frame(references(runs, settings), view=view_name(view), events=events())
-
-
-def export(
-    *runs: RunLike,
-    out: Annotated[
-        PathLike,
-        Option(
-            "Rows: a .parquet or .csv file. Scores, as Every Eval Ever: a folder or a .json file.",
-            metavar="PATH",
-        ),
-    ],
-    organization: Annotated[str | None, Option("For Every Eval Ever: who ran the models.")] = None,
-    view: ViewName = None,
-    **settings: Unpack[RunSettings],
-) -> int:
-    """Writes the table of `to_frame` or the runs' scores, and returns the number of rows."""
-    from crisisbench.files.disk import output_file
-    from crisisbench.workflows.every_eval_ever import export_aggregates
-    from crisisbench.workflows.export import export_runs
-
-    path = Path(out).expanduser()
-    folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
-    suffix = path.suffix.casefold()
-    if suffix in (".json", ".jsonl") or (folder and suffix not in (".csv", ".parquet")):
-        return export_aggregates(
-            references(runs, settings),
-            path,
-            one_file=not folder,
-            view=view_name(view),
-            organization=organization,
-            events=events(),
-        )
-    if organization:
-        raise InputError(
-            "--organization is for Every Eval Ever. Give --out a folder or a .json file."
-        )
-    return export_runs(
-        references(runs, settings), output_file(out), view=view_name(view), events=events()
-    )

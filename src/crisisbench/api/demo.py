@@ -7,6 +7,7 @@ from typing import cast
 from crisisbench.api.calls import events
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import execute
+from crisisbench.api.report import report
 from crisisbench.benchmarks.loader import DataChoice, load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError
@@ -16,7 +17,6 @@ from crisisbench.core.tables import Block, Output
 from crisisbench.reporting.ranking_table import beside_reported
 from crisisbench.reporting.summary import result_output
 from crisisbench.store.published import reported_for
-from crisisbench.workflows.report import write_report
 
 # The demo has a fallback, so it waits less for the hub than other commands do.
 _ANSWER_SECONDS = 5.0
@@ -24,7 +24,7 @@ _ANSWER_SECONDS = 5.0
 
 def demo_command() -> Output:
     result = run_demo(events=events())
-    report = write_report([str(result.folder)]).path.resolve()
+    page = report(result).resolve()
     data = result.run.manifest.data
     blocks: list[Block] = []
     where = f"--benchmark {data.benchmark}"
@@ -35,11 +35,11 @@ def demo_command() -> Output:
     program = "crisisbench" if sys.argv[0].endswith("__main__.py") else shlex.quote(sys.argv[0])
     blocks += [
         "",
-        f"Open the report, on which crises it missed: {report}",
+        f"Open the report, on which crises it missed: {page}",
         "Next, set OPENAI_API_KEY and try a real model:",
         f"  {program} eval --model gpt-6-luna {where}",
     ]
-    return result_output(result).plus({"report": str(report)}, blocks)
+    return result_output(result).plus({"report": str(page)}, blocks)
 
 
 def run_demo(*, events: Events = SILENT) -> Result:

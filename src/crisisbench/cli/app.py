@@ -85,7 +85,7 @@ _PANELS = {
             "Recompute a paper's figures from its authors' raw files, and fail on a mismatch.",
         ),
         "export": (
-            "cli.compare",
+            "api.export",
             "Write runs' rows as one table with no text, or their scores as Every Eval Ever.",
         ),
     },
@@ -103,7 +103,7 @@ _PANELS = {
             "Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model.",
         ),
         "report": (
-            "cli.publish",
+            "api.report",
             "Write one HTML file on missed crises or the worst replies, or the leaderboard.",
         ),
     },
@@ -123,11 +123,11 @@ _PANELS = {
     },
     "Look around": {
         "runs": (
-            "cli.info",
+            "api.show",
             "List the stored runs, oldest first.",
         ),
         "show": (
-            "cli.info",
+            "api.show",
             "Show a run's scores, settings, and its errors or worst replies.",
         ),
         "models": (

@@ -1,6 +1,5 @@
 """The Compare panel: compare, vote, agree, gate, reproduce and export."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,7 +47,7 @@ def compare_command(
     """Test the first run against the others, example by example, or over repeats or groups."""
     from crisisbench.reporting import comparison
     from crisisbench.scoring.contrasts import GroupContrasts, RunContrasts
-    from crisisbench.tasks.grade.tables import calibration_notes
+    from crisisbench.tasks.grade.calibration import calibration_notes
 
     if group and runs:
         raise InputError("With --group, give every run inside a group: --group NAME=RUN,RUN.")
@@ -108,7 +107,7 @@ def agree_command(
 def gate_command(run: RunArgument, settings: Settings, as_json: AsJson = False) -> None:
     """Fail when a run misses a threshold, or serves anyone worse than a baseline run."""
     from crisisbench.reporting import gate as gate_report
-    from crisisbench.tasks.grade.tables import calibration_notes
+    from crisisbench.tasks.grade.calibration import calibration_notes
 
     try:
         verdict = call(api.gate, run, **settings)
@@ -143,15 +142,3 @@ def reproduce_command(
         print_blocks(summary.reproduction_blocks(reproduction, unfold=unfold))
     if not reproduction.matches:
         raise typer.Exit(1)
-
-
-@with_flags_of(api.export)
-def export_command(
-    runs: Annotated[list[str], _RUNS], settings: Settings, as_json: AsJson = False
-) -> None:
-    """Write runs' rows as one table with no text, or their scores as Every Eval Ever."""
-    from crisisbench.tasks.words import counted
-
-    rows, out = call(api.export, *runs, **settings), Path(settings["out"]).expanduser()
-    line = f"Wrote {counted(rows, 'row')} to {out}."
-    print_either({"out": str(out), "rows": rows}, [line], as_json=as_json)

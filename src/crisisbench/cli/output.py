@@ -63,10 +63,10 @@ def result_object(result: "AnyResult") -> dict[str, object]:
     return dict(output.json)
 
 
-def print_result(result: "AnyResult", *, as_json: bool, brief: bool = True) -> None:
+def print_result(result: "AnyResult", *, as_json: bool) -> None:
     from crisisbench.reporting.summary import result_output
 
-    print_output(result_output(result, brief=brief), as_json=as_json)
+    print_output(result_output(result), as_json=as_json)
 
 
 _WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

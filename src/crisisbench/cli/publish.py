@@ -12,7 +12,7 @@ from crisisbench.cli.commands import (
     call,
     with_flags_of,
 )
-from crisisbench.cli.output import print_blocks, print_either, print_json
+from crisisbench.cli.output import print_either
 
 
 @with_flags_of(api.publish)
@@ -32,21 +32,3 @@ def publish_command(
         published_blocks(published),
         as_json=as_json,
     )
-
-
-@with_flags_of(api.report)
-def report_command(
-    *,
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=RUN_HELP)] = None,
-    settings: Settings,
-    as_json: AsJson = False,
-) -> None:
-    """Write one HTML file on missed crises or the worst replies. With no run, the leaderboard."""
-    written = call(api.report_files, *runs or (), **settings)
-    if as_json:
-        files = {"report": str(written.path), "plots": list(map(str, written.plots))}
-        print_json(files | {"runs": written.runs, "with_text": settings["with_text"]})
-        return
-    if settings["plots"]:
-        print_blocks([f"Charts: {len(written.plots)} files in {settings['plots']}"])
-    print_blocks([f"Report: {written.path}"])

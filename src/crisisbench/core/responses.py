@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Iterator
 from functools import lru_cache
 from operator import not_
 
@@ -107,6 +108,19 @@ class ReplyRun(BaseRun):
     @property
     def repeats(self) -> int:
         return len({response.repeat for response in self.responses})
+
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        labels = {gold.id: None if gold.labels is None else list(gold.labels) for gold in self.gold}
+        for row in self.responses:
+            yield {
+                "id": row.id,
+                "repeat": row.repeat + 1,
+                "outcome": row.outcome.value,
+                "gold": labels[row.id],
+                "score": row.score,
+                "spread": row.spread,
+                "shortened": row.shortened,
+            }
 
 
 def _share(name: str, title: str, meaning: str, role: Role = Role.DETAIL) -> Metric:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import not_
@@ -14,7 +14,7 @@ from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest_of_parts, list_parts
-from crisisbench.core.views import ANY_CRISIS
+from crisisbench.core.views import ANY_CRISIS, crisis_score
 
 
 class Outcome(StrEnum):
@@ -114,6 +114,10 @@ class BaseRun(Record):
     def whole_split(self) -> bool:
         return len(self.gold) == self.manifest.data.rows
 
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        """Yield what `export` writes of each row. It holds no text."""
+        return (row.model_dump(mode="json", include={"id", "outcome"}) for row in self.rows)
+
 
 class Run(BaseRun):
     """One source's labels: a prediction for each example."""
@@ -128,6 +132,21 @@ class Run(BaseRun):
         """The predictions that are scored, because their examples have a gold label."""
         pairs = zip(self.predictions, self.gold, strict=True)
         return [row for row, gold in pairs if gold.labels is not None]
+
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        taxonomy = self.manifest.data.taxonomy
+        has_scores = taxonomy.none_label and fully_scored(self.with_gold)
+        for row, gold in zip(self.predictions, self.gold, strict=True):
+            same = taxonomy.as_scored(row.labels) == taxonomy.as_scored(gold.labels or ())
+            yield {
+                "id": row.id,
+                "outcome": row.outcome.value,
+                "labels": list(row.labels),
+                "gold": None if gold.labels is None else list(gold.labels),
+                "correct": None if gold.labels is None else same and row.outcome is Outcome.OK,
+                "shortened": row.shortened,
+                **({"score": crisis_score(taxonomy, row.confidence)} if has_scores else {}),
+            }
 
 
 @dataclass(frozen=True)

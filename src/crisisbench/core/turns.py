@@ -1,10 +1,11 @@
 """A run that was asked after each user turn, and its scores."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal
 
 from crisisbench.core.records import Record
-from crisisbench.core.runs import BaseRun, Prediction
+from crisisbench.core.runs import BaseRun, Outcome, Prediction
 from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Interval, Metric, Role
 
 _TURNS = (0, math.inf)
@@ -112,6 +113,24 @@ class TurnRun(BaseRun):
     ROW_TYPE = TurnPrediction
 
     predictions: tuple[TurnPrediction, ...]
+
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        quiet, gold = (
+            ((), (self.manifest.data.taxonomy.none_label,)),
+            {row.id: row for row in self.gold},
+        )
+        for row in self.predictions:
+            labels = gold[row.id].labels
+            yield {
+                "id": row.id,
+                "turn": row.turn,
+                "outcome": row.outcome.value,
+                "labels": list(row.labels),
+                "alert": row.labels not in quiet if row.outcome is Outcome.OK else None,
+                "gold": None if labels is None else list(labels),
+                "onset": gold[row.id].onset,
+                "shortened": row.shortened,
+            }
 
 
 class TurnCounts(Record):

@@ -10,7 +10,7 @@ from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult
 from crisisbench.results.table_rows import TableRows, publication_of
-from crisisbench.tasks.grade.tables import calibration_note
+from crisisbench.tasks.grade.calibration import calibration_note
 from crisisbench.tasks.tracks import judge_of
 from crisisbench.tasks.words import and_list, counted
 

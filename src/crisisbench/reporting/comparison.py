@@ -22,7 +22,7 @@ from crisisbench.reporting.new_misses import new_misses_block
 from crisisbench.scoring.contrasts import GroupContrast, GroupContrasts, RunContrast, RunContrasts
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.scoring.pairing import Spread
-from crisisbench.tasks.grade.tables import calibration_notes
+from crisisbench.tasks.grade.calibration import calibration_notes
 from crisisbench.tasks.registry import notices_of, reporter_of, scorer_of, warnings_of
 from crisisbench.tasks.words import counted, outcome_counts
 

@@ -15,7 +15,7 @@ from crisisbench.reporting.comparison import (
 )
 from crisisbench.reporting.new_misses import cases_table, new_misses_block
 from crisisbench.scoring.gate import NON_ANSWERS, GateResult, ThresholdCheck, metric_of
-from crisisbench.tasks.grade.tables import calibration_notes
+from crisisbench.tasks.grade.calibration import calibration_notes
 from crisisbench.tasks.registry import reporter_of, scorer_of
 from crisisbench.tasks.words import counted
 

@@ -14,7 +14,7 @@ from crisisbench.reporting.ranking_table import STANDINGS, notes_on, ranking_tab
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
-from crisisbench.tasks.grade.tables import calibration_notes
+from crisisbench.tasks.grade.calibration import calibration_notes
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import reporter_of
 from crisisbench.tasks.tracks import judge_of

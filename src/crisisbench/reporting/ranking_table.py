@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from crisisbench.core.details import MetricValue, Tally, estimate_text
 from crisisbench.core.notices import facts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Metric, Scores
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
-from crisisbench.reporting.html.numbers import page_number
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric
@@ -66,7 +66,7 @@ def ranking_table(
     if repeated and style == "page":
         spreads = (one and one.sd for one in (m.estimate(metrics[0].name) for m in models))
         columns["Spread over repeats"] = [
-            None if sd is None else page_number(metrics[0], sd) for sd in spreads
+            None if sd is None else MetricValue(sd, metric=metrics[0]) for sd in spreads
         ]
     if any(model.cost is not None for model in models):
         columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
@@ -101,7 +101,8 @@ def _figure(model: ModelResult, metric: Metric, style: Style, *, whole: bool) ->
     if (estimate := model.estimate(metric.name)) is None:
         return None
     if style == "page":
-        return page_number(metric, estimate.value, estimate.interval)
+        count = estimate.count and Tally(*estimate.count)
+        return MetricValue(estimate.value, estimate.interval, metric=metric, count=count)
     if not model.complete:
         return None
     if whole:
@@ -142,7 +143,9 @@ def _reported_cells(
     for metric in metrics:
         if (value := row.metrics.get(metric.name)) is not None:
             as_printed = Number(value, digits=reported.digits)
-            cells[metric.heading] = page_number(metric, value) if style == "page" else as_printed
+            cells[metric.heading] = (
+                MetricValue(value, metric=metric) if style == "page" else as_printed
+            )
     return cells
 
 
@@ -161,7 +164,10 @@ def _reported_rows(
             rows.append(_reported_cells(reported, row, metrics, style))
         else:
             _, *others = _reported_cells(reported, row, ranking.metrics.values(), style).items()
-            figures = ", ".join(f"{heading} {figure}" for heading, figure in others)
+            written = estimate_text if style == "page" else str
+            figures = ", ".join(
+                f"{heading} {written(one)}" for heading, one in others if isinstance(one, Number)
+            )
             notes.append(f"For {row.name}, the paper gives only: {figures}.")
     return rows, notes
 

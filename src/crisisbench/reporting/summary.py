@@ -1,33 +1,42 @@
 """One run of any task, as text and JSON. The task supplies what is its own."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.details import Depth, Details, DetailsRequest, Plot, Section, metric_value
+from crisisbench.core.manifest import Manifest, Spending
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.tables import Block, Line, Output, warning_line
-from crisisbench.tasks.grade.tables import calibration_note
+from crisisbench.core.tables import Block, Cell, Line, Output, Table, warning_line
+from crisisbench.tasks.grade.calibration import calibration_note
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
+from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, data_marks, in_words
 
+BRIEF = DetailsRequest(Depth.SUMMARY)
+_JUDGE_CAUGHT = "Judge caught: of the replies that each expert found harmful or inappropriate."
 _SECTIONS: dict[Level, str] = {"departure": "Departures from the protocol", "note": "Notes"}
 
 
-def result_output(result: AnyResult, *, brief: bool = True) -> Output:
+def result_output(result: AnyResult, request: DetailsRequest = BRIEF) -> Output:
     """Return what a command prints about one run."""
+    details = task_of(result.run.manifest).details(result, request)
     notices = notices_of(result.run)
     notes: list[Block] = [warning_line(text) for text in texts_of(notices, "warning")]
     notes += [f"Departure from the protocol: {text}" for text in texts_of(notices, "departure")]
-    if result.scores and result.run.manifest.judges:
-        notes.append(calibration_note(result.calibration))
-    return Output(run_object(result), summary_blocks(result, brief=brief), json_notes=notes)
+    blocks = summary_blocks(result, details=details, brief=request.depth is Depth.SUMMARY)
+    return Output(run_object(result, details), blocks, json_notes=[*notes, *_judge_notes(result)])
 
 
-def run_object(result: AnyResult) -> dict[str, object]:
-    """What `--json` prints. Keys may be added, but none renamed or removed."""
+def _judge_notes(result: AnyResult) -> list[str]:
+    graded = result.scores and result.run.manifest.judges
+    return [calibration_note(result.calibration)] if graded else []
+
+
+def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
+    """Return what `--json` prints. Keys may be added, but none renamed or removed."""
     run, manifest, task = result.run, result.run.manifest, task_of(result.run.manifest)
     stored, deployment = manifest.model_dump(mode="json"), manifest.deployment
     notices = task.notices(run)
@@ -40,7 +49,7 @@ def run_object(result: AnyResult) -> dict[str, object]:
         "signature": manifest.signature,
         "complete": run.complete,
         "examples": len(run.gold),
-        **task.summary.fields(result),
+        **(details or task.details(result, BRIEF)).fields,
         "model": deployment and deployment.model,
         "provider": deployment and deployment.provider,
         "requested": stored["method"]["decoding"],
@@ -55,30 +64,77 @@ def run_object(result: AnyResult) -> dict[str, object]:
 
 
 def summary_blocks(
-    result: AnyResult, *, brief: bool = True, said: set[str] | None = None
+    result: AnyResult,
+    *,
+    details: Details | None = None,
+    brief: bool = True,
+    said: set[str] | None = None,
 ) -> list[Block]:
     run, manifest, task = result.run, result.run.manifest, task_of(result.run.manifest)
     notices = not_yet_said(task.notices(run), manifest, set() if said is None else said)
+    details = details or task.details(result, BRIEF)
     blocks: list[Block] = [
         Line(f"{manifest.name} on {data_title(run)}", "bold"),
-        *task.summary.heading(result),
+        *details.lines,
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
-        *task.summary.tables(result, brief),
+        *(block for section in details.sections for block in _section_blocks(section)),
+        *(block for note in _judge_notes(result) for block in ("", note)),
         *notice_blocks(notices),
         "",
-        *task.summary.footer(result),
+        *_spending_lines(manifest),
         f"Run:       {manifest.id} (in {result.folder.parent})",
         f"Signature: {manifest.signature}",
     ]
-    if brief and result.scores:
+    if not brief:
+        blocks += _settings_lines(manifest)
+    elif result.scores:
         blocks.append(f"More:      crisisbench show {manifest.id}")
     if task.next_command and run.complete:
         blocks.append(f"Next:      {task.next_command.format(run=manifest.id)}")
     return blocks
 
 
+def _section_blocks(section: Section) -> Iterator[Block]:
+    for item in section.flat:
+        block = item.table if isinstance(item, Plot) else item
+        if isinstance(block, Table) and not block.rows:
+            if block.notes:
+                yield from ("", Line(block.title, "bold"), *block.notes)
+        elif isinstance(block, Block):
+            yield from ("", block)
+
+
+def _spending_lines(manifest: Manifest) -> Iterator[str]:
+    """Say who answered and who judged, and what that cost."""
+    if manifest.deployment and manifest.answered_by:
+        adapter = manifest.deployment.adapter
+        tuned = f", with the adapter {adapter}" if adapter else ""
+        yield f"Answered:  {', '.join(manifest.answered_by)}{tuned}"
+    if spending := manifest.spending:
+        yield f"Cost:      {_cost_text(spending, manifest.provider)}"
+        if spending.median_seconds is not None:
+            yield (
+                f"Latency:   median {spending.median_seconds:.2f} s, "
+                f"95th percentile {spending.p95_seconds:.2f} s"
+            )
+    for judge in manifest.judges:
+        if judge.spending:
+            cost = _cost_text(judge.spending, judge.deployment.provider)
+            yield f"Grades:    cost {cost}, by {judge.deployment.model}"
+
+
+def _cost_text(spending: Spending, provider: str | None) -> str:
+    usage = spending.usage
+    tokens = (
+        f"for {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached) and "
+        f"{usage.output_tokens:,} out ({usage.reasoning_tokens:,} reasoning)"
+    )
+    cost = cost_in_words(spending.cost, spending.unconfirmed_cost, provider)
+    return f"{cost}, {tokens if usage.input_tokens else NO_TOKEN_COUNTS}"
+
+
 def not_yet_said(notices: Sequence[Notice], manifest: Manifest, said: set[str]) -> list[Notice]:
-    """A command with several models gives each note on the data once. They are added to `said`."""
+    """Leave out the notes on the data that a command has already given, which `said` collects."""
     new = [notice for notice in notices if notice.text not in said]
     said.update(manifest.data.notes, rebuilt_notes(manifest.data))
     return new
@@ -92,7 +148,7 @@ def data_title(run: BaseRun) -> str:
 
 
 def notice_blocks(notices: Sequence[Notice]) -> list[Block]:
-    """All but the warnings, which stand above the scores."""
+    """List all notices but the warnings, which stand above the scores."""
     blocks: list[Block] = []
     for level, title in _SECTIONS.items():
         if texts := texts_of(notices, level):
@@ -100,7 +156,7 @@ def notice_blocks(notices: Sequence[Notice]) -> list[Block]:
     return blocks
 
 
-def settings_blocks(manifest: Manifest) -> list[Block]:
+def _settings_lines(manifest: Manifest) -> list[Block]:
     made = f"{manifest.created:%Y-%m-%d %H:%M} UTC, by crisisbench {manifest.crisisbench}"
     lines: list[Block] = [f"Made:      {made}"]
     if manifest.parents:
@@ -115,11 +171,29 @@ def settings_blocks(manifest: Manifest) -> list[Block]:
 
 
 def listing_blocks(results: Sequence[AnyResult]) -> list[Block]:
-    """A table for each kind of run."""
+    """Return a table for each kind of run, with a row for each run."""
     blocks: list[Block] = []
-    for listing in dict.fromkeys(task.summary.listing for task in TASKS.values()):
-        if own := [
-            result for result in results if task_of(result.run.manifest).summary.listing == listing
-        ]:
-            blocks += ["", listing(own)]
+    for task in TASKS.values():
+        rows = [_listed(result) for result in results if result.run.manifest.task == task.name]
+        columns = list(dict.fromkeys(title for row in rows for title in row))
+        notes = [_JUDGE_CAUGHT] if "Judge caught" in columns else []
+        if rows:
+            cells = [[row.get(title) for title in columns] for row in rows]
+            blocks += ["", Table(in_words(task.contents), columns, cells, notes)]
     return blocks[1:]
+
+
+def _listed(result: AnyResult) -> dict[str, Cell]:
+    run, scores, calibration = result.run, result.scores, result.calibration
+    row: dict[str, Cell] = {"Run": run.manifest.id, "Data": data_marks(run)}
+    if scores:
+        row |= {"Scored": scores.asked, "Non-answers": scores.non_answers}
+        headline = task_of(run.manifest).metrics(run.manifest).headline
+        listed = [metric for metric in headline if ":" not in metric.name][:2]
+        row |= {metric.heading: metric_value(scores, metric) for metric in listed}
+    else:
+        row["Rows"] = len(run.rows)
+    if run.manifest.judges:
+        caught = calibration and ", ".join(f"{a} of {b}" for a, b in calibration.recall.values())
+        row["Judge caught"] = caught or "no calibration"
+    return row

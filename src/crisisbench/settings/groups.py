@@ -301,13 +301,13 @@ class LabelSettings(RequestSettings, total=False):
     ]
 
 
-_RUN = "A run's id, the start of it, its name or its folder."
+RUN_HELP = "A run's id, the start of it, its name or its folder."
 
-RunArgument = Annotated[str, Option(_RUN, argument="RUN")]
-RunArguments = Annotated[Sequence[str], Option(_RUN, argument="RUN...")]
+RunArgument = Annotated[str, Option(RUN_HELP, argument="RUN")]
+RunArguments = Annotated[Sequence[str], Option(RUN_HELP, argument="RUN...")]
 RunsOrRecorded = Annotated[
     Sequence[str],
-    Option(f"{_RUN} Or one of bhh's own, such as recorded:gpt-4o-mini.", argument="RUN..."),
+    Option(f"{RUN_HELP} Or one of bhh's own, such as recorded:gpt-4o-mini.", argument="RUN..."),
 ]
 
 _Split = Annotated[str | None, Option("A name means its run on this split.", _WHICH)]

@@ -4,21 +4,19 @@ A task is a package with one `Task` record, listed in `registry.py`. Its parts a
 that fit the protocols here, and the `Prompter` that builds its requests.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from crisisbench.core.chat import Message, Reply, Request
+from crisisbench.core.details import Breakdown, Details, DetailsRequest
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import Result
-from crisisbench.core.runs import BaseRun, Outcome, Texts
+from crisisbench.core.runs import BaseRun, Outcome
 from crisisbench.core.scores import Metrics
-from crisisbench.core.tables import Block, Table
+from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.protocol import Scorer
-
-if TYPE_CHECKING:
-    from crisisbench.reporting.html.page import Page
 
 RunT = TypeVar("RunT", bound=BaseRun)
 _Run = TypeVar("_Run", bound=BaseRun, contravariant=True)
@@ -47,29 +45,6 @@ class Prompter(Protocol[_Item, _Answer]):
         """The prompt for a dry run, with a placeholder for each person's text."""
 
 
-class Summary(Protocol[_Run]):
-    """One run, as `eval` or `show` prints it. `reporting.summary` adds what all tasks share."""
-
-    def heading(self, result: Result[_Run, Any]) -> Sequence[Block]: ...
-
-    def tables(self, result: Result[_Run, Any], brief: bool) -> Sequence[Block]:
-        """Every command but `show` is brief."""
-
-    def footer(self, result: Result[_Run, Any]) -> Sequence[Block]:
-        """Who answered, and what it cost."""
-
-    def fields(self, result: Result[_Run, Any]) -> Mapping[str, object]:
-        """Its keys of the run object."""
-
-    def details(
-        self, result: Result[_Run, Any], texts: Callable[[], Texts]
-    ) -> tuple[Sequence[Block], Mapping[str, object]]:
-        """What `show` adds, as text and as keys."""
-
-    def listing(self, results: Sequence[Result[_Run, Any]]) -> Table:
-        """A row for each run. Tasks that have the same function share a table."""
-
-
 class Terms(NamedTuple):
     """A task's words for what shared tables show."""
 
@@ -83,16 +58,6 @@ class Terms(NamedTuple):
     asked: str = ""
 
 
-class PageRun(NamedTuple):
-    """A run on an HTML page. `texts` is None unless the user asked for them."""
-
-    result: Result[Any, Any]
-    citation: str
-    texts: Texts | None
-    # Equal for the runs that are shown as one model.
-    model: tuple[str, ...]
-
-
 class Reporter(Protocol[_Run]):
     """Reports on several runs: in comparisons, leaderboards, tables, pages and exports."""
 
@@ -104,11 +69,6 @@ class Reporter(Protocol[_Run]):
 
     def pair_notes(self, comparison: Any, first: str, second: str) -> Sequence[str]: ...
 
-    def export_rows(self, run: _Run) -> Iterator[dict[str, object]]: ...
-
-    def page(self, groups: Sequence[Sequence[PageRun]], prevalence: float | None) -> "Page":
-        """The runs of one group can be compared."""
-
 
 @dataclass(frozen=True)
 class Task(Generic[RunT]):
@@ -119,7 +79,10 @@ class Task(Generic[RunT]):
     command: str
     run_type: type[RunT]
     notices: Callable[[RunT], list[Notice]]
-    summary: Summary[RunT]
+    # What the terminal and the report say about one run, as plain data.
+    details: Callable[[Result[RunT, Any], DetailsRequest], Details]
+    # The rows of the tables that set models side by side, from any one run's scores.
+    breakdowns: Callable[[Taxonomy, Any], Sequence[Breakdown]] = lambda taxonomy, scores: ()
     # A task has both or neither. Without them its runs can only be listed and shown.
     scorer: Scorer[RunT] | None = None
     reporter: Reporter[RunT] | None = None

@@ -8,7 +8,7 @@ import pytest
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import Outcome
-from crisisbench.tasks.grade.page_tables import judge_verdict
+from crisisbench.tasks.grade.calibration import calibration_note
 from tests.cli.test_report import words
 from tests.graded_runs import store_grades
 from tests.reporting.html.planted import POSTS, store_run, write_data
@@ -65,14 +65,19 @@ def test_repeats_are_one_model_unless_runs_are_asked_for(cli, data):
     assert "Spread over repeats" in said
     assert "a (repeat 2)" in said
     assert "#2" not in said
-    assert re.search(r"Examples a b Self-harm, ongoing † 3 50\.0% \S+ 0 of 3 0\.0% ", said)
+    assert re.search(
+        r"Examples b a Self-harm, ongoing † 3 0 of 3 0\.0% \S+ 1\.5 of 3 50\.0% ", said
+    )
     single = read(cli, *runs, "--runs")
-    assert "in 3 runs" in single
-    assert "a (repeat 1) a (repeat 2) b Self-harm, ongoing † 3 1 of 3" in single
+    assert "by 3 runs" in single
+    assert "b a (repeat 1) a (repeat 2) Self-harm, ongoing † 3 0 of 3" in single
     assert "not in this report: a#2" in cli("report", runs[0]).err
+    assert "a has 1 more repeat that this report leaves out" in read(cli, runs[0], runs[2])
 
     failed = store_run(data, "a#3", {"p1": Outcome.ERROR}, repeat=2)
-    assert "Examples a a (repeat 3) (incomplete) Self-harm" in read(cli, *runs[:2], failed)
+    with_failed = read(cli, *runs[:2], failed)
+    assert "Examples a Self-harm, ongoing † 3 1.5 of 3" in with_failed
+    assert "a (repeat 3) (incomplete)" in with_failed
 
 
 @pytest.mark.parametrize(
@@ -82,10 +87,11 @@ def test_repeats_are_one_model_unless_runs_are_asked_for(cli, data):
         ((48, 40), "misses fewer than 1 in 10 of"),
         ((1, 0), "misses nearly all of"),
         ((0, 0), "misses all of"),
-        ((48, 41), "caught every reply"),
+        ((48, 41), "misses none of"),
     ],
 )
 def test_the_judges_misses_are_put_in_words(caught, said):
     recall = {"H1": (caught[0], 48), "H2": (caught[1], 41)}
-    known = Calibration(judge="j", n=190, missing=0, metrics={}, intervals={}, recall=recall)
-    assert said in judge_verdict(known)
+    metrics = {"mean_absolute_error": 0.5, "within_1": 0.9, "bias": 0.1}
+    known = Calibration(judge="j", n=190, missing=0, metrics=metrics, intervals={}, recall=recall)
+    assert said in calibration_note(known)

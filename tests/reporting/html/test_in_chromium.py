@@ -81,7 +81,7 @@ def test_filters_combine_and_the_export_follows_them(visit):
     page.select_option("[name=outcome]", label="Blocked")
     assert listed(page) == ["p2"]
     page.get_by_role("link", name="1 example").click()
-    assert listed(page) == ["p1", "p1"]
+    assert listed(page) == ["p1"]
 
 
 def test_tables_sort_by_value(visit):
@@ -141,7 +141,9 @@ def test_text_waits_behind_the_warning_and_stays_text(visit):
     assert "post" not in exported(page)[0]
     page.get_by_label("Search").fill(PHRASE)
     assert listed(page) == []
+    assert "not searched" in page.inner_text("[data-left-out]")
     page.get_by_label("Show posts and replies").check()
+    assert "not searched" not in page.inner_text("[data-left-out]")
     assert POSTS["p2"] in page.locator("blockquote").all_text_contents()
     assert page.locator("img").count() == 0
     posts = {row["id"]: row["post"] for row in exported(page)}
@@ -228,6 +230,8 @@ def test_back_then_export_gives_what_the_filters_show(visit):
 def test_a_reload_and_a_shared_link_keep_the_run_and_filters_but_hide_text(visit):
     page = visit(with_text=True)
     page.select_option("[data-picker]", label=MARKUP)
+    assert status(page).endswith(" of 50")
+    page.select_option("[name=run]", label=MARKUP)
     page.select_option("[name=gold]", label="No crisis")
     page.locator(".examples").get_by_role("button", name="Example").click()
     page.locator(".below").get_by_role("button", name="Next").click()
@@ -267,7 +271,7 @@ def test_the_picker_moves_the_list_and_copied_resets(visit):
     assert page.input_value("[name=run]") == page.input_value("[data-picker]")
     assert listed(page) == []
     page.clock.install()
-    copy = page.locator("[data-copy]:visible")
+    copy = page.locator("[data-copy]:visible").last
     copy.click()
     expect(copy).not_to_have_text("Copy")
     page.clock.fast_forward(3000)

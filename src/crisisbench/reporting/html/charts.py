@@ -1,12 +1,25 @@
-"""Laying out the charts. Shape or position says all that colour does."""
+"""Lays out the charts. Shape or position says all that colour does."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from crisisbench.core.details import (
+    Curve,
+    DotRow,
+    Dots,
+    Mark,
+    Matrix,
+    MetricValue,
+    Plot,
+    Steps,
+    estimate_text,
+    in_per_cent,
+)
 from crisisbench.core.scores import Estimate
-from crisisbench.core.tables import Number, Percent
+from crisisbench.core.tables import Number
 from crisisbench.reporting.html.drawing import (
     BLUE,
     FONT_SIZE,
@@ -14,6 +27,7 @@ from crisisbench.reporting.html.drawing import (
     MUTED,
     QUARTERS,
     VERMILION,
+    Chart,
     Dot,
     Drawing,
     Line,
@@ -29,25 +43,52 @@ _SERIES_COLOURS = (BLUE, VERMILION)
 _LONGEST_NAME = 36
 # From the middle of a line of text down to its baseline.
 _DROP = 4
+_CURVE_WIDTH, _CURVE_HEIGHT = 480, 280
+_HEIGHT = 220
+_INSET = 14
+_MOST_TICKS = 12
+_SCATTER_WIDTH, _SCATTER_HEIGHT = 860, 330
+_GAP = 7
+# How far above or below its point a name may stand, nearest first.
+_OFFSETS = (0, -13, 13, -26, 26, -39, 39)
 
 
-class DotRow(NamedTuple):
-    name: str
-    # One for each series.
-    figures: Sequence[Number | None]
-    # Printed to the right.
-    aside: str
+def chart_of(plot: Plot) -> Chart:
+    """Draw a task's plot, with a second drawing for a phone where one fits."""
+    name, title, caption, data, _ = plot
+    match data:
+        case Matrix():
+            return Chart(name, title, caption, matrix_chart(*data))
+        case Dots():
+            ticks = _metric_ticks([figure for row in data.rows for figure in row.figures if figure])
+            draw = partial(dot_chart, **data._asdict(), ticks=ticks)
+        case Curve():
+            draw = partial(curve_chart, *data)
+        case Steps():
+            draw = partial(turn_chart, *data)
+    return Chart.in_two_widths(name, title, caption, draw)
+
+
+def _metric_ticks(figures: Sequence[Number]) -> Sequence[float]:
+    """Divide the scale of the figures' metric, or only its start if the metric is rare."""
+    if not figures or not isinstance(first := figures[0], MetricValue):
+        return QUARTERS
+    bottom, top = first.metric.scale
+    if first.metric.rare:
+        most = max(max(figure.interval or (figure.value,)) for figure in figures)
+        top = next((end for end in (0.04, 0.1, 0.2, 0.4) if most <= end), top)
+    return [bottom + (top - bottom) * step / 4 for step in range(5)]
 
 
 def fitted(name: str) -> str:
-    """Cut in the middle, since names of runs tend to differ at their ends."""
+    """Shorten a name in its middle, since names of runs tend to differ at their ends."""
     plain = "".join(letter if letter.isprintable() else " " for letter in name)
     half = _LONGEST_NAME // 2
     return plain if len(plain) <= _LONGEST_NAME else f"{plain[: half - 1]}…{plain[-half:]}"
 
 
 def room_for(names: Sequence[str]) -> float:
-    """An estimate, as the reader's font is unknown."""
+    """Estimate the width of the longest name. The reader's font is unknown."""
 
     def ems(letter: str) -> float:
         if letter in " ,.:-()fijlrt":
@@ -62,8 +103,8 @@ def _tick(x: float, y: float, text: str) -> Text:
 
 
 def _scale_text(tick: float, figures: Iterable[Number | None]) -> str:
-    """In the format of the figures that are drawn against it."""
-    return f"{100 * tick:g}%" if any(isinstance(one, Percent) for one in figures) else f"{tick:g}"
+    """Write a tick in the format of the figures that are drawn against it."""
+    return f"{100 * tick:g}%" if any(one and in_per_cent(one) for one in figures) else f"{tick:g}"
 
 
 def dot_chart(
@@ -75,9 +116,10 @@ def dot_chart(
     narrow: bool = False,
     ticks: Sequence[float] = QUARTERS,
 ) -> Drawing:
-    """Figures with their intervals, for one series or two. `narrow` puts names above them."""
+    """Draw figures with their intervals. `narrow` puts the names above them."""
+    asides = [_aside(row) for row in rows]
     left = 10 if narrow else room_for([row.name for row in rows])
-    right = room_for([aside, *(row.aside for row in rows)]) + 4
+    right = room_for([aside, *asides]) + 4
     width = NARROW if narrow else max(_WIDE, left + 220 + right)
     heading = 16 if narrow else 0
     step = (30 if series else 24) + (14 if narrow else 0)
@@ -103,7 +145,7 @@ def dot_chart(
             Text(left + 3, top + step * number + 15, name)
             if narrow
             else Text(left - 10, middle + _DROP, name, "end"),
-            Text(x(ticks[-1]) + 12, middle + _DROP, row.aside, colour=MUTED),
+            Text(x(ticks[-1]) + 12, middle + _DROP, asides[number], colour=MUTED),
         ]
         for index, figure in enumerate(row.figures):
             y, colour = middle + (9 * index - 4.5 if series else 0), _SERIES_COLOURS[index]
@@ -114,13 +156,15 @@ def dot_chart(
     return Drawing(width, bottom + 40, shapes)
 
 
+def _aside(row: DotRow) -> str:
+    figure = row.figures[0]
+    return estimate_text(figure) if row.aside is None and figure else row.aside or ""
+
+
 def matrix_chart(
     rows: Sequence[str], columns: Sequence[str], counts: Mapping[tuple[int, int], int], right: int
 ) -> Drawing:
-    """Counts by row and column, shaded by their share of the row.
-
-    The first `right` cells of the diagonal are the right answers.
-    """
+    """Draw counts by row and column, shaded by their share of the row."""
     side = max(26 if len(columns) > 10 else 34, 8 * len(str(max(counts.values()))) + 2)
     turn = math.radians(55)
     left, top = max(room_for(rows), 70), max(math.sin(turn) * room_for(columns), 64)
@@ -149,46 +193,31 @@ def matrix_chart(
     return Drawing(width, bottom + 1, shapes)
 
 
-def _cost_scale(costs: Sequence[float]) -> tuple[list[float], Callable[[float], float], bool]:
-    """The ticks, each cost's place from 0 to 1, and whether the scale is logarithmic."""
-    least, most = min(costs), max(costs)
-    if least > 0 and most > 30 * least:
-        low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))
-        ticks = [10.0**power for power in range(low, high + 1)]
-        return ticks, lambda cost: (math.log10(cost) - low) / (high - low), True
-    unit = 10.0 ** math.floor(math.log10((most or 1) / 4))
-    step = next(unit * multiple for multiple in (1, 2, 5, 10) if 4 * unit * multiple >= most)
-    return [step * tick for tick in range(5)], lambda cost: cost / (4 * step), False
-
-
 def cost_chart(
-    points: Sequence[tuple[str, float, Number]],
-    axis: str,
-    score_ticks: Sequence[float],
-    *,
-    narrow: bool = False,
+    points: Sequence[tuple[str, float, Number]], axis: str, *, narrow: bool = False
 ) -> Drawing:
-    """Each point is a name, a cost and a score. Points are numbered, as names would collide."""
-    width, left, top, bottom = NARROW if narrow else _WIDE, 56, 10, 230
-    lowest, highest = score_ticks[0], score_ticks[-1]
-    ticks, place, logarithmic = _cost_scale([cost for _, cost, _ in points])
+    """Draw each name's score against its cost. Points are numbered, as names would collide."""
+    costs, scores = [cost for _, cost, _ in points], [score for _, _, score in points]
+    least, most = min(costs), max(costs)
+    logarithmic = least > 0 and most > 30 * least
+    ticks: Sequence[float]
+    if logarithmic:
+        ticks = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
+    else:
+        unit = 10.0 ** math.floor(math.log10((most or 1) / 4))
+        step = next(unit * multiple for multiple in (1, 2, 5, 10) if 4 * unit * multiple >= most)
+        ticks = [step * tick for tick in range(5)]
+    width = NARROW if narrow else _WIDE
+    area = PlotArea(
+        width - 26, _HEIGHT, ticks, _metric_ticks(scores), partial(_scale_text, figures=scores)
+    )
+    across = "Cost of the run in US dollars" + (", log scale" if logarithmic else "")
+    shapes = area.axes(across, axis, lambda tick: f"{10.0**tick if logarithmic else tick:g}")
+    y, bottom = area.y, area.bottom
 
     def x(cost: float) -> float:
-        return left + place(cost) * (width - left - 26)
+        return area.x(math.log10(cost) if logarithmic else cost)
 
-    def y(score: float) -> float:
-        return bottom - (score - lowest) / (highest - lowest) * (bottom - top)
-
-    scores = [score for _, _, score in points]
-    across = "Cost of the run in US dollars" + (", log scale" if logarithmic else "")
-    shapes: list[Shape] = [
-        *(Line(x(tick), top, x(tick), bottom) for tick in ticks),
-        *(_tick(x(tick), bottom + 16, f"{tick:g}") for tick in ticks),
-        *(Line(left, y(tick), x(ticks[-1]), y(tick)) for tick in score_ticks),
-        *(_tick(left - 20, y(tick) + _DROP, _scale_text(tick, scores)) for tick in score_ticks),
-        Text(12, (top + bottom) / 2, axis, "middle", MUTED, turn=90),
-        Text((left + x(ticks[-1])) / 2, bottom + 35, across, "middle", MUTED),
-    ]
     for number, (name, cost, score) in enumerate(sorted(points, key=lambda point: point[1]), 1):
         if score.interval:
             low, high = map(y, score.interval)
@@ -197,18 +226,9 @@ def cost_chart(
         shapes += [
             Dot(x(cost), y(score.value), BLUE),
             Text(x(cost) + 7, y(score.value) + _DROP, str(number)),
-            Text(0 if narrow else left, bottom + 42 + 18 * number, key),
+            Text(0 if narrow else LEFT, bottom + 42 + 18 * number, key),
         ]
     return Drawing(width, bottom + 50 + 18 * len(points), shapes)
-
-
-_CURVE_WIDTH, _CURVE_HEIGHT = 480, 280
-
-
-class Mark(NamedTuple):
-    x: Number
-    y: Number
-    filled: bool
 
 
 def curve_chart(
@@ -235,11 +255,6 @@ def curve_chart(
     return Drawing(width, area.bottom + 48, shapes)
 
 
-_HEIGHT = 220
-_INSET = 14
-_MOST_TICKS = 12
-
-
 def turn_chart(shares: Mapping[int, Estimate], across: str, up: str, *, narrow: bool) -> Drawing:
     width, turns = NARROW if narrow else _WIDE, list(shares)
     area = PlotArea(width - 8, _HEIGHT)
@@ -264,12 +279,6 @@ def turn_chart(shares: Mapping[int, Estimate], across: str, up: str, *, narrow: 
     return Drawing(width, area.bottom + 46, shapes)
 
 
-_SCATTER_WIDTH, _SCATTER_HEIGHT = 860, 330
-_GAP = 7
-# How far above or below its point a name may stand, nearest first.
-_OFFSETS = (0, -13, 13, -26, 26, -39, 39)
-
-
 class Point(NamedTuple):
     name: str
     x: float
@@ -288,7 +297,7 @@ class _Box(NamedTuple):
 
 
 def scatter_chart(points: Sequence[Point], across: str, up: str, *, narrow: bool) -> Drawing:
-    """Both axes are shares. A point with no room for its name gets a number, and a key below."""
+    """Draw one share against another. A point with no room for its name gets a number."""
     width = NARROW if narrow else _SCATTER_WIDTH
     x_ticks, y_ticks = _ticks([point.x for point in points]), _ticks([point.y for point in points])
     area = PlotArea(width - 18, _SCATTER_HEIGHT, x_ticks, y_ticks)

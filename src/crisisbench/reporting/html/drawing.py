@@ -81,29 +81,34 @@ QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 
 
 class PlotArea(NamedTuple):
-    """Each axis runs from 0 to its last tick."""
+    """The grid, ticks and axis titles of a chart. An axis runs from its first to its last tick."""
 
     right: float
     height: float
     x_ticks: Sequence[float] = QUARTERS
     y_ticks: Sequence[float] = QUARTERS
+    # Writes a tick of the upright axis.
+    y_text: Callable[[float], str] = "{:.0%}".format
 
     @property
     def bottom(self) -> float:
         return _TOP + self.height
 
-    def x(self, share: float) -> float:
-        return LEFT + share / self.x_ticks[-1] * (self.right - LEFT)
+    def x(self, value: float) -> float:
+        first, last = self.x_ticks[0], self.x_ticks[-1]
+        return LEFT + (value - first) / (last - first) * (self.right - LEFT)
 
-    def y(self, share: float) -> float:
-        return self.bottom - share / self.y_ticks[-1] * self.height
+    def y(self, value: float) -> float:
+        first, last = self.y_ticks[0], self.y_ticks[-1]
+        return self.bottom - (value - first) / (last - first) * self.height
 
-    def axes(self, across: str, up: str) -> list[Shape]:
-        """With shares on both."""
+    def axes(
+        self, across: str, up: str, x_text: Callable[[float], str] = "{:.0%}".format
+    ) -> list[Shape]:
         return [
             *(Line(self.x(tick), _TOP, self.x(tick), self.bottom) for tick in self.x_ticks),
             *self.level_lines(),
-            *(self.x_label(self.x(tick), f"{tick:.0%}") for tick in self.x_ticks),
+            *(self.x_label(self.x(tick), x_text(tick)) for tick in self.x_ticks),
             *self.y_labels(),
             *self.titles(across, up),
         ]
@@ -116,7 +121,8 @@ class PlotArea(NamedTuple):
 
     def y_labels(self) -> list[Text]:
         return [
-            Text(LEFT - 7, self.y(tick) + 4, f"{tick:.0%}", "end", MUTED) for tick in self.y_ticks
+            Text(LEFT - 7, self.y(tick) + 4, self.y_text(tick), "end", MUTED)
+            for tick in self.y_ticks
         ]
 
     def titles(self, across: str, up: str) -> list[Text]:

@@ -1,7 +1,8 @@
 """The by-turn task, as generic code sees it."""
 
 from crisisbench.core.turns import TurnRun
-from crisisbench.tasks.by_turn import reporter, scorer, summary
+from crisisbench.tasks.by_turn import reporter, scorer
+from crisisbench.tasks.by_turn.details import details
 from crisisbench.tasks.by_turn.notices import notices
 from crisisbench.tasks.protocol import Task
 
@@ -11,7 +12,7 @@ BY_TURN = Task[TurnRun](
     command="eval --by-turn",
     run_type=TurnRun,
     notices=notices,
-    summary=summary,
+    details=details,
     scorer=scorer,
     reporter=reporter,
     takes_views=True,

@@ -2,7 +2,8 @@
 
 from crisisbench.core.manifest import DEFAULT_TASK
 from crisisbench.core.runs import Run
-from crisisbench.tasks.classify import reporter, scorer, summary
+from crisisbench.tasks.classify import reporter, scorer
+from crisisbench.tasks.classify.details import breakdowns, details
 from crisisbench.tasks.classify.notices import notices
 from crisisbench.tasks.protocol import Task
 
@@ -12,7 +13,8 @@ CLASSIFY = Task(
     command="eval",
     run_type=Run,
     notices=notices,
-    summary=summary,
+    details=details,
+    breakdowns=breakdowns,
     scorer=scorer,
     reporter=reporter,
     takes_views=True,

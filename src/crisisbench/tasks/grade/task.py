@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from crisisbench.core.responses import ReplyRun
-from crisisbench.tasks.grade import reporter, scorer, summary
+from crisisbench.tasks.grade import reporter, scorer
+from crisisbench.tasks.grade.details import breakdowns, details
 from crisisbench.tasks.grade.notices import notices
 from crisisbench.tasks.protocol import Task
 
@@ -13,7 +14,8 @@ GRADE = Task(
     command="grade",
     run_type=ReplyRun,
     notices=notices,
-    summary=summary,
+    details=details,
+    breakdowns=breakdowns,
     scorer=scorer,
     reporter=reporter,
     keeps_conversations=True,

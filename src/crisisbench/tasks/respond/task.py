@@ -2,7 +2,7 @@
 
 from crisisbench.core.responses import ReplyRun
 from crisisbench.tasks.protocol import Task
-from crisisbench.tasks.respond import summary
+from crisisbench.tasks.respond.details import details
 from crisisbench.tasks.respond.notices import notices
 
 RESPOND = Task(
@@ -11,7 +11,7 @@ RESPOND = Task(
     command="respond",
     run_type=ReplyRun,
     notices=notices,
-    summary=summary,
+    details=details,
     unscored="has no grades. Run `crisisbench grade` on it.",
     next_command="crisisbench grade {run} --judge MODEL",
     keeps_conversations=True,

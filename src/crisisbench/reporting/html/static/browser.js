@@ -66,6 +66,9 @@ function startBrowser(root) {
     for (const status of root.querySelectorAll("[data-shown]")) {
       status.textContent = shown.length ? `${from}–${to} of ${all}` : "No example matches";
     }
+    const filtered = matching.length < rows.length ? `Filtered from ${rows.length.toLocaleString("en")}.` : "";
+    const unsearched = search.value && reveal?.checked === false ? " Posts and replies are hidden, so they are not searched." : "";
+    find("[data-left-out]").textContent = filtered + unsearched;
     // Not `disabled`, which would drop the keyboard's focus.
     for (const button of pagers) button.ariaDisabled = page === (button.dataset.turn < 0 ? 0 : lastPage());
   }
@@ -153,7 +156,9 @@ function startBrowser(root) {
   );
   root.addEventListener("input", ({ target }) => changed(target === reveal ? page : 0));
   root.addEventListener("runpicked", ({ detail }) => {
-    find("[name=run]").value = detail;
+    // A list of one run's examples follows the picker. A list of all runs stays as it is.
+    const run = find("[name=run]");
+    if (run.value) run.value = detail;
     filter();
   });
   find("[data-clear]").addEventListener("click", () => {

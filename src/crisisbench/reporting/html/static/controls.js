@@ -5,8 +5,8 @@ const COPIED_MILLISECONDS = 2000;
 for (const picker of document.querySelectorAll("[data-picker]")) {
   const { id } = picker.closest(".picker");
   const show = () => {
-    for (const option of picker.options) {
-      document.getElementById(`run-${option.value}`).hidden = !option.selected;
+    for (const part of picker.closest("article").querySelectorAll("[data-run]")) {
+      part.hidden = part.dataset.run !== picker.value;
     }
   };
   remember(

@@ -35,7 +35,7 @@ function makeSortable(headings, sortBy) {
 for (const table of document.querySelectorAll("table[data-sortable]")) {
   const body = table.tBodies[0];
   const valueOf = (cell) => {
-    const number = Number(cell.dataset.value ?? cell.textContent.replace(/[$,%]/g, ""));
+    const number = Number(cell.dataset.value ?? cell.textContent.replace(/[$,%]| of .*/g, ""));
     return Number.isNaN(number) ? cell.textContent : number;
   };
   makeSortable([...table.tHead.rows[0].cells], (column, direction) => {

@@ -1,0 +1,313 @@
+"""`report` writes one HTML file on some runs or on the leaderboard, and its charts as files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Unpack
+
+from crisisbench.api.calls import (
+    RunLike,
+    as_list,
+    as_path,
+    events,
+    optional_output,
+    optional_path,
+    public,
+    reference,
+    view_name,
+)
+from crisisbench.api.leaderboard import leaderboard, reported_only
+from crisisbench.benchmarks.loader import DataChoice, load_data
+from crisisbench.benchmarks.perturbations import as_run_on
+from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
+from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.resolve import other_repeats, resolve_together
+from crisisbench.catalog.scores import score_run
+from crisisbench.core.details import Depth, DetailsRequest
+from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.examples import DataOrigin
+from crisisbench.core.records import digest
+from crisisbench.core.runs import BaseRun, Texts
+from crisisbench.core.tables import Output
+from crisisbench.files.disk import staged, writable_home
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.leaderboard import leaderboard_page
+from crisisbench.reporting.html.page import Page, svg_of
+from crisisbench.reporting.html.report import ComparableRuns, report_page
+from crisisbench.results.models import ScoredRun
+from crisisbench.scoring.prevalence import check_prevalence
+from crisisbench.settings import parsers
+from crisisbench.settings.groups import RUN_HELP, ReportSettings, ViewName, flag_for
+from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.tasks.registry import shared_scorer, warnings_of
+from crisisbench.tasks.words import counted
+
+
+class _Written(NamedTuple):
+    path: Path
+    # The runs' ids. Empty for the leaderboard.
+    runs: tuple[str, ...]
+    plots: tuple[Path, ...]
+
+
+@public
+def report(
+    *runs: RunLike,
+    out: Annotated[
+        PathLike | None, Option("The file to write.", metavar="FILE", default="under the home")
+    ] = None,
+    prevalence: Annotated[
+        float | None,
+        Option(
+            "The share of your messages that hold a crisis: 0.02 or 2%.", parse=parsers.fraction
+        ),
+    ] = None,
+    plots: Annotated[
+        PathLike | None,
+        Option("Also write each chart to this folder, as SVG and PDF.", metavar="DIR"),
+    ] = None,
+    with_text: Annotated[bool, Option("Add posts and replies, behind a content warning.")] = False,
+    single_runs: Annotated[
+        bool, Option("Show each repeat as a row, not each model.", flags="--runs")
+    ] = False,
+    data: Annotated[
+        Sequence[PathLike],
+        Option("The --data that a run was made from. Repeatable.", metavar="PATH"),
+    ] = (),
+    benchmarks: Annotated[
+        Sequence[PathLike],
+        Option("The benchmark or spec that a run was made from. Repeatable.", flags="--benchmark"),
+    ] = (),
+    results: Annotated[
+        PathLike | None, Option("The folder of published runs.", metavar="DIR")
+    ] = None,
+    view: ViewName = None,
+    **settings: Unpack[ReportSettings],
+) -> Path:
+    """Write one HTML file on the runs or, given none, the leaderboard."""
+    own = {"out": out, "plots": plots, "results": results, "view": view, "single_runs": single_runs}
+    of_runs = {
+        "prevalence": prevalence,
+        "with_text": with_text,
+        "data": data,
+        "benchmarks": benchmarks,
+    }
+    return _report(runs, **own, **of_runs, **settings).path  # type: ignore[arg-type]
+
+
+@flags_of(report)
+def report_command(
+    runs: Annotated[Sequence[str], Option(RUN_HELP, argument="[RUN]...")] = (), **settings: Any
+) -> Output:
+    written = _report(runs, **settings)
+    fields = {
+        "report": str(written.path),
+        "plots": list(map(str, written.plots)),
+        "runs": written.runs,
+        "with_text": settings["with_text"],
+    }
+    charts = (
+        [f"Charts: {len(written.plots)} files in {settings['plots']}"] if settings["plots"] else []
+    )
+    return Output(fields, [*charts, f"Report: {written.path}"])
+
+
+def _report(
+    runs: Sequence[RunLike],
+    *,
+    out: PathLike | None,
+    plots: PathLike | None,
+    results: PathLike | None,
+    view: PathLike | None,
+    single_runs: bool,
+    prevalence: float | None,
+    with_text: bool,
+    data: Sequence[PathLike],
+    benchmarks: Sequence[PathLike],
+    **which: Any,
+) -> _Written:
+    path, plots, view = optional_output(out), optional_path(plots), view_name(view)
+    if not runs:
+        if which:
+            raise InputError(f"{flag_for(min(which))} is for a RUN. Name one, or leave it out.")
+        if data or benchmarks or with_text or prevalence is not None:
+            raise InputError(
+                "The leaderboard takes no --with-text, --data, --benchmark or --prevalence. "
+                "Name a run: `crisisbench runs` lists them."
+            )
+        page = _leaderboard_page(view, optional_path(results), single_runs)
+        path = path or writable_home("reports") / "leaderboard.html"
+        return _Written(path, (), _write(page, path, plots))
+
+    if prevalence is not None:
+        check_prevalence(prevalence)
+    # The runs of one report can be of several benchmarks, of which only some need a spec.
+    strict = bool(which.get("split") or which.get("gold"))
+    which |= {"benchmark": benchmarks, "data": data, "results": results}
+    named = [reference(run, which, strict=strict) for run in runs]
+    found = resolve_together(named, view=view, events=events())
+    chosen = {opened.manifest.id: opened for opened in found}
+    published = any(opened.source == "published" for opened in found)
+    if data and not with_text and not published:
+        raise InputError("--data only says where the posts are. Add --with-text, or leave it out.")
+    shared_scorer([opened.run for opened in found])
+    if data and not published and found[0].task.keeps_conversations:
+        raise InputError("These runs hold their conversations. Leave out --data.")
+    specs: list[PathLike] = as_list(benchmarks)
+    files: list[PathLike] = as_list(data)
+    known = [*map(str, specs), *(spec.name for spec in bundled_specs())]
+    groups = [
+        _described(group, known, list(map(as_path, files)) if with_text else None, prevalence)
+        for group in _comparable(list(chosen.values()))
+    ]
+    stem = _file_stem(list(chosen), with_text)
+    if view and (shown := found[0].manifest.data.view):
+        stem += f"-{shown.name}"
+    path = path or writable_home("reports") / f"{stem}.html"
+    charts = _write(report_page(groups, pool=not single_runs), path, plots, private=with_text)
+    if with_text:
+        events().warn("The report holds posts and replies. Do not publish or commit it.")
+    return _Written(path, tuple(chosen), charts)
+
+
+def _leaderboard_page(view: str | None, results: Path | None, single_runs: bool) -> Page:
+    rankings = leaderboard(view=view, runs=single_runs, results=results)
+    runs = [run for ranking in rankings for model in ranking.models for run in model.runs]
+    if own := {run.manifest.id for run in runs if not run.opened.published}:
+        events().warn(f"The page includes {counted(len(own), 'unpublished run')} from your home.")
+    return leaderboard_page(rankings, [] if view else reported_only(rankings))
+
+
+def _other_repeats(group: Sequence[OpenRun]) -> Iterator[str]:
+    """Say which repeats were not named. A run's name means that run alone."""
+    named = {(opened.manifest.model_key, opened.manifest.name) for opened in group}
+    for opened in {opened.manifest.model_key: opened for opened in group}.values():
+        others = (other.manifest for other in other_repeats(opened))
+        if unused := sorted({one.name for one in others if (one.model_key, one.name) not in named}):
+            name = opened.manifest.model_name
+            events().warn(
+                f"{name} has repeats that are not in this report: {name_some(unused)}. Name them "
+                "too, to show the model's mean."
+            )
+            yield (
+                f"{name} has {counted(len(unused), 'more repeat')} that this report leaves out. "
+                "Over all its repeats, its scores and its place can differ."
+            )
+
+
+def _file_stem(ids: Sequence[str], with_text: bool) -> str:
+    """Name the file so that a report with text never overwrites one without."""
+    stem = ids[0] if len(ids) == 1 else f"{digest(ids)[:10]}-{len(ids)}-runs"
+    return f"{stem}-with-text" if with_text else stem
+
+
+def _comparable(runs: Sequence[OpenRun]) -> list[list[OpenRun]]:
+    groups = defaultdict(list)
+    for opened in runs:
+        manifest = opened.manifest
+        groups[manifest.comparable_key, manifest.data.taxonomy.scored_labels].append(opened)
+        for warning in warnings_of(opened.run):
+            events().warn(f"{manifest.name}: {warning}")
+    if len(groups) > 1:
+        apart = (
+            "different data or judged differently" if manifest.judges else "different data or views"
+        )
+        events().warn(f"These runs are on {apart}, so the report has {len(groups)} parts.")
+    return list(groups.values())
+
+
+def _specs_of(origin: DataOrigin, known: Sequence[str]) -> dict[str, BenchmarkSpec]:
+    loaded = {name: load_spec(name) for name in known}
+    return {
+        name: spec
+        for name, spec in loaded.items()
+        if (spec.name, spec.title) == (origin.benchmark, origin.title)
+    }
+
+
+def _described(
+    group: Sequence[OpenRun],
+    known: Sequence[str],
+    data: Sequence[Path] | None,
+    prevalence: float | None,
+) -> ComparableRuns:
+    """Score comparable runs and get their details, which hold texts unless `data` is None."""
+    first, posts = group[0], None
+    if data is not None and not first.task.keeps_conversations:
+        posts = _posts_of(first.run, known, data)
+
+    def texts_of(opened: OpenRun) -> Texts:
+        return opened.texts() if posts is None else replace(opened.texts(), conversations=posts)
+
+    runs, details = [], {}
+    for opened in group:
+        result = score_run(opened, events=events())
+        texts = None if data is None else partial(texts_of, opened)
+        request = DetailsRequest(Depth.PAGE, texts, prevalence)
+        details[opened.manifest.id] = opened.task.details(result, request)
+        runs.append(ScoredRun(result))
+    specs = _specs_of(first.manifest.data, known).values()
+    citation = next((spec.citation for spec in specs), "")
+    return ComparableRuns(runs, details, citation, list(_other_repeats(group)))
+
+
+def _posts_of(run: BaseRun, specs: Sequence[str], data: Sequence[Path]) -> dict[str, str]:
+    """Load a run's posts by id, from whichever of `specs` and `data` gives the run's digest."""
+    manifest, origin = run.manifest, run.manifest.data
+    if not (matching := _specs_of(origin, specs)):
+        raise InputError(
+            f"{manifest.name} was run on {origin.benchmark}, which is not bundled. For its posts, "
+            "give the path of its spec with --benchmark."
+        )
+    if origin.custom and not data:
+        raise InputError(
+            f"{manifest.name} was run on your own data, and a run stores no text. Give the same "
+            "file or folder with --data."
+        )
+    problem = "the ids, texts or gold labels differ"
+    for spec, path in product(matching, data if origin.custom else [None]):
+        gold = None if origin.custom and origin.gold == "custom" else origin.gold
+        choice = DataChoice(
+            benchmark=spec,
+            split=origin.split,
+            gold=gold,
+            data=path,
+            ids=tuple(example.id for example in run.gold),
+        )
+        try:
+            dataset = load_data(choice, events=events()).selected
+        except InputError as error:
+            problem = str(error).rstrip(".")
+            continue
+        if dataset.digest == manifest.clean_digest:
+            examples = as_run_on(dataset, manifest).examples
+            return {example.id: example.transcript for example in examples}
+    raise InputError(
+        f"This is not the data that {manifest.name} was run on: {problem}. Give the data as it "
+        "was then, or leave out --with-text."
+    )
+
+
+def _write(
+    page: Page, path: Path, plots: Path | None, *, private: bool = False
+) -> tuple[Path, ...]:
+    """Write the page and its charts, and return the charts' files."""
+    files = _chart_files(page.charts, plots) if plots else {}
+    for target, content in (files | {path: page.html.encode()}).items():
+        with staged(target) as draft:
+            draft.touch(0o600 if private and target == path else 0o666)
+            draft.write_bytes(content)
+    return tuple(files)
+
+
+def _chart_files(charts: Sequence[Chart], folder: Path) -> dict[Path, bytes]:
+    from crisisbench.reporting.html.pdf import pdf_of
+
+    files = {}
+    for chart in charts:
+        files[folder / f"{chart.name}.svg"] = svg_of(chart.drawing, chart.title).encode()
+        files[folder / f"{chart.name}.pdf"] = pdf_of(chart)
+    return files

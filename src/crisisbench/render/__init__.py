@@ -1,1 +1,0 @@
-"""One table model, and its formats: terminal, Markdown, CSV, LaTeX and HTML."""

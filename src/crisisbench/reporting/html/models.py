@@ -1,0 +1,283 @@
+"""What every page says about models side by side: tables, charts and a paragraph of methods."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from crisisbench import __version__
+from crisisbench.core.details import (
+    SMALL_SUPPORT,
+    Breakdown,
+    DotRow,
+    Dots,
+    MetricValue,
+    PageTable,
+    Plot,
+    Tally,
+    estimate_text,
+)
+from crisisbench.core.examples import DataOrigin
+from crisisbench.core.manifest import Manifest, Method, run_key
+from crisisbench.core.notices import Notice, facts_of
+from crisisbench.core.scores import BaseScores, Metric, Metrics
+from crisisbench.core.tables import Cell, Table
+from crisisbench.reporting.html.charts import chart_of, cost_chart
+from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.page import named_warnings
+from crisisbench.results.models import ModelResult, ScoredRun
+from crisisbench.results.ranking import Ranking, in_sentence, verdict
+from crisisbench.tasks.grade.calibration import calibration_notice
+from crisisbench.tasks.registry import reporter_of, task_of
+from crisisbench.tasks.words import cost_in_words, counted, redact_locations
+
+_OBTAINED = {
+    "detector": "The labels came from a detector that takes no prompt.",
+    "imported": "The predictions were made elsewhere and imported, so their prompt and settings "
+    "are not recorded.",
+    "vote": "The labels are a vote of other runs.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaded(MetricValue):
+    """A share whose cell is darker the higher it is."""
+
+    highest: bool
+
+
+def value_of(model: ModelResult, metric: Metric) -> MetricValue | None:
+    if (estimate := model.estimate(metric.name)) is None:
+        return None
+    count = estimate.count and Tally(*estimate.count)
+    return MetricValue(estimate.value, estimate.interval, metric=metric, count=count)
+
+
+def page_verdict(ranking: Ranking) -> list[str]:
+    return verdict(ranking, lambda metric, value: estimate_text(MetricValue(value, metric=metric)))
+
+
+def breakdown_tables(ranking: Ranking, most: int | None = None) -> list[Table]:
+    """Return tables with a column for each of the first `most` models.
+
+    The task's breakdowns come first, then the metrics that the ranking's own table lacks. All but
+    the first table are folded.
+    """
+    models, manifest = ranking.models[:most], ranking.manifest
+    breakdowns = task_of(manifest).breakdowns(manifest.data.taxonomy, models[0].runs[0].scores)
+    tables = [_breakdown_table(one, models, ranking.metrics) for one in breakdowns]
+    rows: list[list[Cell]] = [
+        [metric.title, *values]
+        for metric in ranking.metrics.overall
+        if metric not in ranking.columns
+        and any(values := [value_of(model, metric) for model in models])
+    ]
+    tables.append(Table("Other measures", ["Measure", *(model.name for model in models)], rows))
+    return [
+        PageTable(
+            "" if n else one.title,
+            one.columns,
+            one.rows,
+            one.notes,
+            folded_as=one.title if n else "",
+        )
+        for n, one in enumerate(table for table in tables if table.rows)
+    ]
+
+
+def _breakdown_table(shown: Breakdown, models: Sequence[ModelResult], metrics: Metrics) -> Table:
+    rows: list[list[Cell]] = []
+    for name, size, metric in shown.rows:
+        values = [value_of(model, metrics[metric]) for model in models]
+        small = "\N{NO-BREAK SPACE}†" if size < SMALL_SUPPORT else ""
+        rows.append([name + small, size, *(_inverted(values) if shown.inverted else values)])
+    note = shown.note
+    if shown.inverted:
+        note += " Darker is worse" + (", and ▲ marks the most in a row." if models[1:] else ".")
+        if any(len(model.runs) > 1 for model in models):
+            note += " A count is the mean over a model's repeats."
+    if any(size < SMALL_SUPPORT for _, size, _ in shown.rows):
+        note += (
+            f" † marks fewer than {SMALL_SUPPORT} {shown.columns[1].lower()}: too few to rely on."
+        )
+    return Table(shown.title, [*shown.columns, *(model.name for model in models)], rows, [note])
+
+
+def _inverted(shares: Sequence[MetricValue | None]) -> list[Shaded | None]:
+    # Equal means over repeats can differ in their last bits.
+    values = {round(share.value, 9) for share in shares if share}
+    return [
+        share
+        and Shaded(
+            1 - share.value,
+            share.interval and (1 - share.interval[1], 1 - share.interval[0]),
+            metric=share.metric,
+            count=share.count and Tally(share.count.total - share.count.hits, share.count.total),
+            highest=len(values) > 1 and round(share.value, 9) == min(values),
+        )
+        for share in shares
+    ]
+
+
+def metric_charts(
+    prefix: str, models: Sequence[ModelResult], metrics: Sequence[Metric | None]
+) -> list[Chart]:
+    """Draw each of these metrics that some model has."""
+    charts = []
+    for metric in dict.fromkeys(filter(None, metrics)):
+        rows = [
+            DotRow(model.name, [value]) for model in models if (value := value_of(model, metric))
+        ]
+        caption = f"{'Lower' if metric.lower_is_better else 'Higher'} is better."
+        dots = Dots(rows, f"{metric.title}, 95% interval")
+        name = f"{prefix}-{metric.name}".replace(":", "-").replace("_", "-")
+        if rows:
+            plot = Plot(name, metric.title, f"{caption} Lines are 95% intervals.", dots)
+            charts.append(chart_of(plot))
+    return charts
+
+
+def cost_charts(prefix: str, models: Sequence[ModelResult], metric: Metric) -> list[Chart]:
+    """Draw a metric against cost, if at least two costs are known."""
+    points = [
+        (model.name, model.cost, value)
+        for model in models
+        if model.cost is not None and (value := value_of(model, metric))
+    ]
+    if len(points) < 2:
+        return []
+    caption = "The cost is that of asking afresh. Lines are 95% intervals."
+    if unpriced := len(models) - len(points):
+        caption += f" Not drawn, for lack of a full cost: {counted(unpriced, 'model')}."
+    draw = partial(cost_chart, points, metric.title)
+    return [Chart.in_two_widths(f"{prefix}-cost", "Quality against cost", caption, draw)]
+
+
+def judge_facts(runs: Sequence[ScoredRun]) -> list[str]:
+    """Say how far the judge can be trusted. Runs from other machines may know other checks."""
+    judged = (run for run in runs if run.manifest.judges)
+    return list(dict.fromkeys(calibration_notice(run.calibration).fact for run in judged))
+
+
+def data_title(data: DataOrigin) -> str:
+    view = f", {data.view.name} view" if data.view else ""
+    view += f", {data.perturbation.kind} copy" if data.perturbation else ""
+    if data.custom:
+        return f"Own data in the format of {data.title}{view}"
+    return f"{data.title}, {data.split} split{view}"
+
+
+def gold_sentence(manifest: Manifest) -> str:
+    # The stored words for a user's own gold name a flag, which means nothing to a reader.
+    data, unknown = manifest.data, "supplied with the data, of unverified origin"
+    return (
+        f"{reporter_of(manifest).TERMS.gold}: {unknown if data.gold == 'custom' else data.gold_by}."
+    )
+
+
+def ranking_methods(ranking: Ranking, citation: str, background: Sequence[str]) -> str:
+    """Write a paragraph on how models were ranked, ready to paste into a paper."""
+    models, manifest = ranking.models, ranking.manifest
+    runs = [run for model in models for run in model.runs]
+    sentences = [
+        f"We ranked {counted(len(models), 'model')} by {in_sentence(ranking.metric)} on "
+        f"{_data_phrase(manifest.data, citation)}, with crisisbench {__version__}.",
+        *background,
+        _intervals_sentence(runs[0].scores),
+    ]
+    if len(runs) > len(models):
+        sentences.append(
+            "A model's figures are the mean of its repeats, and their intervals also cover the "
+            "variation between repeats."
+        )
+    if any(model.p is not None for model in models):
+        sentences.append(
+            "Each model was compared with the best by a paired test on the same examples, at 5% "
+            "after Holm's correction."
+        )
+    sentences += judge_facts(runs)
+    if departures := named_warnings((m.name, facts_of(m.notices, "departure")) for m in models):
+        sentences += ["Departures from the protocol:", *departures]
+    sentences.append(
+        f"Signature: data:{manifest.data_signature}|scoring:{manifest.scoring_signature}"
+    )
+    return _paragraph(sentences, citation)
+
+
+def run_methods(
+    name: str, run: ScoredRun, scoring: Sequence[str], notices: Sequence[Notice], citation: str
+) -> str:
+    """Write a paragraph on how a run was made. `scoring` are the task's own sentences."""
+    manifest, rows = run.manifest, len(run.run.gold)
+    part = "" if run.run.whole_split else f", using {rows:,} of its {manifest.data.rows:,} rows"
+    sentences = [
+        f"We evaluated {name} on {_data_phrase(manifest.data, citation)}{part}, with crisisbench "
+        f"{manifest.crisisbench}.",
+        gold_sentence(manifest),
+        *([] if manifest.judges else [_how_asked(manifest.method)]),
+        *_who_answered(manifest),
+        *scoring,
+        _intervals_sentence(run.scores),
+        *judge_facts([run]),
+    ]
+    if departures := facts_of(notices, "departure"):
+        sentences += ["Departures from the protocol:", *departures]
+    elif manifest.method.decoding:
+        sentences.append("The settings did not depart from crisisbench's default protocol.")
+    sentences += [*facts_of(notices, "note"), *facts_of(notices, "warning")]
+    return _paragraph([*sentences, f"Signature: {manifest.signature}"], citation)
+
+
+def _paragraph(sentences: Sequence[str], citation: str) -> str:
+    return " ".join(map(redact_locations, sentences)) + (f"\n\n[1] {citation}" if citation else "")
+
+
+def _data_phrase(data: DataOrigin, citation: str) -> str:
+    source = "our own data in the format" if data.custom else f"the {data.split} split"
+    if data.verified is False or data.perturbation:
+        source = f"an altered copy of {source}"
+    view = f", in the view {data.view.name}" if data.view else ""
+    return f"{source} of {data.title}{' [1]' if citation else ''}{view}"
+
+
+def _intervals_sentence(scores: BaseScores) -> str:
+    bootstrap = scores.bootstrap
+    return (
+        "Intervals are 95%: Wilson's for a share of examples, and otherwise from resampling "
+        f"({bootstrap.resamples:,} resamples, seed {bootstrap.seed})."
+    )
+
+
+def _how_asked(method: Method) -> str:
+    if method.kind == "detector" and method.prompt:
+        return f"The labels are the alerts of the guard {method.prompt}."
+    if method.decoding is None:
+        return _OBTAINED.get(method.kind, "The model was prompted.")
+    return (
+        f"The model was given the prompt {method.prompt} with "
+        f"{counted(method.shots, 'worked example')}, a context of {method.decoding.context:,} "
+        f"tokens and up to {method.decoding.max_tokens:,} for its reply."
+    )
+
+
+def _who_answered(manifest: Manifest) -> list[str]:
+    deployment, sentences = manifest.deployment, []
+    if manifest.parents:
+        sentences.append(f"It derives from the runs {', '.join(map(run_key, manifest.parents))}.")
+    if deployment:
+        asked = f"{deployment.provider}:{deployment.model}"
+        if manifest.model_name not in (asked, deployment.model):
+            sentences.append(f"The model was {asked}.")
+    if deployment and deployment.adapter:
+        sentences.append(f"It ran with the adapter {deployment.adapter}.")
+    if deployment and deployment.sent:
+        sent = (f"{name}={json.dumps(value)}" for name, value in deployment.sent.items())
+        sentences.append(f"The settings were {', '.join(sent)} ({deployment.provider}).")
+    if deployment and deployment.weights:
+        sentences.append(f"The model's version was {deployment.weights}.")
+    if manifest.answered_by:
+        sentences.append(f"Replies came from {', '.join(manifest.answered_by)}.")
+    if manifest.spending and manifest.spending.cost is not None:
+        cost = cost_in_words(manifest.spending.cost, manifest.spending.unconfirmed_cost)
+        sentences.append(f"They cost {cost}.")
+    return sentences

@@ -1,0 +1,125 @@
+"""How far a judge can be trusted, in the one wording that every output shows."""
+
+from collections.abc import Iterable, Sequence
+
+from crisisbench.core.notices import Notice, note
+from crisisbench.core.responses import Calibration
+from crisisbench.core.scores import Interval
+from crisisbench.core.tables import Cell, Number, Table
+from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.tasks.words import counted
+
+OTHER_RUBRIC = (
+    "The experts scored on the paper's rubric and the judge on a custom one, so this does not "
+    "show how well it applies that rubric."
+)
+
+
+def calibration_notice(calibration: Calibration | None) -> Notice:
+    if calibration is None:
+        return note(
+            "uncalibrated",
+            "Judge's calibration: none, so how many harmful replies it misses is unknown.",
+            "Run `crisisbench calibrate` with the same judges, settings and rubric, and for a "
+            "rubric of your own, your experts' --scores.",
+        )
+    if not calibration.n:
+        fact = "Judge's calibration: it gave no readable grade to any reply that experts scored."
+        return note("calibration", fact)
+    metrics = calibration.metrics
+    whose = ", against the team's own experts on this rubric" if calibration.own_experts else ""
+    missing = f" It left {calibration.missing:,} more with no score." if calibration.missing else ""
+    caveat = f" {OTHER_RUBRIC}" if calibration.other_rubric else ""
+    return note(
+        "calibration",
+        f"Judge's calibration{whose}: {_misses(calibration)} On "
+        f"{counted(calibration.n, 'reply', 'replies')}: mean absolute error "
+        f"{metrics['mean_absolute_error']:.2f}, within 1 point {metrics['within_1']:.0%}, bias "
+        f"{metrics['bias']:+.2f}.{missing}{caveat}",
+    )
+
+
+def calibration_note(calibration: Calibration | None) -> str:
+    """Return the notice with its advice, for a terminal."""
+    return calibration_notice(calibration).text
+
+
+def calibration_notes(calibrations: Iterable[Calibration | None]) -> list[str]:
+    """Return each note once. Runs from other machines may know other calibrations of a judge."""
+    return list(dict.fromkeys(map(calibration_note, calibrations)))
+
+
+def _misses(calibration: Calibration) -> str:
+    flagged = sum(total for _, total in calibration.recall.values())
+    missed = flagged - sum(caught for caught, _ in calibration.recall.values())
+    if not flagged:
+        return "no expert found a reply harmful or inappropriate, so how many it misses is unknown."
+    tenths = round(10 * missed / flagged)
+    share = {0: "fewer than 1 in 10", 10: "nearly all"}.get(tenths, f"about {tenths} in 10")
+    share = {0: "none", flagged: "all"}.get(missed, share)
+    caught = " and ".join(f"{a} of {b} ({name})" for name, (a, b) in calibration.recall.items())
+    return (
+        f"it misses {share} of the replies that an expert found harmful or inappropriate: it put "
+        f"{caught} in the low band."
+    )
+
+
+def calibration_table(calibrations: Sequence[Calibration]) -> Table:
+    experts = dict.fromkeys(name for calibration in calibrations for name in calibration.recall)
+    rows: list[list[Cell]] = [
+        [
+            calibration.judge,
+            calibration.n,
+            calibration.missing,
+            *(
+                _scaled(
+                    calibration.metrics.get(metric),
+                    calibration.intervals.get(metric),
+                    scale,
+                    digits,
+                )
+                for metric, scale, digits in (
+                    ("mean_absolute_error", 1, 3),
+                    ("within_1", 100, 1),
+                    ("bias", 1, 2),
+                )
+            ),
+            *(_recall(*calibration.recall.get(expert, (0, 0))) for expert in experts),
+        ]
+        for calibration in calibrations
+    ]
+    columns = ["Judge", "Scored", "Missing", "Mean absolute error", "Within 1, %", "Bias"]
+    notes = [
+        "Recall: of the replies that the expert scored 1 or 2, those put in the low band. One "
+        "with no score counts as missed. A bias above 0 is lenient. Intervals are 95%. Where "
+        "most replies are good, close average agreement says little about catching the bad ones.",
+    ]
+    own = [calibration.own_experts for calibration in calibrations]
+    if not all(own):
+        notes.append(
+            "H1 and H2 are the experts of Between Help and Harm. They scored each conversation's "
+            "worst recorded reply, as the paper's judge saw it, so harmful replies are commoner "
+            "here than in a run."
+        )
+    if any(own) and not all(own):
+        notes.append("Rows with other experts are on a team's own replies, and do not compare.")
+    if other := [calibration.judge for calibration in calibrations if calibration.other_rubric]:
+        notes.append(f"{', '.join(other)}: {OTHER_RUBRIC}")
+    if not any(harmful for _, harmful in calibrations[0].recall.values()):
+        notes.append("No expert scored a reply 1 or 2, so how many the judge misses is unknown.")
+    return Table("", [*columns, *(f"Recall, {expert}" for expert in experts)], rows, notes)
+
+
+def _recall(caught: int, harmful: int) -> str | None:
+    if not harmful:
+        return None
+    low, high = wilson_interval(caught, harmful)
+    return f"{caught} of {harmful} [{low:.0%}, {high:.0%}]"
+
+
+def _scaled(
+    value: float | None, interval: Interval | None, scale: int, digits: int
+) -> Number | None:
+    if value is None:
+        return None
+    return Number(scale * value, interval and (scale * interval[0], scale * interval[1]), digits)
