@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.scores import cached_scores, calibration_of, scores_of
@@ -93,7 +93,8 @@ class ScoredRun:
         return self.opened.published.publication.credit if self.opened.published else None
 
 
-class PooledEstimate(NamedTuple):
+@dataclass(frozen=True)
+class PooledEstimate:
     """One metric's mean over a model's repeats."""
 
     value: float
