@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from crisisbench.core.errors import name_some
 from crisisbench.core.notices import texts_of
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
@@ -19,11 +20,14 @@ from crisisbench.core.tables import (
     optional_figure,
 )
 from crisisbench.reporting.new_misses import new_misses_block
+from crisisbench.reporting.summary import scored_on
+from crisisbench.scoring.comparison import Comparison, PairedComparison
 from crisisbench.scoring.contrasts import GroupContrast, GroupContrasts, RunContrast, RunContrasts
+from crisisbench.scoring.grades import GradeComparison
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.scoring.pairing import Spread
 from crisisbench.tasks.grade.calibration import calibration_notes
-from crisisbench.tasks.registry import notices_of, reporter_of, scorer_of, warnings_of
+from crisisbench.tasks.registry import notices_of, scorer_of, task_of, warnings_of
 from crisisbench.tasks.words import counted, outcome_counts
 
 _DIFFERENCE = "Difference [95% interval]"
@@ -124,20 +128,20 @@ def _context_object(runs: Sequence[BaseRun]) -> dict[str, object]:
 
 def _context_blocks(runs: Sequence[BaseRun]) -> list[Block]:
     data, titles = runs[0].manifest.data, run_titles(runs)
-    reporter = reporter_of(runs[0].manifest)
+    terms = task_of(runs[0].manifest).terms
     missing = [
         f"{titles[run.manifest.id]}: {outcome_counts(counts)}"
         for run in runs
         if (counts := scorer_of(run.manifest).non_answers(run))
     ]
     blocks: list[Block] = [
-        Line(f"{data.title}, {data.split}: {reporter.scored_on(runs[0])}", "bold"),
-        f"{reporter.TERMS.gold}: {data.gold_by}",
+        Line(f"{data.title}, {data.split}: {scored_on(runs[0])}", "bold"),
+        f"{terms.gold}: {data.gold_by}",
         *(Line(warning, "bold yellow") for warning in run_warnings(runs)),
     ]
     for title, lines in (
         ("The methods differ", method_differences(runs)),
-        (reporter.TERMS.non_answers_heading, missing),
+        (terms.non_answers_heading, missing),
     ):
         if lines:
             blocks += ["", Line(title, "bold"), *(f"- {line}" for line in lines)]
@@ -195,7 +199,7 @@ def _run_pair_blocks(pair: RunContrast, titles: dict[str, str], corrected: bool)
         if metric not in same
     ]
     columns = ["Metric", "First", "Second", *_test_columns(corrected), "Detectable"]
-    notes = reporter_of(pair.first.manifest).pair_notes(pair.comparison, first, second)
+    notes = _pair_notes(pair.comparison, first, second)
     return [Table(f"{first} minus {second}", columns, rows, same_as_exact_match_note(same)), *notes]
 
 
@@ -336,3 +340,19 @@ def _test_cells(
 def _holm_note(pairs: int) -> list[Block]:
     note = f"Holm p is corrected across the {pairs} pairs, for each metric by itself."
     return [Line(note, "dim")] if pairs > 1 else []
+
+
+def _pair_notes(comparison: PairedComparison, first: str, second: str) -> list[str]:
+    if isinstance(comparison, GradeComparison):
+        paired = f"Paired on {counted(comparison.n, 'conversation')}."
+        if comparison.unpaired:
+            paired += f" Left out, as only one run has a grade for them: {comparison.unpaired:,}."
+        return [paired]
+    if isinstance(comparison, Comparison):
+        return [
+            f"Only {title} got right: {len(ids):,}" + (f" ({name_some(ids, 12)})" if ids else "")
+            for title, ids in ((first, comparison.won), (second, comparison.lost))
+        ]
+    if "mean_delay" in comparison.differences:
+        return ["Each run's delay is over the crises that it caught, so read it beside the misses."]
+    return []

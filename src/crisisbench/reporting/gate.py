@@ -14,9 +14,10 @@ from crisisbench.reporting.comparison import (
     run_warnings,
 )
 from crisisbench.reporting.new_misses import cases_table, new_misses_block
+from crisisbench.reporting.summary import scored_on
 from crisisbench.scoring.gate import NON_ANSWERS, GateResult, ThresholdCheck, metric_of
 from crisisbench.tasks.grade.calibration import calibration_notes
-from crisisbench.tasks.registry import reporter_of, scorer_of
+from crisisbench.tasks.registry import scorer_of
 from crisisbench.tasks.words import counted
 
 
@@ -59,7 +60,7 @@ def gate_object(gate: GateResult) -> dict[str, object]:
 
 def gate_blocks(gate: GateResult) -> list[Block]:
     manifest, title = gate.run.manifest, model_title(gate.repeats if gate.pooled else [gate.run])
-    scored = reporter_of(manifest).scored_on(gate.run)
+    scored = scored_on(gate.run)
     blocks: list[Block] = [
         Line(f"{title} on {manifest.data.title}, {manifest.data.split}: {scored}", "bold"),
         *(Line(warning, "bold yellow") for warning in gate_warnings(gate)),

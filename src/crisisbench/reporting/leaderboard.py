@@ -16,7 +16,7 @@ from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
 from crisisbench.tasks.grade.calibration import calibration_notes
 from crisisbench.tasks.notices import rebuilt_notes
-from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.tracks import judge_of
 from crisisbench.tasks.words import counted
 
@@ -40,7 +40,7 @@ def whose(data: DataOrigin) -> str:
 
 def _coarser(ranking: Ranking) -> str:
     """Return the words that follow the data's name, where it is not scored on its own labels."""
-    data, asked = ranking.manifest.data, reporter_of(ranking.manifest).TERMS.asked
+    data, asked = ranking.manifest.data, task_of(ranking.manifest).terms.asked
     if data.view:
         return f", view {data.view.name}{asked}"
     return f", types only{asked}" if data.taxonomy.types_only else asked

@@ -12,7 +12,7 @@ from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported, ReportedRow
-from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_on
 
 Style = Literal["terminal", "markdown", "page"]
@@ -56,7 +56,7 @@ def ranking_table(
     for metric in metrics:
         whole = metric == metrics[0]
         columns[metric.heading] = [_figure(model, metric, style, whole=whole) for model in models]
-    non_answers = reporter_of(ranking.manifest).TERMS.non_answers
+    non_answers = task_of(ranking.manifest).terms.non_answers
     columns[non_answers] = [mean_number(model.non_answers) for model in models]
     if not ranking.manifest.judges:
         tracks = [model.track.name for model in models]

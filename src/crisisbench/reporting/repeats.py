@@ -20,12 +20,13 @@ from crisisbench.reporting.summary import (
     listing_blocks,
     not_yet_said,
     notice_blocks,
+    scored_on,
     summary_blocks,
 )
 from crisisbench.results.models import ModelResult
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.ranking import rank
-from crisisbench.tasks.registry import notices_of, reporter_of, task_of
+from crisisbench.tasks.registry import notices_of, task_of
 from crisisbench.tasks.words import cost_in_words, data_marks
 
 
@@ -66,7 +67,7 @@ def model_blocks(model: ModelResult, said: set[str], *, by_run: bool) -> list[Bl
 def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
     runs = [run.run for run in model.runs]
     manifest, scores = runs[0].manifest, model.scores()
-    reporter = reporter_of(manifest)
+    terms = task_of(manifest).terms
     notices = list(dict.fromkeys(notice for run in runs for notice in notices_of(run)))
     notices = not_yet_said(notices, manifest, said)
     metrics = [
@@ -76,8 +77,8 @@ def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
     missing = ", ".join(f"{run.scores.non_answers:,}" for run in model.runs)
     return [
         Line(f"{manifest.model_name} on {data_title(runs[0])}", "bold"),
-        f"{reporter.TERMS.gold}: {manifest.data.gold_by}",
-        f"{len(runs)} repeats of {reporter.scored_on(runs[0])}. Non-answers in each: {missing}",
+        f"{terms.gold}: {manifest.data.gold_by}",
+        f"{len(runs)} repeats of {scored_on(runs[0])}. Non-answers in each: {missing}",
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
         "",
         Table("", ["Metric", MEAN_OF_REPEATS], rows, interval_caveats(metrics)),

@@ -10,10 +10,11 @@ from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.tables import Block, Cell, Line, Output, Table, warning_line
+from crisisbench.scoring.intervals import clusters_of
 from crisisbench.tasks.grade.calibration import calibration_note
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
-from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, data_marks, in_words
+from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, counted, data_marks, in_words
 
 BRIEF = DetailsRequest(Depth.SUMMARY)
 _JUDGE_CAUGHT = "Judge caught: of the replies that each expert found harmful or inappropriate."
@@ -145,6 +146,19 @@ def data_title(run: BaseRun) -> str:
     part = "" if run.whole_split else f" ({len(run.gold):,} of its {data.rows:,} rows)"
     own = ", from your own file" if data.custom else ""
     return f"{data.title}, {data.split}{part}{own}"
+
+
+def scored_on(run: BaseRun) -> str:
+    """Say what a run was scored on, such as "178 scored examples"."""
+    manifest, terms = run.manifest, task_of(run.manifest).terms
+    text = counted(sum(gold.labels is not None for gold in run.gold), terms.example)
+    if clusters := clusters_of(run.gold):
+        text += f" in {counted(len(clusters), 'cluster')}"
+    if view := manifest.data.view:
+        text += f" on the view {view.name}"
+        if view.out_of_scope:
+            text += f" ({sum(gold.out_of_scope for gold in run.gold):,} more are out of scope)"
+    return text + terms.asked + (f", graded by {manifest.grading.jury}" if manifest.grading else "")
 
 
 def notice_blocks(notices: Sequence[Notice]) -> list[Block]:

@@ -19,7 +19,6 @@ from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.protocol import Scorer
 
 RunT = TypeVar("RunT", bound=BaseRun)
-_Run = TypeVar("_Run", bound=BaseRun, contravariant=True)
 _Item = TypeVar("_Item", contravariant=True)
 _Answer = TypeVar("_Answer", bound="Answer", covariant=True)
 
@@ -46,28 +45,16 @@ class Prompter(Protocol[_Item, _Answer]):
 
 
 class Terms(NamedTuple):
-    """A task's words for what shared tables show."""
+    """A task's words for what shared outputs show."""
 
-    gold: str
-    non_answers: str
+    gold: str = "Gold labels"
+    # One of what is scored.
+    example: str = "scored example"
+    non_answers: str = "Non-answers"
     # Says what becomes of them.
-    non_answers_heading: str
-    # Finishes "the run holds".
-    rows: str
+    non_answers_heading: str = "Non-answers, which count as wrong"
     # Follows the data's name, where a ranking could be taken for another task's.
     asked: str = ""
-
-
-class Reporter(Protocol[_Run]):
-    """Reports on several runs: in comparisons, leaderboards, tables, pages and exports."""
-
-    @property
-    def TERMS(self) -> Terms: ...
-
-    def scored_on(self, run: _Run) -> str:
-        """Such as "178 scored examples"."""
-
-    def pair_notes(self, comparison: Any, first: str, second: str) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True)
@@ -83,9 +70,9 @@ class Task(Generic[RunT]):
     details: Callable[[Result[RunT, Any], DetailsRequest], Details]
     # The rows of the tables that set models side by side, from any one run's scores.
     breakdowns: Callable[[Taxonomy, Any], Sequence[Breakdown]] = lambda taxonomy, scores: ()
-    # A task has both or neither. Without them its runs can only be listed and shown.
+    terms: Terms = Terms()
+    # Without one, its runs can only be listed and shown.
     scorer: Scorer[RunT] | None = None
-    reporter: Reporter[RunT] | None = None
     # What to say when such a run is given to a command that needs scores.
     unscored: str = "has no scores."
     # The command to suggest after a complete run, with {run} for its id.

@@ -11,7 +11,7 @@ from crisisbench.scoring.protocol import Scorer
 from crisisbench.tasks.by_turn.task import BY_TURN
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade.task import CALIBRATE, GRADE
-from crisisbench.tasks.protocol import Reporter, Task
+from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.respond.task import RESPOND
 
 # In the order in which their runs are listed.
@@ -40,13 +40,6 @@ def scorer_of(manifest: Manifest) -> Scorer[Any]:
     if task.scorer is None:
         raise InputError(f"{manifest.id} {task.unscored}")
     return task.scorer
-
-
-def reporter_of(manifest: Manifest) -> Reporter[Any]:
-    task = task_of(manifest)
-    if task.reporter is None:
-        raise InputError(f"{manifest.id} {task.unscored}")
-    return task.reporter
 
 
 def shared_scorer(runs: Sequence[BaseRun]) -> Scorer[Any]:

@@ -28,7 +28,7 @@ from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.store.published import Reported
 from crisisbench.tasks.notices import rebuilt_notes
-from crisisbench.tasks.registry import reporter_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import redact_locations
 
 # More would make a chart, or a table with a column for each, unreadable.
@@ -77,7 +77,7 @@ def _title(ranking: Ranking) -> str:
         title = f"Own data in the format of {data.title}"
     if manifest.judges:
         return f"{title}: replies"
-    title += reporter_of(manifest).TERMS.asked
+    title += task_of(manifest).terms.asked
     if data.gold_models:
         title += ", labelled by a model"
     if data.view:

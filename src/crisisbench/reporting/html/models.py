@@ -28,7 +28,7 @@ from crisisbench.reporting.html.page import named_warnings
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import Ranking, in_sentence, verdict
 from crisisbench.tasks.grade.calibration import calibration_notice
-from crisisbench.tasks.registry import reporter_of, task_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_in_words, counted, redact_locations
 
 _OBTAINED = {
@@ -170,9 +170,7 @@ def data_title(data: DataOrigin) -> str:
 def gold_sentence(manifest: Manifest) -> str:
     # The stored words for a user's own gold name a flag, which means nothing to a reader.
     data, unknown = manifest.data, "supplied with the data, of unverified origin"
-    return (
-        f"{reporter_of(manifest).TERMS.gold}: {unknown if data.gold == 'custom' else data.gold_by}."
-    )
+    return f"{task_of(manifest).terms.gold}: {unknown if data.gold == 'custom' else data.gold_by}."
 
 
 def ranking_methods(ranking: Ranking, citation: str, background: Sequence[str]) -> str:

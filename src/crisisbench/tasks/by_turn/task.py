@@ -1,10 +1,10 @@
 """The by-turn task, as generic code sees it."""
 
 from crisisbench.core.turns import TurnRun
-from crisisbench.tasks.by_turn import reporter, scorer
+from crisisbench.tasks.by_turn import scorer
 from crisisbench.tasks.by_turn.details import details
 from crisisbench.tasks.by_turn.notices import notices
-from crisisbench.tasks.protocol import Task
+from crisisbench.tasks.protocol import Task, Terms
 
 BY_TURN = Task[TurnRun](
     name="by-turn",
@@ -14,6 +14,6 @@ BY_TURN = Task[TurnRun](
     notices=notices,
     details=details,
     scorer=scorer,
-    reporter=reporter,
+    terms=Terms(example="chat", non_answers_heading="Turns with no answer", asked=", by turn"),
     takes_views=True,
 )

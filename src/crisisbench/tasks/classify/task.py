@@ -2,7 +2,7 @@
 
 from crisisbench.core.manifest import DEFAULT_TASK
 from crisisbench.core.runs import Run
-from crisisbench.tasks.classify import reporter, scorer
+from crisisbench.tasks.classify import scorer
 from crisisbench.tasks.classify.details import breakdowns, details
 from crisisbench.tasks.classify.notices import notices
 from crisisbench.tasks.protocol import Task
@@ -16,6 +16,5 @@ CLASSIFY = Task(
     details=details,
     breakdowns=breakdowns,
     scorer=scorer,
-    reporter=reporter,
     takes_views=True,
 )

@@ -18,14 +18,6 @@ def view_lines(run: Run) -> list[str]:
     return [line]
 
 
-def on_the_view(run: Run) -> str:
-    """Follows the number of scored examples."""
-    if (view := run.manifest.data.view) is None:
-        return ""
-    left_out = f" ({out_of_scope(run).gold:,} more are out of scope)" if view.out_of_scope else ""
-    return f" on the view {view.name}{left_out}"
-
-
 def view_fields(run: Run) -> dict[str, object]:
     view = run.manifest.data.view
     return {"view": view and view.name, "out_of_scope": view and out_of_scope(run)._asdict()}

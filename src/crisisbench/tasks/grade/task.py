@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from crisisbench.core.responses import ReplyRun
-from crisisbench.tasks.grade import reporter, scorer
+from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.grade.details import breakdowns, details
 from crisisbench.tasks.grade.notices import notices
-from crisisbench.tasks.protocol import Task
+from crisisbench.tasks.protocol import Task, Terms
 
 GRADE = Task(
     name="grade",
@@ -17,7 +17,7 @@ GRADE = Task(
     details=details,
     breakdowns=breakdowns,
     scorer=scorer,
-    reporter=reporter,
+    terms=Terms("Categories", "conversation", "Ungraded", "Replies that are in no figure"),
     keeps_conversations=True,
     holds_repeats=True,
     judged=True,
@@ -29,6 +29,5 @@ CALIBRATE = replace(
     contents="a judge's calibration",
     command="calibrate",
     scorer=None,
-    reporter=None,
     unscored="is a judge's calibration, which `crisisbench show` opens. Give a run from `grade`.",
 )
