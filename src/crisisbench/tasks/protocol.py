@@ -5,7 +5,7 @@ that fit the protocols here, and the `Prompter` that builds its requests.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from crisisbench.core.chat import Message, Reply, Request
@@ -70,7 +70,7 @@ class Task(Generic[RunT]):
     details: Callable[[Result[RunT, Any], DetailsRequest], Details]
     # The rows of the tables that set models side by side, from any one run's scores.
     breakdowns: Callable[[Taxonomy, Any], Sequence[Breakdown]] = lambda taxonomy, scores: ()
-    terms: Terms = Terms()
+    terms: Terms = field(default_factory=Terms)
     # Without one, its runs can only be listed and shown.
     scorer: Scorer[RunT] | None = None
     # What to say when such a run is given to a command that needs scores.
