@@ -52,10 +52,11 @@ def ranking_table(
     columns: dict[str, list[Cell]] = {"Model": [model.name for model in models]}
     if len(models) > 1:
         columns["Rank"] = [model.rank for model in models]
-        columns[STANDING] = [model.standing or model.unranked for model in models]
     for metric in metrics:
         whole = metric == metrics[0]
         columns[metric.heading] = [_figure(model, metric, style, whole=whole) for model in models]
+        if whole and len(models) > 1:
+            columns[STANDING] = [model.standing or model.unranked for model in models]
     non_answers = task_of(ranking.manifest).terms.non_answers
     columns[non_answers] = [mean_number(model.non_answers) for model in models]
     if not ranking.manifest.judges:

@@ -13,7 +13,6 @@ from crisisbench.files.yaml_records import read_yaml
 from crisisbench.models.providers import kind_of
 
 NO_TOKEN_COUNTS = "with no token counts reported"
-TIE_LEGEND = "Tied: cannot be told apart from the best."
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -42,13 +41,6 @@ def cost_in_words(cost: float | None, unconfirmed: float, provider: str | None =
 def cost_on(provider: str | None, cost: float | None) -> str:
     """Word a cost. A model that ran in process has no price, which is not an unknown one."""
     return "none (local)" if cost is None and kind_of(provider or "") == "open" else dollars(cost)
-
-
-def against_best(*, best: bool, tied: bool, tested: bool = True) -> str:
-    """A run's standing, in the same words in a terminal and on every page."""
-    if best:
-        return "best"
-    return ("tied" if tied else "worse") + ("" if tested else "?")
 
 
 def outcome_counts(outcomes: Mapping[str, int]) -> str:
