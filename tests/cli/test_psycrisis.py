@@ -51,7 +51,7 @@ def test_each_tasks_f1_comes_first_and_a_refusal_earns_nothing(ask, cli, fake):
     assert (run["outcomes"]["refused"], run["fractions"]["exact_match"]) == (2, [3, 6])
     assert run["requested"]["context"] == 32768
     shown = cli("show", run["run"]).out
-    assert shown.index("suicide_plan") < shown.index("Exact match")
+    assert shown.index("Suicide plan") < shown.index("Exact match")
     cli("gate", run["run"], "--min", "f1:mood=0.8")
     cli("gate", run["run"], "--min", "f1:risk=0.8", status=1)
     assert reported_for("psycrisis", "test").rows[3].metrics.keys() <= expected.keys()

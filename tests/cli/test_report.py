@@ -77,7 +77,8 @@ def test_yes_no_tasks_lead_with_each_tasks_f1(report):
     assert '["partly_right","missed:suicidal_ideation","missed:suicide_plan","missed:risk"]' in page
     assert "over the tasks with a yes in the gold" in page
     both = words(report(moody, store_run(sample, "risky", dict.fromkeys(ids, "risk"))))
-    assert re.search(r"moody 80\.0% .* risky( 0\.0% \S+){3} 50\.0% ", both.partition("Crises")[0])
+    ranking = both.partition("Mood: F1")[2].partition("Side by side")[0]
+    assert re.search(r"moody .*? 80\.0% .* risky .*?( 0\.0% \S+){3} 50\.0% ", ranking)
 
 
 def test_many_labels_do_not_swamp_the_first_screen(report):
@@ -186,7 +187,7 @@ def test_the_leaderboard_has_each_tasks_f1_and_marks_types_only(cli, report, tmp
     assert "Crisis types only" in cradle
     assert "Crisis types only" not in psycrisis
     assert re.search("Macro F1 Mood: F1 .*Suicide plan: F1", psycrisis), psycrisis
-    assert re.search(r"moody \(unpublished\) 1 50\.0% \S+ 100\.0% \S+ 0\.0% ", psycrisis)
+    assert re.search(r"moody \(unpublished\) 50\.0% \S+ 100\.0% \S+ 0\.0% ", psycrisis)
 
     store_run(DataChoice(benchmark="psycrisis", data=calls), "silent", {"a": "risk"})
     psycrisis = words(report("--results", results)).rpartition(own)[2]

@@ -92,16 +92,14 @@ def warnings_on(ranking: Ranking) -> list[str]:
     return [*rebuilt_notes(ranking.manifest.data), *ranking.missing, *calibration_notes(judged)]
 
 
-def background_on(ranking: Ranking) -> list[str]:
+def background_on(ranking: Ranking, *, advise: bool = True) -> list[str]:
     runs = [run for model in ranking.models for run in model.runs]
     notes = []
     if ranking.manifest.judges:
         notes.append("Shares are fractions of the graded replies. Intervals are by conversation.")
     elif len({run.manifest.method.parser for run in runs} - {None}) > 1:
-        notes.append(
-            "Several parser versions read these replies. Run `crisisbench reparse` to read them "
-            "all with the current one."
-        )
+        advice = " Run `crisisbench reparse` to read them all with the current one."
+        notes.append("Several parser versions read these replies." + (advice if advise else ""))
     return [*notes, *sorted({run.credit for run in runs if run.credit})]
 
 

@@ -107,7 +107,9 @@ def _section(prefix: str, ranking: Ranking, *, shared: bool) -> _Section:
         table,
         _charts(f"{prefix}-{data.benchmark}", ranking) if len(models) > 1 else [],
         breakdown_tables(ranking, _MOST_MODELS),
-        ranking_methods(ranking, citation, [scored_on(ranking), *background_on(ranking)]),
+        ranking_methods(
+            ranking, citation, [scored_on(ranking), *background_on(ranking, advise=False)]
+        ),
     )
 
 

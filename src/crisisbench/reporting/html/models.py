@@ -178,7 +178,7 @@ def ranking_methods(ranking: Ranking, citation: str, background: Sequence[str]) 
     models, manifest = ranking.models, ranking.manifest
     runs = [run for model in models for run in model.runs]
     sentences = [
-        f"We ranked {counted(len(models), 'model')} by {in_sentence(ranking.metric)} on "
+        f"We compared {counted(len(models), 'model')} by {in_sentence(ranking.metric)} on "
         f"{_data_phrase(manifest.data, citation)}, with crisisbench {__version__}.",
         *background,
         _intervals_sentence(runs[0].scores),
@@ -241,7 +241,8 @@ def _data_phrase(data: DataOrigin, citation: str) -> str:
 def _intervals_sentence(scores: BaseScores) -> str:
     bootstrap = scores.bootstrap
     return (
-        "Intervals are 95%: Wilson's for a share of examples, and otherwise from resampling "
+        "Intervals are 95%: Wilson's with continuity correction for a share, Student's t for a "
+        "mean, and otherwise from resampling "
         f"({bootstrap.resamples:,} resamples, seed {bootstrap.seed})."
     )
 
