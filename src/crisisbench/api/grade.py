@@ -42,8 +42,13 @@ from crisisbench.models.routing import route_options
 from crisisbench.papers.bhh_replies import RecordedReplies, expert_scored_replies
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
-from crisisbench.settings import parsers
-from crisisbench.settings.groups import DryRun, GradeRunSettings, GradeSettings, RunArguments
+from crisisbench.settings.groups import (
+    DryRun,
+    GradeRunSettings,
+    GradeSettings,
+    RunArguments,
+    column_option,
+)
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import account_for, assemble_run, check_name, default_name
 from crisisbench.store.reply_files import read_expert_scores
@@ -145,11 +150,8 @@ def calibrate_command(
     ] = (),
     columns: Annotated[
         Mapping[str, str] | None,
-        Option(
-            "Where --scores has conversation, label, reply, score or expert. Repeatable.",
-            flags="--column",
-            metavar="FIELD=NAME",
-            parse=parsers.name_pairs,
+        column_option(
+            "Where --scores has conversation, label, reply, score or expert. Repeatable."
         ),
     ] = None,
     benchmark: Annotated[

@@ -21,7 +21,7 @@ from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.tables import Block, Output
 from crisisbench.files.disk import bundled, cannot_write, staged, write_text
 from crisisbench.files.yaml_records import is_yaml
-from crisisbench.settings import parsers
+from crisisbench.settings.groups import column_option
 from crisisbench.settings.option import Option, PathLike
 
 _REQUIREMENTS = Path("requirements.txt")
@@ -42,12 +42,7 @@ def init_command(
     ] = None,
     columns: Annotated[
         Mapping[str, str] | None,
-        Option(
-            "A key of the spec's columns, such as text, labels or speaker. Repeatable.",
-            flags="--column",
-            metavar="FIELD=NAME",
-            parse=parsers.name_pairs,
-        ),
+        column_option("A key of the spec's columns, such as text, labels or speaker. Repeatable."),
     ] = None,
     none_label: Annotated[str | None, Option("The label that means no crisis.")] = None,
 ) -> Output:

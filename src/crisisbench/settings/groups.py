@@ -19,6 +19,11 @@ _Rates = Mapping[str, float] | Sequence[float]
 _Labels = Mapping[Any, str | Sequence[str]] | PathLike
 LabelMaps = _Labels | Sequence[_Labels] | None
 
+
+def column_option(text: str, panel: str | None = None) -> Option:
+    return Option(text, panel, flags="--column", metavar="FIELD=NAME", parse=parsers.name_pairs)
+
+
 IdColumn = Annotated[str | None, Option("FILE's column of ids.")]
 ByRun = Annotated[
     bool, Option("Show each run, in place of the mean of a model's repeats.", flags="--runs")
@@ -59,12 +64,8 @@ class DataSettings(TypedDict, total=False):
     ]
     columns: Annotated[
         Mapping[str, str],
-        Option(
-            "Where --data has id, text, turns, labels, speaker and so on. Repeatable.",
-            _DATA,
-            flags="--column",
-            metavar="FIELD=NAME",
-            parse=parsers.name_pairs,
+        column_option(
+            "Where --data has id, text, turns, labels, speaker and so on. Repeatable.", _DATA
         ),
     ]
     source: Annotated[str | None, Option("Download from: repository or hub.", _DATA)]
@@ -318,12 +319,8 @@ Results = Annotated[
 ]
 _Columns = Annotated[
     Mapping[str, str],
-    Option(
-        "Where --data has id, text, turns, labels, speaker and so on. Repeatable.",
-        _WHICH,
-        flags="--column",
-        metavar="FIELD=NAME",
-        parse=parsers.name_pairs,
+    column_option(
+        "Where --data has id, text, turns, labels, speaker and so on. Repeatable.", _WHICH
     ),
 ]
 
