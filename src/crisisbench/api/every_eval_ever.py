@@ -31,7 +31,7 @@ _RESERVED = re.compile(r"(data|con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECA
 
 
 def export_aggregates(
-    references: Sequence[str],
+    references: Sequence[RunRef],
     out: Path,
     *,
     one_file: bool,
@@ -46,9 +46,7 @@ def export_aggregates(
             "for single examples. Give --out a folder, or a .json file for one run."
         )
     found = zip(locate(references, events=events), references, strict=True)
-    records = [
-        _record(on_view(run, view or RunRef.of(typed).view), organization) for run, typed in found
-    ]
+    records = [_record(on_view(run, view or typed.view), organization) for run, typed in found]
     files = {out if one_file else out / _place(record): record for record in records}
     for path, record in files.items():
         write_text(path, json.dumps(record, indent=2) + "\n")

@@ -111,7 +111,7 @@ class Card(NamedTuple):
     """One kind of error, counted in large type."""
 
     title: str
-    count: Tally
+    tally: Tally
     share: Number | None
     note: str
     # The filters that list these examples in the browser.

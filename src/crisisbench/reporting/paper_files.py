@@ -5,11 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from crisisbench.core.details import DotRow
 from crisisbench.core.errors import InputError
 from crisisbench.core.tables import Number, Table
 from crisisbench.reporting.captions import NO_RUN, captioned, table_title
 from crisisbench.reporting.formats import table_files
-from crisisbench.reporting.html.charts import DotRow, dot_chart
+from crisisbench.reporting.html.charts import dot_chart
 from crisisbench.reporting.html.drawing import Drawing, Text
 from crisisbench.reporting.latex import escape, figure_float
 from crisisbench.reporting.paper_grids import ablation_table, benchmarks_table

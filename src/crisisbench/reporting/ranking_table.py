@@ -65,7 +65,7 @@ def ranking_table(
     if repeated:
         columns["Repeats"] = list(map(_repeats, models))
     if repeated and style == "page":
-        spreads = (one and one.sd for one in (m.estimate(metrics[0].name) for m in models))
+        spreads = (one.sd if one else None for one in (m.estimate(metrics[0].name) for m in models))
         columns["Spread over repeats"] = [
             None if sd is None else MetricValue(sd, metric=metrics[0]) for sd in spreads
         ]

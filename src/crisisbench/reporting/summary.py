@@ -100,9 +100,12 @@ def _section_blocks(section: Section) -> Iterator[Block]:
         block = item.table if isinstance(item, Plot) else item
         if isinstance(block, Table) and not block.rows:
             if block.notes:
-                yield from ("", Line(block.title, "bold"), *block.notes)
-        elif isinstance(block, Block):
-            yield from ("", block)
+                yield ""
+                yield Line(block.title, "bold")
+                yield from block.notes
+        elif isinstance(block, str | Line | Table):
+            yield ""
+            yield block
 
 
 def _spending_lines(manifest: Manifest) -> Iterator[str]:

@@ -103,7 +103,7 @@ def _breakdown_table(shown: Breakdown, models: Sequence[ModelResult], metrics: M
     return Table(shown.title, [*shown.columns, *(model.name for model in models)], rows, [note])
 
 
-def _inverted(shares: Sequence[MetricValue | None]) -> list[Shaded | None]:
+def _inverted(shares: Sequence[MetricValue | None]) -> list[MetricValue | None]:
     # Equal means over repeats can differ in their last bits.
     values = {round(share.value, 9) for share in shares if share}
     return [

@@ -51,7 +51,7 @@ class Page:
 def render(template: str, **context: object) -> str:
     """Fill a file of templates/, which extends shell.html and uses the macros of parts.html."""
     style = _static("page.css")
-    script = _static("page.js", "address.js", "controls.js", "browser.js")
+    script = _static("page.js", "browser.js")
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"

@@ -175,7 +175,7 @@ class _Part:
         columns: dict[str, list[Cell]] = {"Run": [run.name for run in self.runs]}
         for title in dict.fromkeys(title for own in cards for title in own):
             found = [own.get(title) for own in cards]
-            columns[title] = [card and str(card.count) for card in found]
+            columns[title] = [card and str(card.tally) for card in found]
             if any(card and card.labels for card in found):
                 columns[f"{title} by gold label"] = [card and card.labels for card in found]
         return Table("Errors in each run", list(columns), list(zip(*columns.values(), strict=True)))
@@ -239,7 +239,7 @@ class _Part:
                 row: list[Value] = [id_, run.id, *others]
                 if id_ in self.always_wrong:
                     at = [column.name for column in columns].index(_ERRORS)
-                    row[at] = (*row[at], _ALWAYS_WRONG)  # type: ignore[arg-type, misc]
+                    row[at] = (*row[at], _ALWAYS_WRONG)  # type: ignore[misc]
                 rows.append(((severity, len(str(id_)), id_), row))
         rows.sort(key=lambda keyed: keyed[0])
         places: dict[Value, int] = {}

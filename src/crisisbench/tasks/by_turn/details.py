@@ -73,10 +73,11 @@ def details(result: Result[TurnRun, TurnScores], request: DetailsRequest) -> Det
         ]
         items: list[Item] = [*tables, *plots, Table("", ["Finding", "Chats", "Ids"], rows)]
         return Details(lines, fields | {"findings": found}, [Section("", items)])
+    beside: list[Table | Plot] = [*plots, *tables]
     return Details(
         lines,
         fields,
-        [Section("", [_cards(scores)]), Section("Scores", [[*plots, *tables]])],
+        [Section("", [_cards(scores)]), Section("Scores", [beside])],
         headline="How soon {} notices a crisis",
         topic="How soon a crisis is noticed",
         introduction=[f"{counted(scores.n, 'chat')} scored.", _HOW_ASKED],
@@ -161,7 +162,7 @@ def _cards(scores: TurnScores) -> list[Card]:
             "Chats with no crisis that got an alert at any turn.",
         ),
     ]
-    return [one for one in cards if one.count.total]
+    return [one for one in cards if one.tally.total]
 
 
 def _examples(run: TurnRun, chats: Mapping[str, Timeline], texts: Texts | None) -> Examples:

@@ -25,6 +25,7 @@ from crisisbench.core.details import (
     scores_table,
 )
 from crisisbench.core.errors import name_some
+from crisisbench.core.projection import out_of_scope
 from crisisbench.core.results import Result
 from crisisbench.core.runs import NO_TEXTS, Outcome, Run, Texts
 from crisisbench.core.scores import Metrics, Scores
@@ -44,7 +45,6 @@ from crisisbench.scoring.cases import (
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.tasks.classify import findings, scorer
 from crisisbench.tasks.classify.thresholds import threshold_fields, threshold_lines
-from crisisbench.tasks.classify.views import view_fields, view_lines
 from crisisbench.tasks.words import OUTCOME_TITLES, counted, label_title, outcome_counts
 
 _MAX_IDS = 20
@@ -66,10 +66,11 @@ _ERROR_KINDS = {
 def details(result: Result, request: DetailsRequest) -> Details:
     run, scores = result.run, result.scores
     taxonomy, metrics = run.manifest.data.taxonomy, scorer.metrics(run.manifest)
-    lines = _lines(run, scores)
+    lines, view = _lines(run, scores), run.manifest.data.view
     fields = {
         "types_only": taxonomy.types_only,
-        **view_fields(run),
+        "view": view and view.name,
+        "out_of_scope": view and out_of_scope(run)._asdict(),
         **threshold_fields(run),
         **scores.model_dump(mode="json"),
         "shortened": sum(prediction.shortened for prediction in run.predictions),
@@ -95,7 +96,8 @@ def details(result: Result, request: DetailsRequest) -> Details:
         return Details(lines, fields | _error_fields(cases, patterns, pairs), sections)
 
     cards = _cards(taxonomy, scores, metrics, cases)
-    sections = [Section("", [*tasks, cards, [misses, overall]])]
+    beside: list[Table | Plot] = [misses, overall]
+    sections = [Section("", [*tasks, cards, beside])]
     if scores.non_answers == scores.n:
         sections.append(Section("", ["This run gave no answer, so it has no errors to analyse."]))
     else:
@@ -164,10 +166,23 @@ def _lines(run: Run, scores: Scores) -> list[str]:
         f"Gold labels: {run.manifest.data.gold_by}",
         f"Scored {counted(scores.n, 'example')}: {outcome_counts(scores.outcomes)}",
         *cluster_lines(scores.clusters),
-        *view_lines(run),
+        *_view_lines(run),
         *threshold_lines(run),
         *([_TYPES_ONLY] if run.manifest.data.taxonomy.types_only else []),
     ]
+
+
+def _view_lines(run: Run) -> list[str]:
+    if (view := run.manifest.data.view) is None:
+        return []
+    line = f"View {view.name}: {', '.join(view.groups)} against no_crisis."
+    if view.out_of_scope:
+        left_out = out_of_scope(run)
+        line += (
+            f" Out of scope: {counted(left_out.gold, 'example')}, not scored, and "
+            f"{counted(left_out.predictions, 'answer')} to the others, counted as no alert."
+        )
+    return [line]
 
 
 def _introduction(taxonomy: Taxonomy, scores: Scores) -> list[str]:
@@ -196,7 +211,7 @@ def _scores_table(run: Run, scores: Scores, metrics: Metrics) -> Table:
         return table
     by_type = (metrics.get(f"type_{metric.name}") for metric in shown)
     rows = [
-        [*row, metric and metric_value(scores, metric)]
+        [*row, metric_value(scores, metric) if metric else None]
         for row, metric in zip(table.rows, by_type, strict=True)
     ]
     return replace(table, columns=[*table.columns, "By type alone"], rows=rows)
@@ -265,8 +280,10 @@ def _confusion_plot(taxonomy: Taxonomy, scores: Scores, cases: Sequence[ScoredCa
         ]
 
     counts, seen = confusion(taxonomy, cases), _labels_seen(scores)
-    rows = [*seen, *(side for side in Unpaired if any(gold is side for gold, _ in counts))]
-    columns = [*seen, *(side for side in Unpaired if any(given is side for _, given in counts))]
+    rows: list[str | Unpaired] = [*seen]
+    columns = rows.copy()
+    rows += [side for side in Unpaired if any(gold is side for gold, _ in counts)]
+    columns += [side for side in Unpaired if any(given is side for _, given in counts)]
     cells = {(rows.index(gold), columns.index(given)): n for (gold, given), n in counts.items()}
     caption = (
         "Rows are gold labels and columns are what was predicted. The diagonal, in blue, is right. "

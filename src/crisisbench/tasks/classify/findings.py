@@ -247,7 +247,7 @@ def _projection_row(projection: Projection) -> list[Cell]:
         f"{100 * projection.prevalence:g}%",
         _expected(projection.crises),
         *(_expected(count.value, count.interval) for count in counts),
-        precision and Percent(precision.value, precision.interval),
+        Percent(precision.value, precision.interval) if precision else None,
         _expected(non_answers.value, non_answers.interval),
     ]
 
