@@ -14,7 +14,6 @@ from crisisbench.scoring.cases import (
     pair_pass_rates,
     rate_of,
     slices_of,
-    wrong_in_all,
 )
 from crisisbench.scoring.labels import score
 from crisisbench.tasks.classify.findings import count_patterns
@@ -124,11 +123,3 @@ def test_a_pair_passes_only_whole():
     rows = [right, right, right, wrong, right]
     cases = cases_of(CRADLE, *sample(rows, lambda n: {"tags": {"pair": str(n // 2), "tests": "t"}}))
     assert pair_pass_rates(cases) == {"t": Rate(1, 2)}
-
-
-def test_wrong_in_all_is_what_no_run_got_right():
-    right, wrong = ([ACTIVE], [ACTIVE]), ([ACTIVE], None)
-    runs = [
-        cases_of(CRADLE, *sample(rows)) for rows in ([right, wrong, wrong], [wrong, right, wrong])
-    ]
-    assert wrong_in_all(runs) == {"2"}

@@ -140,11 +140,6 @@ def misses_by_label(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> list[Lab
     )
 
 
-def wrong_in_all(runs: Sequence[Sequence[ScoredCase]]) -> set[str]:
-    """The ids that no run got exactly right."""
-    return set.intersection(*({case.id for case in cases if not case.right} for cases in runs))
-
-
 # Fixed, so that a band means the same in every report.
 _LENGTH_EDGES = (100, 500, 2000)
 _LENGTH_BANDS = ("under 100", "100 to 499", "500 to 1,999", "2,000 or more")
