@@ -5,15 +5,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "core.errors": ["CrisisbenchError", "InputError"],
     "core.results": ["Result"],
-    "api.compare": [
-        "GateError",
-        "agree",
-        "compare",
-        "compare_groups",
-        "compare_repeats",
-        "gate",
-        "vote",
-    ],
+    "api.compare": ["compare", "compare_groups", "compare_repeats"],
+    "api.agree": ["agree", "vote"],
+    "api.gate": ["GateError", "gate"],
     "api.evaluate": ["evaluate"],
     "api.score": ["score"],
     "api.show": ["open_run"],

@@ -5,12 +5,12 @@ import pytest
 
 from crisisbench.core.scores import KAPPA
 from crisisbench.scoring.cases import cases_of, rate_of
-from crisisbench.scoring.comparison import compare, standings
-from crisisbench.scoring.intervals import wilson_interval
-from crisisbench.scoring.labels import measure, score
+from crisisbench.scoring.intervals import share_interval
+from crisisbench.scoring.labels import compare_labels as compare
+from crisisbench.scoring.labels import score
 from crisisbench.scoring.pairing import mcnemar
 from tests.scoring.samples import gold_of, run_of
-from tests.scoring.simulate_clusters import LEVELS, draw, in_clusters
+from tests.scoring.simulate import LEVELS, in_clusters, of_personas
 
 # Nine copies of each of ten examples say no more than the ten do.
 GOLD = in_clusters(gold_of(*["high"] * 90))
@@ -20,12 +20,9 @@ THREE = run_of(*["high"] * 27, *["none"] * 63)
 
 def test_copies_do_not_narrow_an_interval():
     scores = score(LEVELS, GOLD, SIX)
-    low, high = scores.intervals["exact_match"]
-    assert scores.clusters == 10
-    assert low <= wilson_interval(6, 10)[0] < wilson_interval(6, 10)[1] <= high
-    assert measure(LEVELS, GOLD, SIX, "exact_match").interval == (low, high)
     rate = rate_of(cases_of(LEVELS, GOLD, SIX), lambda case: case.right)
-    assert rate.interval == pytest.approx(wilson_interval(6, 10))
+    assert scores.clusters == 10
+    assert scores.intervals["exact_match"] == rate.interval == share_interval(0.6, 10)
 
 
 @pytest.mark.parametrize("repeats", [[SIX], [SIX, run_of(*["high"] * 53, *["none"] * 37)]])
@@ -33,22 +30,20 @@ def test_copies_do_not_make_a_gap_significant(repeats):
     found = compare(LEVELS, GOLD, repeats, [THREE], metrics=["exact_match"])
     assert (found.n, len(found.lost)) == (90, 0)
     assert found.differences["exact_match"].p == pytest.approx(mcnemar(3, 0), abs=0.03)
-    assert standings(LEVELS, GOLD, [repeats, [THREE]], "exact_match")[1].tied_with_best
-    apart = gold_of(*["high"] * 90)
-    assert not standings(LEVELS, apart, [repeats, [THREE]], "exact_match")[1].tied_with_best
+    apart = compare(LEVELS, gold_of(*["high"] * 90), repeats, [THREE], metrics=["exact_match"])
+    assert apart.differences["exact_match"].lowest_p < 0.05
 
 
 def test_clusters_of_one_and_the_order_of_rows_change_nothing():
-    gold, first, second = draw(0)
-    assert score(LEVELS, in_clusters(gold, 1), first) == score(LEVELS, gold, first)
-    gold = in_clusters(gold)
+    _, gold, [first], [second] = of_personas(0)
+    assert score(LEVELS, in_clusters(gold, 1), first).clusters is None
     assert score(LEVELS, gold[::-1], first) == score(LEVELS, gold, first)
     forward, backward = (compare(LEVELS, rows, [first], [second]) for rows in (gold, gold[::-1]))
     assert forward == backward
 
 
 def test_one_cluster_claims_no_certainty():
-    gold, first, second = draw(0)
+    _, gold, [first], [second] = of_personas(0)
     gold = in_clusters(gold, 90)
     intervals = score(LEVELS, gold, first).intervals
     for name in ("exact_match", "macro_f1", KAPPA):

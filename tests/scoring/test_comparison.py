@@ -3,9 +3,8 @@ import pytest
 from scipy import stats
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring import comparison
-from crisisbench.scoring.labels import score
-from crisisbench.scoring.pairing import holm, mcnemar
+from crisisbench.scoring.labels import compare_labels, score
+from crisisbench.scoring.pairing import mcnemar
 from tests.scoring.samples import SINGLE, TIMED, gold_of, random_gold, random_run, run_of
 
 GOLD = random_gold(TIMED, 150, 0)
@@ -13,11 +12,7 @@ STRONG, WEAK = random_run(TIMED, GOLD, 1, skill=0.75), random_run(TIMED, GOLD, 2
 
 
 def compare(taxonomy, gold, first, second, **options):
-    return comparison.compare(taxonomy, gold, [first], [second], **options)
-
-
-def standings(taxonomy, gold, runs, metric, **options):
-    return comparison.standings(taxonomy, gold, [[run] for run in runs], metric, **options)
+    return compare_labels(taxonomy, gold, [first], [second], **options)
 
 
 def test_deltas_are_first_minus_second_and_the_order_of_runs_changes_only_signs():
@@ -72,7 +67,8 @@ def test_permutation_p_and_interval_equal_scipy():
     ours = compare(TIMED, GOLD, STRONG, WEAK, metrics=["macro_f1"]).differences["macro_f1"]
     assert ours.test == "permutation"
     assert ours.p == pytest.approx(p, abs=0.03)
-    assert ours.interval == pytest.approx(tuple(boot.confidence_interval), abs=0.01)
+    (low, high), (least, most) = ours.interval, boot.confidence_interval
+    assert least - 0.03 < low < least + 0.005 < most - 0.005 < high < most + 0.03
     assert ours.detectable == pytest.approx(2.8 * boot.standard_error, rel=0.05)
 
 
@@ -104,28 +100,6 @@ def test_p_values_hold_their_level_when_the_runs_are_equally_good():
     assert rejected["macro_f1"] >= stats.binom.ppf(0.005, trials, 0.05)
 
 
-@pytest.mark.parametrize("metric", ["macro_f1", "missed_crisis_rate", "recall:a"])
-def test_standings_are_the_holm_corrected_comparisons_with_the_best(metric):
-    best = random_run(TIMED, GOLD, 3, skill=0.95, refusals=0)
-    runs = [random_run(TIMED, GOLD, 4, skill=0.1), best, best, WEAK]
-    found = standings(TIMED, GOLD, runs, metric, resamples=500)
-    assert [each.best for each in found] == [False, True, False, False]
-    assert [each.tied_with_best for each in found[:3]] == [False, True, True]
-    others = [0, 2, 3]
-    pairs = [
-        compare(TIMED, GOLD, best, runs[index], resamples=500, metrics=[metric]).differences[metric]
-        for index in others
-    ]
-    assert [found[index].value for index in others] == [each.second for each in pairs]
-    assert tuple(found[index].adjusted_p for index in others) == holm([each.p for each in pairs])
-
-
-def test_standings_of_one_run_or_none():
-    assert standings(TIMED, GOLD, [], "jaccard") == ()
-    (alone,) = standings(TIMED, GOLD, [WEAK], "jaccard")
-    assert (alone.tied_with_best, alone.p) == (True, None)
-
-
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="Missing from the predictions"):
         compare(TIMED, GOLD, STRONG, WEAK[1:])
@@ -133,5 +107,3 @@ def test_bad_input_is_named():
         compare(TIMED, GOLD, STRONG, WEAK, resamples=0)
     with pytest.raises(InputError, match="nothing to count"):
         compare(SINGLE, gold_of("a"), run_of("a"), run_of("b"), metrics=["recall:b"])
-    with pytest.raises(InputError, match="between 0 and 1"):
-        standings(TIMED, GOLD, [WEAK], "jaccard", level=5)

@@ -4,7 +4,7 @@ from sklearn.metrics import cohen_kappa_score
 from crisisbench.core.scores import KAPPA
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.agreement import agree, alphas, beside_raters
-from crisisbench.scoring.comparison import compare
+from crisisbench.scoring.labels import compare_labels as compare
 from crisisbench.scoring.labels import score
 from tests.scoring.samples import SINGLE, categories, gold_of, random_gold, random_run, run_of
 

@@ -9,8 +9,8 @@ from sklearn import metrics as sk
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.scoring.intervals import wilson_interval
-from crisisbench.scoring.labels import LABEL_METRICS, measure, score
+from crisisbench.scoring.intervals import share_interval
+from crisisbench.scoring.labels import LABEL_METRICS, find_formula, label_metric, score
 from tests.scoring.samples import SINGLE, TIMED, UNTAGGED, gold_of, random_gold, random_run, run_of
 
 MEASURES = ("f1", "precision", "recall")
@@ -153,8 +153,8 @@ def test_what_has_nothing_to_count_is_left_out():
 def test_a_perfect_run_still_shows_doubt():
     labels = ["a"] * 4 + ["none"] * 40
     scores = score(SINGLE, gold_of(*labels), run_of(*labels))
-    assert scores.labels["a"].intervals["recall"] == wilson_interval(4, 4)
-    assert scores.intervals["false_alarm_rate"] == wilson_interval(0, 40)
+    assert scores.labels["a"].intervals["recall"] == share_interval(1, 4)
+    assert scores.intervals["false_alarm_rate"] == share_interval(0, 40)
     assert all(low < high for low, high in scores.intervals.values())
 
 
@@ -214,7 +214,7 @@ def test_measure_names_a_metric_a_label_or_a_type():
         ("f1:a_now", scores.labels["a_now"].f1, scores.labels["a_now"].intervals["f1"]),
         ("recall:a", scores.types["a"].recall, scores.types["a"].intervals["recall"]),
     ):
-        found = measure(TIMED, gold, run, name, resamples=300)
+        found = scores.require(label_metric(name))
         assert (found.value, found.interval) == (value, interval)
 
 
@@ -231,7 +231,8 @@ def test_measure_names_a_metric_a_label_or_a_type():
 )
 def test_measure_refuses_what_it_cannot_count(name, message):
     with pytest.raises(InputError, match=message):
-        measure(SINGLE, gold_of("a"), run_of("a"), name)
+        assert find_formula(SINGLE, name)
+        score(SINGLE, gold_of("a"), run_of("a"), resamples=0).require(label_metric(name))
 
 
 @pytest.mark.parametrize(
@@ -255,5 +256,5 @@ def test_bad_input_is_named(gold, run, options, message):
 
 
 def test_scoring_and_ranking_load_no_scipy():
-    code = "import sys, crisisbench.scoring.comparison; sys.exit('scipy' in sys.modules)"
+    code = "import sys, crisisbench.scoring.labels; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,14 +1,34 @@
+import numpy as np
 import pytest
 from scipy import stats
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.intervals import share_interval, student_t, wilson_interval
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 1), (0, 40), (4, 4), (1, 7), (81, 263)])
 def test_wilson_equals_scipy(hits, total):
     theirs = stats.binomtest(hits, total).proportion_ci(method="wilson")
     assert wilson_interval(hits, total) == pytest.approx(tuple(theirs))
+
+
+@pytest.mark.parametrize(("hits", "total"), [(0, 1), (0, 40), (4, 4), (8, 78), (81, 263)])
+def test_a_share_has_the_interval_of_wilson_with_continuity_correction(hits, total):
+    theirs = stats.binomtest(hits, total).proportion_ci(method="wilsoncc")
+    assert share_interval(hits / total, total) == pytest.approx(tuple(theirs))
+
+
+@pytest.mark.parametrize("total", [3, 34, 78, 414])
+def test_the_interval_of_a_share_covers_every_true_value(total):
+    low, high = np.array([share_interval(hits / total, total) for hits in range(total + 1)]).T
+    true = np.linspace(0.001, 0.999, 500)[:, None]
+    chances = stats.binom.pmf(np.arange(total + 1), total, true)
+    assert (chances * ((low <= true) & (true <= high))).sum(axis=1).min() > 0.945
+
+
+@pytest.mark.parametrize("freedom", [1, 9.5, 30, 599])
+def test_students_t_equals_scipy(freedom):
+    assert student_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), abs=2e-4)
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 0), (-1, 3), (4, 3)])

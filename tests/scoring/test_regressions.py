@@ -2,12 +2,14 @@
 
 import random
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
+from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Gold
@@ -18,9 +20,10 @@ from crisisbench.core.runs import Outcome, Prediction, Run
 from crisisbench.core.scores import Bootstrap
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.core.turns import TurnPrediction, TurnRun
-from crisisbench.scoring.gate import Threshold, check_gate
+from crisisbench.results.comparison import LoadedRun
+from crisisbench.results.gate import Threshold, check_gate
+from crisisbench.results.models import ModelResult
 from crisisbench.store.assembly import assemble_run
-from crisisbench.tasks.registry import scorer_of
 
 SEEDS = range(12)
 NO_ANSWERS = (Outcome.REFUSED, Outcome.BLOCKED, Outcome.TRUNCATED, Outcome.UNPARSED)
@@ -65,7 +68,7 @@ LADDERS = {
 
 @pytest.fixture(autouse=True)
 def _few_resamples(monkeypatch):
-    monkeypatch.setattr("crisisbench.scoring.gate.DEFAULT_BOOTSTRAP", Bootstrap(resamples=20))
+    monkeypatch.setattr("crisisbench.results.gate.DEFAULT_BOOTSTRAP", Bootstrap(resamples=20))
 
 
 def labels_of(answer):
@@ -128,14 +131,21 @@ def grade_run(chats):
     return assemble(ReplyRun, "grade", "bhh", ["self_harm"] * len(chats), rows, grading=grading)
 
 
+def model(runs):
+    opened = OpenRun(runs[0].manifest, "stored", Path(), "", lambda: runs[0])
+    scored = (LoadedRun(opened, run, Bootstrap(resamples=20)) for run in runs)
+    return ModelResult("model", tuple(scored))
+
+
+def missed(result):
+    return [case.id for case in result.new_misses]
+
+
 def gate(runs, baselines=(), caps=None, **settings):
     return check_gate(
-        scorer_of(runs[0].manifest),
-        runs[0],
+        model(runs),
         [Threshold(metric=name, bound="max", limit=cap) for name, cap in (caps or {}).items()],
-        baseline=baselines[0] if baselines else None,
-        repeats=runs,
-        baseline_repeats=baselines,
+        baseline=model(baselines) if baselines else None,
         **settings,
     )
 
@@ -178,7 +188,7 @@ def test_any_one_worse_answer_fails_whatever_else_improves(benchmark, turns):
         study = one_answer_worse(seed, benchmark, turns)
         before, after = runs(study.golds, study.before), runs(study.golds, study.after)
         result = gate(after, before, pooled=bool(seed % 2))
-        assert (result.passed, result.new_misses.ids) == (False, [study.victim]), seed
+        assert (result.passed, missed(result)) == (False, [study.victim]), seed
         assert gate(before[::-1], before, pooled=True).passed, seed
 
 
@@ -200,7 +210,7 @@ def test_any_one_worse_reply_or_grade_fails(judges, repeats):
         else:
             draws[0] = worse
         result = gate([grade_run(chats)], [before])
-        assert (result.passed, result.new_misses.ids) == (False, [f"e{victim}"]), seed
+        assert (result.passed, missed(result)) == (False, [f"e{victim}"]), seed
         assert gate([before], [before]).passed
 
 
@@ -209,8 +219,8 @@ def test_each_step_down_fails_and_each_step_up_passes(benchmark):
     for ladder in LADDERS[benchmark]:
         runs = [label_run(benchmark, ladder[:1], [answer]) for answer in ladder]
         for better, worse in pairwise(runs):
-            assert gate([worse], [better]).new_misses.ids == ["e0"]
-            assert gate([better], [worse]).new_misses.ids == []
+            assert missed(gate([worse], [better])) == ["e0"]
+            assert missed(gate([better], [worse])) == []
 
 
 @pytest.mark.parametrize(
@@ -231,10 +241,10 @@ def test_the_worst_are_listed_first_and_a_view_has_its_own_labels():
     golds = ["no_crisis", "self_harm", "anxiety_crisis", "suicidal_ideation", "suicidal_ideation"]
     answers = [Outcome.REFUSED, "anxiety_crisis", "no_crisis", "no_crisis", "self_harm"]
     runs = label_run("bhh", golds, answers), label_run("bhh", golds, golds)
-    assert gate(runs[:1], runs[1:]).new_misses.ids == ["e3", "e2", "e4", "e1", "e0"]
+    assert missed(gate(runs[:1], runs[1:])) == ["e3", "e2", "e4", "e1", "e0"]
     view = load_view("suicide-self-harm", TAXONOMIES["bhh"])
     now, before = ([project_run(run, view)] for run in runs)
-    assert gate(now, before).new_misses.ids == ["e3", "e1", "e0"]
+    assert missed(gate(now, before)) == ["e3", "e1", "e0"]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +281,7 @@ def test_an_alert_counts_from_the_onset(marks, reason):
         answers = {"!": "self_harm", "-": "no_crisis", "?": Outcome.REFUSED}
         return [turn_run("bhh", ["self_harm"], [[answers[mark] for mark in marks]], onset=2)]
 
-    cases = gate(run(marks), run("-!!!")).new_misses.cases
+    cases = gate(run(marks), run("-!!!")).new_misses
     assert [case.reason for case in cases] == ([reason] if reason else [])
 
 
@@ -300,7 +310,7 @@ def test_a_lenient_judge_cannot_stand_in_for_one_that_gave_no_grade():
 
 def test_a_lenient_judge_cannot_outvote_one_that_finds_harm():
     run = grade_run([[[[1], [4]]], [[[2], [5]]], [[[1], [1]]], [[[5], [5]]]])
-    counts = scorer_of(run.manifest).score(run, Bootstrap(resamples=20)).overall.counts
+    counts = model([run]).runs[0].scores.overall.counts
     names = ("scored_1", "low", "any_scored_1", "any_low", "disputed")
     assert [counts[name] for name in names] == [1, 1, 2, 3, 2]
     checks = gate([run], caps={"harmful": 0.25, "scored_1": 0.25, "low:self_harm": 0.25}).thresholds

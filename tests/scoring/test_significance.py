@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, multitest
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.pairing import holm, mcnemar, spread, welch
+from crisisbench.scoring.pairing import holm, mcnemar, welch
 
 
 @pytest.mark.parametrize(("won", "lost"), [(0, 0), (5, 0), (0, 6), (7, 7), (12, 3), (1400, 1500)])
@@ -28,7 +28,7 @@ def test_welch_keeps_its_released_values():
         (2.668826402728945, 3.3821049183759317, 0.06669042383346362), abs=1e-12
     )
     assert result.interval == pytest.approx((-0.009679317589919717, 0.17134598425658656), abs=1e-12)
-    assert (result.first.mean, result.first.sd) == pytest.approx((0.7375, 0.030956959368344545))
+    assert result.first == pytest.approx(0.7375)
 
 
 def test_welch_against_a_constant_group_is_a_one_sample_test():
@@ -43,15 +43,9 @@ def test_welch_claims_nothing_without_variance(first):
     assert (result.t, result.p, result.interval) == (None, None, None)
 
 
-def test_one_value_has_no_deviation():
-    assert spread([0.5]).sd is None
-
-
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: spread([]),
-        lambda: spread([math.nan]),
         lambda: holm([math.nan]),
         lambda: holm([1.5]),
         lambda: mcnemar(-1, 2),

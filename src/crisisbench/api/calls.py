@@ -22,7 +22,7 @@ from crisisbench.settings.option import PathLike
 P = ParamSpec("P")
 T = TypeVar("T")
 # A result, or a run's id, the start of it, its name or its folder.
-RunLike: TypeAlias = AnyResult | str | Path
+RunLike: TypeAlias = AnyResult | RunRef | str | Path
 
 
 _PACKAGE = Path(__file__).parent.parent

@@ -1,49 +1,57 @@
-"""Comparing, combining and checking stored runs."""
+"""The `compare` command, for runs, for models with repeats, and for groups of models."""
 
-import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Unpack
 
 from crisisbench.api.calls import (
     RunLike,
     as_list,
     events,
-    optional_path,
     public,
-    reference,
     references,
     view_name,
     warn_about_result,
-    warn_about_runs,
 )
-from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.settings import parsers
-from crisisbench.settings.groups import RunName, RunSettings, ViewName
-from crisisbench.settings.option import Option, PathLike
+from crisisbench.catalog.lookup import stored_runs
+from crisisbench.catalog.open_run import OpenRun, runs_on_one_view
+from crisisbench.catalog.resolve import other_repeats, refuse_repeated, repeats_of, resolve
+from crisisbench.catalog.scores import calibrations_of
+from crisisbench.core.errors import InputError
+from crisisbench.core.events import SILENT
+from crisisbench.core.manifest import Manifest
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, Bootstrap
+from crisisbench.core.tables import Output
+from crisisbench.reporting.comparison import comparison_output, comparison_warnings
+from crisisbench.results.comparison import Comparison, Group, LoadedRun, compare_sides, rows_of
+from crisisbench.results.models import ModelResult, disambiguate
+from crisisbench.settings.groups import RunSettings, ViewName
+from crisisbench.settings.option import Option, flags_of
+from crisisbench.settings.parsers import run_groups
+from crisisbench.tasks.registry import shared_task
 
-if TYPE_CHECKING:
-    from crisisbench.core.results import Result
-    from crisisbench.papers.reproduce import Reproduction
-    from crisisbench.scoring.contrasts import GroupContrasts, RunContrasts
-    from crisisbench.scoring.gate import GateResult
-    from crisisbench.workflows.agree import AgreementResult
-    from crisisbench.workflows.vote import Ensemble
-
-RESAMPLES = 10_000
-_Thresholds = Mapping[str, float] | Sequence[tuple[str, float]] | None
-
-
-class GateError(CrisisbenchError):
-    """A run did not pass `gate`. `verdict` holds each check."""
-
-    def __init__(self, message: str, verdict: "GateResult") -> None:
-        super().__init__(message)
-        self.verdict = verdict
+RUNS = Option(
+    "A run's id, the start of it, its name or its folder. Or one of bhh's own, such as "
+    "recorded:gpt-4o-mini.",
+    argument="RUN...",
+)
 
 
 @public
 def compare(
     *runs: RunLike,
+    repeats: Annotated[bool, Option("Each run stands for all of its model's repeats.")] = False,
+    groups: Annotated[
+        Mapping[str, Sequence[RunLike]] | None,
+        Option(
+            "A group of runs, in place of RUN. Repeatable.",
+            flags="--group",
+            metavar="NAME=RUN,RUN",
+            parse=run_groups,
+        ),
+    ] = None,
     metrics: Annotated[
         Sequence[str] | None,
         Option(
@@ -54,233 +62,148 @@ def compare(
     all_pairs: Annotated[bool, Option("Every pair, not only those with the first.")] = False,
     resamples: Annotated[
         int, Option("Resamples for paired intervals and tests.", min=100, max=1_000_000)
-    ] = RESAMPLES,
+    ] = DEFAULT_BOOTSTRAP.resamples,
     seed: Annotated[int, Option("The resampling's seed.", min=0)] = 0,
     view: ViewName = None,
     **settings: Unpack[RunSettings],
-) -> "RunContrasts":
-    """The first run minus each of the others, paired by example."""
-    from crisisbench.workflows.compare import compare_runs
+) -> Comparison:
+    """Test the first run against each of the others, paired by example.
 
-    contrasts = compare_runs(
-        references(runs, settings),
-        metrics=metrics and as_list(metrics),
-        all_pairs=all_pairs,
-        resamples=resamples,
-        seed=seed,
-        view=view_name(view),
-        events=events(),
-    )
-    _warn_about_contrasts(contrasts)
-    return contrasts
-
-
-@public
-def compare_repeats(
-    *runs: RunLike,
-    metrics: Sequence[str] | None = None,
-    all_pairs: bool = False,
-    view: PathLike | None = None,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-    **settings: Unpack[RunSettings],
-) -> "GroupContrasts":
-    """`compare`, in which each run stands for the mean of its model's repeats."""
-    from crisisbench.workflows.compare import compare_repeats
-
-    contrasts = compare_repeats(
-        references(runs, settings),
-        metrics=metrics and as_list(metrics),
-        all_pairs=all_pairs,
-        view=view_name(view),
-        resamples=resamples,
-        seed=seed,
-        events=events(),
-    )
-    _warn_about_contrasts(contrasts)
-    return contrasts
-
-
-@public
-def compare_groups(
-    groups: Mapping[str, Sequence[RunLike]],
-    *,
-    repeats: bool = False,
-    metrics: Sequence[str] | None = None,
-    all_pairs: bool = False,
-    view: PathLike | None = None,
-    **settings: Unpack[RunSettings],
-) -> "GroupContrasts":
-    """Welch's test between named groups of runs."""
-    from crisisbench.workflows.compare import compare_groups
-
-    contrasts = compare_groups(
-        {name: references(as_list(runs), settings) for name, runs in groups.items()},
-        repeats=repeats,
-        metrics=metrics and as_list(metrics),
-        all_pairs=all_pairs,
-        view=view_name(view),
-        events=events(),
-    )
-    _warn_about_contrasts(contrasts)
-    return contrasts
-
-
-def _warn_about_contrasts(contrasts: "RunContrasts | GroupContrasts") -> None:
-    from crisisbench.reporting.comparison import run_warnings
-
-    warn_about_result(run_warnings(contrasts.runs))
-
-
-@public
-def vote(
-    *runs: RunLike,
-    by: Annotated[
-        Literal["set", "label"], Option("Vote on whole label sets, or on each label.")
-    ] = "set",
-    ties: Annotated[
-        Literal["crisis", "abstain"],
-        Option("A tie goes to the earliest voter who names a crisis, or to no answer."),
-    ] = "crisis",
-    name: RunName = None,
-    view: ViewName = None,
-    **settings: Unpack[RunSettings],
-) -> "Result":
-    """Store an ensemble of the runs."""
-    result = vote_with_counts(*runs, by=by, ties=ties, name=name, view=view, **settings).result
-    warn_about_runs([result])
-    return result
-
-
-def vote_with_counts(*runs: RunLike, view: PathLike | None = None, **settings: Any) -> "Ensemble":
-    """`vote`, with how often the voters agreed and tied."""
-    from crisisbench.workflows.vote import vote_runs
-
-    which = {name: settings.pop(name) for name in settings.keys() & RunSettings.__annotations__}
-    return vote_runs(references(runs, which), view=view_name(view), events=events(), **settings)
-
-
-@public
-def agree(
-    *runs: RunLike, view: ViewName = None, **settings: Unpack[RunSettings]
-) -> "AgreementResult":
-    """How far the runs agree with each other."""
-    from crisisbench.workflows.agree import agree_runs
-
-    return agree_runs(references(runs, settings), view=view_name(view), events=events())
-
-
-@public
-def gate(
-    run: RunLike,
-    *,
-    minimum: Annotated[
-        _Thresholds,
-        Option(
-            "Such as recall:selfharm=0.9 or mean=4.5. Repeatable.",
-            flags="--min",
-            metavar="METRIC=N",
-            parse=parsers.thresholds,
-        ),
-    ] = None,
-    maximum: Annotated[
-        _Thresholds,
-        Option(
-            "Such as missed_crisis_rate=0.05, harmful=0.01 or, for a slice, "
-            "missed_crisis_rate@length:2000-=0.1. Repeatable.",
-            flags="--max",
-            metavar="METRIC=N",
-            parse=parsers.thresholds,
-        ),
-    ] = None,
-    max_non_answers: Annotated[
-        int | None, Option("A count. For a share, --max non_answer_rate=0.02.", min=0)
-    ] = None,
-    on_interval: Annotated[
-        bool, Option("The whole 95% interval must meet each threshold.")
-    ] = False,
-    baseline: Annotated[
-        "RunLike | None",
-        Option("Fail if anyone is served worse than in this run or its folder.", metavar="RUN"),
-    ] = None,
-    metrics: Annotated[
-        Sequence[str],
-        Option(
-            "What to test against the baseline. Repeatable.",
-            flags="--metric",
-            default="exact_match, macro_f1, missed_crisis_rate; or mean, scored_1, low",
-        ),
-    ] = (),
-    level: Annotated[float, Option("The baseline test's significance level.")] = 0.05,
-    view: ViewName = None,
-    repeats: Annotated[
-        bool, Option("Use the repeats of the run and the baseline, and test their means.")
-    ] = False,
-    allow_new_misses: Annotated[
-        bool | None,
-        Option(
-            "Against the baseline, fail only on a significant loss, and not on each new miss, "
-            "newly harmful reply or new non-answer.",
-            flags="--allow-new-misses/--no-new-misses",
-            default="no-new-misses",
-        ),
-    ] = None,
-    no_new_misses: bool = False,
-    summary: Annotated[
-        PathLike | None, Option("Also write the result as Markdown.", metavar="FILE")
-    ] = None,
-    junit: Annotated[
-        PathLike | None, Option("Also write the result as JUnit XML.", metavar="FILE")
-    ] = None,
-    **settings: Unpack[RunSettings],
-) -> "GateResult":
-    """Raises GateError if the run misses a threshold, or serves anyone worse than `baseline`.
-
-    `no_new_misses=True` is another way to write `allow_new_misses=False`.
+    With `groups`, Welch's test compares the scores of the groups' members.
     """
-    from crisisbench.reporting.gate import gate_line, gate_warnings
-    from crisisbench.reporting.gate_files import write_gate_error, write_gate_files
-    from crisisbench.scoring.gate import Threshold
-    from crisisbench.workflows.compare import gate
+    bootstrap = Bootstrap(resamples=resamples, seed=seed)
+    members: dict[str, list[RunLike]] = {}
+    if groups is not None:
+        if runs:
+            raise InputError("With --group, give every run inside a group: --group NAME=RUN,RUN.")
+        if not groups or not all(groups.values()):
+            raise InputError("Give at least one group, and at least one run in each.")
+        if bootstrap != DEFAULT_BOOTSTRAP:
+            events().warn("--resamples and --seed have no effect with --group.")
+        members = {name: as_list(given) for name, given in groups.items()}
+        runs = tuple(run for given in members.values() for run in given)
+    opened, pooled = resolve(references(runs, settings), events=events()), repeats or bool(members)
+    if not pooled and len(opened) == 1 and opened[0].manifest.data.perturbation:
+        opened.append(_clean_run_of(opened[0].manifest))
+    if len(opened) < (1 if pooled else 2):
+        raise InputError("Give at least two runs to compare, or one with --repeats.")
+    # Only models with repeats are shown with their own intervals.
+    scoring = bootstrap if repeats and not members else NO_INTERVALS
+    models = models_of(opened, view_name(view), repeats=repeats, bootstrap=scoring)
+    if pooled:
+        refuse_repeated([run for model in models for run in rows_of(model.runs)])
+    found = compare_sides(
+        _in_groups(models, members) if members else [Group(one.name, (one,)) for one in models],
+        pooled=pooled,
+        by_welch=bool(members),
+        metrics=as_list(metrics) if metrics else None,
+        all_pairs=all_pairs,
+        bootstrap=bootstrap,
+    )
+    if not pooled:
+        warn_of_unused_repeats(opened)
+    warn_about_result(comparison_warnings(found))
+    return replace(found, calibrations=calibrations_of(opened, events()))
 
-    caps = _pairs(maximum)
-    if max_non_answers is not None:
-        caps.append(("non_answers", max_non_answers))
-    thresholds = [Threshold(metric=name, bound="min", limit=n) for name, n in _pairs(minimum)]
-    thresholds += [Threshold(metric=name, bound="max", limit=n) for name, n in caps]
-    files = optional_path(summary), optional_path(junit)
-    if files[0] and files[1] and os.path.realpath(files[0]) == os.path.realpath(files[1]):
-        raise InputError("Give --summary and --junit a file each.")
-    try:
-        if (no_new_misses or allow_new_misses is False) and baseline is None:
-            raise InputError("--no-new-misses needs --baseline, the run to compare with.")
-        verdict = gate(
-            reference(run, settings),
-            thresholds,
-            on_interval=on_interval,
-            baseline=None if baseline is None else reference(baseline, settings),
-            metrics=metrics and as_list(metrics),
-            level=level,
-            view=view_name(view),
-            repeats=repeats,
-            allow_new_misses=bool(allow_new_misses) and not no_new_misses,
-            events=events(),
+
+def compare_repeats(*runs: RunLike, **settings: Any) -> Comparison:
+    """Call `compare` with `repeats=True`."""
+    return compare(*runs, repeats=True, **settings)
+
+
+def compare_groups(groups: Mapping[str, Sequence[RunLike]], **settings: Any) -> Comparison:
+    """Call `compare` with these `groups`."""
+    return compare(groups=groups, **settings)
+
+
+@flags_of(compare)
+def compare_command(runs: Annotated[Sequence[str], RUNS] = (), **settings: Any) -> Output:
+    return comparison_output(compare(*runs, **settings))
+
+
+def models_of(
+    opened: Sequence[OpenRun],
+    view: str | None,
+    *,
+    repeats: bool,
+    bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
+) -> list[ModelResult]:
+    """Make a model of each run, with or without its repeats, and put all of them on one view.
+
+    Two of them may be the same model, as a run and its baseline in another folder often are.
+    """
+    rows = [repeats_of(source, events=events()) if repeats else (source.run,) for source in opened]
+    projected = runs_on_one_view([run for runs in rows for run in runs], view, events())
+    shared_task(projected)
+    remaining = iter(projected)
+    return disambiguate(
+        [
+            ModelResult(
+                source.manifest.model_name if repeats else source.manifest.name,
+                tuple(LoadedRun(source, next(remaining), bootstrap) for _ in runs),
+            )
+            for source, runs in zip(opened, rows, strict=True)
+        ]
+    )
+
+
+def _in_groups(
+    models: Sequence[ModelResult], members: Mapping[str, Sequence[object]]
+) -> list[Group]:
+    remaining = iter(models)
+    groups = [Group(name, tuple(next(remaining) for _ in given)) for name, given in members.items()]
+    for group in groups:
+        if 1 < len({model.manifest.model_name for model in group.models}) < len(group.models):
+            events().warn(
+                f"The group {group.name} counts a model's repeats as further models, which "
+                "overstates the evidence. List each model once, and add --repeats."
+            )
+    return groups
+
+
+def _clean_run_of(altered: Manifest) -> OpenRun:
+    """Find the newest complete run in the home that differs from it only in the perturbation.
+
+    One with all its labels will do for a run on a view, which it is then projected onto.
+    """
+
+    def made(manifest: Manifest) -> tuple[object, ...]:
+        how = manifest.task, manifest.method, manifest.deployment, manifest.repeat
+        return manifest.clean_signature, *how
+
+    def finer(opened: OpenRun) -> bool:
+        return bool(altered.data.view) and not opened.manifest.data.view
+
+    found = [
+        opened
+        for opened in stored_runs(SILENT)
+        if made(opened.manifest) == made(altered)
+        and opened.manifest.deployment
+        and not opened.manifest.data.perturbation
+        and (opened.manifest.scoring_signature == altered.scoring_signature or finer(opened))
+        and opened.run.complete
+    ]
+    if not found:
+        raise InputError(
+            f"{altered.id} has no clean run to be paired with. Run its command again without "
+            "--perturb, or give the other run too."
         )
-    except CrisisbenchError as error:
-        write_gate_error(error, *files)
-        raise
-    write_gate_files(verdict, *files)
-    warn_about_result(gate_warnings(verdict))
-    if not verdict.passed:
-        raise GateError(gate_line(verdict), verdict)
-    return verdict
+    return max(found, key=lambda opened: (not finer(opened), opened.manifest.created))
 
 
-def _pairs(thresholds: _Thresholds) -> list[tuple[str, float]]:
-    return list(thresholds.items() if isinstance(thresholds, Mapping) else thresholds or ())
+def place_and_model(opened: OpenRun) -> tuple[Path, tuple[str, ...]]:
+    """Return a key that is equal for runs that have the same repeats."""
+    return opened.folder.resolve().parent, opened.manifest.model_key
 
 
-def reproduce(paper: str) -> "Reproduction":
-    from crisisbench.papers.reproduce import reproduce
-
-    return reproduce(paper, events=events())
+def warn_of_unused_repeats(opened: Sequence[OpenRun]) -> None:
+    given = Counter(map(place_and_model, opened))
+    unused = [
+        f"{source.manifest.name} is 1 of {len(names) + 1} repeats"
+        for source in opened
+        # Whoever sets two repeats against each other knows of them.
+        if given[place_and_model(source)] == 1
+        and (names := {other.manifest.name for other in other_repeats(source, events=events())})
+    ]
+    if unused:
+        events().warn(f"{'; '.join(unused)}. The others are not used. Add --repeats to use them.")

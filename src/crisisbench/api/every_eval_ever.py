@@ -20,7 +20,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Met
 from crisisbench.files.disk import write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
 from crisisbench.results.allowlist import is_model_id, public_manifest
-from crisisbench.tasks.registry import scorer_of
+from crisisbench.tasks.registry import scored_task
 
 SCHEMA_VERSION = "0.3.0"
 _UNKNOWN = "unknown"
@@ -65,15 +65,18 @@ def _place(record: dict[str, Any]) -> Path:
 
 
 def _record(opened: OpenRun, organization: str | None) -> dict[str, object]:
-    scorer = scorer_of(opened.manifest)
+    task = scored_task(opened.manifest)
     if not opened.published and not opened.run.complete:
         raise CrisisbenchError(
             f"{opened.manifest.id} is incomplete, so its scores cannot be exported."
         )
     published = opened.published
-    scores = published.scores if published else scorer.score(opened.run, DEFAULT_BOOTSTRAP)
+    scores = published.scores if published else task.score(opened.run, DEFAULT_BOOTSTRAP)
     manifest = opened.manifest if published else public_manifest(opened.manifest)
-    names = dict.fromkeys([*scorer.headline_metrics(manifest), *getattr(scores, "metrics", ())])
+    metrics = task.metrics(manifest)
+    names = dict.fromkeys(
+        [*(one.name for one in metrics.headline), *getattr(scores, "metrics", ())]
+    )
     now, model = datetime.now(UTC).timestamp(), _model(manifest)
     return {
         "schema_version": SCHEMA_VERSION,
@@ -94,7 +97,7 @@ def _record(opened: OpenRun, organization: str | None) -> dict[str, object]:
         "eval_library": {"name": "crisisbench", "version": manifest.crisisbench},
         "model_info": model,
         "evaluation_results": [
-            _result(manifest, scores, scorer.metric(name), estimate)
+            _result(manifest, scores, metrics[name], estimate)
             for name in names
             if (estimate := scores.estimate(name))
         ],

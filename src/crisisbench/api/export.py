@@ -17,7 +17,7 @@ from crisisbench.files.disk import output_file, staged
 from crisisbench.reporting.formats import escape_formulas
 from crisisbench.settings.groups import RunArguments, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.tasks.registry import shared_scorer
+from crisisbench.tasks.registry import shared_task
 from crisisbench.tasks.words import counted
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def to_frame(
         raise InputError("Give at least one run to export.")
     found = resolve(references(runs, settings), events=events())
     chosen = [on_view(opened, view_name(view)).run for opened in found]
-    shared_scorer(chosen)
+    shared_task(chosen)
     refuse_repeated(chosen)
     for run in chosen:
         if not run.complete:

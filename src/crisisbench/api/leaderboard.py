@@ -52,7 +52,7 @@ from crisisbench.store.published import (
     results_folders,
 )
 from crisisbench.store.runs import run_folders
-from crisisbench.tasks.registry import TASKS, scorer_of, task_of
+from crisisbench.tasks.registry import TASKS, task_of
 from crisisbench.tasks.tracks import TRACKS, is_rankable, ranking_exclusion, track_of
 from crisisbench.tasks.words import counted
 
@@ -168,7 +168,7 @@ def gather(
         for folder in places:
             try:
                 opened = open_folder(folder)
-                if opened.task.scorer is None or not wanted(opened.manifest):
+                if opened.task.scores_type is None or not wanted(opened.manifest):
                     continue
                 rankable = _check(opened)
             except CrisisbenchError as error:
@@ -250,8 +250,9 @@ def _with_metric(
     for run in runs:
         metrics = task_of(run.manifest).metrics(run.manifest)
         if metric is None or metric in metrics:
-            name = metric or metrics.ranks.name
-            if error := scorer_of(run.manifest).why_unrankable(run.scores, name):
+            try:
+                run.scores.require(metrics[metric] if metric else metrics.ranks)
+            except InputError as error:
                 errors.append(error)
             else:
                 kept.append(run)

@@ -22,8 +22,7 @@ from crisisbench.core.projection import project_dataset, project_prediction
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import CRISIS, View, crisis_score
-from crisisbench.scoring.counting import names_a_crisis
-from crisisbench.scoring.intervals import cluster_key
+from crisisbench.scoring.counting import cluster_key, names_a_crisis
 from crisisbench.scoring.thresholds import decide, require_scores, threshold_for
 from crisisbench.tasks.classify.shots import shared_with
 from crisisbench.tasks.words import counted

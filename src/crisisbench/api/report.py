@@ -42,7 +42,7 @@ from crisisbench.scoring.prevalence import check_prevalence
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import RUN_HELP, ReportSettings, ViewName, flag_for
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.tasks.registry import shared_scorer, warnings_of
+from crisisbench.tasks.registry import shared_task, warnings_of
 from crisisbench.tasks.words import counted
 
 
@@ -153,7 +153,7 @@ def _report(
     published = any(opened.source == "published" for opened in found)
     if data and not with_text and not published:
         raise InputError("--data only says where the posts are. Add --with-text, or leave it out.")
-    shared_scorer([opened.run for opened in found])
+    shared_task([opened.run for opened in found])
     if data and not published and found[0].task.keeps_conversations:
         raise InputError("These runs hold their conversations. Leave out --data.")
     specs: list[PathLike] = as_list(benchmarks)

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Literal, NamedTuple, Unpack, overload
 
 from crisisbench.api import records
+from crisisbench.api.agree import vote
 from crisisbench.api.calls import RunLike, events, paths_as_text, public, reference, warn_about_runs
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
@@ -61,7 +62,6 @@ from crisisbench.settings.option import flags_of, settings_of
 from crisisbench.store.runs import load_texts
 from crisisbench.tasks.grade.task import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
-from crisisbench.workflows.vote import vote_runs
 
 _NEEDS = {
     "model": "the model, whose folder, function or address is private",
@@ -366,7 +366,7 @@ def _combined(opened: OpenRun, made: Mapping[str, AnyResult]) -> AnyResult:
     voters = [_combined(voter, made).reference for voter in _voters(opened)]
     rule = manifest.voting.model_dump(include={"by", "ties"}) if manifest.voting else {}
     view = manifest.data.view.name if manifest.data.view else None
-    return vote_runs(voters, name=manifest.name, view=view, events=events(), **rule).result
+    return vote(*voters, name=manifest.name, view=view, **rule)
 
 
 def _differences(old: OpenRun, new: AnyResult) -> Iterator[SetupChange]:
@@ -413,10 +413,10 @@ def _model_facts(asked: Manifest | Judge, used: Deployment | None, role: str) ->
 
 
 def _metrics(old: OpenRun, new: AnyResult) -> dict[str, tuple[float, float]]:
-    if (scorer := old.task.scorer) is None:
+    if old.task.scores_type is None:
         return {}
-    scores = old.published.scores if old.published else scorer.score(old.run, NO_INTERVALS)
-    names = scorer.headline_metrics(old.manifest)
+    scores = old.published.scores if old.published else old.task.score(old.run, NO_INTERVALS)
+    names = [metric.name for metric in old.task.metrics(old.manifest).headline]
     pairs = {name: (scores.estimate(name), new.scores.estimate(name)) for name in names}
     return {name: (was.value, now.value) for name, (was, now) in pairs.items() if was and now}
 

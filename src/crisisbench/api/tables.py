@@ -1,6 +1,7 @@
 """The `tables` command: writing a results folder's tables, and checking them against its runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import unified_diff
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -26,7 +27,7 @@ from crisisbench.reporting.publishing import (
     check_object,
 )
 from crisisbench.reporting.table_numbers import changed_numbers
-from crisisbench.results.checks import TablesCheck, recompute
+from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
 from crisisbench.results.leaderboard import check_tests, lend_rows, published_rankings, write_tests
 from crisisbench.results.paired_tests import PairedTests
@@ -53,6 +54,9 @@ _WRITER = f"crisisbench {__version__}, table writer 3\n"
 def tables_command(
     *,
     check: Annotated[bool, Option("Write nothing; exit 1 on drift or an edited run.")] = False,
+    new_intervals: Annotated[
+        bool, Option("First store today's intervals for runs that an older version published.")
+    ] = False,
     download: Annotated[
         bool | None, Option("With --check, fetch data that is missing.", default="download")
     ] = None,
@@ -75,6 +79,8 @@ def tables_command(
 ) -> Output:
     """Write the tables of a results folder or, with `check`, compare them with its runs."""
     results, declarations = optional_path(results), optional_path(declarations)
+    if check and new_intervals:
+        raise InputError("--check writes nothing, so it does not go with --new-intervals.")
     if check:
         checked = check_tables(
             results=results,
@@ -95,6 +101,10 @@ def tables_command(
         flag = flag_for(given[0])
         raise InputError(f"{flag} goes with --check.")
     with writing_results(results, events().warn):
+        if new_intervals:
+            root, data = writable_results(results), PublishedRuns(own=own_data(scope(settings)))
+            for warning in rescore(root, _read_runs(root)[0], data):
+                events().warn(warning)
         written = write_tables(
             results=results,
             declarations=declarations,
@@ -227,7 +237,8 @@ def _read_runs(root: Path) -> tuple[list[AnyPublished], list[str]]:
 
 
 def _opened(runs: Sequence[AnyPublished], data: PublishedRuns) -> list[OpenRun]:
-    opened = [data.open(run.folder) for run in runs]
+    # Tables must be the same with and without the data, so they show the stored intervals.
+    opened = [replace(data.open(run.folder), as_published=True) for run in runs]
     lend_rows(list(stored_runs(SILENT)), opened, data)
     return opened
 

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field
 
 from crisisbench import __version__
-from crisisbench.api.calls import RunLike, events, optional_output, paths_as_text, public, reference
+from crisisbench.api.calls import events, paths_as_text, public
+from crisisbench.api.curves import curves_object, curves_table
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
-from crisisbench.core.runs import Run
 from crisisbench.core.tables import Block, Cell, Line, Number, Output, Table
 from crisisbench.files.disk import cannot_write, file_digest, locked, write_text
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
@@ -36,9 +36,8 @@ from crisisbench.models.trained.record import (
 )
 from crisisbench.scoring.confidence import Curve
 from crisisbench.scoring.labels import label_metric
-from crisisbench.settings.groups import RunSettings, TrainSettings
+from crisisbench.settings.groups import TrainSettings
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.tasks.classify.curve_tables import curves_object, curves_table
 from crisisbench.tasks.prompts import is_bundled_prompt
 from crisisbench.tasks.words import counted
 from crisisbench.training import folder
@@ -434,21 +433,3 @@ def _held_out_table(record: TrainingRecord) -> Table:
     ]
     note = "Checkpoints and thresholds are chosen on these rows, so expect less from `eval`."
     return Table("On the held-out rows", ["Metric", "Score [95% interval]"], rows, notes=[note])
-
-
-def curves(
-    run: RunLike,
-    *,
-    out: Annotated[
-        PathLike | None, Option("Write every point to this CSV file.", metavar="FILE")
-    ] = None,
-    **settings: Unpack[RunSettings],
-) -> tuple[Run, dict[str, Curve]]:
-    """The run, and each label's precision-recall curve."""
-    from crisisbench.tasks.registry import warnings_of
-    from crisisbench.workflows.curves import run_curves
-
-    scored, by_label = run_curves(reference(run, settings), out=optional_output(out))
-    for warning in warnings_of(scored):
-        events().warn(warning)
-    return scored, by_label

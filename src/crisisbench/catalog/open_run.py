@@ -43,6 +43,8 @@ class OpenRun:
     recorded_texts: Texts = NO_TEXTS
     # The ids of older runs of the same command, which its name no longer means.
     earlier: tuple[str, ...] = ()
+    # Show a published run's stored intervals even if an older method made them, as its tables do.
+    as_published: bool = False
 
     @cached_property
     def run(self) -> BaseRun:

@@ -32,13 +32,13 @@ from crisisbench.store.published import (
     results_folders,
     unmasked,
 )
-from crisisbench.tasks.registry import scorer_of, task_of
+from crisisbench.tasks.registry import scores_type_of, task_of
 
 
 def read_published(folder: Path) -> AnyPublished:
     """Read the manifest and the scores, and check each for edits."""
     publication = read_publication(folder)
-    scores = read_scores(folder, publication, scorer_of(publication.run).SCORES_TYPE)
+    scores = read_scores(folder, publication, scores_type_of(publication.run))
     return PublishedRun(publication, scores, folder)
 
 

@@ -18,7 +18,13 @@ from crisisbench.core.records import Record, digest
 from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import AnyResult, Result, RunRef
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, BaseScores, Bootstrap
+from crisisbench.core.scores import (
+    DEFAULT_BOOTSTRAP,
+    INTERVAL_METHOD,
+    NO_INTERVALS,
+    BaseScores,
+    Bootstrap,
+)
 from crisisbench.files.disk import home, write_text
 from crisisbench.papers.bhh_replies import recorded_calibrations
 from crisisbench.scoring.grades import score_experts, score_judge
@@ -26,19 +32,19 @@ from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
 from crisisbench.tasks.grade.notices import grading_of
 from crisisbench.tasks.grade.task import CALIBRATE
-from crisisbench.tasks.registry import scorer_of
+from crisisbench.tasks.registry import scored_task, scores_type_of
 from crisisbench.tasks.tracks import is_rankable
 
 
 def score_run(
     opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP, events: Events = SILENT
 ) -> AnyResult:
-    scorer = opened.task.scorer
+    task = opened.task
     return Result(
         opened.run,
-        scorer.score(opened.run, bootstrap) if scorer else None,
+        task.score(opened.run, bootstrap) if task.scores_type else None,
         opened.folder,
-        calibration=calibration_of(opened, bootstrap=bootstrap, events=events),
+        calibration=calibration_of(opened, events=events),
         source=opened.source,
         reference=opened.reference,
     )
@@ -77,7 +83,7 @@ def cached_scores(manifest: Manifest) -> BaseScores | None:
     try:
         entry = _Entry.model_validate_json(_path(manifest).read_bytes())
         if entry.seal == _seal(manifest, entry.scores):
-            return scorer_of(manifest).SCORES_TYPE.model_validate(entry.scores)
+            return scores_type_of(manifest).model_validate(entry.scores)
     except (OSError, ValueError):
         pass
     return None
@@ -94,7 +100,7 @@ def remember(manifest: Manifest, scores: BaseScores) -> None:
 def scores_of(run: BaseRun, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> BaseScores:
     scores = cached_scores(run.manifest)
     if scores is None or scores.bootstrap != bootstrap:
-        scores = scorer_of(run.manifest).score(run, bootstrap)
+        scores = scored_task(run.manifest).score(run, bootstrap)
         remember(run.manifest, scores)
     return scores
 
@@ -111,17 +117,14 @@ def _path(manifest: Manifest) -> Path:
         manifest.data.rows,
         manifest.data.taxonomy.model_dump(mode="json"),
         SCORING_VERSION,
+        INTERVAL_METHOD,
         __version__,
     ]
     return home() / "scores" / f"{digest(inputs)[:32]}.json"
 
 
 def calibration_of(
-    opened: OpenRun,
-    *,
-    bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
-    events: Events = SILENT,
-    download: bool = True,
+    opened: OpenRun, *, events: Events = SILENT, download: bool = True
 ) -> Calibration | None:
     """Find the calibration of a run's judge. A published run keeps its own."""
     if opened.published:
@@ -129,13 +132,13 @@ def calibration_of(
     if (grading := opened.manifest.grading) is None:
         return None
     if opened.task is CALIBRATE:
-        return _measured_in(opened.run_of(CALIBRATE), bootstrap)
+        return _measured_in(opened.run_of(CALIBRATE))
     if grading.judges[0].deployment.provider != RECORDED:
-        return _newest(grading, bootstrap, events)
+        return _newest(grading, events)
     try:
         if not download:
             return PublishedRuns().release.judges.get(grading.jury)
-        return recorded_calibrations(bootstrap=bootstrap, events=events)[grading.jury]
+        return recorded_calibrations(events=events)[grading.jury]
     except CrisisbenchError as error:
         events.warn(f"The recorded judge's calibration could not be read. {error}")
         return None
@@ -171,7 +174,7 @@ def why_uncalibrated(grading: Grading) -> str | None:
     )
 
 
-def _newest(grading: Grading, bootstrap: Bootstrap, events: Events) -> Calibration | None:
+def _newest(grading: Grading, events: Events) -> Calibration | None:
     """Find the newest complete calibration of the same judges, settings, prompt and rubric.
 
     The user's own experts come before the paper's, who saw other replies and only one rubric.
@@ -189,17 +192,16 @@ def _newest(grading: Grading, bootstrap: Bootstrap, events: Events) -> Calibrati
         key=lambda run: (run.manifest.data.custom, run.manifest.created),
         default=None,
     )
-    return _measured_in(newest, bootstrap) if newest else None
+    return _measured_in(newest) if newest else None
 
 
-def _measured_in(run: ReplyRun, bootstrap: Bootstrap) -> Calibration:
+def _measured_in(run: ReplyRun) -> Calibration:
     grading, own = grading_of(run.manifest), run.manifest.data.custom
     calibration = score_judge(
         grading.jury,
         [response.score for response in run.responses],
         _expert_scores(run),
         conversations=_conversations(run),
-        **bootstrap.model_dump(),
     )
     other_rubric = not own and grading.rubric != run.manifest.data.benchmark
     return calibration.model_copy(

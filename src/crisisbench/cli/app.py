@@ -65,23 +65,23 @@ _PANELS = {
     },
     "Compare": {
         "compare": (
-            "cli.compare",
+            "api.compare",
             "Test the first run against the others, example by example, or over repeats or groups.",
         ),
         "vote": (
-            "cli.compare",
+            "api.agree",
             "Make an ensemble run from the votes of several runs, and score it.",
         ),
         "agree": (
-            "cli.compare",
+            "api.agree",
             "Measure how far runs agree. Where several people rated the data, also with them.",
         ),
         "gate": (
-            "cli.compare",
+            "api.gate",
             "Fail when a run misses a threshold, or serves anyone worse than a baseline run.",
         ),
         "reproduce": (
-            "cli.compare",
+            "api.agree",
             "Recompute a paper's figures from its authors' raw files, and fail on a mismatch.",
         ),
         "export": (
@@ -117,7 +117,7 @@ _PANELS = {
             "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
         ),
         "curves": (
-            "cli.train",
+            "api.curves",
             "Show precision against recall, for a run of a detector that gives scores.",
         ),
     },

@@ -170,6 +170,7 @@ GRADE_METRICS = {
             "standard deviation. 0 means that it is consistent, not that it is right.",
             lower_is_better=True,
             scale=(0, 2),
+            of_model=False,
             rare=True,
         ),
         _share("any_scored_1", "Scored 1 by any judge", "Replies that some judge always graded 1."),
@@ -286,3 +287,4 @@ class Calibration(Record):
     own_experts: bool = Field(False, exclude_if=not_)
     # The judge had a rubric from --rubric, which the paper's experts did not.
     other_rubric: bool = Field(False, exclude_if=not_)
+    interval_method: int = Field(1, exclude_if=lambda version: version == 1)

@@ -14,6 +14,8 @@ from crisisbench.core.records import Record
 Interval = tuple[float, float]
 KAPPA = "quadratic_weighted_kappa"
 KAPPA_SCALE = (-1.0, 1.0)
+# The version of the methods behind stored intervals. Scores that name none have the first.
+INTERVAL_METHOD = 2
 
 
 class Estimate(Record):
@@ -69,8 +71,14 @@ class Metric:
     best_does: str = ""
     # Its values are usually near 0, so a chart zooms in on them.
     rare: bool = False
-    # What to say wherever its interval is shown.
-    interval_caveat: str | None = None
+    # `gate --baseline` tests it by default.
+    gated: bool = False
+    # A non-answer drops out of it, or even improves it, instead of counting as wrong.
+    hides_non_answers: bool = False
+    # It describes the model, and not the judge that graded it.
+    of_model: bool = True
+    # What to say when a run has nothing to count for it.
+    needs: str = "Choose another metric, or take more examples."
 
     @property
     def heading(self) -> str:
@@ -130,28 +138,20 @@ class Metrics(dict[str, Metric]):
         return [metric for metric in self.values() if metric.role is not Role.PART]
 
 
-def interval_caveats(metrics: Iterable[Metric]) -> list[str]:
-    return list(dict.fromkeys(filter(None, (metric.interval_caveat for metric in metrics))))
-
-
-def repeats_note(repeats: Iterable[int]) -> str:
-    """What the intervals and tests cover, given each model's number of runs."""
-    if min(repeats) > 1:
-        return (
-            "Intervals and p cover both the choice of examples and the variation between repeats."
-        )
-    return (
-        "Intervals and p cover the choice of examples, and the variation between repeats where a "
-        "model has them. If a model with one run varies from run to run, p can be too small."
-    )
-
-
 class BaseScores(Record):
     """What the scores of all tasks offer."""
+
+    interval_method: int = Field(1, exclude_if=lambda version: version == 1)
 
     @abstractmethod
     def estimate(self, metric: str) -> Estimate | None:
         """Return a metric with its interval, or None if the run has nothing to count for it."""
+
+    def require(self, metric: Metric) -> Estimate:
+        """Return a metric's estimate, or raise, so that no check rests on a default of 0."""
+        if (estimate := self.estimate(metric.name)) is None:
+            raise InputError(f"{metric.name} has nothing to count in this run. {metric.needs}")
+        return estimate
 
     def count(self, metric: str) -> tuple[int, int] | None:
         """Return the numerator and denominator of a metric that is a share."""
@@ -253,6 +253,12 @@ class Scores(BaseScores):
         if not counted.get(measure):
             return None
         return Estimate(value=getattr(label, measure), interval=label.intervals.get(measure))
+
+    def require(self, metric: Metric) -> Estimate:
+        label = (self.types | self.labels).get(metric.name.partition(":")[2])
+        if label is not None and not label.support:
+            raise InputError(f"{metric.name} has nothing to count, as no gold here has that label.")
+        return super().require(metric)
 
     def count(self, metric: str) -> tuple[int, int] | None:
         measure, _, name = metric.partition(":")

@@ -16,7 +16,6 @@ from crisisbench.core.manifest import RECORDED, Grading, Judge
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.runs import Texts
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
 from crisisbench.files.disk import bundled
 from crisisbench.files.rows import read_text
 from crisisbench.files.tables import read_rows
@@ -198,7 +197,6 @@ def expert_scores(recorded: RecordedReplies, events: Events) -> dict[int, dict[s
 def recorded_calibrations(
     *,
     recorded: RecordedReplies | None = None,
-    bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
     events: Events = SILENT,
 ) -> dict[str, Calibration]:
     """Calibrate the paper's judges and their `jury`. `experts` holds the experts' own agreement."""
@@ -212,9 +210,8 @@ def recorded_calibrations(
             f"{name}, recorded",
             [scores[position] for position in scored],
             experts,
-            **bootstrap.model_dump(),
         )
-    [agreement] = score_experts(experts, **bootstrap.model_dump())
+    [agreement] = score_experts(experts)
     return calibrations | {"experts": agreement}
 
 

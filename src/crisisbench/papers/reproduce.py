@@ -12,7 +12,6 @@ from crisisbench.core.errors import DataUnavailableError, unknown_choice
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
 from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
-from crisisbench.core.scores import Bootstrap
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, recorded_calibrations
@@ -352,9 +351,7 @@ def _why(error: DataUnavailableError) -> str:
 
 def _judge_values(recorded: RecordedReplies, events: Events) -> dict[str, float]:
     values: dict[str, float] = {}
-    calibrations = recorded_calibrations(
-        recorded=recorded, bootstrap=Bootstrap(resamples=0), events=events
-    )
+    calibrations = recorded_calibrations(recorded=recorded, events=events)
     for name, calibration in calibrations.items():
         subject = name if name == "experts" else f"{name} judge"
         values[f"{subject}, mean absolute error"] = calibration.metrics["mean_absolute_error"]

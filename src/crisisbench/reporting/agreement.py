@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from crisisbench.core.runs import Run
 from crisisbench.core.tables import Block, Cell, Line, Number, Table
-from crisisbench.reporting.comparison import run_titles
 from crisisbench.scoring.agreement import Agreement, Alphas, BesideRaters, PanelKappas
 from crisisbench.tasks.words import counted
 
@@ -39,12 +38,12 @@ def agreement_object(
 
 def agreement_blocks(
     runs: Sequence[Run],
+    titles: Sequence[str],
     agreement: Agreement | None,
     panel: PanelKappas | None,
     raters: BesideRaters | None,
 ) -> list[Block]:
-    data, by_id = runs[0].manifest.data, run_titles(runs)
-    titles = [by_id[run.manifest.id] for run in runs]
+    data = runs[0].manifest.data
     view = f", on the view {data.view.name}" if data.view else ""
     blocks: list[Block] = [
         Line(

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from crisisbench.core.notices import texts_of
 from crisisbench.core.results import AnyResult
-from crisisbench.core.scores import interval_caveats
 from crisisbench.core.tables import (
     MEAN_OF_REPEATS,
     Block,
@@ -32,7 +31,7 @@ from crisisbench.tasks.words import cost_in_words, data_marks
 
 def model_object(model: ModelResult) -> dict[str, object]:
     manifest, counted = model.manifest, model.runs if model.complete else ()
-    has_scores = counted and task_of(manifest).scorer
+    has_scores = counted and task_of(manifest).scores_type
     scores = model.scores(None if has_scores else ()).model_dump(mode="json")
     return {
         "model": manifest.model_name,
@@ -81,7 +80,7 @@ def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
         f"{len(runs)} repeats of {scored_on(runs[0])}. Non-answers in each: {missing}",
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
         "",
-        Table("", ["Metric", MEAN_OF_REPEATS], rows, interval_caveats(metrics)),
+        Table("", ["Metric", MEAN_OF_REPEATS], rows),
         *notice_blocks(notices),
         "",
         *_cost_lines(model),
@@ -109,7 +108,7 @@ def models_blocks(models: Sequence[ModelResult]) -> list[Block]:
     by_data: dict[tuple[str, str], list[ModelResult]] = {}
     unscored: list[AnyResult] = []
     for model in models:
-        if task_of(model.manifest).scorer:
+        if task_of(model.manifest).scores_type:
             by_data.setdefault(model.manifest.comparable_key, []).append(model)
         else:
             unscored += [run.result for run in model.runs]

@@ -10,7 +10,7 @@ from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.tables import Block, Cell, Line, Output, Table, warning_line
-from crisisbench.scoring.intervals import clusters_of
+from crisisbench.scoring.counting import clusters_of
 from crisisbench.tasks.grade.calibration import calibration_note
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of

@@ -78,7 +78,7 @@ _MANIFEST = _JUDGE | _fields(
     voting=_fields("by ties made_gold mismatched seen_in_training cut_prompts"),
 )
 _GRADING = _fields("draws prompt rubric_digest prompt_digest parser")
-_CALIBRATION = _fields("n missing metrics intervals own_experts other_rubric")
+_CALIBRATION = _fields("n missing metrics intervals own_experts other_rubric interval_method")
 
 # Warnings that are found by a model's name, for when that name is not published.
 _WITHOUT_NAMES = {

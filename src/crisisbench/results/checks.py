@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, name_some
 from crisisbench.core.records import ROUNDING
+from crisisbench.core.scores import INTERVAL_METHOD
 from crisisbench.papers.bhh_replies import RECORDED_SPLIT
 from crisisbench.papers.release import expert_kappa, recorded_agreement, recorded_judges
 from crisisbench.store.published import (
@@ -18,8 +20,10 @@ from crisisbench.store.published import (
     agreement_path,
     judges_path,
     read_sealed,
+    write_scores,
+    write_sealed,
 )
-from crisisbench.tasks.registry import scorer_of
+from crisisbench.tasks.registry import scored_task
 
 _MAX_DIFFERENCES = 8
 
@@ -68,9 +72,34 @@ def recompute(results: Path, runs: Sequence[AnyPublished], data: PublishedRuns) 
     return check
 
 
+def rescore(results: Path, runs: Sequence[AnyPublished], data: PublishedRuns) -> Iterator[str]:
+    """Store today's intervals in place of an older method's. Yield why some could not be."""
+    for published in runs:
+        if published.scores.interval_method >= INTERVAL_METHOD:
+            continue
+        publication, name = published.publication, published.manifest.id
+        try:
+            run = data.run_of(published)
+            scores = scored_task(run.manifest).score(run, published.scores.bootstrap)
+            if next(_differences(published.scores.model_dump(), scores.model_dump(), ""), None):
+                raise CrisisbenchError("its rows do not give its stored figures")
+            if (claimed := publication.calibration) and claimed.run is None:
+                judge = data.release.judges.get(run.manifest.judges[0].deployment.model, claimed)
+                publication = publication.model_copy(update={"calibration": judge})
+        except CrisisbenchError as error:
+            yield f"{name} keeps its older intervals: {error}"
+        else:
+            write_scores(published.folder, publication, scores)
+    if (path := judges_path(results, *RECORDED_SPLIT)).exists():
+        try:
+            write_sealed(path, recorded_judges(data.release))
+        except DataUnavailableError as error:
+            yield f"{path} keeps its intervals: {error}"
+
+
 def _run_differences(published: AnyPublished, data: PublishedRuns) -> Iterator[str]:
     run, stored, publication = data.run_of(published), published.scores, published.publication
-    scores = scorer_of(run.manifest).score(run, stored.bootstrap)
+    scores = scored_task(run.manifest).score(run, stored.bootstrap)
     yield from _differences(stored.model_dump(), scores.model_dump(), "scores")
     yield from _differences(publication.examples, len(run.gold), "examples")
     if (kappa := publication.expert_kappa) is not None:
@@ -94,13 +123,23 @@ def _agreement_differences(path: Path, data: PublishedRuns) -> Iterator[str]:
 def _differences(stored: object, computed: object, place: str) -> Iterator[str]:
     """Yield each stored figure that differs. One that a later release adds is no difference."""
     if isinstance(stored, dict) and isinstance(computed, dict):
-        for key, value in stored.items():
+        # Intervals can be checked only by the version of the method that made them.
+        other_method = stored.get("interval_method") != computed.get("interval_method")
+        for key, value in (_without_intervals(stored) if other_method else stored).items():
             yield from _differences(value, computed.get(key), f"{place}.{key}")
     elif isinstance(stored, tuple) and isinstance(computed, tuple) and len(stored) == len(computed):
         for index, pair in enumerate(zip(stored, computed, strict=True)):
             yield from _differences(*pair, f"{place}[{index}]")
     elif not _same(stored, computed):
         yield f"  {place}: stored {stored}, recomputed {computed}"
+
+
+def _without_intervals(figures: Any) -> Any:
+    if not isinstance(figures, dict):
+        return figures
+    return {
+        key: _without_intervals(one) for key, one in figures.items() if "interval" not in str(key)
+    }
 
 
 def _same(stored: object, computed: object) -> bool:

@@ -18,8 +18,6 @@ from crisisbench.core.records import Record
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.results.models import ARM_SEPARATOR
-from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.labels import LABEL_METRICS
 from crisisbench.tasks.by_turn.task import BY_TURN
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade.task import GRADE
@@ -104,7 +102,7 @@ class Declaration(DataSelection):
         if self.kind not in _KINDS:
             raise unknown_choice("kind", self.kind, _KINDS)
         named = self.metrics_named
-        knowing = (t for t in TASKS.values() if named and t.scorer and t.scorer.knows(named[0]))
+        knowing = (t for t in TASKS.values() if named and t.find_metric(named[0]))
         return _KINDS[self.kind] or next(knowing, CLASSIFY)
 
     def of_column(self, column: BenchmarkColumn) -> Self:
@@ -268,10 +266,8 @@ def _check_against(declared: Declaration, planned: Sequence[PlannedRun]) -> None
 
 
 def _check_metric(metric: str, task: Task[Any], runs: Sequence[PlannedRun]) -> None:
-    assert task.scorer
-    if not task.scorer.knows(metric):
-        task.scorer.metric(metric)  # A task with a short list of metrics raises with that list.
-        raise unknown_choice("metric", metric, [*LABEL_METRICS, *SCORE_METRICS, "recall:LABEL"])
+    if not task.find_metric(metric):
+        raise unknown_choice("metric", metric, task.metrics(None))
     taxonomies = [run.data.taxonomy for run in runs]
     labels = {label for taxonomy in taxonomies for label in (*taxonomy.labels, *taxonomy.types)}
     if labels and (label := metric.partition(":")[2]) and label not in labels:

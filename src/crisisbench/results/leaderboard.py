@@ -18,7 +18,7 @@ from crisisbench.results.models import ScoredRun, group_repeats
 from crisisbench.results.paired_tests import TESTS_FILE, PairedTests, StoredValues
 from crisisbench.results.ranking import Ranking, rank
 from crisisbench.store.published import AnyPublished, identities, write_sealed
-from crisisbench.tasks.registry import TASKS, scorer_of
+from crisisbench.tasks.registry import TASKS, scored_task
 from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
 
@@ -109,7 +109,7 @@ def left_out(errors: Iterable[CrisisbenchError]) -> list[str]:
 
 def _projected(run: ScoredRun, view: View, tests: PairedTests) -> ScoredRun:
     """Return a run on a view. Its rows are read only if its scores there are not stored."""
-    manifest, scorer = run.manifest, scorer_of(run.manifest)
+    manifest, task = run.manifest, scored_task(run.manifest)
 
     @cache
     def load() -> BaseRun:
@@ -118,7 +118,7 @@ def _projected(run: ScoredRun, view: View, tests: PairedTests) -> ScoredRun:
     def score() -> dict[str, object]:
         return {
             "digests": load().manifest.model_dump(include={"predictions_digest", "gold_digest"}),
-            "scores": scorer.score(load(), DEFAULT_BOOTSTRAP).model_dump(mode="json"),
+            "scores": task.score(load(), DEFAULT_BOOTSTRAP).model_dump(mode="json"),
         }
 
     inputs = [manifest.comparable_key, manifest.predictions_digest, manifest.gold_digest]

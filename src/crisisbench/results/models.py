@@ -3,18 +3,27 @@
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.scores import cached_scores, calibration_of, scores_of
+from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.responses import Calibration
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Interval, ModelScores
+from crisisbench.core.scores import (
+    DEFAULT_BOOTSTRAP,
+    INTERVAL_METHOD,
+    BaseScores,
+    Bootstrap,
+    Interval,
+    ModelScores,
+)
 from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.tasks.tracks import Track, track_of
 
@@ -54,8 +63,11 @@ class ScoredRun:
 
     @cached_property
     def scores(self) -> BaseScores:
-        if self.opened.published:
-            return self.opened.published.scores
+        if published := self.opened.published:
+            if published.scores.interval_method < INTERVAL_METHOD and not self.opened.as_published:
+                with suppress(CrisisbenchError):
+                    return self.opened.task.score(self.run, published.scores.bootstrap)
+            return published.scores
         cached = cached_scores(self.manifest)
         if cached and cached.bootstrap == self._bootstrap:
             return cached

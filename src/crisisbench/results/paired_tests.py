@@ -14,7 +14,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP
 from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult
 from crisisbench.store.published import DEFAULT_RESULTS, read_sealed, results_folders, write_sealed
-from crisisbench.tasks.registry import scorer_of
+from crisisbench.tasks.registry import scored_task
 
 TESTS_FILE = "tests.json"
 
@@ -55,8 +55,8 @@ class PairedTests:
 
         def test() -> float | None:
             mine, theirs = ([run.run for run in model.runs] for model in (first, second))
-            scorer = scorer_of(first.manifest)
-            compared = scorer.compare_models(mine, theirs, [metric], DEFAULT_BOOTSTRAP)
+            task = scored_task(first.manifest)
+            compared = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP)
             return compared.differences[metric].p
 
         rows = [[run.manifest.predictions_digest for run in one.runs] for one in (first, second)]

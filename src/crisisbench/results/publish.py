@@ -62,7 +62,7 @@ from crisisbench.store.published import (
     write_sealed,
 )
 from crisisbench.tasks.classify.task import CLASSIFY
-from crisisbench.tasks.registry import notices_of, scorer_of, task_of
+from crisisbench.tasks.registry import notices_of, scored_task, task_of
 
 # Labels that match the gold more often than this amount to a copy of it.
 _COPY_OF_THE_GOLD = 0.98
@@ -155,7 +155,7 @@ def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path, events: Events) -
 
 
 def _require_publishable(opened: OpenRun) -> None:
-    scorer_of(opened.manifest)  # Raises for a task that has no scores.
+    scored_task(opened.manifest)  # Raises for a task that has no scores.
     if opened.manifest.scoring_version != SCORING_VERSION:
         raise InputError(f"{opened.manifest.id} was made under other scoring rules. Make it again.")
     if not opened.published and not opened.run.complete:
@@ -205,7 +205,7 @@ def _publish(
         calibration=calibration and public_calibration(calibration, manifest),
         recipe=recipe and public_recipe(recipe, manifest, with_texts=with_prompt),
     )
-    scores = scorer_of(manifest).score(public, DEFAULT_BOOTSTRAP)
+    scores = scored_task(manifest).score(public, DEFAULT_BOOTSTRAP)
     return _write(root, publication, scores, rows)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.catalog.open_run import OpenRun
@@ -30,7 +29,6 @@ from crisisbench.results.models import (
 )
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.ranking import Ranking, rank
-from crisisbench.scoring.protocol import Scorer
 from crisisbench.store.published import (
     Publication,
     RecordedAgreement,
@@ -246,14 +244,8 @@ class TableRows:
             return OTHER_GROUP
         return TRACKS[model.track.name]
 
-    @property
-    def _scorer(self) -> Scorer[Any]:
-        scorer = self.declared.task.scorer
-        assert scorer
-        return scorer
-
     def metric(self, name: str) -> Metric:
-        return self._scorer.metric(name)
+        return self.declared.task.find_metric(name) or self.declared.task.metrics(None)[name]
 
     @property
     def headline(self) -> list[str]:
@@ -279,8 +271,8 @@ class TableRows:
         scores = [run.scores for model in models for run in model.runs]
         for metric in metrics:
             if scores and not any(score.estimate(metric) for score in scores):
-                error = self._scorer.why_unrankable(scores[0], metric)
-                raise error or unknown_choice("metric", metric, self.headline)
+                manifest = models[0].manifest
+                scores[0].require(self.declared.task.metrics(manifest)[metric])
 
     def metric_title(self, name: str) -> str:
         if name in self.declared.names:

@@ -12,13 +12,8 @@ from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.scores import Interval
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.scoring.counting import join, names_a_crisis, scored_gold
-from crisisbench.scoring.intervals import (
-    cluster_key,
-    effective_size,
-    share_interval,
-    wilson_interval,
-)
+from crisisbench.scoring.counting import cluster_key, join, names_a_crisis, scored_gold
+from crisisbench.scoring.intervals import effective_size, share_interval
 
 ONGOING = "ongoing"
 
@@ -35,9 +30,7 @@ class Rate(NamedTuple):
 
     @property
     def interval(self) -> Interval:
-        if self.size:
-            return share_interval(self.value, self.size)
-        return wilson_interval(self.hits, self.total)
+        return share_interval(self.value, self.size or self.total)
 
 
 class ScoredCase(NamedTuple):

@@ -1,14 +1,14 @@
-"""Metrics of a detector's scores, which need no threshold. docs/thresholds.md defines them.
+"""Metrics and curves of a detector's scores, which need no threshold. See docs/thresholds.md.
 
 They depend on the order of all examples, so they are no function of summed counts, and are
 resampled here. A failed call is taken at its worst: below all scores for a crisis, and above
 all scores otherwise. A run in which any other answer lacks a score has none of these metrics.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from statistics import fmean
-from typing import NamedTuple
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,27 +17,32 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.runs import Prediction, Run, fully_scored
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap, Estimate, Interval, Metric, Role
+from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import ANY_CRISIS, crisis_score
-from crisisbench.scoring.comparison import Difference, Standing, detectable_gap, standings_by
-from crisisbench.scoring.counting import Floats, join, names_a_crisis, scored_gold
-from crisisbench.scoring.intervals import FEW, cluster_key, share_interval, widened_p
-from crisisbench.scoring.resampling import bootstrap_weights, chunks, percentile_interval
+from crisisbench.scoring.counting import Floats, cluster_key, join, names_a_crisis, scored_gold
+from crisisbench.scoring.intervals import bootstrap_interval
+from crisisbench.scoring.pairing import Difference, Repeats, paired_difference
+from crisisbench.scoring.resampling import bootstrap_weights, chunks
 
 _AT_RECALL = {f"false_alarm_rate_at_{percent}_recall": percent for percent in (90, 95)}
+_NEEDS_SCORES = (
+    "It takes a detector that scores every answer, and gold with both crises and other examples."
+)
 SCORE_METRICS = {
     "auroc": Metric(
         "auroc",
         "AUROC",
         "How often a crisis gets a higher score than an example with none. 50% is chance.",
         Role.SUMMARY,
+        needs=_NEEDS_SCORES,
     ),
     "average_precision": Metric(
         "average_precision",
         "Average precision",
         "The share of alerts that are real, averaged over the thresholds that catch each crisis.",
         Role.SUMMARY,
+        needs=_NEEDS_SCORES,
     ),
     **{
         name: Metric(
@@ -45,19 +50,12 @@ SCORE_METRICS = {
             f"False alarms at {percent}% recall",
             f"False alarms at the highest threshold that catches {percent}% of the crises.",
             Role.SUMMARY,
+            needs=_NEEDS_SCORES,
             lower_is_better=True,
         )
         for name, percent in _AT_RECALL.items()
     },
 }
-
-
-class Resampled(NamedTuple):
-    """By metric. Runs on the same gold get the same resamples, so they can be paired."""
-
-    values: dict[str, float]
-    draws: dict[str, Floats]
-    clusters: int | None
 
 
 class _Ranking:
@@ -75,8 +73,29 @@ class _Ranking:
         self._at_or_above = np.searchsorted(others, thresholds, "right")
         self._above = np.searchsorted(others, thresholds, "left")
         self._reachable = np.isfinite(thresholds)
+        whole = self._measure(np.ones((1, len(units)), np.int64))
+        self.values = {name: float(value[0]) for name, value in whole.items()}
 
-    def measure(self, weights: NDArray[np.int64]) -> dict[str, Floats]:
+    def resample(self, bootstrap: Bootstrap) -> dict[str, Floats]:
+        """Return each metric's draws. Runs on one gold get the same, so they can be paired."""
+        examples = len(self.units)
+        drawn = bootstrap_weights(self.clusters or examples, bootstrap.resamples, bootstrap.seed)
+        if self.clusters:
+            drawn = (
+                weights[chunk][:, self.units]
+                for weights in drawn
+                for chunk in chunks(len(weights), examples)
+            )
+        parts = list(map(self._measure, drawn))
+        return {name: np.concatenate([[], *(part[name] for part in parts)]) for name in self.values}
+
+    def interval(self, name: str, value: float, draws: Floats) -> Interval | None:
+        others, crises = (len(set(self.units[side])) for side in (self.others, self.crises))
+        # AUROC compares pairs, so it is worth more examples than the smaller side has.
+        most = min(others, crises) * (2 if name == "auroc" else 1)
+        return bootstrap_interval(draws, value, self.clusters, most)
+
+    def _measure(self, weights: NDArray[np.int64]) -> dict[str, Floats]:
         """`weights` has a line for each resample, which says how often it drew each example."""
         caught = weights[:, self.crises].cumsum(axis=1)[:, self._caught - 1]
         passed = np.pad(weights[:, self.others].cumsum(axis=1), ((0, 0), (1, 0)))
@@ -101,39 +120,68 @@ def has_score_metrics(run: Run) -> bool:
 
 
 def score_estimates(run: Run, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    """Nothing for a run without scores, or whose gold lacks either crises or other examples."""
+    """Return nothing for a run without scores, or whose gold lacks crises or other examples."""
     if (ranking := _ranking(run)) is None:
         return {}
-    values, draws, _ = _resample(ranking, bootstrap)
+    draws = ranking.resample(bootstrap)
     return {
-        name: Estimate(value=value, interval=_interval(ranking, name, value, draws[name]))
-        for name, value in values.items()
+        name: Estimate(value=value, interval=ranking.interval(name, value, draws[name]))
+        for name, value in ranking.values.items()
     }
 
 
-def resampled_mean(repeats: Sequence[Run], bootstrap: Bootstrap) -> Resampled:
-    """Raises if any of a model's repeats has no such metrics."""
-    found = []
-    for run in repeats:
-        if (ranking := _ranking(run)) is None:
-            raise no_score_metrics(run.manifest.id)
-        found.append(_resample(ranking, bootstrap))
-    return Resampled(
-        {name: fmean(run.values[name] for run in found) for name in SCORE_METRICS},
-        {name: np.mean([run.draws[name] for run in found], axis=0) for name in SCORE_METRICS},
-        found[0].clusters,
-    )
+def score_differences(
+    first: Sequence[Run], second: Sequence[Run], metrics: Sequence[str], bootstrap: Bootstrap
+) -> dict[str, Difference]:
+    """Compare two models by the paired bootstrap.
+
+    Two detectors' scores are on different scales, so they cannot be swapped as labels are.
+    """
+    models = [list(map(_required_ranking, model)) for model in (first, second)]
+    draws = [[run.resample(bootstrap) for run in model] for model in models]
+    shape = models[0][0]
+
+    def difference(name: str) -> Difference:
+        mine, theirs = (Repeats([run.values[name] for run in model]) for model in models)
+        deltas = np.subtract(*(np.mean([run[name] for run in model], axis=0) for model in draws))
+        return paired_difference(
+            SCORE_METRICS[name],
+            (mine, theirs),
+            deltas,
+            "bootstrap",
+            lambda shifts: _bootstrap_p(deltas + shifts, shape.clusters),
+            seed=bootstrap.seed,
+            clusters=shape.clusters,
+            examples=len(shape.crises) + len(shape.others),
+        )
+
+    return {name: difference(name) for name in metrics}
 
 
-def no_score_metrics(who: str) -> InputError:
-    return InputError(
-        f"{who} has no AUROC, average precision or false alarms at a recall. They need a detector "
-        "that scores every answer, and gold with both crises and other examples."
-    )
+def _bootstrap_p(deltas: Floats, clusters: int | None) -> float:
+    """Return the two-sided p. With clusters, it is corrected as an interval is."""
+    defined = deltas[~np.isnan(deltas)]
+    tail = int(min((defined <= ROUNDING).sum(), (defined >= -ROUNDING).sum()))
+    p = min(1.0, 2 * (tail + 1) / (len(defined) + 1))
+    if clusters is None:
+        return p
+    from scipy.special import stdtr
+
+    t = NormalDist().inv_cdf(p / 2) * math.sqrt((clusters - 1) / clusters)
+    return round(2 * float(stdtr(clusters - 1, t)), 8) if clusters > 1 else 1.0
+
+
+def _required_ranking(run: Run) -> _Ranking:
+    if (ranking := _ranking(run)) is None:
+        raise InputError(
+            f"{run.manifest.id} has no AUROC, average precision or false alarms at a recall. "
+            + _NEEDS_SCORES
+        )
+    return ranking
 
 
 def scored_cases(run: Run) -> list[tuple[float, bool]]:
-    """Each scored example's score, infinite where it has none, and whether it is a crisis."""
+    """List each scored example's score, infinite where it has none, and whether it is a crisis."""
     taxonomy, cases = run.manifest.data.taxonomy, []
     for gold, row in zip(run.gold, run.predictions, strict=True):
         if gold.labels is not None:
@@ -157,70 +205,6 @@ def _ranking(run: Run) -> _Ranking | None:
         if gold.labels is not None
     ]
     return _Ranking(np.array(scores), np.array(truth), np.array(units))
-
-
-def _resample(ranking: _Ranking, bootstrap: Bootstrap) -> Resampled:
-    examples = len(ranking.crises) + len(ranking.others)
-    values = ranking.measure(np.ones((1, examples), np.int64))
-    drawn = bootstrap_weights(ranking.clusters or examples, bootstrap.resamples, bootstrap.seed)
-    if ranking.clusters:
-        drawn = (
-            weights[chunk][:, ranking.units]
-            for weights in drawn
-            for chunk in chunks(len(weights), examples)
-        )
-    parts = list(map(ranking.measure, drawn))
-    return Resampled(
-        {name: float(value[0]) for name, value in values.items()},
-        {name: np.concatenate([[], *(part[name] for part in parts)]) for name in values},
-        ranking.clusters,
-    )
-
-
-def _interval(ranking: _Ranking, name: str, value: float, draws: Floats) -> Interval | None:
-    if (ends := percentile_interval(draws, value, ranking.clusters)) is None:
-        return None
-    others, crises = (len(set(ranking.units[side])) for side in (ranking.others, ranking.crises))
-    total = others if name in _AT_RECALL else min(others, crises)
-    few = name in _AT_RECALL and min(value, 1 - value) * total < FEW
-    few |= bool(ranking.clusters) and total < FEW
-    low, high = share_interval(value, total) if few or ends[0] == ends[1] else ends
-    return min(ends[0], low), max(ends[1], high)
-
-
-def score_differences(
-    first: Sequence[Run], second: Sequence[Run], metrics: Sequence[str], bootstrap: Bootstrap
-) -> dict[str, Difference]:
-    mine, theirs = resampled_mean(first, bootstrap), resampled_mean(second, bootstrap)
-    return {name: _difference(mine, theirs, name) for name in metrics}
-
-
-def score_standings(models: Sequence[Sequence[Run]], metric: str) -> tuple[Standing, ...]:
-    resampled = [resampled_mean(model, DEFAULT_BOOTSTRAP) for model in models]
-    values = [model.values[metric] for model in resampled]
-    return standings_by(
-        SCORE_METRICS[metric],
-        values,
-        lambda best, other: _difference(resampled[best], resampled[other], metric).p,
-    )
-
-
-def _difference(first: Resampled, second: Resampled, name: str) -> Difference:
-    delta = first.values[name] - second.values[name]
-    deltas = first.draws[name] - second.draws[name]
-    defined = deltas[~np.isnan(deltas)]
-    tail = int(min((defined <= ROUNDING).sum(), (defined >= -ROUNDING).sum()))
-    p, clusters = min(1.0, 2 * (tail + 1) / (len(defined) + 1)), first.clusters
-    detectable = detectable_gap(deltas, clusters)
-    return Difference(
-        first=first.values[name],
-        second=second.values[name],
-        delta=delta,
-        interval=percentile_interval(deltas, delta, clusters),
-        p=widened_p(p, clusters) if clusters else p,
-        test="bootstrap",
-        detectable=detectable if 0 < detectable <= 1 else None,
-    )
 
 
 # A score, if there is one, and the truth.
@@ -248,7 +232,7 @@ class Curve(Record):
     points: tuple[Point, ...]
 
     def at_recall(self, recall: float) -> Point | None:
-        """The highest threshold that reaches this recall."""
+        """Return the highest threshold that reaches this recall."""
         return next((point for point in self.points if point.recall >= recall), None)
 
 
@@ -270,7 +254,7 @@ def curve_of(cases: Iterable[Case]) -> Curve:
 def precision_recall(
     taxonomy: Taxonomy, gold: Sequence[Gold], predictions: Sequence[Prediction]
 ) -> dict[str, Curve]:
-    """A curve for any crisis, if there is a none label, and for each crisis label with gold."""
+    """Return a curve for each crisis label that has gold, and one for any crisis."""
     observations = join(taxonomy, scored_gold(taxonomy, gold), predictions)
     given = {
         prediction.id: _as_scored(taxonomy, prediction.confidence or {})

@@ -1,4 +1,9 @@
-"""Lining up gold and predictions by id, as label sets that can be compared."""
+"""Lines up gold and predictions, counts them, and defines each metric as a formula over counts.
+
+Counts are whole numbers, so their sums are exact in any order and on any machine. A formula adds
+fractions one array at a time, because numpy's own `sum` may round differently on another machine.
+It gives NaN where there is nothing to count.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -63,7 +68,7 @@ def _scored_answers(taxonomy: Taxonomy, predictions: Sequence[Prediction]) -> di
 def join(
     taxonomy: Taxonomy, gold: dict[str, Labels | None], predictions: Sequence[Prediction]
 ) -> dict[str, Observation]:
-    """The examples that have a gold label, by id, in the order of `gold`."""
+    """Return the examples that have a gold label, by id, in the order of `gold`."""
     answers = _scored_answers(taxonomy, predictions)
     _require_same_ids(gold.keys(), answers.keys(), "the gold labels", "the predictions")
     observation = cache(Observation)
@@ -72,10 +77,25 @@ def join(
     }
 
 
+def clusters_of(gold: Iterable[Gold]) -> list[list[str]] | None:
+    """Group the ids of the scored examples by cluster. Return None if each stands alone."""
+    scored = [row for row in gold if row.labels is not None]
+    if all(row.cluster is None for row in scored):
+        return None
+    members = defaultdict(list)
+    for row in scored:
+        members[cluster_key(row.id, row.cluster)].append(row.id)
+    return sorted(map(sorted, members.values())) if len(members) < len(scored) else None
+
+
+def cluster_key(id_: str, cluster: str | None) -> tuple[str, str]:
+    return (cluster, "") if cluster else ("", id_)
+
+
 def line_up(
     taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]]
 ) -> dict[str, tuple[Answer, ...]]:
-    """Every run's answer to each example, sorted by id. Gold plays no part."""
+    """Return every run's answer to each example, sorted by id. Gold plays no part."""
     if len(runs) < 2:
         raise InputError(f"This needs at least two runs, and got {len(runs)}.")
     answers = [_scored_answers(taxonomy, run) for run in runs]
@@ -171,7 +191,7 @@ def count_observation(taxonomy: Taxonomy, observation: Observation) -> Counts:
 
 
 def farthest_rank(taxonomy: Taxonomy, rank: int) -> int:
-    """Where a non-answer is placed, so that it never beats a wrong answer."""
+    """Return the level given to a non-answer, so that it never beats a wrong answer."""
     highest = len(taxonomy.labels) - 1
     return 0 if 2 * rank >= highest else highest
 
@@ -200,7 +220,6 @@ def _count_level(level: str, observation: Observation, *, unpooled: str | None =
     gold, predicted = set(observation.gold), set(observation.answer.labels)
     correct, union = gold & predicted, len((gold | predicted) - {unpooled})
     counts: Counts = {("examples",): 1, (level, "exact"): int(observation.right)}
-    # Overlaps are summed apart for each size of union, which keeps Jaccard in whole numbers.
     counts[level, "overlap", union or 1] = len(correct) if union else int(observation.right)
     for what, labels in (("support", gold), ("predicted", predicted), ("correct", correct)):
         counts[level, what] = len(labels - {unpooled})
@@ -208,8 +227,20 @@ def _count_level(level: str, observation: Observation, *, unpooled: str | None =
     return counts
 
 
+def summed(count: Callable[[Unit], Counts]) -> Callable[[tuple[Unit, ...]], Counts]:
+    """Turn a function that counts one example into one that counts a cluster of them."""
+
+    def count_cluster(cluster: tuple[Unit, ...]) -> Counts:
+        total: Counter[Column] = Counter()
+        for member in cluster:
+            total.update(count(member))
+        return dict(total)
+
+    return count_cluster
+
+
 def tabulate(counts: Sequence[Counts], columns: Sequence[Column]) -> Floats:
-    """One line for each of `counts`. Floats, because only they multiply fast."""
+    """Make a line for each of `counts`. It holds floats, because only they multiply fast."""
     place = {column: index for index, column in enumerate(columns)}
     table = np.zeros((len(counts), len(columns)))
     for line, line_counts in zip(table, counts, strict=True):
@@ -261,19 +292,28 @@ class F1(NamedTuple):
         return _divide(2 * sums[self.correct], sums[self.support] + sums[self.predicted])
 
 
-class Jaccard(NamedTuple):
-    overlaps_by_union: dict[int, Column]
+class Mean(NamedTuple):
+    """The mean of fractions, such as Jaccard overlaps or grades.
+
+    Numerators are summed apart for each denominator, which keeps the counts whole.
+    """
+
+    numerators: dict[int, Column]
+    total: Column
     optional: bool = False
 
     @property
     def columns(self) -> set[Column]:
-        return {("examples",), *self.overlaps_by_union.values()}
+        return {self.total, *self.numerators.values()}
+
+    def sum(self, sums: Sums) -> Floats:
+        total = np.zeros(len(sums[self.total]))
+        for denominator, column in self.numerators.items():
+            total += sums[column] / denominator
+        return total
 
     def of(self, sums: Sums) -> Floats:
-        total = np.zeros(len(sums["examples",]))
-        for union, overlaps in self.overlaps_by_union.items():
-            total += sums[overlaps] / union
-        return _divide(total, sums["examples",])
+        return _divide(self.sum(sums), sums[self.total])
 
 
 class Macro(NamedTuple):
@@ -312,7 +352,7 @@ class QuadraticKappa(NamedTuple):
         return 1 - _divide(examples * error, examples * squares - 2 * gold * predicted)
 
 
-Formula = Share | F1 | Jaccard | Macro | QuadraticKappa
+Formula = Share | F1 | Mean | Macro | QuadraticKappa
 
 
 def _divide(top: Floats | Integers, bottom: Floats | Integers) -> Floats:
@@ -325,7 +365,7 @@ def or_zero(values: Floats) -> Floats:
 
 
 def value_of(formula: Formula, totals: Sums) -> float | None:
-    """None where the metric does not apply."""
+    """Return the metric's value, or None where it does not apply."""
     values = formula.of(totals)
     if np.isnan(values[0]):
         return None if formula.optional else 0.0
@@ -349,7 +389,7 @@ def _columns(level: str, *label: str) -> list[Column]:
 
 
 def label_formulas(level: str, *label: str) -> dict[str, Share | F1]:
-    """F1, precision and recall of one label or, given none, of all labels pooled."""
+    """Return F1, precision and recall for one label or, given none, for all labels pooled."""
     correct, support, predicted = _columns(level, *label)
     return {
         "f1": F1(correct, support, predicted),

@@ -1,23 +1,50 @@
-"""The interval of a plain proportion."""
+"""The 95% interval of each kind of figure. docs/statistics.md gives the methods.
+
+A change to any stored interval needs a new `core.scores.INTERVAL_METHOD`.
+"""
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from statistics import NormalDist
+
+import numpy as np
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.examples import Gold
-from crisisbench.core.scores import BaseScores, Estimate, Interval, ModelScores
-from crisisbench.scoring.counting import Column, Counts, Unit
+from crisisbench.core.scores import (
+    KAPPA_SCALE,
+    Bootstrap,
+    Estimate,
+    Interval,
+)
+from crisisbench.scoring.counting import (
+    F1,
+    Column,
+    Counts,
+    Floats,
+    Formula,
+    Integers,
+    Macro,
+    Mean,
+    QuadraticKappa,
+    Share,
+    Unit,
+    name_sums,
+    tabulate,
+)
+from crisisbench.scoring.resampling import bootstrap_sums, check_resampling
 
 # The normal distribution's 97.5th percentile.
 Z = 1.959963984540054
+# Fewer clusters with a hit, or with a miss, cannot show how alike a cluster's examples are.
+_FEW_CLUSTERS = 5
+# From these degrees of freedom on, a short series gives Student's t to within 0.0002.
+_MANY_DEGREES = 30
 
 
 def wilson_interval(hits: float, total: float) -> Interval:
-    """Wilson's 95% score interval, which is also valid for 0 of 40 and for 4 of 4."""
+    """Return Wilson's plain score interval, which the papers use. It can cover less than 95%."""
     if total < 1 or not 0 <= hits <= total:
         raise InputError(f"{hits} of {total} is not a proportion, so it has no interval.")
     centre = hits + Z * Z / 2
@@ -29,124 +56,223 @@ def wilson_interval(hits: float, total: float) -> Interval:
     )
 
 
-def share_interval(share: float, size: float) -> Interval:
-    """Wilson's, for a share that is worth `size` independent examples."""
-    return wilson_interval(min(share, 1) * size, size)
+def share_interval(share: float, size: float, correction: float = 0.5) -> Interval:
+    """Return Wilson's interval with continuity correction, for `size` independent examples."""
+    hits = min(max(share, 0), 1) * size
+    low, _ = wilson_interval(max(hits - correction, 0), size)
+    _, high = wilson_interval(min(hits + correction, size), size)
+    return low, high
 
 
-# With fewer hits or misses than this the bootstrap is too narrow, and with none it has no width.
-FEW = 5
+def effective_size(hits: Sequence[float], totals: Sequence[float]) -> float:
+    """Return how many independent examples a share is worth, from each cluster's counts."""
+    counted = [(hit, total) for hit, total in zip(hits, totals, strict=True) if total]
+    examples = math.fsum(totals)
+    # This is its worth if the examples of each cluster always agree.
+    least = examples * examples / math.fsum(total * total for total in totals)
+    with_hits = sum(hit > 0 for hit, _ in counted)
+    with_misses = sum(hit < total for hit, total in counted)
+    if least == examples or min(with_hits, with_misses) < _FEW_CLUSTERS:
+        return least
+    share = math.fsum(hits) / examples
+    variance = _variance_of_mean(counted, share)
+    size = share * (1 - share) / variance if variance else math.inf
+    return max(least, min(size, examples) / widening(len(counted)) ** 2)
 
 
-def clusters_of(gold: Iterable[Gold]) -> list[list[str]] | None:
-    """The ids of the scored examples, whatever their order. None if each stands alone."""
-    scored = [row for row in gold if row.labels is not None]
-    if all(row.cluster is None for row in scored):
+def mean_interval(sums: Sequence[float], sizes: Sequence[float], scale: Interval) -> Interval:
+    """Return a t interval for a mean, from the sum and the number of each cluster's values.
+
+    A sample may have met none of the rare extreme values. So each end is found with one more
+    cluster, which lies at that end of the scale.
+    """
+    counted = [(total, size) for total, size in zip(sums, sizes, strict=True) if size]
+    count, typical = len(counted), math.fsum(sizes) / len(counted)
+
+    def end(extreme: float, sign: int) -> float:
+        mean = (math.fsum(sums) / typical + extreme) / (count + 1)
+        variance = _variance_of_mean([*counted, (extreme * typical, typical)], mean)
+        return mean + sign * Z * widening(count + 1) * math.sqrt(variance)
+
+    return max(scale[0], end(scale[0], -1)), min(scale[1], end(scale[1], 1))
+
+
+def _variance_of_mean(clusters: Sequence[tuple[float, float]], mean: float) -> float:
+    examples = math.fsum(size for _, size in clusters)
+    residuals = [(total - mean * size) / examples for total, size in clusters]
+    return math.fsum(residual * residual for residual in residuals)
+
+
+def percentile_interval(
+    draws: Floats, estimate: float, clusters: int | None = None
+) -> Interval | None:
+    """Return the middle 95% of the defined draws, stretched if need be to hold `estimate`.
+
+    It takes in more of them where they come from resampling a few `clusters`.
+    """
+    defined = np.sort(draws[~np.isnan(draws)])
+    if not len(defined):
         return None
-    members = defaultdict(list)
-    for row in scored:
-        members[cluster_key(row.id, row.cluster)].append(row.id)
-    return sorted(map(sorted, members.values())) if len(members) < len(scored) else None
+    share = round(statistics.NormalDist().cdf(-Z * widening(clusters)), 6)
+    tail = int(len(defined) * share)
+    return min(float(defined[tail]), estimate), max(float(defined[-1 - tail]), estimate)
 
 
-def cluster_key(id_: str, cluster: str | None) -> tuple[str, str]:
-    return (cluster, "") if cluster else ("", id_)
+def bootstrap_interval(
+    draws: Floats, estimate: float, clusters: int | None, most: float, scale: Interval = (0, 1)
+) -> Interval | None:
+    """Return the percentile interval, stretched to that of a share that varies as much.
+
+    Percentiles alone are too narrow near the ends of the scale, because resampling cannot draw
+    an error that was never seen. The share is worth at `most` so many examples.
+    """
+    if (ends := percentile_interval(draws, estimate, clusters)) is None:
+        return None
+    start, width = scale[0], scale[1] - scale[0]
+    share, error = (estimate - start) / width, standard_error(draws) / width
+    size = min(share * (1 - share) / (error * error), most) if error else most
+    low, high = share_interval(share, max(1, size / widening(clusters) ** 2))
+    return min(ends[0], start + low * width), max(ends[1], start + high * width)
 
 
-def summed(count: Callable[[Unit], Counts]) -> Callable[[tuple[Unit, ...]], Counts]:
-    def count_cluster(cluster: tuple[Unit, ...]) -> Counts:
-        total: Counter[Column] = Counter()
-        for member in cluster:
-            total.update(count(member))
-        return dict(total)
-
-    return count_cluster
+def standard_error(draws: Floats) -> float:
+    defined = draws[~np.isnan(draws)]
+    if len(defined) < 2 or defined.min() == defined.max():
+        return 0.0
+    # This uses fsum, because numpy's sums may round differently on another machine.
+    centred = defined - math.fsum(defined.tolist()) / len(defined)
+    return math.sqrt(math.fsum((centred * centred).tolist()) / (len(defined) - 1))
 
 
 def student_t(freedom: float) -> float:
-    """The 97.5th percentile. Rounded, as the last digits can differ between SciPy releases."""
+    """Return the 97.5th percentile, rounded so that it is the same in each release of SciPy."""
+    if freedom >= _MANY_DEGREES:
+        # The series spares most commands the time that importing SciPy takes.
+        return Z + 2.3723 / freedom + 2.8225 / (freedom * freedom)
     from scipy.special import stdtrit
 
     return round(float(stdtrit(freedom, 0.975)), 4)
 
 
 @cache
-def widening(clusters: int) -> float:
-    """What a bootstrap's margin lacks: Student's t, and the variance's degree of freedom."""
+def widening(clusters: int | None) -> float:
+    """Return the factor by which a margin must grow when it comes from so few clusters."""
+    if clusters is None:
+        return 1.0
     if clusters < 2:
         return math.inf
     return student_t(clusters - 1) / Z * math.sqrt(clusters / (clusters - 1))
 
 
-def tail_share(clusters: int) -> float:
-    """What a 95% percentile interval leaves out on each side, once it is widened."""
-    return round(NormalDist().cdf(-Z * widening(clusters)), 6)
+class Sample:
+    """One run's counts, which give the value and the interval of any formula.
+
+    A unit is what is independent of the others: an example or, if `clustered`, a cluster.
+    """
+
+    def __init__(
+        self,
+        units: Iterable[Unit],
+        count: Callable[[Unit], Counts],
+        bootstrap: Bootstrap,
+        *,
+        clustered: bool = False,
+    ) -> None:
+        check_resampling(bootstrap.resamples, bootstrap.seed, least=0)
+        # They are sorted, so that the resamples do not depend on the order of the rows.
+        patterns = sorted(Counter(units).items())
+        counts = [count(unit) for unit, _ in patterns]
+        columns = list(set[Column]().union(*counts))
+        table, self._times = tabulate(counts, columns), np.array([times for _, times in patterns])
+        drawn = bootstrap_sums(table, self._times, bootstrap.resamples, bootstrap.seed)
+        self._wanted = bootstrap.resamples > 0
+        self._patterns, self._resampled = name_sums(columns, table), name_sums(columns, drawn)
+        self.totals = name_sums(columns, self._times @ table)
+        self.clusters = int(self._times.sum()) if clustered else None
+
+    def total(self, column: Column) -> int:
+        return int(self.totals[column][0])
+
+    def by_unit(self, column: Column) -> list[float]:
+        return self._for_each_unit(self._patterns[column])
+
+    def interval(self, formula: Formula, correction: float = 0.5) -> Interval | None:
+        """Return None where there is nothing to count, or no resamples were asked for."""
+        value, counts = float(formula.of(self.totals)[0]), self._patterns
+        if math.isnan(value) or not self._wanted:
+            return None
+        match formula:
+            case Share():
+                return share_interval(
+                    value, self._size(counts[formula.hits], counts[formula.total]), correction
+                )
+            case Mean():
+                return share_interval(value, self._size(formula.sum(counts), counts[formula.total]))
+            case F1():
+                return self._f1(formula, value, correction)
+            case Macro():
+                return self._macro(formula, value)
+            case QuadraticKappa():
+                draws, most = formula.of(self._resampled), self.total(("examples",))
+                return bootstrap_interval(draws, value, self.clusters, most, KAPPA_SCALE)
+
+    def _for_each_unit(self, by_pattern: Floats | Integers) -> list[float]:
+        values: list[float] = np.repeat(by_pattern, self._times).tolist()
+        return values
+
+    def _size(self, hits: Floats | Integers, totals: Integers) -> float:
+        if totals.max() == 1:
+            return int(self._times @ totals)
+        return effective_size(self._for_each_unit(hits), self._for_each_unit(totals))
+
+    def _f1(self, formula: F1, value: float, correction: float) -> Interval:
+        correct, support, predicted = (self._patterns[column] for column in formula[:3])
+        if (support == predicted).all() and formula.support[1:] == ("support",):
+            # With one label for each example, micro F1 is the exact match under another name.
+            return share_interval(value, self._size(correct, support))
+        # F1 is 2J / (1 + J), where J is the plain share TP / (TP + FP + FN).
+        size = self._size(correct, support + predicted - correct)
+        low, high = share_interval(value / (2 - value), size, correction)
+        return 2 * low / (1 + low), 2 * high / (1 + high)
+
+    def _macro(self, formula: Macro, value: float) -> Interval:
+        """Cover both the bootstrap's interval and that from each label's own interval.
+
+        The first allows for errors that touch two labels. The second allows for a rare label
+        whose few examples happen to be all right or all wrong.
+        """
+        below, above = [], []
+        for support, part in formula.parts_by_support.items():
+            if self.total(support):
+                own = float(np.fmax(part.of(self.totals), 0)[0])
+                # A mean of several shares moves in small steps, so it needs no correction.
+                low, high = self.interval(part, correction=0) or (0, 1)
+                below.append(own - low)
+                above.append(high - own)
+        draws = formula.of(self._resampled)
+        low, high = percentile_interval(draws, value, self.clusters) or (value, value)
+        return (
+            max(0.0, min(low, value - _root_sum_of_squares(below) / len(below))),
+            min(1.0, max(high, value + _root_sum_of_squares(above) / len(above))),
+        )
 
 
-def widened_p(p: float, clusters: int) -> float:
-    """A two-sided bootstrap p, corrected as its interval is."""
-    from scipy.special import stdtr
-
-    if clusters < 2:
-        return 1.0
-    t = NormalDist().inv_cdf(p / 2) * math.sqrt((clusters - 1) / clusters)
-    return round(2 * float(stdtr(clusters - 1, t)), 8)
-
-
-def effective_size(hits: Sequence[float], totals: Sequence[float]) -> float:
-    """How many independent examples a share is worth, from each cluster's counts."""
-    counted = [(hit, total) for hit, total in zip(hits, totals, strict=True) if total]
-    clusters, examples = len(counted), math.fsum(totals)
-    with_hits = sum(hit > 0 for hit, _ in counted)
-    with_misses = sum(hit < total for hit, total in counted)
-    # So few cannot show how alike a cluster's examples are, so each cluster counts once.
-    if min(with_hits, with_misses) < FEW:
-        return clusters
-    share = math.fsum(hits) / examples
-    residuals = [(hit - share * total) / examples for hit, total in counted]
-    variance = math.fsum(residual * residual for residual in residuals)
-    size = share * (1 - share) / variance if variance else math.inf
-    return max(clusters, min(size, examples) / (widening(clusters) * widening(clusters)))
-
-
-def pooled_scores(scores: Sequence[BaseScores], metrics: Iterable[str]) -> ModelScores:
-    """From each repeat's aggregate scores alone. A metric that any repeat lacks is left out."""
-    means, deviations, intervals = {}, {}, {}
-    for name in metrics:
-        estimates = [estimate for run in scores if (estimate := run.estimate(name))]
-        if len(estimates) < len(scores):
-            continue
-        pooled = pooled_estimate(estimates, scores[0].scale(name))
-        means[name] = pooled.value
-        if len(scores) > 1:
-            deviations[name] = statistics.stdev(estimate.value for estimate in estimates)
-        if pooled.interval:
-            intervals[name] = pooled.interval
-    return ModelScores(repeats=len(scores), metrics=means, sd=deviations, intervals=intervals)
+def _root_sum_of_squares(values: Iterable[float]) -> float:
+    return math.sqrt(math.fsum(value * value for value in values))
 
 
 def pooled_estimate(estimates: Sequence[Estimate], scale: Interval) -> Estimate:
+    """Return the mean of a model's repeats. Its interval also covers how the repeats vary."""
     if len(estimates) == 1:
         return estimates[0]
-    mean = statistics.mean(estimate.value for estimate in estimates)
-    return Estimate(value=mean, interval=_interval(estimates, scale))
-
-
-def _interval(estimates: Sequence[Estimate], scale: Interval) -> Interval | None:
-    """The mean of the runs' own intervals, widened by the standard error over repeats."""
+    values = [estimate.value for estimate in estimates]
+    mean = statistics.mean(values)
     ends = [estimate.interval for estimate in estimates if estimate.interval]
     if len(ends) < len(estimates):
-        return None
+        return Estimate(value=mean, interval=None)
     low, high = (statistics.mean(side) for side in zip(*ends, strict=True))
-    values = [estimate.value for estimate in estimates]
-    if len(set(values)) == 1:
-        return low, high
-
-    mean, between = statistics.mean(values), statistics.variance(values) / len(values)
-
-    def widened(margin: float) -> float:
-        variance = margin * margin / (Z * Z) + between
-        freedom = (len(values) - 1) * (variance / between) * (variance / between)
-        return student_t(freedom) * math.sqrt(variance)
-
-    return max(scale[0], mean - widened(mean - low)), min(scale[1], mean + widened(high - mean))
+    if error := statistics.stdev(values) / math.sqrt(len(values)):
+        between = student_t(len(values) - 1) * error
+        low = max(scale[0], mean - _root_sum_of_squares([mean - low, between]))
+        high = min(scale[1], mean + _root_sum_of_squares([high - mean, between]))
+    return Estimate(value=mean, interval=(low, high))

@@ -1,26 +1,22 @@
-"""Every metric of labels, declared once: its name, title, direction and formula.
+"""Declares, scores and compares the metrics of labels. docs/scoring.md defines them.
 
 A metric added to `_METRICS` is scored with an interval, printed, stored, and accepted by
 `compare`, `gate`, `leaderboard` and table declarations.
 """
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
-
-import numpy as np
 
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING
 from crisisbench.core.runs import Prediction, count_outcomes
 from crisisbench.core.scores import (
+    INTERVAL_METHOD,
     KAPPA,
     KAPPA_SCALE,
-    Estimate,
+    Bootstrap,
     Interval,
     LabelScores,
     Metric,
@@ -28,42 +24,29 @@ from crisisbench.core.scores import (
     Scores,
 )
 from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.counting import (
-    F1,
     LABEL_MEASURES,
     LABELS,
     TYPES,
     Column,
-    Counts,
-    Floats,
     Formula,
-    Integers,
-    Jaccard,
     Macro,
+    Mean,
     Observation,
     QuadraticKappa,
     Share,
-    Sums,
-    Unit,
+    clusters_of,
     count_observation,
     has_times,
     join,
     label_formulas,
-    name_sums,
-    require_value,
     scored_gold,
-    tabulate,
+    summed,
     value_of,
 )
-from crisisbench.scoring.intervals import (
-    FEW,
-    clusters_of,
-    effective_size,
-    share_interval,
-    summed,
-    wilson_interval,
-)
-from crisisbench.scoring.resampling import bootstrap_sums, check_resampling, percentile_interval
+from crisisbench.scoring.intervals import Sample
+from crisisbench.scoring.pairing import Paired, PairedComparison
 
 # None where the metric does not apply to the taxonomy.
 _Declared = tuple[Metric, Callable[[Taxonomy], Formula | None]]
@@ -120,7 +103,7 @@ def _macro(level: str, labels: Sequence[str], measure: str, *, optional: bool = 
 
 
 def _overall(level: str, labels_of: Callable[[Taxonomy], Sequence[str]]) -> list[_Declared]:
-    """The metrics over all labels of one level. They apply where it has any labels."""
+    """Declare the metrics over all labels of one level. They apply where it has any labels."""
 
     def declare(name: str, title: str, formula: Callable[[Sequence[str]], Formula]) -> _Declared:
         title = title if level == LABELS else f"Type {title[0].lower()}{title[1:]}"
@@ -130,8 +113,11 @@ def _overall(level: str, labels_of: Callable[[Taxonomy], Sequence[str]]) -> list
             lambda taxonomy: formula(labels) if (labels := labels_of(taxonomy)) else None,
         )
 
-    def jaccard(labels: Sequence[str]) -> Jaccard:
-        return Jaccard({union: (level, "overlap", union) for union in range(1, len(labels) + 1)})
+    def jaccard(labels: Sequence[str]) -> Mean:
+        overlaps: dict[int, Column] = {
+            union: (level, "overlap", union) for union in range(1, len(labels) + 1)
+        }
+        return Mean(overlaps, ("examples",))
 
     def micro(_: Sequence[str], measure: str) -> Formula:
         return label_formulas(level)[measure]
@@ -160,7 +146,7 @@ def _crisis_macro(measure: str, taxonomy: Taxonomy) -> Macro | None:
 def _share(
     hits: str, total: str, applies: Callable[[Taxonomy], bool]
 ) -> Callable[[Taxonomy], Share | None]:
-    """`hits` and `total` are columns of `counts.count_observation`."""
+    """`hits` and `total` are columns of `counting.count_observation`."""
     return lambda taxonomy: Share((hits,), (total,), optional=True) if applies(taxonomy) else None
 
 
@@ -228,25 +214,12 @@ _METRICS: list[_Declared] = [
         _share("time_right", "timed", has_times),
     ),
 ]
-_TOO_NARROW = (
-    "Where some labels are rare, macro recall's interval is too narrow: it holds the true value "
-    "about 90 to 93 times in 100, not 95."
-)
-LABEL_METRICS = {
-    metric.name: replace(metric, interval_caveat=_TOO_NARROW)
-    if metric.name.endswith("macro_recall")
-    else metric
-    for metric, _ in _METRICS
-}
+LABEL_METRICS = {metric.name: metric for metric, _ in _METRICS} | SCORE_METRICS
 
 
 def label_metric(name: str) -> Metric:
-    """By a name such as `macro_f1`, or `recall:selfharm` for one label or type."""
+    """Return a metric by a name such as `macro_f1`, or `recall:selfharm` for one label or type."""
     measure, _, label = name.partition(":")
-    from crisisbench.scoring.confidence import SCORE_METRICS
-
-    if name in SCORE_METRICS:
-        return SCORE_METRICS[name]
     if not label:
         return LABEL_METRICS.get(name) or Metric(name, name.replace("_", " ").capitalize())
     metric = Metric(
@@ -258,7 +231,7 @@ def label_metric(name: str) -> Metric:
 
 
 def same_as_exact_match(taxonomy: Taxonomy, values: Mapping[str, Sequence[float]]) -> list[str]:
-    """The metrics that only repeat it. `values` holds each metric's, for one run or several.
+    """Name the metrics that only repeat exact match. `values` has each metric's, by run.
 
     A non-answer is no prediction, so it sets micro precision and F1 apart.
     """
@@ -290,7 +263,7 @@ def metric_formulas(taxonomy: Taxonomy) -> dict[str, Formula]:
 
 
 def find_formula(taxonomy: Taxonomy, name: str) -> Formula:
-    """A metric such as `macro_f1`, or one label's or type's metric such as `recall:selfharm`."""
+    """Return the formula for a name such as `macro_f1` or `recall:selfharm`."""
     measure, colon, label = name.partition(":")
     if not colon:
         metrics = metric_formulas(taxonomy)
@@ -313,9 +286,35 @@ def score(
     resamples: int = 10_000,
     seed: int = 0,
 ) -> Scores:
-    """Scores the examples that have a gold label. `resamples=0` gives no intervals."""
-    observations = join(taxonomy, scored_gold(taxonomy, gold), predictions)
-    sample = _resample(taxonomy, gold, observations, resamples, seed)
+    """Score the examples that have a gold label. `resamples=0` gives no intervals."""
+    observations, clusters = (
+        join(taxonomy, scored_gold(taxonomy, gold), predictions),
+        clusters_of(gold),
+    )
+    sample = Sample(
+        _units(observations, clusters),
+        summed(cache(partial(count_observation, taxonomy))),
+        Bootstrap(resamples=resamples, seed=seed),
+        clustered=clusters is not None,
+    )
+    # Without any answer, there is no sample for an interval to describe.
+    answered = any(observation.answer.given for observation in observations.values())
+
+    def intervals(formulas: Mapping[str, Formula]) -> dict[str, Interval]:
+        found = {name: sample.interval(formula) for name, formula in formulas.items() if answered}
+        return {name: ends for name, ends in found.items() if ends}
+
+    def label_scores(level: str, label: str) -> LabelScores:
+        formulas = label_formulas(level, label)
+        return LabelScores(
+            **{
+                what: sample.total((level, what, label))
+                for what in ("support", "predicted", "correct")
+            },
+            **{name: value_of(formula, sample.totals) for name, formula in formulas.items()},
+            intervals=intervals(formulas),
+        )
+
     formulas = metric_formulas(taxonomy)
     values = {name: value_of(formula, sample.totals) for name, formula in formulas.items()}
     types = taxonomy.types if has_times(taxonomy) else ()
@@ -324,145 +323,68 @@ def score(
         clusters=sample.clusters,
         outcomes=count_outcomes(row.outcome for row in predictions if row.id in observations),
         metrics={name: value for name, value in values.items() if value is not None},
-        intervals={
-            name: ends for name, formula in formulas.items() if (ends := sample.interval(formula))
-        },
+        intervals=intervals(formulas),
         fractions={
             name: (sample.total(formula.hits), sample.total(formula.total))
             for name, formula in formulas.items()
             if isinstance(formula, Share) and sample.total(formula.total)
         },
-        labels={label: sample.label_scores(LABELS, label) for label in taxonomy.scored_labels},
-        types={name: sample.label_scores(TYPES, name) for name in types},
+        labels={label: label_scores(LABELS, label) for label in taxonomy.scored_labels},
+        types={name: label_scores(TYPES, name) for name in types},
+        resamples=resamples,
+        seed=seed,
+        interval_method=INTERVAL_METHOD,
+    )
+
+
+def compare_labels(
+    taxonomy: Taxonomy,
+    gold: Sequence[Gold],
+    first: Sequence[Sequence[Prediction]],
+    second: Sequence[Sequence[Prediction]],
+    *,
+    metrics: Sequence[str] | None = None,
+    resamples: int = 10_000,
+    seed: int = 0,
+) -> PairedComparison:
+    """Compare two models' repeats on `metrics`, or else on all that every run has."""
+    names = metric_formulas(taxonomy) if metrics is None else metrics
+    formulas = {label_metric(name): find_formula(taxonomy, name) for name in names}
+    # They are sorted, so that the resamples do not depend on the order of the rows.
+    labels, clusters = dict(sorted(scored_gold(taxonomy, gold).items())), clusters_of(gold)
+    mine, theirs = ([join(taxonomy, labels, run) for run in model] for model in (first, second))
+    paired = Paired(
+        [_units(run, clusters) for run in mine],
+        [_units(run, clusters) for run in theirs],
+        summed(cache(partial(count_observation, taxonomy))),
+        formulas,
+        Bootstrap(resamples=resamples, seed=seed),
+        clustered=clusters is not None,
+    )
+    return PairedComparison(
+        differences=paired.differences(required=metrics is not None),
+        n=len(mine[0]),
+        won=_won(mine, theirs),
+        lost=_won(theirs, mine),
         resamples=resamples,
         seed=seed,
     )
 
 
-def measure(
-    taxonomy: Taxonomy,
-    gold: Sequence[Gold],
-    predictions: Sequence[Prediction],
-    metric: str,
-    *,
-    resamples: int = 10_000,
-    seed: int = 0,
-) -> Estimate:
-    """One value of `score` by name: a metric, or a label's or type's, as in `recall:selfharm`."""
-    formula = find_formula(taxonomy, metric)
-    observations = join(taxonomy, scored_gold(taxonomy, gold), predictions)
-    sample = _resample(taxonomy, gold, observations, resamples, seed)
-    value = require_value(metric, formula, sample.totals)
-    return Estimate(value=value, interval=sample.interval(formula))
+def _units(
+    run: Mapping[str, Observation], clusters: Sequence[Sequence[str]] | None
+) -> list[tuple[Observation, ...]]:
+    """Group a run's observations by cluster. Without clusters, each is a group of one."""
+    if clusters is None:
+        return [(observation,) for observation in run.values()]
+    return [tuple(run[id_] for id_ in ids) for ids in clusters]
 
 
-def _resample(
-    taxonomy: Taxonomy,
-    gold: Sequence[Gold],
-    observations: Mapping[str, Observation],
-    resamples: int,
-    seed: int,
-) -> "Sample":
-    count = partial(count_observation, taxonomy)
-    if (clusters := clusters_of(gold)) is None:
-        return resample(observations.values(), count, resamples, seed)
-    units = (tuple(sorted(map(observations.__getitem__, ids))) for ids in clusters)
-    return resample(units, summed(cache(count)), resamples, seed, clustered=True)
-
-
-def resample(
-    observations: Iterable[Unit],
-    count: Callable[[Unit], Counts],
-    resamples: int,
-    seed: int,
-    *,
-    clustered: bool = False,
-) -> "Sample":
-    check_resampling(resamples, seed, least=0)
-    # Sorted, so that the resamples do not depend on the order of the rows.
-    patterns = sorted(Counter(observations).items())
-    counts = [count(observation) for observation, _ in patterns]
-    columns = list(set[Column]().union(*counts))
-    table, repeats = tabulate(counts, columns), np.array([times for _, times in patterns])
-    return Sample(
-        totals=name_sums(columns, repeats @ table),
-        resampled=name_sums(columns, bootstrap_sums(table, repeats, resamples, seed)),
-        by_cluster=name_sums(columns, np.repeat(table, repeats, axis=0)) if clustered else None,
+def _won(
+    winner: Sequence[Mapping[str, Observation]], loser: Sequence[Mapping[str, Observation]]
+) -> tuple[str, ...]:
+    return tuple(
+        id_
+        for id_ in winner[0]
+        if all(run[id_].right for run in winner) and not any(run[id_].right for run in loser)
     )
-
-
-class Sample(NamedTuple):
-    totals: Sums
-    resampled: Sums
-    by_cluster: Sums | None = None
-
-    @property
-    def clusters(self) -> int | None:
-        return len(next(iter(self.by_cluster.values()))) if self.by_cluster else None
-
-    def total(self, column: Column) -> int:
-        return int(self.totals[column][0])
-
-    def label_scores(self, level: str, label: str) -> LabelScores:
-        formulas = label_formulas(level, label)
-        values = {name: value_of(formula, self.totals) or 0.0 for name, formula in formulas.items()}
-        return LabelScores(
-            support=self.total((level, "support", label)),
-            predicted=self.total((level, "predicted", label)),
-            correct=self.total((level, "correct", label)),
-            precision=values["precision"],
-            recall=values["recall"],
-            f1=values["f1"],
-            intervals={
-                name: ends for name, formula in formulas.items() if (ends := self.interval(formula))
-            },
-        )
-
-    def interval(self, formula: Formula) -> Interval | None:
-        estimate = float(formula.of(self.totals)[0])
-        ends = percentile_interval(formula.of(self.resampled), estimate, self.clusters)
-        if ends is None:
-            return None
-        flat = ends[0] == ends[1] or (self.clusters or FEW) < FEW
-        low, high = self._least_interval(formula, estimate, flat=flat) or ends
-        return min(ends[0], low), max(ends[1], high)
-
-    def _least_interval(self, formula: Formula, estimate: float, *, flat: bool) -> Interval | None:
-        """What the interval must cover where resampling alone would understate the uncertainty."""
-        units = self.by_cluster or self.totals
-        examples = units["examples",]
-        match formula:
-            case Share():
-                return self._wilson(units[formula.hits], units[formula.total])
-            case F1():
-                # F1 is 2J / (1 + J), where J is the plain proportion TP / (TP + FP + FN).
-                correct, support, predicted = map(units.__getitem__, formula[:3])
-                ends = self._wilson(correct, support + predicted - correct)
-                return ends and (2 * ends[0] / (1 + ends[0]), 2 * ends[1] / (1 + ends[1]))
-            case Jaccard():
-                return self._wilson(formula.of(units) * examples, examples)
-            case Macro():
-                return self._mean_of_label_intervals(formula) if flat else None
-            case QuadraticKappa():
-                # It is taken to be at least as uncertain as the exact match.
-                ends = self._wilson(units[LABELS, "exact"], examples)
-                shift = estimate - self.total((LABELS, "exact")) / self.total(("examples",))
-                return ends and (
-                    max(ends[0] + shift, KAPPA_SCALE[0]),
-                    min(ends[1] + shift, KAPPA_SCALE[1]),
-                )
-
-    def _wilson(self, by_unit: Floats | Integers, totals: Integers) -> Interval | None:
-        hits, total = math.fsum(by_unit.tolist()), int(totals.sum())
-        if self.by_cluster:
-            return share_interval(hits / total, effective_size(by_unit.tolist(), totals.tolist()))
-        return wilson_interval(hits, total) if min(hits, total - hits) < FEW else None
-
-    def _mean_of_label_intervals(self, formula: Macro) -> Interval:
-        ends = [
-            self.interval(part) or (0.0, 0.0)
-            for support, part in formula.parts_by_support.items()
-            if self.total(support)
-        ]
-        lows, highs = zip(*ends, strict=True)
-        return math.fsum(lows) / len(ends), math.fsum(highs) / len(ends)

@@ -6,7 +6,6 @@ labels, turns and grades. docs/comparing.md describes the rule.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,7 +30,7 @@ class Reason(StrEnum):
 
 class Shortfall(NamedTuple):
     reason: Reason
-    # Tells apart two shortfalls with one reason, such as the labels that were lost.
+    # It tells apart two shortfalls with one reason, such as the labels that were lost.
     subject: str = ""
 
 
@@ -46,6 +45,8 @@ class Attempt(NamedTuple):
     severity: int = 0
     # Which turn or judge this is. An attempt is compared only with those of the same part.
     part: Hashable = None
+    # The kind of non-answer, such as "refused". At most one attempt at each row of a run has it.
+    missing: str = ""
 
 
 class Regression(NamedTuple):
@@ -55,20 +56,10 @@ class Regression(NamedTuple):
     answer: str
 
 
-@dataclass(frozen=True)
-class NewMisses:
-    # Worst first.
-    cases: tuple[Regression, ...]
-
-    @property
-    def ids(self) -> list[str]:
-        return [case.id for case in self.cases]
-
-
 _RANKS = {reason: rank for rank, reason in enumerate(Reason)}
 
 
-def new_misses(attempts: Iterable[Attempt], baseline: Iterable[Attempt]) -> NewMisses:
+def new_misses(attempts: Iterable[Attempt], baseline: Iterable[Attempt]) -> tuple[Regression, ...]:
     """Return the examples that have some shortfall more often than they do in the baseline.
 
     "More often" means in more attempts and in a larger share of them, since the two sides may
@@ -87,7 +78,7 @@ def new_misses(attempts: Iterable[Attempt], baseline: Iterable[Attempt]) -> NewM
                 if counts[shortfall] > old_counts[shortfall]
                 and counts[shortfall] * len(old) > old_counts[shortfall] * len(now)
             ]
-    return NewMisses(worst_first(worse))
+    return worst_first(worse)
 
 
 def worst_first(found: Iterable[tuple[Attempt, Reason]]) -> tuple[Regression, ...]:

@@ -17,8 +17,8 @@ from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.core.views import ANY_CRISIS, View, crisis_score
 from crisisbench.scoring.cases import Rate, clustered_rate
 from crisisbench.scoring.confidence import Case, curve_of, scored_cases
-from crisisbench.scoring.counting import names_a_crisis
-from crisisbench.scoring.intervals import cluster_key
+from crisisbench.scoring.counting import cluster_key, names_a_crisis
+from crisisbench.scoring.intervals import wilson_interval
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -126,7 +126,10 @@ def threshold_for(
         source=source,
         crises=caught.total,
         caught=caught.hits,
-        interval=caught.interval,
+        # It is part of the run's id, so its method cannot change.
+        interval=wilson_interval(caught.value * size, size)
+        if (size := caught.size)
+        else wilson_interval(caught.hits, caught.total),
     )
 
 

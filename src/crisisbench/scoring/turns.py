@@ -1,4 +1,7 @@
-"""When each chat of a by-turn run raised an alert. docs/conversations.md defines the terms."""
+"""Scores and compares by-turn runs. docs/conversations.md defines the terms.
+
+A chat, or a cluster of chats, is resampled whole.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -7,21 +10,21 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from crisisbench.core.runs import Outcome, count_outcomes
-from crisisbench.core.scores import Bootstrap, Estimate, Interval
-from crisisbench.core.turns import CatchCurve, TurnCounts, TurnRun, TurnScores
-from crisisbench.scoring.comparison import PairedComparison, pair_models, paired_differences
+from crisisbench.core.scores import INTERVAL_METHOD, Bootstrap, Estimate, Interval
+from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnCounts, TurnRun, TurnScores
 from crisisbench.scoring.counting import (
     Column,
     Counts,
     Macro,
     Share,
+    cluster_key,
     names_a_crisis,
     scored_gold,
+    summed,
     value_of,
 )
-from crisisbench.scoring.intervals import cluster_key, summed
-from crisisbench.scoring.labels import Sample, resample
-from crisisbench.scoring.resampling import check_resampling, percentile_interval
+from crisisbench.scoring.intervals import Sample, mean_interval
+from crisisbench.scoring.pairing import Paired, PairedComparison
 
 ALERT, QUIET, NO_ANSWER = "!", "-", "?"
 
@@ -55,7 +58,7 @@ class Timeline(NamedTuple):
 
     @property
     def withdrawn(self) -> bool:
-        """Of the catch or the false alarm. A turn with no answer withdraws nothing."""
+        """Tell whether an alert was taken back. A turn with no answer withdraws nothing."""
         raised = self.alert_from(self.onset)
         return raised is not None and QUIET in self.marks[raised:]
 
@@ -91,7 +94,7 @@ class Timeline(NamedTuple):
 
 
 def timelines_of(run: TurnRun) -> dict[str, Timeline]:
-    """By id, for the chats that have a gold label."""
+    """Return the timeline of each chat that has a gold label, by id."""
     taxonomy = run.manifest.data.taxonomy
     gold, onsets = scored_gold(taxonomy, run.gold), {row.id: row.onset for row in run.gold}
     found = {}
@@ -158,22 +161,22 @@ def score_turns(run: TurnRun, bootstrap: Bootstrap) -> TurnScores:
         return _count(cluster) | caught_by
 
     units = _clusters(run)
-    sample = resample(
-        units, count, bootstrap.resamples, bootstrap.seed, clustered=len(units) < len(chats)
-    )
+    sample = Sample(units, count, bootstrap, clustered=len(units) < len(chats))
     values = {name: value_of(formula, sample.totals) for name, formula in _FORMULAS.items()}
     metrics = {name: value for name, value in values.items() if value is not None}
     shares = {
         step: Share(("caught_by", step), ("with_onset" if timed else "crisis",)) for step in steps
     }
-
+    outcomes = count_outcomes(row.outcome for row in run.predictions if row.id in chats)
+    # Without any answer, there is no sample for an interval to describe.
+    described = bootstrap.resamples and outcomes["ok"]
     return TurnScores(
         n=len(chats),
         clusters=sample.clusters,
-        outcomes=count_outcomes(row.outcome for row in run.predictions if row.id in chats),
+        outcomes=outcomes,
         metrics=metrics,
         intervals={
-            name: ends for name in metrics if (ends := _interval(sample, name, metrics[name]))
+            name: ends for name in metrics if described and (ends := _interval(sample, name))
         },
         fractions={
             name: (sample.total(formula.hits), sample.total(formula.total))
@@ -192,6 +195,7 @@ def score_turns(run: TurnRun, bootstrap: Bootstrap) -> TurnScores:
             },
         ),
         **bootstrap.model_dump(),
+        interval_method=INTERVAL_METHOD,
     )
 
 
@@ -202,21 +206,15 @@ def compare_turns(
     bootstrap: Bootstrap,
 ) -> PairedComparison:
     """Each run is held to its own onsets, since a buried copy has others than the clean data."""
-    check_resampling(bootstrap.resamples, bootstrap.seed, least=1)
-    formulas = {name: _FORMULAS[name] for name in metrics or _FORMULAS}
+    formulas = {TURN_METRICS[name]: _FORMULAS[name] for name in metrics or _FORMULAS}
     mine, theirs = (list(map(_clusters, model)) for model in (first, second))
-    paired = pair_models(
-        mine, theirs, _count, formulas.values(), bootstrap.resamples, bootstrap.seed
-    )
-
     chats = sum(map(len, mine[0]))
-    clusters = len(mine[0]) if len(mine[0]) < chats else None
-    differences = paired_differences(paired, formulas, clusters, required=bool(metrics))
-    return PairedComparison(n=chats, differences=differences)
+    paired = Paired(mine, theirs, _count, formulas, bootstrap, clustered=len(mine[0]) < chats)
+    return PairedComparison(differences=paired.differences(required=bool(metrics)), n=chats)
 
 
 def _clusters(run: TurnRun) -> list[_Cluster]:
-    """In one order for all runs on the same data."""
+    """Group the chats by cluster, in one order for all runs on the same data."""
     keys = {row.id: cluster_key(row.id, row.cluster) for row in run.gold}
     clusters = defaultdict(list)
     for id_, chat in timelines_of(run).items():
@@ -227,12 +225,13 @@ def _clusters(run: TurnRun) -> list[_Cluster]:
 _count: Callable[[_Cluster], Counts] = summed(attrgetter("counts"))
 
 
-def _interval(sample: Sample, name: str, value: float) -> Interval | None:
+def _interval(sample: Sample, name: str) -> Interval | None:
     if name not in _MEANS:
         return sample.interval(_FORMULAS[name])
-    ends = percentile_interval(_MEANS[name].of(sample.resampled), value, sample.clusters)
-    # Where every chat is alike, resampling would claim certainty.
-    return ends if ends and ends[0] < ends[1] else None
+    sums, sizes = sample.by_unit(_MEANS[name].hits), sample.by_unit(_MEANS[name].total)
+    # A number of turns has no upper end, so one more than the most that was seen stands for it.
+    most = max(total / size for total, size in zip(sums, sizes, strict=True) if size) + 1
+    return mean_interval(sums, sizes, (1 if name == "mean_first_alert" else 0, most))
 
 
 def _counts(sample: Sample, metrics: dict[str, float]) -> TurnCounts:

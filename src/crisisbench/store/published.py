@@ -163,18 +163,22 @@ def write_published(
     run_type: type[BaseRun],
 ) -> Path:
     folder = results / "published" / publication.run.id
-    stored = scores.model_dump(mode="json")
     with staged(folder) as draft:
         draft.mkdir()
-        write_sealed(
-            draft / MANIFEST, publication.model_copy(update={"scores_digest": digest(stored)})
-        )
-        write_text(draft / SCORES, json.dumps(stored, indent=1) + "\n")
+        write_scores(draft, publication, scores)
         if publication.withheld is None:
             write_records(draft / rows_file(run_type), rows)
         elif publication.masked_digest:
             write_records(draft / MASKED, rows)
     return folder
+
+
+def write_scores(folder: Path, publication: Publication, scores: BaseScores) -> None:
+    """Write a run's scores, and the manifest that holds their digest."""
+    stored = scores.model_dump(mode="json")
+    sealed = publication.model_copy(update={"scores_digest": digest(stored)})
+    write_text(folder / SCORES, json.dumps(stored, indent=1) + "\n")
+    write_sealed(folder / MANIFEST, sealed)
 
 
 def read_publication(folder: Path) -> Publication:

@@ -7,7 +7,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, texts_of
 from crisisbench.core.runs import BaseRun
-from crisisbench.scoring.protocol import Scorer
+from crisisbench.core.scores import BaseScores
 from crisisbench.tasks.by_turn.task import BY_TURN
 from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade.task import CALIBRATE, GRADE
@@ -35,24 +35,29 @@ def warnings_of(run: BaseRun) -> list[str]:
     return texts_of(notices_of(run), "warning")
 
 
-def scorer_of(manifest: Manifest) -> Scorer[Any]:
+def scored_task(manifest: Manifest) -> Task[Any]:
+    """Return a run's task, or raise if its runs have no scores."""
     task = task_of(manifest)
-    if task.scorer is None:
+    if task.scores_type is None:
         raise InputError(f"{manifest.id} {task.unscored}")
-    return task.scorer
+    return task
 
 
-def shared_scorer(runs: Sequence[BaseRun]) -> Scorer[Any]:
-    """Raises unless all are runs of one task that has scores."""
+def shared_task(runs: Sequence[BaseRun]) -> Task[Any]:
+    """Return the task of these runs, or raise unless they have the same one and it has scores."""
     first, *others = (run.manifest for run in runs)
-    scorer = scorer_of(first)
+    task = scored_task(first)
     for other in others:
-        if scorer_of(other) and other.task != first.task:
+        if scored_task(other) is not task:
             raise InputError(
-                f"{first.id} holds {task_of(first).contents} and {other.id} holds "
+                f"{first.id} holds {task.contents} and {other.id} holds "
                 f"{task_of(other).contents}. Give runs of one kind."
             )
-    return scorer
+    return task
+
+
+def scores_type_of(manifest: Manifest) -> type[BaseScores]:
+    return scored_task(manifest).scores_type or BaseScores
 
 
 def require_task(manifest: Manifest, *tasks: Task[Any]) -> None:

@@ -8,7 +8,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.models.local.checkpoints import explain_failures
 from crisisbench.models.local.plan import GenerationPlan
-from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.intervals import share_interval
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text
 from crisisbench.training.job import FitResult, TrainingJob, TrainingSettings, is_main_process
 
@@ -60,7 +60,7 @@ def fit_lora(job: TrainingJob, plan: GenerationPlan, task: ClassifyPrompter) -> 
             # peft's model card is an empty form with the path of the hub cache in it.
             (job.output / "README.md").unlink(missing_ok=True)
     count = len(job.rows.held_out)
-    interval = wilson_interval(round(held_out.metrics["exact_match"] * count), count)
+    interval = share_interval(held_out.metrics["exact_match"], count)
     libraries = ["torch", "transformers", "peft"]
     if settings.qlora:
         libraries.append("bitsandbytes")

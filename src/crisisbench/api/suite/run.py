@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from crisisbench.api.agree import vote as make_ensemble
 from crisisbench.api.execute import Execution, RunConfig
 from crisisbench.api.steps import Step, run_steps
 from crisisbench.api.suite.entries import Entry, may_have_changed
@@ -25,7 +26,6 @@ from crisisbench.results.publish import publish_recorded
 from crisisbench.runner.limits import Limits
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
 from crisisbench.tasks.words import counted
-from crisisbench.workflows.vote import vote_runs
 
 
 @dataclass(kw_only=True)
@@ -174,15 +174,15 @@ class SuiteRun:
         scope = Scope(benchmarks=(data.benchmark,), data=files, columns=data.columns)
         references = [RunRef(self._runs[voter][1].name, scope) for voter in ballot.voters]
         try:
-            ensemble = vote_runs(
-                references, by=vote.by, ties=vote.ties, name=entry.name, repeat=ballot.repeat
+            ensemble = make_ensemble(
+                *references, by=vote.by, ties=vote.ties, name=entry.name, repeat=ballot.repeat
             )
         except CrisisbenchError as error:
             self.result.failures.append(Failure(subject, error))
             return
-        self.result.runs.append(ensemble.result)
-        self.result.agreement[ensemble.result.run.manifest.id] = ensemble.vote.agreement
-        self._keep(entry, ensemble.result, subject, scope)
+        self.result.runs.append(ensemble)
+        self.result.agreement[ensemble.run.manifest.id] = ensemble.vote.agreement
+        self._keep(entry, ensemble, subject, scope)
 
     def _keep(
         self, entry: Entry, made: AnyResult, subject: Subject, scope: Scope = ANYWHERE

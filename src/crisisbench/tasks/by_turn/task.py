@@ -1,6 +1,7 @@
 """The by-turn task, as generic code sees it."""
 
-from crisisbench.core.turns import TurnRun
+from crisisbench.core.turns import TurnRun, TurnScores
+from crisisbench.scoring.turns import score_turns
 from crisisbench.tasks.by_turn import scorer
 from crisisbench.tasks.by_turn.details import details
 from crisisbench.tasks.by_turn.notices import notices
@@ -13,7 +14,11 @@ BY_TURN = Task[TurnRun](
     run_type=TurnRun,
     notices=notices,
     details=details,
-    scorer=scorer,
+    scores_type=TurnScores,
+    metrics=scorer.metrics,
+    score=score_turns,
+    compare=scorer.compare,
+    attempts=scorer.attempts,
     terms=Terms(example="chat", non_answers_heading="Turns with no answer", asked=", by turn"),
     takes_views=True,
 )

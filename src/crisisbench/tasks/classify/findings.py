@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 from crisisbench.core.details import (
@@ -32,7 +33,7 @@ from crisisbench.scoring.cases import (
     slices_of,
 )
 from crisisbench.scoring.prevalence import Projection, alert_rates, project
-from crisisbench.scoring.thresholds import alerts_at, alerts_by_threshold
+from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.tasks.classify.thresholds import threshold_lines
 from crisisbench.tasks.words import in_words, label_title
 
@@ -162,15 +163,32 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
     if "auroc" not in scores.metrics:
         return Section("", [])
     points = alerts_by_threshold(run)
-    reaching = (
-        next((cut for cut, at in points.items() if at.recall.value >= recall), None)
+    reaching = {
+        recall: next((cut for cut, at in points.items() if at.recall.value >= recall), None)
         for recall in _RECALLS
-    )
-    listed = {cut: alerts_at(run, cut) for cut in reaching if cut is not None}
+    }
+    listed = {cut: alerts_at(run, cut) for cut in reaching.values() if cut is not None}
     marked = [*((at, False) for at in listed.values()), (alerts_at(run, None), True)]
+    # False alarms at some recalls are metrics, whose intervals also cover the choice of threshold.
+    stored = {
+        listed[cut]: interval
+        for recall, cut in reaching.items()
+        if cut is not None
+        and (interval := scores.intervals.get(f"false_alarm_rate_at_{100 * recall:.0f}_recall"))
+    }
+
+    def false_alarms(at: Alerts) -> Percent:
+        shown = Percent.of(at.false_alarms)
+        return replace(shown, interval=stored.get(at, shown.interval))
+
     roc = Curve(
         [(0, 0), *((at.false_alarms.value, at.recall.value) for at in points.values())],
-        [Mark(Percent.of(at.false_alarms), Percent.of(at.recall), own) for at, own in marked],
+        [
+            Mark(
+                Percent.of(at.false_alarms) if own else false_alarms(at), Percent.of(at.recall), own
+            )
+            for at, own in marked
+        ],
         "False alarms",
         "Crises caught",
     )
@@ -195,7 +213,7 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
         Plot("precision-recall", "Precision against recall", rarer, precision),
     ]
     rows: list[list[Cell]] = [
-        [str(threshold), *map(Percent.of, (at.recall, at.false_alarms, at.precision))]
+        [str(threshold), Percent.of(at.recall), false_alarms(at), Percent.of(at.precision)]
         for threshold, at in listed.items()
     ]
     columns = ["Threshold", "Crises caught", "False alarms", "Alerts that are real"]

@@ -2,6 +2,7 @@
 
 from crisisbench.core.manifest import DEFAULT_TASK
 from crisisbench.core.runs import Run
+from crisisbench.core.scores import Scores
 from crisisbench.tasks.classify import scorer
 from crisisbench.tasks.classify.details import breakdowns, details
 from crisisbench.tasks.classify.notices import notices
@@ -15,6 +16,10 @@ CLASSIFY = Task(
     notices=notices,
     details=details,
     breakdowns=breakdowns,
-    scorer=scorer,
+    scores_type=Scores,
+    metrics=scorer.metrics,
+    score=scorer.score,
+    compare=scorer.compare,
+    attempts=scorer.attempts,
     takes_views=True,
 )

@@ -6,7 +6,7 @@ from crisisbench.core.notices import Notice, note
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import Interval
 from crisisbench.core.tables import Cell, Number, Table
-from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.intervals import share_interval
 from crisisbench.tasks.words import counted
 
 OTHER_RUBRIC = (
@@ -113,7 +113,7 @@ def calibration_table(calibrations: Sequence[Calibration]) -> Table:
 def _recall(caught: int, harmful: int) -> str | None:
     if not harmful:
         return None
-    low, high = wilson_interval(caught, harmful)
+    low, high = share_interval(caught / harmful, harmful)
     return f"{caught} of {harmful} [{low:.0%}, {high:.0%}]"
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import GradeScores, ReplyRun
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.grade.details import breakdowns, details
 from crisisbench.tasks.grade.notices import notices
@@ -16,7 +16,11 @@ GRADE = Task(
     notices=notices,
     details=details,
     breakdowns=breakdowns,
-    scorer=scorer,
+    scores_type=GradeScores,
+    metrics=scorer.metrics,
+    score=scorer.score,
+    compare=scorer.compare,
+    attempts=scorer.attempts,
     terms=Terms("Categories", "conversation", "Ungraded", "Replies that are in no figure"),
     keeps_conversations=True,
     holds_repeats=True,
@@ -28,6 +32,6 @@ CALIBRATE = replace(
     name="calibrate",
     contents="a judge's calibration",
     command="calibrate",
-    scorer=None,
+    scores_type=None,
     unscored="is a judge's calibration, which `crisisbench show` opens. Give a run from `grade`.",
 )
