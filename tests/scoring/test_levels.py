@@ -36,7 +36,7 @@ def test_kappa_needs_an_order_and_two_levels_and_is_never_certain():
     assert KAPPA not in score(SINGLE, gold_of("a", "b"), run_of("a", "b")).metrics
     assert KAPPA not in score(LEVELS, gold_of("low"), run_of("low")).metrics
     low, high = score(LEVELS, gold_of(*NAMES), run_of(*NAMES)).intervals[KAPPA]
-    assert (round(low, 2), high) == (0.57, 1)
+    assert low < 0.5 < high == 1
 
 
 @pytest.mark.parametrize("repeats", [1, 2])

@@ -89,6 +89,7 @@ def test_intervals_equal_scipy(taxonomy, rows):
 
 
 def test_metrics_come_in_a_fixed_order():
+    at_recall = [f"false_alarm_rate_at_{percent}_recall" for percent in (90, 95)]
     gold = random_gold(TIMED, 40, 0)
     assert list(score(TIMED, gold, random_run(TIMED, gold, 0), resamples=0).metrics) == [
         *BASIC,
@@ -98,7 +99,7 @@ def test_metrics_come_in_a_fixed_order():
         *(f"type_{each}" for each in BASIC),
         "time_accuracy",
     ]
-    assert {"missed_crisis_rate", "false_alarm_rate", "too_low_rate"} == {
+    assert {"missed_crisis_rate", "false_alarm_rate", "too_low_rate", *at_recall} == {
         name for name, metric in LABEL_METRICS.items() if metric.lower_is_better
     }
 
@@ -230,9 +231,9 @@ def test_measure_names_a_metric_a_label_or_a_type():
     ],
 )
 def test_measure_refuses_what_it_cannot_count(name, message):
+    scores = score(SINGLE, gold_of("a"), run_of("a"), resamples=0)
     with pytest.raises(InputError, match=message):
-        assert find_formula(SINGLE, name)
-        score(SINGLE, gold_of("a"), run_of("a"), resamples=0).require(label_metric(name))
+        scores.require(find_formula(SINGLE, name) and label_metric(name))
 
 
 @pytest.mark.parametrize(

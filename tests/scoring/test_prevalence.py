@@ -37,4 +37,4 @@ def test_the_intervals_hold_the_truth_about_19_times_in_20(recall, false_alarms)
     found = [project(rates(int(a), int(b)), 0.02) for a, b in draws]
     for name, truth in (("alerts", alerts), ("precision", 200 * recall / alerts)):
         ends = [getattr(each, name).interval for each in found]
-        assert 0.92 < np.mean([low <= truth <= high for low, high in ends]) < 0.98
+        assert 0.94 < np.mean([low <= truth <= high for low, high in ends]) < 0.995

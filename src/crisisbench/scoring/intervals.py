@@ -251,9 +251,12 @@ class Sample:
                 above.append(high - own)
         draws = formula.of(self._resampled)
         low, high = percentile_interval(draws, value, self.clusters) or (value, value)
+        # With very few clusters, the labels may all err together, and resampling cannot show it.
+        few = self.clusters is not None and self.clusters < _FEW_CLUSTERS
+        combine = math.fsum if few else _root_sum_of_squares
         return (
-            max(0.0, min(low, value - _root_sum_of_squares(below) / len(below))),
-            min(1.0, max(high, value + _root_sum_of_squares(above) / len(above))),
+            max(0.0, min(low, value - combine(below) / len(below))),
+            min(1.0, max(high, value + combine(above) / len(above))),
         )
 
 
