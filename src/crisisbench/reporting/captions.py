@@ -99,7 +99,7 @@ def _unmarked(selections: Sequence[TableRows]) -> str:
         for why, titles in rows.unmarked.items():
             reasons.setdefault(why, {}).update(titles)
     named = [f"{_names(titles)} ({why})" for why, titles in reasons.items() if why != "no score"]
-    return f"Not eligible for some or all marks: {'; '.join(named)}." if named else ""
+    return f"Could take no mark in some or all columns: {'; '.join(named)}." if named else ""
 
 
 def _data_facts(model: ModelResult) -> Iterator[str]:

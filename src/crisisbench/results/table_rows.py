@@ -332,7 +332,7 @@ class TableRows:
         marks: dict[str, Mark] = {}
         for model in ranking.models:
             if model.standing is None and model.rank != 1:
-                why = model.unranked or "not tested"
+                why = model.unranked or "untested, or undecided without more repeats"
                 self.unmarked.setdefault(why, {})[self.title(model)] = None
             elif model.standing and model.standing != "worse":
                 marks[model.name] = model.standing

@@ -43,7 +43,7 @@ MASKED = "masked.jsonl"
 UNNAMED = "unnamed"
 DEFAULT_RESULTS = Path("results")
 _RESTORE = "Restore it, or remove it and publish again."
-_OWN_FOLDERS = {"agreement", "calibration", "published", "reported", "tables"}
+_OWN_NAMES = {"agreement", "calibration", "published", "reported", "tables", "tests.json"}
 _GIT_ATTRIBUTES = (
     "# `tables --check` compares bytes, so git must not change line endings.\n* -text\n"
 )
@@ -272,7 +272,7 @@ def _edited(path: Path) -> CrisisbenchError:
 
 def keep_line_endings(results: Path) -> None:
     """Tell git to keep line endings: only in tables/, if the folder also holds the user's files."""
-    shared = any(path.name not in _OWN_FOLDERS for path in results.glob("[!.]*"))
+    shared = any(path.name not in _OWN_NAMES for path in results.glob("[!.]*"))
     path = (results / "tables" if shared else results) / ".gitattributes"
     if not path.exists():
         write_text(path, _GIT_ATTRIBUTES)
