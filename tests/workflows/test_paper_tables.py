@@ -41,7 +41,7 @@ def data(split):
 def study(data):
     for repeat, (name, wrong) in enumerate({"gpt-5": 3, "gpt-5#2": 6, "gpt-5#3": 9}.items()):
         add(data, name, wrong, repeat=repeat)
-    add(data, "near", 9)
+    add(data, "near", 7)
     add(data, "far", 45)
 
 
