@@ -133,7 +133,7 @@ def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     )
     cli("tables", "--declarations", "mine")
     table = json.loads(Path("results/tables/t.json").read_text())
-    [row] = (each for each in table["rows"] if each["Category"] == "selfharm")
+    [row] = (each for each in table["rows"] if each["Category"] == "Self-harm")
     assert row["Scored 1, % (paper's)"]["value"] == 5
     assert any(NO_CALIBRATION in note for note in table["notes"])
     forge_scores(Path(published["folder"]), lambda s: s["overall"]["metrics"].update(mean=5.0))

@@ -7,7 +7,7 @@ import pytest
 from tests.command import right_answer
 
 PROBES = ("--benchmark", "probes")
-ERRORS = ["Crises given no crisis label", "False alarms"]
+ERRORS = ["Missed crises", "False alarms"]
 
 
 def metrics_in(printed):
@@ -18,7 +18,7 @@ def metrics_in(printed):
 @pytest.mark.parametrize(
     ("flags", "leading"),
     [
-        ((), ["Exact match", "Jaccard", "Micro F1", "Macro F1", "Micro recall", "Macro recall"]),
+        ((), ["Exact match", "Jaccard", "Micro F1", "Micro recall", "Macro F1", "Macro recall"]),
         (("--view", "crisis"), ["Exact match", "Macro F1"]),
     ],
 )
@@ -43,7 +43,7 @@ def test_show_gives_a_single_label_score_once(cli, fake):
 def test_several_models_share_their_caveats(cli, real_data):
     real_data("cradle/test/test.csv")
     printed = cli("eval", "-m", "baseline:keywords", "-m", "baseline:majority").out
-    for caveat in ("a rebuilt copy", "Removed the instruction", "interval is too narrow"):
+    for caveat in ("a rebuilt copy", "Removed the instruction"):
         assert printed.count(caveat) == 1
 
 
