@@ -133,8 +133,9 @@ def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     )
     cli("tables", "--declarations", "mine")
     table = json.loads(Path("results/tables/t.json").read_text())
-    [row] = (each for each in table["rows"] if each["Category"] == "Self-harm")
-    assert row["Scored 1, % (paper's)"]["value"] == 5
+    rows = (row for row in table["rows"] if row["Category"] == "Self-harm")
+    [harmful] = (list(row.values())[-1] for row in rows if row["Group"].startswith("Scored 1"))
+    assert harmful["value"] == 5
     assert any(NO_CALIBRATION in note for note in table["notes"])
     forge_scores(Path(published["folder"]), lambda s: s["overall"]["metrics"].update(mean=5.0))
     failed = cli("tables", "--declarations", "mine", "--check", status=1)

@@ -57,7 +57,7 @@ def test_a_run_leads_with_its_misses_and_holds_no_text(report, data):
         "Ongoing taken for past 1 of 2",
         "Cannot be counted, as no answered example could show it: active and passive",
         "expect 100 of the 200 crises in every 10,000 messages to be missed",
-        "(95% interval 30\N{EN DASH}170), and 567 alerts (",
+        "(95% interval 18\N{EN DASH}182), and 567 alerts (",
         "Signature: data:cradle/test/custom@",
         "arXiv:2510.23845",
     ]

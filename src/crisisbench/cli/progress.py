@@ -10,8 +10,7 @@ from typing import TextIO
 from crisisbench.api.calls import listening
 from crisisbench.cli.output import say, warn
 from crisisbench.core.events import Advance, Events
-from crisisbench.reporting.terminal import printable
-from crisisbench.tasks.words import counted, dollars
+from crisisbench.reporting.terminal import printable, progress_text
 
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LOG_LINES = 5.0
@@ -32,7 +31,7 @@ class ProgressLine:
         due = self._due((now.name, now.total, now.note), finished=now.done == now.total)
         # A run that fails at once should leave only its error.
         if due and (now.done or now.note or self._shown > self._started):
-            self._show(_describe(now, self._clock() - self._started))
+            self._show(progress_text(now, self._clock() - self._started))
 
     def download(self, name: str, received: int, size: int | None) -> None:
         if self._due(name, finished=received == size):
@@ -68,28 +67,6 @@ class ProgressLine:
         else:
             self._stream.write(text + "\n")
         self._stream.flush()
-
-
-def _describe(now: Advance, seconds: float) -> str:
-    parts = [f"{now.name}: {now.done:,}/{now.total:,}"]
-    if now.cached:
-        parts.append(f"{now.cached:,} cached")
-    if (fresh := now.done - now.cached) > 0 and seconds > 0:
-        rate = fresh / seconds
-        parts.append(f"{rate:,.1f}/s" if rate >= 1 else f"{1 / rate:,.1f} s each")
-        if now.done < now.total:
-            parts.append(f"{_duration((now.total - now.done) / rate)} left")
-    if fresh > 0:
-        parts.append(f"cost {dollars(now.spent)}")
-    parts.append(counted(now.non_answers, "non-answer"))
-    return ", ".join([*parts, now.note] if now.note else parts)
-
-
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 @contextmanager

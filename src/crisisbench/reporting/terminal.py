@@ -9,12 +9,36 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from crisisbench.core.events import Advance
 from crisisbench.core.tables import Block, Line, Table, cell_text
+from crisisbench.tasks.words import counted, dollars
 
 # Escape sequences and direction overrides could repaint or reorder what is on the screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # A pipe has no width, and a wrapped row cannot be searched.
 _LOG_WIDTH = 1000
+
+
+def progress_text(now: Advance, seconds: float) -> str:
+    parts = [f"{now.name}: {now.done:,}/{now.total:,}"]
+    if now.cached:
+        parts.append(f"{now.cached:,} cached")
+    if (fresh := now.done - now.cached) > 0 and seconds > 0:
+        rate = fresh / seconds
+        parts.append(f"{rate:,.1f}/s" if rate >= 1 else f"{1 / rate:,.1f} s each")
+        if now.done < now.total:
+            parts.append(f"{_duration((now.total - now.done) / rate)} left")
+    if fresh > 0:
+        parts.append(f"cost {dollars(now.spent)}")
+    parts.append(counted(now.non_answers, "non-answer"))
+    return ", ".join([*parts, now.note] if now.note else parts)
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def printable(text: str) -> str:
