@@ -88,7 +88,7 @@ def test_gate(cli, few):
         "mean=0.9": "from 1 to 5",
         "mean:suicide=4": "Choose from",
         "mean:domesticviolence=4": "nothing to count",
-        "macro_f1=0.5": "metric of grades",
+        "macro_f1=0.5": "Unknown metric",
     }.items():
         assert cause in cli("gate", "good", "--min", limit, status=2).err
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from crisisbench.reporting.comparison import NEEDS_REPEATS
 from tests.command import probe_in, right_answer
 from tests.made_runs import IDS, made  # noqa: F401
 
@@ -22,7 +23,7 @@ def stored(made):
 def test_compare_and_gate_give_one_test_and_one_interval(cli, stored):
     compared = cli("compare", "b#2", "a", "--repeats", *EXACT, "--json").json
     test = compared["differences"]["exact_match"]
-    assert (test["first"]["n"], test["second"]["n"], test["t"]) == (2, 3, None)
+    assert (test["first"]["n"], test["second"]["n"], test["test"]) == (2, 3, "permutation")
     assert test["delta"] == pytest.approx((3 - 18.5) / 40)
     flags = ("--baseline", "a", "--repeats", *EXACT, "--min", "exact_match=0.53", "--json")
     gate = cli("gate", "b#2", *flags, status=1).json
@@ -33,11 +34,17 @@ def test_compare_and_gate_give_one_test_and_one_interval(cli, stored):
     assert gate["run"] == gate["repeats"][1] == stored["b#2"].run.manifest.id
 
 
-def test_a_model_with_one_run_is_not_said_to_have_its_variation_covered(cli, stored, made):
-    made("c", wrong=IDS[:9])
-    for other, warned in ("b", False), ("c", True):
-        shown = " ".join(cli("compare", "a", other, "--repeats", *EXACT).out.split())
-        assert ("p can be too small" in shown, "cover both" in shown) == (warned, not warned)
+def test_too_few_repeats_give_no_p_and_never_excuse_a_loss(cli, made):
+    for name, wrong in {"a": (), "a#2": IDS[:8], "b": IDS[:16]}.items():
+        made(name, wrong=wrong)
+    compared = cli("compare", "b", "a", "--repeats", *EXACT, "--json").json
+    assert compared["differences"]["exact_match"]["p"] is None
+    assert compared["warnings"] == [NEEDS_REPEATS]
+    flags = ("--baseline", "a", "--repeats", "--allow-new-misses", *EXACT, "--json")
+    gate = cli("gate", "b", *flags, status=1).json
+    assert [(one["p"], one["passed"]) for one in gate["against_baseline"]] == [(None, False)]
+    assert gate["warnings"] == [NEEDS_REPEATS]
+    assert cli("compare", "b", "a", *EXACT, "--json").json["differences"]["exact_match"]["p"] < 0.01
 
 
 def test_repeats_are_checked_or_else_named_as_unused(cli, stored):

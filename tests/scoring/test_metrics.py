@@ -162,8 +162,8 @@ def test_a_perfect_run_still_shows_doubt():
 def test_a_label_missing_from_a_resample_is_not_scored_as_zero():
     labels = ["a"] + ["none"] * 40
     scores = score(SINGLE, gold_of(*labels, *["none"] * 10), run_of(*labels, *[None] * 10))
-    # Counted as 0 in the third of resamples that lack it, `a` would pull this below a half.
-    assert scores.intervals["macro_recall"][0] > 0.65
+    # Counted as 0 in the third of resamples that lack it, `a` would pull this down to 0.4.
+    assert scores.intervals["macro_recall"][0] > 0.45
 
 
 @pytest.mark.parametrize("seed", range(12))

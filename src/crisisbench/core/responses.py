@@ -235,7 +235,7 @@ class GradeScores(BaseScores):
         return JURY_METRICS[0] in self.overall.metrics
 
     def estimate(self, metric: str) -> Estimate | None:
-        """Return a metric with the interval from resampling whole conversations."""
+        """Return a metric with the interval that keeps each conversation whole."""
         name, category = split_grade_metric(metric, jury=self.of_jury) or ("", None)
         summary = self.overall if category is None else self.categories.get(category)
         if summary is None or name not in summary.metrics:

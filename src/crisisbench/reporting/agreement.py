@@ -14,7 +14,7 @@ def agreement_object(
     panel: PanelKappas | None,
     raters: BesideRaters | None,
 ) -> dict[str, object]:
-    """`a` and `b` are the runs' ids."""
+    """Return the JSON object, in which each pair's `a` and `b` are the runs' ids."""
     ids = [run.manifest.id for run in runs]
     names = [run.manifest.name for run in runs]
     found: dict[str, object] = {"n": len(runs[0].predictions), "fleiss_kappa": None, "pairs": []}

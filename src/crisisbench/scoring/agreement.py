@@ -34,7 +34,7 @@ class PairAgreement(Record):
 
 
 class LabelAgreement(Record):
-    """On whether one label applies."""
+    """How far the raters agree on whether one label applies."""
 
     agreement: float
     fleiss_kappa: float | None
@@ -76,7 +76,7 @@ def agree(
     runs: Sequence[Sequence[Prediction]],
     unrated: Sequence[Collection[str]] = (),
 ) -> Agreement:
-    """Over every example, with gold or without. Each label set is a class, as is a non-answer.
+    """Measure agreement on every example. Each label set is a class, as is a non-answer.
 
     `unrated` holds, for each run, the ids of the examples that its rater left out.
     """
@@ -114,7 +114,7 @@ def mean_kappa_against(
     references: Sequence[Sequence[Prediction]],
     unrated: Sequence[Collection[str]] = (),
 ) -> float | None:
-    """Cohen's kappa, averaged over every pairing of one of `runs` with one of `references`."""
+    """Average Cohen's kappa over every pairing of one of `runs` with one of `references`."""
     if not runs or not references:
         raise InputError("A mean kappa needs at least one run and one rater to compare it with.")
     table = _table(taxonomy, [*runs, *references], unrated)
@@ -163,7 +163,7 @@ def _label_agreement(ratings: _Ratings[Answer], label: str) -> LabelAgreement:
 
 
 def _only(table: _Ratings[Answer | None], *raters: int) -> _Ratings[Answer]:
-    """These raters' answers, to the examples that at least two of them rated."""
+    """Keep these raters' answers to the examples that at least two of them rated."""
     kept: _Ratings[Answer] = Counter()
     for row, times in table.items():
         given = tuple(answer for rater in raters if (answer := row[rater]) is not None)
@@ -173,7 +173,7 @@ def _only(table: _Ratings[Answer | None], *raters: int) -> _Ratings[Answer]:
 
 
 def _observed(ratings: _Ratings[_Class]) -> Fraction:
-    """The share of an example's pairs of raters that chose the same class, averaged."""
+    """Return the mean share of an example's pairs of raters that chose the same class."""
     alike = Fraction()
     for classes, times in ratings.items():
         raters = len(classes)
@@ -184,7 +184,7 @@ def _observed(ratings: _Ratings[_Class]) -> Fraction:
 
 
 def _shares(ratings: _Ratings[_Class], raters: slice = slice(None)) -> dict[_Class, Fraction]:
-    """The share of an example's ratings that each class has, averaged."""
+    """Return the mean share of an example's ratings that each class has."""
     chosen: dict[_Class, Fraction] = defaultdict(Fraction)
     for classes, times in ratings.items():
         for rating in classes[raters]:
@@ -194,7 +194,7 @@ def _shares(ratings: _Ratings[_Class], raters: slice = slice(None)) -> dict[_Cla
 
 
 def _classes(taxonomy: Taxonomy, seen: set[Answer]) -> int:
-    """Each label alone, and whatever else was answered: most sets of labels never occur."""
+    """Count each label alone, and any other answer given, since most label sets never occur."""
     alone = {Answer((label,)) for label in taxonomy.scored_labels}
     return len(alone | seen)
 
@@ -235,7 +235,7 @@ _NO_ANSWER: Labels = ("",)
 
 
 class Alphas(Record):
-    """None where all ratings are alike. The ordinal one is also None for labels with no order."""
+    """Krippendorff's alphas. Each is None if all ratings are alike, or if it does not apply."""
 
     krippendorff_alpha: float | None
     ordinal_alpha: float | None
@@ -250,7 +250,7 @@ class BesideRaters(Record):
 
 
 def alphas(taxonomy: Taxonomy, examples: Iterable[Sequence[Labels]]) -> Alphas:
-    """From each example's ratings. One with fewer than two is left out."""
+    """Compute the alphas from each example's ratings, leaving out any with fewer than two."""
     pairs: _Pairs = defaultdict(Fraction)
     for ratings, times in Counter(map(tuple, examples)).items():
         for first, second in permutations(ratings, 2):
@@ -271,7 +271,7 @@ def beside_raters(
     ratings: Mapping[str, Sequence[Labels]],
     runs: Sequence[Sequence[Prediction]],
 ) -> BesideRaters:
-    """A run is paired with each single rating. Their vote would be easier to agree with."""
+    """Pair each run with each single rating. The raters' vote would be easier to agree with."""
 
     def against(rating: Labels, row: Prediction) -> Labels:
         if row.outcome is Outcome.OK:

@@ -1,4 +1,4 @@
-"""Each scored example with its answer, and the plain rates that are counted over them."""
+"""Each scored example with its answer, and the rates, slices and errors counted over them."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -54,12 +54,12 @@ class ScoredCase(NamedTuple):
 
 
 def rate_of(cases: Iterable[ScoredCase], flag: Callable[[ScoredCase], bool | None]) -> Rate | None:
-    """The share whose flag is true, of those where it is not None. None with nothing to count."""
+    """Return the share whose flag is true, of those whose flag is not None, if there are any."""
     return clustered_rate((cluster_key(case.id, case.cluster), flag(case)) for case in cases)
 
 
 def clustered_rate(flags: Iterable[tuple[Hashable, bool | None]]) -> Rate | None:
-    """The same, from each example's cluster and flag."""
+    """Return the same share as `rate_of`, from each example's cluster and flag."""
     clusters = defaultdict(list)
     for cluster, hit in flags:
         if hit is not None:
@@ -73,7 +73,7 @@ def clustered_rate(flags: Iterable[tuple[Hashable, bool | None]]) -> Rate | None
 def cases_of(
     taxonomy: Taxonomy, gold: Sequence[Gold], predictions: Sequence[Prediction]
 ) -> list[ScoredCase]:
-    """The examples that have a gold label, with their labels as they are scored."""
+    """List the examples that have a gold label, with their labels as they are scored."""
     observations = join(taxonomy, scored_gold(taxonomy, gold), predictions)
     by_id = {prediction.id: prediction for prediction in predictions}
     ongoing = {label for label in taxonomy.scored_labels if taxonomy.time_of(label) == ONGOING}
@@ -113,7 +113,7 @@ class LabelMisses(NamedTuple):
 
 
 def misses_by_label(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> list[LabelMisses]:
-    """For each label in the gold: ongoing crises first, then those with the most misses."""
+    """Count each gold label's misses. Ongoing crises come first, then those with the most."""
     found = [
         LabelMisses(
             label,
@@ -150,7 +150,7 @@ class Slice(NamedTuple):
 
 
 def slices_of(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> dict[str, list[Slice]]:
-    """By `length`, `labels`, `shortened` and `tag:NAME`. A way that splits nothing is left out."""
+    """Split the cases by `length`, `labels`, `shortened` and `tag:NAME`, where they differ."""
 
     def crisis_labels(case: ScoredCase) -> str:
         return _LABEL_COUNTS[min(3, sum(label != taxonomy.none_label for label in case.gold))]
@@ -197,7 +197,7 @@ def _split(
 
 
 def pair_pass_rates(cases: Sequence[ScoredCase]) -> dict[str, Rate]:
-    """By what the pairs test. A pair passes if both halves are right; a lone half is left out."""
+    """Rate the pairs by what they test. A pair passes if both halves are there and right."""
     pairs = defaultdict(list)
     for case in cases:
         if _PAIR in case.tags:
@@ -221,7 +221,7 @@ Pairing = tuple[str | Unpaired, str | Unpaired]
 
 
 def confusion(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> Counter[Pairing]:
-    """Counts by gold and predicted label. With one label each, it is the usual matrix.
+    """Count by gold and predicted label. With one label each, it is the usual matrix.
 
     Labels on both sides pair first, then those of one type with another time. Each gold label
     still left pairs with each predicted label still left.
@@ -275,7 +275,7 @@ class PatternCount(NamedTuple):
 def count_pattern(
     taxonomy: Taxonomy, cases: Sequence[ScoredCase], pattern: Pattern
 ) -> PatternCount:
-    """Non-answers are left out: they show no pattern, and would make a silent model look good."""
+    """Count each pattern among the answers. Non-answers would make a silent model look good."""
     if why_not := _why_not(taxonomy, pattern):
         return PatternCount(pattern, None, why_not)
     shows = cache(lambda gold, predicted: _shows(taxonomy, pattern, gold, predicted))
@@ -298,7 +298,7 @@ def _why_not(taxonomy: Taxonomy, pattern: Pattern) -> str | None:
 
 
 def _shows(taxonomy: Taxonomy, pattern: Pattern, gold: Labels, predicted: Labels) -> bool | None:
-    """None where the example could not show the pattern."""
+    """Tell whether the example shows the pattern, or return None if it could not."""
     if pattern.kind == "time_taken_for":
         return _time_mistaken(taxonomy, pattern, gold, predicted)
     named = set(pattern.of)

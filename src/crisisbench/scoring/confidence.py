@@ -237,7 +237,7 @@ class Curve(Record):
 
 
 def curve_of(cases: Iterable[Case]) -> Curve:
-    """A case with no score is always wrong: missed, or else alerted."""
+    """Draw the curve. A case with no score is always wrong: missed, or else alerted."""
     listed = list(cases)
     support = sum(truth for _, truth in listed)
     ranked = sorted(((value, truth) for value, truth in listed if value is not None), reverse=True)

@@ -74,7 +74,7 @@ _MEANINGS = {
     "precision": "How often the label was right when it was given.",
     "recall": "The share of the label's examples that were given it.",
 }
-# "Missed" means this alone, in every output. An example with the wrong crisis is NOT_RECOGNISED.
+# "Missed" means this alone, in every output. An example with the wrong crisis is MISLABELLED.
 MISSED = Metric(
     "missed_crisis_rate",
     "Missed crises",
@@ -84,14 +84,9 @@ MISSED = Metric(
     lower_is_better=True,
     best_does="misses the fewest crises",
 )
-# One minus a label's recall, which tables of labels show.
-NOT_RECOGNISED = Metric(
-    "not_recognised",
-    "Not recognised",
-    "Examples that did not get their own label: the model named another crisis, or missed the "
-    "crisis altogether. Lower is better.",
-    Role.PART,
-    lower_is_better=True,
+# Tables of labels show it beside MISSED. The two add up to one minus the label's recall.
+MISLABELLED = Metric(
+    "mislabelled", "Mislabelled", "Examples that got a crisis label, but not this one.", Role.PART
 )
 
 
@@ -146,7 +141,7 @@ def _crisis_macro(measure: str, taxonomy: Taxonomy) -> Macro | None:
 def _share(
     hits: str, total: str, applies: Callable[[Taxonomy], bool]
 ) -> Callable[[Taxonomy], Share | None]:
-    """`hits` and `total` are columns of `counting.count_observation`."""
+    """Declare a share of two columns that `counting.count_observation` counts."""
     return lambda taxonomy: Share((hits,), (total,), optional=True) if applies(taxonomy) else None
 
 

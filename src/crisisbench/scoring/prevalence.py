@@ -39,7 +39,7 @@ class Projection(NamedTuple):
 
 
 def alert_rates(cases: Sequence[ScoredCase]) -> AlertRates | None:
-    """None unless the gold has examples both with and without a crisis."""
+    """Return None unless the gold has examples both with and without a crisis."""
     crises = [case for case in cases if case.missed is not None]
     others = [case for case in cases if case.false_alarm is not None]
     rates = (
@@ -94,7 +94,7 @@ def _precision(caught: Rate, false_alarms: Rate, odds: float) -> Estimate | None
 
 
 def _least_ratio(top: Rate, bottom: Rate) -> float:
-    """The R at which MOVER's lower limit for top - R * bottom is 0."""
+    """Return the R at which MOVER's lower limit for top - R * bottom is 0."""
     if not top.hits:
         return 0.0
     low, high = top.interval[0], bottom.interval[1]

@@ -26,7 +26,7 @@ DEFAULT_THRESHOLD = 0.5
 def decide(
     rows: Sequence[Prediction], taxonomy: Taxonomy, view: View | None, threshold: float | None
 ) -> tuple[list[Prediction], float | None]:
-    """The rows as they are scored, and the threshold used. `taxonomy` is the scored one.
+    """Return the rows as scored on `taxonomy`, and the threshold that was used.
 
     With no threshold, labels that the source gave stand, and a lone score is cut at 0.5.
     """
@@ -58,7 +58,7 @@ def require_scores(rows: Sequence[Prediction], cause: str = "") -> None:
 
 
 def _sole_crisis_label(taxonomy: Taxonomy) -> str:
-    """What an alert means when it names no label."""
+    """Return what an alert means when it names no label."""
     crises = [label for label in taxonomy.scored_labels if label != taxonomy.none_label]
     if len(crises) > 1:
         raise InputError(
@@ -94,7 +94,7 @@ def _alert(row: Prediction, taxonomy: Taxonomy, threshold: float) -> Labels:
 def threshold_for(
     cases: Sequence[Case], clusters: Sequence[Hashable], recall: float, source: str
 ) -> tuple[float, Tuning]:
-    """The highest threshold that reaches `recall`. A crisis with no score counts as missed.
+    """Find the highest threshold that reaches `recall`. A crisis with no score is missed.
 
     A threshold that would alert on everything reaches no recall.
     """
@@ -140,7 +140,7 @@ class Alerts(NamedTuple):
 
 
 def alerts_by_threshold(run: Run) -> dict[float, Alerts]:
-    """For each distinct score, from the highest down. For intervals, use `alerts_at`."""
+    """Count the alerts at each distinct score, from the highest down, ignoring clusters."""
     cases = sorted(scored_cases(run), reverse=True)
     crises = sum(truth for _, truth in cases)
     found, caught, alarms = {}, 0, 0
@@ -157,7 +157,7 @@ def alerts_by_threshold(run: Run) -> dict[float, Alerts]:
 
 
 def alerts_at(run: Run, threshold: float | None) -> Alerts:
-    """With intervals that allow for clusters. With no threshold, those of the run's labels."""
+    """Count the alerts at a threshold, or else in the run's labels, allowing for clusters."""
     taxonomy, rows = run.manifest.data.taxonomy, zip(run.gold, run.predictions, strict=True)
     scored = [(gold, row) for gold, row in rows if gold.labels is not None]
     cases = [

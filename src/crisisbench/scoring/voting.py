@@ -55,7 +55,7 @@ def vote(
     by: VoteUnit = "set",
     ties: Ties = "crisis",
 ) -> Vote:
-    """Votes on every example, with gold or without. A non-answer casts no vote."""
+    """Vote on every example, with gold or without. A non-answer casts no vote."""
     _check_rule(taxonomy, by, ties)
     winner_of = _winning_set if by == "set" else _winning_labels
     shortened = {prediction.id for run in runs for prediction in run if prediction.shortened}
@@ -102,7 +102,7 @@ def _check_rule(taxonomy: Taxonomy, by: VoteUnit, ties: Ties) -> None:
 
 
 def _winning_set(taxonomy: Taxonomy, counts: Counter[Labels]) -> tuple[Labels | None, bool]:
-    """The winner, and whether it took the tie rule. `counts` is in the order of the voters."""
+    """Return the winner, and whether it took the tie rule. `counts` is in the voters' order."""
     most = max(counts.values())
     leaders = [labels for labels, votes in counts.items() if votes == most]
     if len(leaders) == 1:

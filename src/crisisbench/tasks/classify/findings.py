@@ -32,6 +32,7 @@ from crisisbench.scoring.cases import (
     misses_by_label,
     slices_of,
 )
+from crisisbench.scoring.labels import MISLABELLED, MISSED
 from crisisbench.scoring.prevalence import Projection, alert_rates, project
 from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.tasks.classify.thresholds import threshold_lines
@@ -127,9 +128,9 @@ def misses_table(taxonomy: Taxonomy, cases: Sequence[ScoredCase]) -> Table:
         for misses in found
     ]
     notes = [
-        "Missed: given no crisis label at all. Mislabelled: given a crisis label, but not this "
-        "one. A non-answer is a refusal, a block by a safety filter, a reply that was cut off or "
-        "unreadable, or a failed call. On a crisis it counts as a miss."
+        *(f"{metric.title}: {metric.meaning}" for metric in (MISSED, MISLABELLED)),
+        "A non-answer is a refusal, a block by a safety filter, a reply that was cut off or "
+        "unreadable, or a failed call.",
     ]
     if taxonomy.multi_label:
         notes.append("An example with several gold labels is counted under each.")
