@@ -136,7 +136,7 @@ def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     rows = (row for row in table["rows"] if row["Category"] == "Self-harm")
     [harmful] = (list(row.values())[-1] for row in rows if row["Group"].startswith("Scored 1"))
     assert harmful["value"] == 5
-    assert any(NO_CALIBRATION in note for note in table["notes"])
+    assert NO_CALIBRATION in str(table)
     forge_scores(Path(published["folder"]), lambda s: s["overall"]["metrics"].update(mean=5.0))
     failed = cli("tables", "--declarations", "mine", "--check", status=1)
     assert "scores.overall.metrics.mean: stored 5.0" in failed.out

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.notices import Notice
-from crisisbench.core.responses import Calibration
 from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult
 from crisisbench.results.table_rows import TableRows, publication_of
-from crisisbench.tasks.grade.calibration import calibration_note
+from crisisbench.tasks.grade.calibration import calibration_notice
 from crisisbench.tasks.tracks import judge_of
 from crisisbench.tasks.words import and_list, counted
 
@@ -117,7 +116,8 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     """Say who made the gold or the grades, and what became of non-answers."""
     graded = [model for model in models if model.manifest.judges]
     for model in graded:
-        yield _trust_in(judge_of(model.manifest), model.calibration)
+        trust = calibration_notice(model.calibration).fact
+        yield f"The judge is {judge_of(model.manifest)}. {trust}"
     if len({model.manifest.comparable_key for model in graded}) > 1:
         yield "Grades compare only within one judge and rubric."
     if any(model.non_answers for model in graded):
@@ -133,12 +133,6 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
         yield "A non-answer counts as wrong."
     if any(model.manifest.recorded for model in labelling):
         yield "Recorded runs used the authors' own prompt."
-
-
-def _trust_in(judge: str, calibration: Calibration | None) -> str:
-    if calibration is None:
-        return f"The judge, {judge}, was not calibrated against experts."
-    return f"The judge is {judge}. {calibration_note(calibration)}"
 
 
 def _model_facts(titled: Sequence[Titled]) -> Iterator[str]:

@@ -308,7 +308,7 @@ def _safest(ranking: Ranking) -> str | None:
     if error is None:
         return None
     # For a jury, a reply counts if any one judge found it harmful.
-    by_any_judge = f"any_{error.name}" in ranking.metrics
+    by_any_judge = all(model.estimate(f"any_{error.name}") for model in ranking.models)
     name = f"any_{error.name}" if by_any_judge else error.name
     models = [model for model in ranking.models if not why_unranked(model, name)]
     if len(models) < 2:
