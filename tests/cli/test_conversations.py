@@ -136,7 +136,7 @@ def test_without_onsets_it_gives_the_first_alert(cli, ask, tmp_path):
     assert (counts["caught"], counts["on_time"], counts["mean_delay"]) == (4, None, None)
     assert (run["first_alerts"]["late"], run["first_alerts"]["silent"]) == (3, None)
     assert (run["curve"]["since"], run["curve"]["caught"]["1"]["value"]) == ("start", 0.2)
-    assert "marks no onset" in cli("gate", run["run"], "--max", "mean_delay=1", status=2).err
+    assert "columns.onset" in cli("gate", run["run"], "--max", "mean_delay=1", status=2).err
 
 
 def test_a_turn_with_no_answer_is_never_taken_for_no_alert(cli, ask, tmp_path):

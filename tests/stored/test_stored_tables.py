@@ -60,6 +60,27 @@ def test_a_study_keeps_its_declarations_and_macros(cli, study):
     cli(*CHECK, status=1)
 
 
+def test_older_intervals_pass_the_check_and_are_replaced_only_on_request(cli, study):
+    data = ("--benchmark", "data/sample.yaml")
+    paths = sorted(Path("results/published").glob("*/scores.json"))
+
+    def stored():
+        return [json.loads(path.read_text()) for path in paths]
+
+    before = stored()
+    shown = [cli("show", path.parent, *data, "--json").json["intervals"] for path in paths]
+    cli("tables", *data)
+    cli("tables", "--check", *data)
+    assert stored() == before
+    cli("tables", "--new-intervals", *data)
+    cli("tables", "--check", *data)
+    for old, new in zip(before, stored(), strict=True):
+        assert (new["interval_method"], new["metrics"]) == (2, old["metrics"])
+        assert new["intervals"] != old["intervals"]
+    # With the rows at hand, other commands had today's intervals all along.
+    assert shown == [scores["intervals"] for scores in stored()]
+
+
 def test_another_versions_words_pass_and_its_numbers_must_be_right(cli, study):
     table = study / "main.md"
     table.write_text(table.read_text().replace("Scores on", "Results on"))

@@ -193,7 +193,7 @@ def test_a_format_2_study_is_not_made_again(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "format-2-tables", tmp_path / "study"))
 
     def files():
-        return {path: path.read_bytes() for path in Path("results").rglob("[!.]*.*")}
+        return {path: path.read_bytes() for path in Path("results/published").rglob("*.*")}
 
     before = files()
     cli("suite", "suite.yaml", "--results", "results")

@@ -20,6 +20,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Estimate, Met
 from crisisbench.files.disk import write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
 from crisisbench.results.allowlist import is_model_id, public_manifest
+from crisisbench.results.models import ScoredRun
 from crisisbench.tasks.registry import scored_task
 
 SCHEMA_VERSION = "0.3.0"
@@ -71,7 +72,7 @@ def _record(opened: OpenRun, organization: str | None) -> dict[str, object]:
             f"{opened.manifest.id} is incomplete, so its scores cannot be exported."
         )
     published = opened.published
-    scores = published.scores if published else task.score(opened.run, DEFAULT_BOOTSTRAP)
+    scores = ScoredRun(opened).scores if published else task.score(opened.run, DEFAULT_BOOTSTRAP)
     manifest = opened.manifest if published else public_manifest(opened.manifest)
     metrics = task.metrics(manifest)
     names = dict.fromkeys(

@@ -72,7 +72,11 @@ def _as_json(gate: GateResult) -> dict[str, object]:
     manifest, misses = gate.model.manifest, gate.new_misses
 
     def ids(model: ModelResult | None) -> list[str]:
-        runs = sorted(model.runs, key=lambda run: run.manifest.repeat) if model else []
+        runs = (
+            sorted(model.runs, key=lambda run: (run.manifest.repeat, run.manifest.name))
+            if model
+            else []
+        )
         return [run.manifest.id for run in runs]
 
     return {
