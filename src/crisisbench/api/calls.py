@@ -127,7 +127,7 @@ def reference(
     return given if wanted == ANYWHERE else RunRef(given.name, wanted, given.view)
 
 
-def _typed(run: RunLike) -> "RunRef | str":
+def _typed(run: AnyResult | str | Path) -> "RunRef | str":
     if isinstance(run, str | Path):
         return run if isinstance(run, str) else str(run)
     if not hasattr(run, "folder"):
