@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crisisbench.core.results import AnyResult
     from crisisbench.core.tables import Block, Output
 
 
@@ -52,21 +51,6 @@ def print_output(output: "Output", *, as_json: bool) -> None:
     else:
         write_blocks(output.blocks, sys.stdout)
     write_blocks(output.messages, sys.stderr)
-
-
-def result_object(result: "AnyResult") -> dict[str, object]:
-    from crisisbench.reporting.summary import result_output
-    from crisisbench.reporting.terminal import write_blocks
-
-    output = result_output(result)
-    write_blocks(output.json_notes, sys.stderr)
-    return dict(output.json)
-
-
-def print_result(result: "AnyResult", *, as_json: bool) -> None:
-    from crisisbench.reporting.summary import result_output
-
-    print_output(result_output(result), as_json=as_json)
 
 
 _WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
