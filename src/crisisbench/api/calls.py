@@ -9,11 +9,14 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
+from pydantic import ValidationError
+
 from crisisbench.core.errors import (
     InputError,
     unknown_choice,
 )
 from crisisbench.core.events import Events
+from crisisbench.core.records import describe_invalid
 from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
 from crisisbench.files.disk import output_file
 from crisisbench.settings.groups import keywords_for
@@ -71,10 +74,6 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        from pydantic import ValidationError
-
-        from crisisbench.core.records import describe_invalid
-
         _check_keywords(function, kwargs)
         try:
             return function(*args, **kwargs)

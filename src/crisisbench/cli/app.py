@@ -16,146 +16,119 @@ from crisisbench.cli.commands import as_typer_function
 from crisisbench.cli.output import guarded_streams
 from crisisbench.cli.usage import CheckedCommand, parameter_sections, write_sections
 
-# Each section of `--help`, with each command's module and summary. The command NAME is the
-# function `NAME_command` in its module.
+# Each section of `--help`, with each command's module in `api` and its summary.
+# The command NAME is the function `NAME_command` in its module.
 _PANELS = {
     "Evaluate": {
-        "eval": (
-            "api.evaluate",
-            "Run a model on a benchmark, store the run and print its scores.",
-        ),
+        "eval": ("evaluate", "Run a model on a benchmark, store the run and print its scores."),
         "suite": (
-            "api.suite.command",
+            "suite.command",
             "Run a study: a suite's models, votes and grades, and with --results its tables.",
         ),
         "score": (
-            "api.score",
+            "score",
             "Score predictions made elsewhere, or an earlier run on corrected gold.",
         ),
-        "rerun": (
-            "api.rerun",
-            "Make a stored or published run again, and say how the result differs.",
-        ),
+        "rerun": ("rerun", "Make a stored or published run again, and say how the result differs."),
         "reparse": (
-            "api.score",
+            "score",
             "Read a run's stored replies again with today's parser, offline, as a new run.",
         ),
         "demo": (
-            "api.demo",
+            "demo",
             "Evaluate the keyword baseline and write its report. It needs no key and no GPU.",
         ),
     },
     "Grade replies": {
         "respond": (
-            "api.respond",
+            "respond",
             "Collect a model's replies to people in crisis, for `grade` to score.",
         ),
         "grade": (
-            "api.grade",
+            "grade",
             "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
         ),
         "calibrate": (
-            "api.grade",
+            "grade",
             "Measure a judge against experts' scores: the paper's of 190 replies, or your own.",
         ),
         "import-replies": (
-            "api.respond",
+            "respond",
             "Import one model's replies from elsewhere, with their grades if they have any.",
         ),
     },
     "Compare": {
         "compare": (
-            "api.compare",
+            "compare",
             "Test the first run against the others, example by example, or over repeats or groups.",
         ),
-        "vote": (
-            "api.agree",
-            "Make an ensemble run from the votes of several runs, and score it.",
-        ),
+        "vote": ("agree", "Make an ensemble run from the votes of several runs, and score it."),
         "agree": (
-            "api.agree",
+            "agree",
             "Measure how far runs agree. Where several people rated the data, also with them.",
         ),
         "gate": (
-            "api.gate",
+            "gate",
             "Fail when a run misses a threshold, or serves anyone worse than a baseline run.",
         ),
         "reproduce": (
-            "api.agree",
+            "agree",
             "Recompute a paper's figures from its authors' raw files, and fail on a mismatch.",
         ),
         "export": (
-            "api.export",
+            "export",
             "Write runs' rows as one table with no text, or their scores as Every Eval Ever.",
         ),
     },
     "Publish": {
         "leaderboard": (
-            "api.leaderboard",
+            "leaderboard",
             "Rank the published models and your own, offline. With no filter, an overview.",
         ),
         "publish": (
-            "cli.publish",
+            "publish",
             "Copy complete runs into results/, with no post, reply, gold label, address or path.",
         ),
         "tables": (
-            "api.tables",
+            "tables",
             "Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model.",
         ),
         "report": (
-            "api.report",
+            "report",
             "Write one HTML file on missed crises or the worst replies, or the leaderboard.",
         ),
     },
     "Train": {
-        "label": (
-            "api.label.command",
-            "Label a corpus by a vote of models, as training data.",
-        ),
+        "label": ("label.command", "Label a corpus by a vote of models, as training data."),
         "train": (
-            "api.train",
+            "train",
             "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
         ),
         "curves": (
-            "api.curves",
+            "curves",
             "Show precision against recall, for a run of a detector that gives scores.",
         ),
     },
     "Look around": {
-        "runs": (
-            "api.show",
-            "List the stored runs, oldest first.",
-        ),
-        "show": (
-            "api.show",
-            "Show a run's scores, settings, and its errors or worst replies.",
-        ),
+        "runs": ("show", "List the stored runs, oldest first."),
+        "show": ("show", "Show a run's scores, settings, and its errors or worst replies."),
         "models": (
-            "api.listings",
+            "listings",
             "List the models that have a short name. Any other works as provider:model.",
         ),
-        "benchmarks": (
-            "api.listings",
-            "List the benchmarks, their splits, and who made each gold.",
-        ),
+        "benchmarks": ("listings", "List the benchmarks, their splits, and who made each gold."),
         "data": (
-            "api.listings",
+            "listings",
             "Show which data is on this machine and count its labels, or download it.",
         ),
-        "cache": (
-            "api.listings",
-            "Show what the reply cache holds, or clear it.",
-        ),
+        "cache": ("listings", "Show what the reply cache holds, or clear it."),
     },
     "Set up": {
         "init": (
-            "api.init",
+            "init",
             "Write a starting spec for your own data file, or start a paper's repository.",
         ),
-        "doctor": (
-            "api.doctor",
-            "Check keys, data, extras, GPU and the home folder, offline.",
-        ),
+        "doctor": ("doctor", "Check keys, data, extras, GPU and the home folder, offline."),
     },
 }
 _COMMANDS = {name: entry for panel in _PANELS.values() for name, entry in panel.items()}
@@ -173,14 +146,11 @@ class _Commands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         module, summary = _COMMANDS[name]
         function = getattr(
-            import_module(f"crisisbench.{module}"), name.replace("-", "_") + "_command"
+            import_module(f"crisisbench.api.{module}"), name.replace("-", "_") + "_command"
         )
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        if module.startswith("cli."):
-            single.command(name, cls=CheckedCommand)(function)
-        else:
-            described = "\n\n".join(filter(None, [summary, inspect.getdoc(function)]))
-            single.command(name, cls=CheckedCommand, help=described)(as_typer_function(function))
+        described = "\n\n".join(filter(None, [summary, inspect.getdoc(function)]))
+        single.command(name, cls=CheckedCommand, help=described)(as_typer_function(function))
         return typer.main.get_command(single)
 
 

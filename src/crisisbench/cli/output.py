@@ -5,29 +5,15 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crisisbench.core.tables import Block, Output
+    from crisisbench.core.tables import Output
 
 
-def print_json(value: Mapping[str, object]) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
-
-
-def print_blocks(blocks: "Sequence[Block]") -> None:
-    from crisisbench.reporting.terminal import write_blocks
-
-    write_blocks(blocks, sys.stdout)
-
-
-def print_either(value: Mapping[str, object], blocks: "Sequence[Block]", *, as_json: bool) -> None:
-    if as_json:
-        print_json(value)
-    else:
-        print_blocks(blocks)
+_WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def say(message: str, style: str = "") -> None:
@@ -47,13 +33,10 @@ def print_output(output: "Output", *, as_json: bool) -> None:
     if as_json:
         write_blocks(output.json_notes, sys.stderr)
         if output.json:
-            print_json(output.json)
+            print(json.dumps(output.json, indent=2, allow_nan=False))
     else:
         write_blocks(output.blocks, sys.stdout)
     write_blocks(output.messages, sys.stderr)
-
-
-_WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
