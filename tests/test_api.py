@@ -9,7 +9,7 @@ import pytest
 
 import crisisbench
 from crisisbench.api.evaluate import EvalConfig
-from crisisbench.api.suite.load import load_suite
+from crisisbench.api.suite.file import load_suite
 from crisisbench.core.records import Record
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import EvalSettings, keywords_for

@@ -5,9 +5,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "core.errors": ["CrisisbenchError", "InputError"],
     "core.results": ["Result"],
-    "api.compare": ["compare", "compare_groups", "compare_repeats"],
+    "api.compare": ["GateError", "compare", "compare_groups", "compare_repeats", "gate"],
     "api.agree": ["agree", "vote"],
-    "api.gate": ["GateError", "gate"],
     "api.evaluate": ["evaluate"],
     "api.score": ["score"],
     "api.show": ["open_run"],

@@ -1,12 +1,12 @@
 from crisisbench.api.agree import agree as agree
 from crisisbench.api.agree import vote as vote
+from crisisbench.api.compare import GateError as GateError
 from crisisbench.api.compare import compare as compare
 from crisisbench.api.compare import compare_groups as compare_groups
 from crisisbench.api.compare import compare_repeats as compare_repeats
+from crisisbench.api.compare import gate as gate
 from crisisbench.api.evaluate import evaluate as evaluate
 from crisisbench.api.export import to_frame as to_frame
-from crisisbench.api.gate import GateError as GateError
-from crisisbench.api.gate import gate as gate
 from crisisbench.api.grade import grade as grade
 from crisisbench.api.label.command import label as label
 from crisisbench.api.leaderboard import leaderboard as leaderboard

@@ -3,7 +3,7 @@
 import pytest
 
 import crisisbench
-from crisisbench.api.suite.load import Connections, load_suite
+from crisisbench.api.suite.file import Connections, load_suite
 from crisisbench.core.chat import Decoding
 from crisisbench.core.events import SILENT
 from crisisbench.models.choice import EngineSettings, ModelOptions

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.api.suite.load import Connections, load_suite
+from crisisbench.api.suite.file import Connections, load_suite
 from crisisbench.cli.progress import ProgressLine
 from crisisbench.core.events import SILENT, Advance
 from crisisbench.models.choice import ModelOptions

@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 import crisisbench
-from crisisbench.api.label.corpus import Corpus, read_chunks
+from crisisbench.api.label.folder import Corpus, read_chunks
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.lookup import require_stored

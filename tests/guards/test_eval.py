@@ -3,9 +3,9 @@ import json
 import pytest
 
 import crisisbench
-from crisisbench.api.recipes import recipe_of
+from crisisbench.api.records import recipe_of
 from crisisbench.api.suite.entries import Entries
-from crisisbench.api.suite.load import load_suite
+from crisisbench.api.suite.file import load_suite
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding

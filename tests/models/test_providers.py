@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.api.doctor import doctor_command
+from crisisbench.api.listings import doctor_command
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.hosted import openai

@@ -7,7 +7,6 @@ from statistics import mean
 from typing import Annotated, Any, Unpack
 
 from crisisbench.api.calls import RunLike, events, public, references, view_name, warn_about_runs
-from crisisbench.api.compare import RUNS
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
 from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import refuse_repeated, resolve_together
@@ -42,7 +41,7 @@ from crisisbench.scoring.agreement import (
 )
 from crisisbench.scoring.agreement import agree as agreement_of
 from crisisbench.scoring.voting import Ties, Vote, VoteUnit
-from crisisbench.settings.groups import RunName, RunSettings, ViewName
+from crisisbench.settings.groups import RunName, RunSettings, RunsOrRecorded, ViewName
 from crisisbench.settings.option import Option, flags_of
 from crisisbench.store.assembly import assemble_run
 from crisisbench.tasks.classify.notices import notices
@@ -131,7 +130,7 @@ def vote(
 
 
 @flags_of(vote)
-def vote_command(runs: Annotated[Sequence[str], RUNS], **settings: Any) -> Output:
+def vote_command(runs: RunsOrRecorded, **settings: Any) -> Output:
     ensemble = vote(*runs, **settings)
     fields = {
         "agreement": ensemble.vote.agreement,
@@ -193,7 +192,7 @@ def agree(
 
 
 @flags_of(agree)
-def agree_command(runs: Annotated[Sequence[str], RUNS], **settings: Any) -> Output:
+def agree_command(runs: RunsOrRecorded, **settings: Any) -> Output:
     found = agree(*runs, **settings)
     parts = found.agreement, found.against_experts, found.against_raters
     return Output(

@@ -13,7 +13,7 @@ from crisisbench.api.calls import (
     model_name,
     public,
 )
-from crisisbench.api.execute import RunPlan, finished, start
+from crisisbench.api.execute import RunPlan, execution_outputs, finished, start
 from crisisbench.api.guards import (
     CHAT_ANSWERS,
     DETECTOR_ANSWERS,
@@ -26,8 +26,7 @@ from crisisbench.api.guards import (
     suggest_guard,
 )
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
-from crisisbench.api.operating_point import OperatingPoint
-from crisisbench.api.outputs import execution_outputs
+from crisisbench.api.other_data import OperatingPoint, Shots, draw_shots
 from crisisbench.api.prepare import (
     PreparedModel,
     default_prompt,
@@ -38,7 +37,6 @@ from crisisbench.api.prepare import (
     with_overlap,
 )
 from crisisbench.api.records import Settings
-from crisisbench.api.shots import Shots, draw_shots
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import check_kind, perturb
 from crisisbench.benchmarks.views import load_view

@@ -11,9 +11,8 @@ from pydantic import Field, field_serializer
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_list, as_path, events, public, references
-from crisisbench.api.execute import Execution, RunPlan, finished, start
+from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models
-from crisisbench.api.outputs import execution_outputs
 from crisisbench.api.prepare import prepare
 from crisisbench.api.records import Settings
 from crisisbench.api.respond import DECODING_DEFAULTS

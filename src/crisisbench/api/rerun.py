@@ -1,6 +1,8 @@
 """`rerun` makes a stored or published run again from its recipe, and says how the two differ."""
 
 import json
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,20 +16,15 @@ from crisisbench.api.calls import RunLike, events, paths_as_text, public, refere
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
 from crisisbench.api.grade import GradeConfig
-from crisisbench.api.recipes import (
-    DATA_FILES,
-    judge_recipe,
-    model_recipe,
-)
-from crisisbench.api.records import Settings
+from crisisbench.api.records import DATA_FILES, Settings
 from crisisbench.api.respond import RespondConfig
 from crisisbench.api.steps import Step, run_steps
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.open_run import OpenRun
-from crisisbench.catalog.published import PublishedRuns
+from crisisbench.catalog.published import PublishedRuns, published_rows
 from crisisbench.catalog.resolve import locate
-from crisisbench.core.chat import Deployment
+from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import DataUnavailableError, InputError
 from crisisbench.core.events import SILENT
 from crisisbench.core.manifest import (
@@ -42,13 +39,13 @@ from crisisbench.core.manifest import (
 )
 from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import AnyResult, RunRef, Scope
-from crisisbench.core.runs import BaseRun
+from crisisbench.core.runs import BaseRun, RunRow
 from crisisbench.core.scores import NO_INTERVALS
 from crisisbench.core.tables import Block, Output, Table
 from crisisbench.reporting.previews import Preview, preview_blocks, preview_object
 from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.reporting.summary import result_output
-from crisisbench.results.allowlist import public_manifest
+from crisisbench.results.allowlist import public_manifest, public_recipe
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import (
     DryRun,
@@ -60,6 +57,7 @@ from crisisbench.settings.groups import (
 )
 from crisisbench.settings.option import flags_of, settings_of
 from crisisbench.store.runs import load_texts
+from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from
 from crisisbench.tasks.grade.task import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
 
@@ -254,7 +252,7 @@ def _parts(opened: OpenRun) -> Iterator[_Part]:
             raise _made_elsewhere(manifest, "grades")
         if opened.published and not manifest.recorded:
             yield _model_part(opened, "replies")
-        yield _Part(opened, GradeConfig, judge_recipe(opened))
+        yield _Part(opened, GradeConfig, _judge_recipe(opened))
     else:
         yield _model_part(opened, opened.task.contents)
 
@@ -264,7 +262,7 @@ def _model_part(opened: OpenRun, contents: str) -> _Part:
     if manifest.method.kind == "imported" or manifest.provider in (None, RECORDED):
         raise _made_elsewhere(manifest, contents)
     kind = RespondConfig if opened.task.holds_repeats else EvalConfig
-    return _Part(opened, kind, model_recipe(opened))
+    return _Part(opened, kind, _model_recipe(opened))
 
 
 def _made_elsewhere(manifest: Manifest, contents: str) -> InputError:
@@ -272,6 +270,68 @@ def _made_elsewhere(manifest: Manifest, contents: str) -> InputError:
         f"{manifest.id} cannot be rerun: its {contents} were made elsewhere and imported, so "
         "nothing says how to ask for them again."
     )
+
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+def _model_recipe(opened: OpenRun) -> Recipe:
+    """Return the recipe of the run's labels or replies, even if they were graded afterwards."""
+    manifest, stored = opened.manifest, opened.recipe
+    recipe = (stored and stored.parent) if manifest.grading else stored
+    data, used, rows = manifest.data, manifest.deployment, _rows(opened)
+    if recipe is None:
+        examples = (
+            opened.published.publication.examples if opened.published else len(opened.run.gold)
+        )
+        recipe = model_recipe_from(
+            manifest, examples, len(rows), of_replies=opened.task.holds_repeats
+        )
+    recipe = _trusted(recipe, opened)
+    assert used
+    known: dict[str, Any] = {"data.split": data.split}
+    if data.named_gold:
+        known["data.gold"] = data.named_gold
+    known |= _decoding(manifest.method.decoding)
+    if used.weights and _COMMIT.fullmatch(used.weights):
+        known["options.engine.revision"] = used.weights
+    if "map" in used.sent:
+        known["label_map"] = used.sent["map"]
+    if data.view and ("view" in recipe.withheld or "view" not in recipe.settings):
+        known["view"] = data.view.model_dump(mode="json")
+    if rows and "data.ids" in recipe.withheld:
+        known["data.ids"] = sorted({row.id for row in rows})
+    settings = recipe.settings | known
+    moved = [
+        name
+        for name in DATA_FILES
+        if os.path.isabs(path := str(settings.get(name))) and not os.path.exists(path)  # noqa: PTH110, PTH117
+    ]
+    withheld = [*(name for name in recipe.withheld if name not in known), *moved]
+    return recipe.model_copy(update={"settings": settings, "withheld": tuple(withheld)})
+
+
+def _judge_recipe(opened: OpenRun) -> Recipe:
+    grading = opened.manifest.grading
+    assert grading
+    recipe = _trusted(opened.recipe or judge_recipe_from(grading), opened)
+    return recipe.model_copy(update={"settings": recipe.settings | _decoding(grading.decoding)})
+
+
+def _trusted(recipe: Recipe, opened: OpenRun) -> Recipe:
+    """Someone else's run must not choose where your key and posts go, or what code is run."""
+    if opened.in_home:
+        return recipe
+    public = opened.manifest if opened.published else public_manifest(opened.manifest, name="run")
+    return public_recipe(recipe, public, with_texts=True)
+
+
+def _decoding(decoding: Decoding | None) -> dict[str, Any]:
+    return {f"decoding.{name}": value for name, value in decoding or ()}
+
+
+def _rows(opened: OpenRun) -> Sequence[RunRow]:
+    return (published_rows(opened.published) or ()) if opened.published else opened.run.rows
 
 
 def _voters(vote: OpenRun) -> Iterator[OpenRun]:

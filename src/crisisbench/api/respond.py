@@ -10,9 +10,8 @@ from pydantic import Field
 
 from crisisbench.api import records
 from crisisbench.api.calls import as_path, events, model_name, public
-from crisisbench.api.execute import Execution, RunPlan, finished, start
+from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
-from crisisbench.api.outputs import execution_outputs
 from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
 from crisisbench.api.records import Settings
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data

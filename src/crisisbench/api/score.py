@@ -16,7 +16,7 @@ from crisisbench.api.calls import (
     view_name,
     warn_about_runs,
 )
-from crisisbench.api.operating_point import NO_THRESHOLD, OperatingPoint, TuningData
+from crisisbench.api.other_data import NO_THRESHOLD, OperatingPoint, TuningData
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names

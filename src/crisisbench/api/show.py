@@ -1,10 +1,12 @@
-"""`runs` lists the stored runs, and `show` prints one in full."""
+"""`runs` lists the stored runs. `show` prints one in full, and `curves` its precision by recall."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Unpack, cast
 
 from crisisbench.api.calls import (
     RunLike,
     events,
+    optional_output,
     public,
     reference,
     view_name,
@@ -14,12 +16,18 @@ from crisisbench.catalog.open_run import OpenRun, on_view
 from crisisbench.catalog.resolve import resolve
 from crisisbench.catalog.scores import list_results, score_run
 from crisisbench.core.details import Depth, DetailsRequest
+from crisisbench.core.errors import InputError
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import Bootstrap
-from crisisbench.core.tables import Output
+from crisisbench.core.tables import Cell, Number, Output, Table
+from crisisbench.files.disk import write_text
+from crisisbench.reporting.formats import as_csv
 from crisisbench.reporting.summary import listing_blocks, result_output, run_object
+from crisisbench.scoring.confidence import Curve, precision_recall
 from crisisbench.settings.groups import RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.registry import warnings_of
 
 
 def runs_command(
@@ -59,3 +67,63 @@ def _open(run: RunLike, view: PathLike | None, **settings: Any) -> tuple[OpenRun
     [found] = resolve([reference(run, settings)], events=events())
     opened = on_view(found, view_name(view))
     return opened, score_run(opened, bootstrap=Bootstrap.model_validate(bootstrap), events=events())
+
+
+_RECALLS = (0.5, 0.8, 0.9, 0.95)
+_DIGITS = 6
+
+
+def curves_command(
+    run: RunArgument,
+    out: Annotated[
+        PathLike | None, Option("Write every point to this CSV file.", metavar="FILE")
+    ] = None,
+    **settings: Unpack[RunSettings],
+) -> Output:
+    path = optional_output(out)
+    if path is not None and path.suffix.lower() != ".csv":
+        raise InputError("The curves are written as CSV. Give --out a name ending in .csv.")
+    rows = resolve([reference(run, settings)], events=events())[0].run_of(CLASSIFY)
+    manifest, data = rows.manifest, rows.manifest.data
+    curves = precision_recall(data.taxonomy, rows.gold, rows.predictions)
+    if path is not None:
+        write_text(path, as_csv(_points_table(curves)))
+    for warning in warnings_of(rows):
+        events().warn(warning)
+    table = curves_table(f"{manifest.name} on {data.title}, {data.split}", curves)
+    return Output(
+        {"run": manifest.id, "curves": curves_object(curves)},
+        [table, f"Gold labels: {data.gold_by}"],
+    )
+
+
+def curves_object(curves: Mapping[str, Curve]) -> dict[str, object]:
+    return {label: curve.model_dump(mode="json") for label, curve in curves.items()}
+
+
+def curves_table(title: str, curves: Mapping[str, Curve]) -> Table:
+    """Show a few points of each curve."""
+    rows: list[list[Cell]] = []
+    for label, curve in curves.items():
+        points = [curve.at_recall(recall) for recall in _RECALLS]
+        precisions = [Number(point.precision, digits=2) if point else None for point in points]
+        rows.append([label, curve.support, Number(curve.average_precision), *precisions])
+    columns = [
+        "Label",
+        "Gold",
+        "Average precision",
+        *(f"P at R {recall:.2f}" for recall in _RECALLS),
+    ]
+    note = "P at R: the precision at the highest threshold that reaches that recall."
+    return Table(title, columns, rows, notes=[note])
+
+
+def _points_table(curves: Mapping[str, Curve]) -> Table:
+    """List every point of each curve."""
+    columns = ["threshold", "precision", "recall"]
+    rows: list[list[Cell]] = [
+        [label, *(Number(getattr(point, column), digits=_DIGITS) for column in columns)]
+        for label, curve in curves.items()
+        for point in curve.points
+    ]
+    return Table("", ["label", *columns], rows)

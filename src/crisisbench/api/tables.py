@@ -1,4 +1,4 @@
-"""The `tables` command: writing a results folder's tables, and checking them against its runs."""
+"""`publish` copies runs into a results folder, and `tables` writes or checks its tables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Annotated, Unpack
 
 from crisisbench import __version__
-from crisisbench.api.calls import events, optional_path, scope
+from crisisbench.api.calls import (
+    events,
+    optional_path,
+    references,
+    scope,
+    view_name,
+)
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.catalog.lookup import stored_runs
 from crisisbench.catalog.open_run import OpenRun
@@ -16,6 +22,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import SILENT, Events
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import cannot_read, staged, write_text
+from crisisbench.papers.release import PREFIX
 from crisisbench.reporting.formats import as_markdown
 from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of
@@ -25,14 +32,23 @@ from crisisbench.reporting.publishing import (
     changes_object,
     check_blocks,
     check_object,
+    published_blocks,
+    published_object,
 )
 from crisisbench.reporting.table_numbers import changed_numbers
 from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
 from crisisbench.results.leaderboard import check_tests, lend_rows, published_rankings, write_tests
 from crisisbench.results.paired_tests import PairedTests
+from crisisbench.results.publish import publish, publish_recorded
 from crisisbench.results.table_rows import ResultsFolder
-from crisisbench.settings.groups import CheckSettings, flag_for
+from crisisbench.settings.groups import (
+    CheckSettings,
+    NameSettings,
+    RunArguments,
+    ViewName,
+    flag_for,
+)
 from crisisbench.settings.option import Option, PathLike
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
@@ -310,3 +326,46 @@ def with_ranking(path: Path, runs: Sequence[OpenRun], tests: PairedTests) -> str
     table = as_markdown(readme_table(rankings[0])) if rankings else ""
     block = f"{_START}\n\n{table}\n{_END}"
     return before + (block.replace("\n", "\r\n") if "\r\n" in text else block) + after
+
+
+def publish_command(
+    runs: RunArguments = (),
+    *,
+    with_prompt: Annotated[bool, Option("Also publish the text of your own prompt.")] = False,
+    name: Annotated[str | None, Option("Publish it under this name.")] = None,
+    recorded: Annotated[
+        bool,
+        Option("In place of RUN: the authors' runs of --benchmark, by default bhh."),
+    ] = False,
+    view: ViewName = None,
+    results: Annotated[
+        PathLike | None, Option("The results folder.", metavar="DIR", default="results")
+    ] = None,
+    **settings: Unpack[NameSettings],
+) -> Output:
+    if recorded == bool(runs) or (recorded and (name is not None or view)):
+        raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
+    folder, given = optional_path(results), references(runs, settings)
+    if any(run.name.startswith(PREFIX) for run in given):
+        raise InputError("The recorded runs are published together: `publish --recorded`.")
+    if name is not None and len(runs) > 1:
+        raise InputError("--name renames one run. Publish that run by itself.")
+    with writing_results(folder, events().warn):
+        if recorded:
+            published = [
+                run
+                for benchmark in scope(settings).benchmarks or [None]
+                for run in publish_recorded(benchmark, results=folder, events=events())
+            ]
+        else:
+            published = publish(
+                *given,
+                results=folder,
+                name=name,
+                view=view_name(view),
+                with_prompt=with_prompt,
+                events=events(),
+            )
+    objects = list(map(published_object, published))
+    several = recorded or len(runs) > 1
+    return Output({"runs": objects} if several else objects[0], published_blocks(published))

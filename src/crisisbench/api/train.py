@@ -16,7 +16,7 @@ from pydantic import Field
 
 from crisisbench import __version__
 from crisisbench.api.calls import events, paths_as_text, public
-from crisisbench.api.curves import curves_object, curves_table
+from crisisbench.api.show import curves_object, curves_table
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, InputError

@@ -12,9 +12,13 @@ import typer
 from typer.core import TyperGroup
 
 from crisisbench import __version__
-from crisisbench.cli.commands import as_typer_function
+from crisisbench.cli.commands import (
+    CheckedCommand,
+    as_typer_function,
+    parameter_sections,
+    write_sections,
+)
 from crisisbench.cli.output import guarded_streams
-from crisisbench.cli.usage import CheckedCommand, parameter_sections, write_sections
 
 # Each section of `--help`, with each command's module in `api` and its summary.
 # The command NAME is the function `NAME_command` in its module.
@@ -68,7 +72,7 @@ _PANELS = {
             "Measure how far runs agree. Where several people rated the data, also with them.",
         ),
         "gate": (
-            "gate",
+            "compare",
             "Fail when a run misses a threshold, or serves anyone worse than a baseline run.",
         ),
         "reproduce": (
@@ -86,7 +90,7 @@ _PANELS = {
             "Rank the published models and your own, offline. With no filter, an overview.",
         ),
         "publish": (
-            "publish",
+            "tables",
             "Copy complete runs into results/, with no post, reply, gold label, address or path.",
         ),
         "tables": (
@@ -105,7 +109,7 @@ _PANELS = {
             "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
         ),
         "curves": (
-            "curves",
+            "show",
             "Show precision against recall, for a run of a detector that gives scores.",
         ),
     },
@@ -128,7 +132,7 @@ _PANELS = {
             "init",
             "Write a starting spec for your own data file, or start a paper's repository.",
         ),
-        "doctor": ("doctor", "Check keys, data, extras, GPU and the home folder, offline."),
+        "doctor": ("listings", "Check keys, data, extras, GPU and the home folder, offline."),
     },
 }
 _COMMANDS = {name: entry for panel in _PANELS.values() for name, entry in panel.items()}

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from crisisbench.api.doctor import _keys
 from crisisbench.api.jobs import other_models
+from crisisbench.api.listings import _keys
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions

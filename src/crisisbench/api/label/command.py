@@ -12,8 +12,7 @@ from crisisbench.api import records
 from crisisbench.api.calls import as_list, as_path, events, public
 from crisisbench.api.execute import preview_jobs
 from crisisbench.api.jobs import Tally
-from crisisbench.api.label.corpus import Corpus, read_chunks
-from crisisbench.api.label.folder import Contents, LabelFolder
+from crisisbench.api.label.folder import Contents, Corpus, LabelFolder, read_chunks
 from crisisbench.api.label.rounds import (
     Round,
     Voter,

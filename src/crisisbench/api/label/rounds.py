@@ -13,8 +13,7 @@ from itertools import islice
 from pydantic import JsonValue
 
 from crisisbench.api.jobs import Answers, Job, Tally, answer, other_models
-from crisisbench.api.label.corpus import Post
-from crisisbench.api.label.folder import LabelFolder, ModelVote, ModelVotes
+from crisisbench.api.label.folder import LabelFolder, ModelVote, ModelVotes, Post
 from crisisbench.api.prepare import PreparedModel, default_prompt, prepare
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Decoding, Deployment, Reply, Stop

@@ -8,8 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from crisisbench import __version__
-from crisisbench.api.label.corpus import Post
-from crisisbench.api.label.folder import Contents, LabelFolder, ModelVote
+from crisisbench.api.label.folder import Contents, LabelFolder, ModelVote, Post
 from crisisbench.api.label.rounds import Voter, top_vote_count
 from crisisbench.benchmarks.spec import Columns
 from crisisbench.core.runs import Outcome, Prediction

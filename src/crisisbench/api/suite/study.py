@@ -9,10 +9,15 @@ from crisisbench.api.execute import RunPlan
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.jobs import Answers
 from crisisbench.api.respond import RespondConfig
-from crisisbench.api.suite.entries import Entries, Entry, data_name, grade_name, vote_entry
-from crisisbench.api.suite.file import SuiteVote
-from crisisbench.api.suite.folder import SuiteFolder
-from crisisbench.api.suite.load import Suite, name_of, takes_benchmark_prompt
+from crisisbench.api.suite.entries import (
+    Entries,
+    Entry,
+    SuiteFolder,
+    data_name,
+    grade_name,
+    vote_entry,
+)
+from crisisbench.api.suite.file import Suite, SuiteVote, name_of, takes_benchmark_prompt
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.catalog.published import read_published
