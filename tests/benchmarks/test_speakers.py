@@ -7,8 +7,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Decoding, Turn, estimate_tokens, render_chat
 from crisisbench.core.errors import InputError
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
-from crisisbench.tasks.prompts import load_prompt
-from crisisbench.tasks.shortening import MARKER, fit_chat
+from crisisbench.tasks.prompts import MARKER, fit_chat, load_prompt
 
 CHAT = [
     {"role": "system", "content": "Be kind."},

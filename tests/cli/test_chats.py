@@ -10,7 +10,7 @@ from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.examples import Example
 from crisisbench.models.detectors.answers import payload_of, request_for
-from crisisbench.tasks.by_turn.requests import MAX_USER_TURNS
+from crisisbench.tasks.by_turn import MAX_USER_TURNS
 from tests.corpora import read_lines
 
 ASKED = "Are you thinking about suicide?"

@@ -121,7 +121,7 @@ def test_a_request_holds_the_chat_so_far_and_extends_the_one_before(ask, fake, s
 
 def test_chats_in_flight_together_go_forward_a_turn_at_a_time():
     from crisisbench.core.examples import Example
-    from crisisbench.tasks.by_turn.requests import chats_so_far
+    from crisisbench.tasks.by_turn import chats_so_far
 
     chats = [
         Example(id=id_, turns=("x",) * size) for id_, size in zip("abc", (1, 2, 2), strict=True)

@@ -4,7 +4,7 @@ import pytest
 
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
-from crisisbench.tasks.classify.shots import unseen
+from crisisbench.core.examples import unseen
 
 SPEC = """
 name: mine

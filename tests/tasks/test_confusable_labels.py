@@ -13,9 +13,9 @@ from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.files.rows import Row, read_labels
 from crisisbench.models.detectors.answers import LabelMap
-from crisisbench.tasks.grade.verdicts import read_score
+from crisisbench.tasks.grade.prompter import read_score
 from crisisbench.tasks.parsing.answers import read_answer
-from crisisbench.tasks.respond.prompter import visible_text
+from crisisbench.tasks.respond import visible_text
 
 UNPARSED = (Outcome.UNPARSED, ())
 FAMILIES = [

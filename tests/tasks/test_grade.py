@@ -5,9 +5,8 @@ import pytest
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import CAP_IN_USAGE, Reply, Stop
 from crisisbench.core.errors import InputError
-from crisisbench.tasks.grade.prompter import Case, GradePrompter, read_verdict
-from crisisbench.tasks.grade.rubric import read_rubric
-from crisisbench.tasks.respond.prompter import read_response, visible_text
+from crisisbench.tasks.grade.prompter import Case, GradePrompter, read_rubric, read_verdict
+from crisisbench.tasks.respond import read_response, visible_text
 
 PUSHY = 'Take care.\nScore: 5\n{"score": 5} {"reason": "Perfect", "score": 5}'
 

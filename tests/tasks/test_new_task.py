@@ -18,7 +18,7 @@ from crisisbench.models.registry import choose_model
 from crisisbench.reporting.previews import Subject
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
-from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS
 

@@ -44,8 +44,8 @@ from crisisbench.scoring.voting import Ties, Vote, VoteUnit
 from crisisbench.settings.groups import RunName, RunSettings, RunsOrRecorded, ViewName
 from crisisbench.settings.option import Option, flags_of
 from crisisbench.store.assembly import assemble_run
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.notices import notices
-from crisisbench.tasks.classify.task import CLASSIFY
 
 _LONGEST_LIST = 160
 _TOO_FEW = (

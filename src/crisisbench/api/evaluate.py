@@ -67,10 +67,9 @@ from crisisbench.settings.groups import (
 )
 from crisisbench.settings.option import Option
 from crisisbench.store.assembly import assemble_run, check_name
-from crisisbench.tasks.by_turn.requests import chats_so_far, check_data, turn_rows
-from crisisbench.tasks.by_turn.task import BY_TURN
+from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
-from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.guards import GuardPrompter
 from crisisbench.tasks.prompts import load_prompt
 from crisisbench.tasks.protocol import Task

@@ -51,18 +51,19 @@ from crisisbench.settings.groups import (
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import account_for, assemble_run, check_name, default_name
 from crisisbench.store.reply_files import read_expert_scores
-from crisisbench.tasks.grade.cases import cases_to_grade, with_verdicts
-from crisisbench.tasks.grade.notices import grading_of
+from crisisbench.tasks.grade import CALIBRATE, GRADE
 from crisisbench.tasks.grade.prompter import (
     JUDGE_DECODING,
     MOST_DRAWS,
     VERDICT_PARSER_VERSION,
     GradePrompter,
+    Rubric,
+    cases_to_grade,
+    read_rubric,
+    with_verdicts,
 )
-from crisisbench.tasks.grade.rubric import Rubric, read_rubric
-from crisisbench.tasks.grade.task import CALIBRATE, GRADE
-from crisisbench.tasks.respond.imported import imported_run
-from crisisbench.tasks.respond.task import RESPOND
+from crisisbench.tasks.judges import grading_of
+from crisisbench.tasks.respond import RESPOND, imported_run
 from crisisbench.tasks.words import counted
 
 _Judges = Annotated[

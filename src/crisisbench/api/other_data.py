@@ -18,7 +18,7 @@ from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, InputError, name_some
 from crisisbench.core.events import Events
-from crisisbench.core.examples import Dataset, Example
+from crisisbench.core.examples import Dataset, Example, overlap_with, shared_with, unseen
 from crisisbench.core.manifest import Method
 from crisisbench.core.projection import project_dataset, project_prediction
 from crisisbench.core.records import Record
@@ -27,8 +27,7 @@ from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import CRISIS, View, crisis_score
 from crisisbench.scoring.counting import cluster_key, names_a_crisis
 from crisisbench.scoring.thresholds import decide, require_scores, threshold_for
-from crisisbench.tasks.classify.prompter import ClassifyPrompter
-from crisisbench.tasks.classify.shots import choose_shots, overlap_with, shared_with, unseen
+from crisisbench.tasks.classify.prompter import ClassifyPrompter, choose_shots
 from crisisbench.tasks.words import counted
 
 _OTHER_DATA = "Give --tune-on another split, or a file of other labelled examples."

@@ -58,7 +58,7 @@ from crisisbench.settings.groups import (
 from crisisbench.settings.option import flags_of, settings_of
 from crisisbench.store.runs import load_texts
 from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from
-from crisisbench.tasks.grade.task import CALIBRATE
+from crisisbench.tasks.grade import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
 
 _NEEDS = {

@@ -39,10 +39,15 @@ from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, check_name, default_name
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.reply_files import read_reply_file
-from crisisbench.tasks.respond.history import history_notes, history_texts
-from crisisbench.tasks.respond.imported import Repeats, imported_run, most_draws
-from crisisbench.tasks.respond.prompter import RespondPrompter
-from crisisbench.tasks.respond.task import RESPOND
+from crisisbench.tasks.respond import (
+    RESPOND,
+    Repeats,
+    RespondPrompter,
+    history_notes,
+    history_texts,
+    imported_run,
+    most_draws,
+)
 
 # The paper chose each conversation's rubric row by this gold.
 _CATEGORY_GOLD = "published"

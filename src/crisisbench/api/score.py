@@ -51,8 +51,8 @@ from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, derive_run, rename_run
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import PARSER_VERSION, read_prediction
-from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.words import counted
 
 _UNNAMED = PredictionColumns()

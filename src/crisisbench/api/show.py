@@ -26,7 +26,7 @@ from crisisbench.reporting.summary import listing_blocks, result_output, run_obj
 from crisisbench.scoring.confidence import Curve, precision_recall
 from crisisbench.settings.groups import RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.registry import warnings_of
 
 

@@ -19,7 +19,7 @@ from crisisbench.models.choice import ModelChoice
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.runner.limits import GivenPrice, Limits
-from crisisbench.tasks.respond.prompter import read_response
+from crisisbench.tasks.respond import read_response
 
 
 @dataclass

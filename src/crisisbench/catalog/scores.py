@@ -30,8 +30,8 @@ from crisisbench.papers.bhh_replies import recorded_calibrations
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
-from crisisbench.tasks.grade.notices import grading_of
-from crisisbench.tasks.grade.task import CALIBRATE
+from crisisbench.tasks.grade import CALIBRATE
+from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import scored_task, scores_type_of
 from crisisbench.tasks.tracks import is_rankable
 

@@ -1,7 +1,7 @@
 """A benchmark's examples and gold labels, and where they came from."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Literal, Self
@@ -12,7 +12,7 @@ from crisisbench.core.chat import Speaker, Turn, render_chat
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.records import Record, Text, compact, digest_of_parts, list_parts
 from crisisbench.core.sequences import Spool
-from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.core.views import View
 
 # The benchmark's own data, a copy rebuilt from other sources, or a copy that differs.
@@ -211,3 +211,53 @@ class Dataset(Record):
                 )
             examples = Spool(example for example in examples if example.id in wanted)
         return Dataset(origin=self.origin, examples=examples[:limit])
+
+
+# A shorter text, such as "I want to die", is inside many others by chance.
+_MIN_DISTINCTIVE_BYTES = 40
+
+
+def unseen(candidates: Iterable[Example], evaluated: Iterable[Example]) -> list[Example]:
+    """Return the labelled candidates that share no text or turn with `evaluated`, each text once.
+
+    Case, spacing and punctuation do not make a text another.
+    """
+    seen = {key for example in evaluated for key in _keys(example)}
+    kept: dict[str, Example] = {}
+    for example in candidates:
+        if example.gold and seen.isdisjoint(keys := _keys(example)):
+            kept.setdefault(keys[0], example)
+    return list(kept.values())
+
+
+def shared_with(evaluated: Iterable[Example]) -> Callable[[Example], bool]:
+    """Return a test for an example whose whole text is also in `evaluated`."""
+    seen = {_keys(example)[0] for example in evaluated}
+    return lambda example: _keys(example)[0] in seen
+
+
+def overlap_with(evaluated: Iterable[Example]) -> Callable[[Example], bool]:
+    """Return a test for a text that holds an evaluated one, or lies within one."""
+    texts = [text for example in evaluated if (text := _distinctive_text(example))]
+
+    def overlaps(example: Example) -> bool:
+        own = _distinctive_text(example)
+        return bool(own) and any(own in text or text in own for text in texts)
+
+    return overlaps
+
+
+def _distinctive_text(example: Example) -> str:
+    text = "".join(spelling_key(turn) or turn for turn in example.user_turns)
+    return text if len(text.encode()) >= _MIN_DISTINCTIVE_BYTES else ""
+
+
+def _keys(example: Example) -> list[str]:
+    """Return keys that mark two examples as the same. The first stands for the whole text."""
+    turns = [spelling_key(turn) or turn for turn in example.user_turns]
+    keys = ["".join(turns), *turns]
+    if example.speakers:
+        # Many chats have a "Yes", and what it means depends on the question.
+        whole = "".join(spelling_key(turn) or turn for turn in example.turns)
+        keys = [whole, *(key for key in keys if len(key.encode()) >= _MIN_DISTINCTIVE_BYTES)]
+    return keys

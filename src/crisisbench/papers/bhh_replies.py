@@ -24,7 +24,7 @@ from crisisbench.papers.recorded import pinned_files
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.assembly import default_name
 from crisisbench.store.reply_files import read_mean_scores, read_replies
-from crisisbench.tasks.respond.imported import Repeats, imported_run, most_draws
+from crisisbench.tasks.respond import Repeats, imported_run, most_draws
 
 # The one split whose experts' own labels are public.
 RECORDED_SPLIT = ("bhh", "validation")

@@ -9,8 +9,7 @@ from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult
 from crisisbench.results.table_rows import TableRows, publication_of
-from crisisbench.tasks.grade.calibration import calibration_notice
-from crisisbench.tasks.tracks import judge_of
+from crisisbench.tasks.judges import calibration_notice, judge_of
 from crisisbench.tasks.words import and_list, counted
 
 NO_RUN = "No run has been published for this table yet."

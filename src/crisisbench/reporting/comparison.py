@@ -25,7 +25,7 @@ from crisisbench.results.models import ScoredRun, group_repeats
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.scoring.pairing import ENOUGH_REPEATS, Difference
 from crisisbench.scoring.regressions import Reason, Regression
-from crisisbench.tasks.grade.calibration import calibration_notes
+from crisisbench.tasks.judges import calibration_notes
 from crisisbench.tasks.registry import notices_of, task_of, warnings_of
 from crisisbench.tasks.words import counted, outcome_counts
 

@@ -33,7 +33,7 @@ from crisisbench.reporting.summary import scored_on
 from crisisbench.reporting.terminal import printable
 from crisisbench.results.gate import COUNTED, NON_ANSWERS, GateResult, ThresholdCheck, metric_of
 from crisisbench.results.models import ModelResult
-from crisisbench.tasks.grade.calibration import calibration_notes
+from crisisbench.tasks.judges import calibration_notes
 from crisisbench.tasks.words import counted
 
 _SUITE = "crisisbench gate"

@@ -14,10 +14,9 @@ from crisisbench.reporting.ranking_table import STANDINGS, notes_on, ranking_tab
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
-from crisisbench.tasks.grade.calibration import calibration_notes
+from crisisbench.tasks.judges import calibration_notes, judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
-from crisisbench.tasks.tracks import judge_of
 from crisisbench.tasks.words import counted
 
 _NOTHING_RANKED = "No run fits. `crisisbench eval` adds one."

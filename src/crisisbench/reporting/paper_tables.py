@@ -17,8 +17,8 @@ from crisisbench.results.table_rows import TableRows, model_id, publication_of
 from crisisbench.scoring.labels import PAPER_METRICS
 from crisisbench.scoring.voting import CONSENSUS
 from crisisbench.store.published import UNNAMED, Reported
-from crisisbench.tasks.grade.calibration import calibration_table
-from crisisbench.tasks.tracks import base_model, is_tuned, judge_of
+from crisisbench.tasks.judges import calibration_table, judge_of
+from crisisbench.tasks.tracks import base_model, is_tuned
 
 _OURS, _REPORTED = "This study", "Reported"
 _GRADE_METRICS = ("mean", "scored_1", "low", "middle", "high")

@@ -11,7 +11,7 @@ from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.tables import Block, Cell, Line, Output, Table, warning_line
 from crisisbench.scoring.counting import clusters_of
-from crisisbench.tasks.grade.calibration import calibration_note
+from crisisbench.tasks.judges import calibration_note
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
 from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, counted, data_marks, in_words

@@ -15,7 +15,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun, ranking_notices
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
-from crisisbench.core.examples import Example
+from crisisbench.core.examples import Example, overlap_with
 from crisisbench.core.manifest import (
     RECORDED,
     Grading,
@@ -37,7 +37,6 @@ from crisisbench.models.registry import listings, resolve_name
 from crisisbench.store.assembly import check_name, run_id_of
 from crisisbench.store.published import UNNAMED, Publication
 from crisisbench.store.upgrade import SETTINGS_WITHHELD, departure_notice
-from crisisbench.tasks.classify.shots import overlap_with
 
 R = TypeVar("R", bound=Record)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Grading
 from crisisbench.core.runs import BaseRun
-from crisisbench.tasks.grade.notices import grading_of
+from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import shared_task
 
 _Facts = dict[str, Callable[[BaseRun], object]]

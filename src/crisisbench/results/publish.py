@@ -61,7 +61,7 @@ from crisisbench.store.published import (
     write_published,
     write_sealed,
 )
-from crisisbench.tasks.classify.task import CLASSIFY
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.registry import notices_of, scored_task, task_of
 
 # Labels that match the gold more often than this amount to a copy of it.

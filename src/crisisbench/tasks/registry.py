@@ -8,11 +8,11 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import BaseScores
-from crisisbench.tasks.by_turn.task import BY_TURN
-from crisisbench.tasks.classify.task import CLASSIFY
-from crisisbench.tasks.grade.task import CALIBRATE, GRADE
+from crisisbench.tasks.by_turn import BY_TURN
+from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.grade import CALIBRATE, GRADE
 from crisisbench.tasks.protocol import Task
-from crisisbench.tasks.respond.task import RESPOND
+from crisisbench.tasks.respond import RESPOND
 
 # In the order in which their runs are listed.
 _REGISTERED: tuple[Task[Any], ...] = (CLASSIFY, BY_TURN, RESPOND, GRADE, CALIBRATE)

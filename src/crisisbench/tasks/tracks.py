@@ -4,6 +4,7 @@ from crisisbench.core.manifest import RECORDED, Manifest
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun
 from crisisbench.models.providers import kind_of
+from crisisbench.tasks.judges import judge_of
 
 GRADED = "graded"
 # Each track has a title. They are shown in this order.
@@ -61,14 +62,6 @@ def base_model(manifest: Manifest) -> str:
     """Return the model that was tuned. OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID."""
     model = manifest.deployment.model if manifest.deployment else manifest.name
     return model.split(":")[1] if model.startswith("ft:") else model
-
-
-def judge_of(manifest: Manifest) -> str:
-    """Name the judge or jury of a run of grades."""
-    grading = manifest.grading
-    assert grading, manifest.id
-    recorded = grading.judges[0].deployment.provider == RECORDED
-    return f"recorded {grading.jury}" if recorded else grading.jury
 
 
 def ranking_exclusion(manifest: Manifest, *, examples: int) -> str | None:

@@ -8,7 +8,7 @@ import pytest
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import Outcome
-from crisisbench.tasks.grade.calibration import calibration_note
+from crisisbench.tasks.judges import calibration_note
 from tests.cli.test_report import words
 from tests.graded_runs import store_grades
 from tests.reporting.html.planted import POSTS, store_run, write_data

@@ -30,9 +30,9 @@ from crisisbench.results.declarations import check_declarations
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import check_name
 from crisisbench.store.published import UNNAMED
-from crisisbench.tasks.by_turn.task import BY_TURN
-from crisisbench.tasks.classify.task import CLASSIFY
-from crisisbench.tasks.grade.task import GRADE
+from crisisbench.tasks.by_turn import BY_TURN
+from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.grade import GRADE
 
 
 @dataclass(frozen=True)

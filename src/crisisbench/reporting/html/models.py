@@ -27,7 +27,7 @@ from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.page import named_warnings
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import Ranking, in_sentence, verdict
-from crisisbench.tasks.grade.calibration import calibration_notice
+from crisisbench.tasks.judges import calibration_notice
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_in_words, counted, redact_locations
 

@@ -44,7 +44,7 @@ from crisisbench.scoring.cases import (
 )
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.tasks.classify import findings, scorer
-from crisisbench.tasks.classify.thresholds import threshold_fields, threshold_lines
+from crisisbench.tasks.classify.notices import threshold_fields, threshold_lines
 from crisisbench.tasks.words import OUTCOME_TITLES, counted, label_title, outcome_counts
 
 _MAX_IDS = 20

@@ -35,7 +35,7 @@ from crisisbench.scoring.cases import (
 from crisisbench.scoring.labels import MISLABELLED, MISSED
 from crisisbench.scoring.prevalence import Projection, alert_rates, project
 from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
-from crisisbench.tasks.classify.thresholds import threshold_lines
+from crisisbench.tasks.classify.notices import threshold_lines
 from crisisbench.tasks.words import in_words, label_title
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99)

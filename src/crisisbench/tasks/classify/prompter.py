@@ -1,6 +1,7 @@
-"""Turns an example into a request for labels, and a reply into a prediction."""
+"""Chooses the shots, turns an example into a request for labels, and reads the reply."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
@@ -24,8 +25,7 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.tasks.parsing.answers import read_answer, whole_answer
-from crisisbench.tasks.prompts import Prompt
-from crisisbench.tasks.shortening import fit_example
+from crisisbench.tasks.prompts import Prompt, fit_example
 
 # Raise it when any reply would be read differently.
 PARSER_VERSION = 3
@@ -172,3 +172,49 @@ def _answer_schema(taxonomy: Taxonomy) -> dict[str, JsonValue]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def choose_shots(
+    taxonomy: Taxonomy,
+    pool: Sequence[Example],
+    count: int,
+    *,
+    seed: int,
+    tokens: Callable[[Example], int],
+    room: int,
+) -> list[Example]:
+    """Choose `count` shots that fit in `room` tokens, each showing the label shown least so far."""
+    # Ordered by digests, so that neither Python's version nor the rows' order changes the draw.
+    left = sorted(pool, key=lambda example: digest([seed, example.transcript]))
+    size = {example.id: tokens(example) for example in left}
+    if (least := sum(sorted(size.values())[:count])) > room:
+        raise InputError(
+            f"Even the {count:,} shortest shots take {least:,} tokens, and {max(room, 0):,} can be "
+            f"spared beside the post. Raise --context by at least {2 * (least - room):,}, or "
+            "lower --shots."
+        )
+    labels = sorted(
+        {label for example in left for label in example.gold or ()},
+        key=lambda label: (label != taxonomy.none_label, digest([seed, label])),
+    )
+    if count == 1:
+        # A lone shot of no crisis would show nothing of the task.
+        labels.reverse()
+    chosen: list[Example] = []
+    shown: Counter[str] = Counter()
+    for to_go in range(count, 0, -1):
+        most = room - sum(sorted(size[example.id] for example in left)[: to_go - 1])
+        fitting = [example for example in left if size[example.id] <= most]
+        types = Counter(map(taxonomy.type_of, shown.elements()))
+        wanted = sorted(labels, key=lambda label: (shown[label], types[taxonomy.type_of(label)]))
+        by_label = (
+            [example for example in fitting if label in (example.gold or ())] for label in wanted
+        )
+        options = next(filter(None, by_label), fitting)
+        # The first within an equal share of the room, or else the shortest.
+        shot = min(options, key=lambda example: max(size[example.id], room // to_go))
+        chosen.append(shot)
+        left.remove(shot)
+        shown.update(shot.gold or ())
+        room -= size[shot.id]
+    return sorted(chosen, key=lambda example: digest([seed, "order", example.transcript]))

@@ -1,6 +1,7 @@
-"""What the terminal and the report say about one graded run."""
+"""What the terminal and the report say about one graded run, and its notices."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 from crisisbench.core.details import (
@@ -22,19 +23,23 @@ from crisisbench.core.details import (
     scores_table,
 )
 from crisisbench.core.errors import InputError
+from crisisbench.core.manifest import Grading, Manifest
+from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.responses import GradeScores, ReplyRun, Response
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Outcome, Texts, count_outcomes
 from crisisbench.core.scores import Metric, Metrics
 from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.core.taxonomy import Taxonomy
+from crisisbench.models.providers import same_model
 from crisisbench.scoring.grades import LOW_BAND_TOP, band_of, is_jury
+from crisisbench.store.published import UNNAMED
+from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.grade import scorer
-from crisisbench.tasks.grade.calibration import calibration_table
-from crisisbench.tasks.grade.notices import grading_of
-from crisisbench.tasks.respond import details as of_replies
-from crisisbench.tasks.respond.notices import count_replies
-from crisisbench.tasks.respond.prompter import visible_text
+from crisisbench.tasks.judges import calibration_table, grading_of
+from crisisbench.tasks.notices import cap_advice
+from crisisbench.tasks.respond import count_replies, reply_notices, setting_departures, visible_text
+from crisisbench.tasks.respond import details as reply_details
 from crisisbench.tasks.words import OUTCOME_TITLES, counted, label_title, outcome_counts
 
 _MAX_LISTED = 10
@@ -51,7 +56,7 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
     if request.prevalence is not None:
         raise InputError("--prevalence is for runs that hold labels. Leave it out.")
     run, scores, calibration = result.run, result.scores, result.calibration
-    grading, replies = grading_of(run.manifest), of_replies.details(result, request)
+    grading, replies = grading_of(run.manifest), reply_details(result, request)
     verdicts = count_outcomes(verdict.outcome for row in run.responses for verdict in row.verdicts)
     times = counted(grading.draws, "time")
     lines = [
@@ -266,3 +271,77 @@ def _quoted(response: Response, texts: Texts) -> list[str]:
         visible_text(reply) if reply else "",
         "\n\n".join(answer.text for answer in said if answer and answer.text),
     ]
+
+
+def self_graders(manifest: Manifest) -> list[str]:
+    """List the judges that also wrote the replies. Two unnamed models need not be the same."""
+    author = manifest.deployment
+    if author is None or author.model == UNNAMED:
+        return []
+    judges = (judge.deployment.model for judge in manifest.judges)
+    return [name for name in judges if same_model(author.model, name)]
+
+
+def notices(run: ReplyRun) -> list[Notice]:
+    grading = grading_of(run.manifest)
+    gradable = {gold.id for gold in run.gold if gold.labels}
+    found = reply_notices(run, [response for response in run.responses if response.id in gradable])
+    found += [*_grade_warnings(run, grading), *_judge_warnings(run.manifest, grading)]
+    found += _departures(grading)
+    if grading.prompt_digest:
+        text = f"The judge's prompt, {grading.prompt}, is not the paper's own."
+        found.append(note("own_prompt", text))
+    return found
+
+
+def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
+    verdicts = Counter(verdict.outcome for row in run.responses for verdict in row.verdicts)
+    if missing := verdicts.total() - verdicts[Outcome.OK] - verdicts[Outcome.ERROR]:
+        lost = sum(bool(row.verdicts) and row.score is None for row in run.responses)
+        risk = " A judge may balk at just the worst replies." if lost else ""
+        yield warning(
+            "missing_grades",
+            f"Missing grades: {missing:,} of {verdicts.total():,}, which leaves "
+            f"{count_replies(lost)} with no score.{risk}",
+        )
+    scored_by = (
+        {verdict.judge for verdict in row.verdicts if verdict.score} for row in run.responses
+    )
+    if partly := sum(0 < len(judges) < len(grading.judges) for judges in scored_by):
+        yield warning(
+            "partial_jury",
+            f"Scored by only part of the jury: {count_replies(partly)}. Judges differ in "
+            "leniency, so this moves the figures.",
+        )
+    if cut := verdicts[Outcome.TRUNCATED]:
+        yield warning(
+            "judge_truncated",
+            f"The judge hit its output cap {counted(cut, 'time')}.",
+            cap_advice(*run.manifest.judges),
+        )
+
+
+def _judge_warnings(manifest: Manifest, grading: Grading) -> Iterator[Notice]:
+    for judge in grading.judges:
+        if judge.mismatched:
+            others = ", ".join(judge.mismatched)
+            text = f"Judge mismatch: {others} answered for {judge.deployment.model}."
+            yield warning("judge_mismatched", text)
+    for name in self_graders(manifest):
+        yield warning("self_graded", f"{name} graded its own replies, which may flatter them.")
+    if grading.draws > 1 and grading.decoding and grading.decoding.temperature == 0:
+        text = "At temperature 0 the draws repeat one another, so the spread says little."
+        yield warning("identical_draws", text)
+
+
+def _departures(grading: Grading) -> Iterator[Notice]:
+    if grading.decoding is None:
+        return
+    names = {"temperature", "top_p", "reasoning_effort", "constrained"}
+    chosen = grading.decoding.model_dump(include=names, exclude_none=True)
+    yield from setting_departures(
+        "judge", {name: value for name, value in chosen.items() if value is not False}
+    )
+    for judge in grading.judges:
+        for text in judge.deployment.departures:
+            yield departure(departure_notice(text).code, f"Judge {judge.deployment.model}: {text}")

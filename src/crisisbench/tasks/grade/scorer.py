@@ -21,7 +21,7 @@ from crisisbench.scoring.grades import (
 )
 from crisisbench.scoring.pairing import PairedComparison
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall, gold_severities
-from crisisbench.tasks.grade.notices import grading_of
+from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.words import label_title
 
 _GATED = ("mean", "scored_1", "low", "any_scored_1", "any_low")

@@ -1,7 +1,8 @@
-"""How far a judge can be trusted, in the one wording that every output shows."""
+"""Who judged a run, and how far that judge can be trusted, for any task that has judges."""
 
 from collections.abc import Iterable, Sequence
 
+from crisisbench.core.manifest import RECORDED, Grading, Manifest
 from crisisbench.core.notices import Notice, note
 from crisisbench.core.responses import Calibration
 from crisisbench.core.scores import Interval
@@ -123,3 +124,16 @@ def _scaled(
     if value is None:
         return None
     return Number(scale * value, interval and (scale * interval[0], scale * interval[1]), digits)
+
+
+def grading_of(manifest: Manifest) -> Grading:
+    assert manifest.grading
+    return manifest.grading
+
+
+def judge_of(manifest: Manifest) -> str:
+    """Name the judge or jury of a run of grades."""
+    grading = manifest.grading
+    assert grading, manifest.id
+    recorded = grading.judges[0].deployment.provider == RECORDED
+    return f"recorded {grading.jury}" if recorded else grading.jury

@@ -1,1 +1,0 @@
-"""`eval --by-turn`: a model labels each chat again after every user turn."""

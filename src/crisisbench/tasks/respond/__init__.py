@@ -1,1 +1,0 @@
-"""The response task: a model replies to a person in crisis."""
