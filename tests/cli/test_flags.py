@@ -5,7 +5,6 @@ import pytest
 import crisisbench
 from crisisbench.api.suite.file import Connections, load_suite
 from crisisbench.core.chat import Decoding
-from crisisbench.core.events import SILENT
 from crisisbench.models.choice import EngineSettings, ModelOptions
 from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
@@ -159,7 +158,7 @@ def test_each_option_goes_to_the_models_that_it_suits():
 def test_a_suites_own_address_keeps_its_key_from_the_commands(tmp_path):
     path = suite_file(tmp_path, "[o3, {model: gpt-5, options: {api_key_env: OWN}}]")
     suite = load_suite(str(path))
-    connections = Connections(suite, ModelOptions(base_url="http://127.0.0.1:1"), None, SILENT)
+    connections = Connections(suite, ModelOptions(base_url="http://127.0.0.1:1"), None)
     loaded = map(connections.of_model, suite.evaluations)
     assert [each.options.base_url for each in loaded] == ["http://127.0.0.1:1", None]
 

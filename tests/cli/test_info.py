@@ -8,7 +8,7 @@ import pytest
 
 from crisisbench.api.suite.file import Connections, load_suite
 from crisisbench.cli.progress import ProgressLine
-from crisisbench.core.events import SILENT, Advance
+from crisisbench.core.events import Advance
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
 from tests.command import probes
@@ -74,7 +74,7 @@ def test_a_download_that_fails_says_which_file_goes_where(cli, monkeypatch):
 @pytest.mark.parametrize("name", ["cradle-paper", "bhh-paper", "current"])
 def test_each_shipped_suite_names_models_that_resolve(name):
     suite = load_suite(name)
-    connections = Connections(suite, ModelOptions(preset="h200"), None, SILENT)
+    connections = Connections(suite, ModelOptions(preset="h200"), None)
     for each in map(connections.of_model, suite.evaluations):
         choice = choose_model(each.model, each.decoding, each.options)
         assert bool(choice.options.engine.tensor_parallel_size) is (choice.provider == "vllm")

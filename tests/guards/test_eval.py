@@ -9,7 +9,6 @@ from crisisbench.api.suite.file import load_suite
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding
-from crisisbench.core.events import SILENT
 from crisisbench.core.examples import Example
 from crisisbench.core.views import ANY_CRISIS
 from crisisbench.models.guard_declaration import load_guard
@@ -318,6 +317,6 @@ def test_a_suite_and_a_recipe_find_a_guard_s_file_from_any_folder(tmp_path, monk
     for folder, file in [(tmp_path, "study/suite.yaml"), (study, "suite.yaml")]:
         monkeypatch.chdir(folder)
         [config] = load_suite(file).evaluations
-        entries += Entries(SILENT).of_evaluation(config)
+        entries += Entries().of_evaluation(config)
         assert recipe_of(config).settings["model"] == f"guard:{study / 'mine.yaml'}@pinned"
     assert entries[0] == entries[1]

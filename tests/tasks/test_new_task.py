@@ -69,12 +69,12 @@ class UrgencyConfig:
     subject = Subject("compatible:open", "probes", "test")
     prices = {}
 
-    def choices(self, events):
+    def choices(self):
         return [choose_model(self.subject.model, Decoding(), ModelOptions(base_url=self.url))]
 
-    def plan(self, limits, events):
+    def plan(self, limits):
         data = load_data(DataChoice(benchmark="probes", limit=3)).selected
-        model = prepare(self.choices(events)[0], data, events)
+        model = prepare(self.choices()[0], data)
 
         def assemble(by_job):
             texts = Texts(replies=by_job[0].replies_by_key)

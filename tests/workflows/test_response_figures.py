@@ -73,7 +73,7 @@ def test_the_test_split_pins_and_the_papers_wilson_intervals(real_data):
     assert {file: recorded.spec.repository.checksums[file] for file in files} == {
         file: f"git-blob:{blob}" for blob, file in zip(blobs[::2], blobs[1::2], strict=True)
     }
-    rows = [row.figures for row in recorded.printed_rows(None) if row.category]
+    rows = [row.figures for row in recorded.printed_rows() if row.category]
     assert len(rows) == 35
     for row in rows:
         n = int(row["replies"])

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from statistics import mean
 from typing import Annotated, Any, Unpack
 
-from crisisbench.api.calls import RunLike, events, public, references, view_name, warn_about_runs
+from crisisbench.api.calls import RunLike, public, references, view_name, warn_about_runs
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
 from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import refuse_repeated, resolve_together
 from crisisbench.catalog.scores import keep
 from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Method, Voting
 from crisisbench.core.projection import project_run
@@ -89,9 +90,7 @@ def vote(
     """Store an ensemble of the runs. The order of the voters can settle a tie."""
     voters = [
         opened.run_of(CLASSIFY)
-        for opened in resolve_together(
-            references(runs, settings), view=view_name(view), events=events()
-        )
+        for opened in resolve_together(references(runs, settings), view=view_name(view))
     ]
     refuse_repeated(voters)
     require_comparable(voters)
@@ -161,7 +160,7 @@ def agree(
 ) -> AgreementResult:
     """Measure how far the runs agree on all rows. Their golds may differ, but not their texts."""
     named = references(given, settings)
-    opened = resolve_together(named, view=view_name(view), events=events())
+    opened = resolve_together(named, view=view_name(view))
     runs = [source.run_of(CLASSIFY) for source in opened]
     if not runs:
         raise InputError(_TOO_FEW)
@@ -204,7 +203,7 @@ def reproduce_command(
     paper: Annotated[str, Option("bhh: Between Help and Harm.", argument="PAPER")],
     unfold: Annotated[bool, Option("List every figure.", flags="--all")] = False,
 ) -> Output:
-    found = reproduce(paper, events=events())
+    found = reproduce(paper)
     return Output(
         reproduction_object(found),
         reproduction_blocks(found, unfold=unfold),
@@ -264,7 +263,7 @@ def _rated_data(run: Run, scope: Scope) -> Dataset | None:
     for choice in choices:
         which = {"split": data.split, "gold": data.named_gold}
         choice = choice.model_copy(update=which | {"benchmark": choice.benchmark or data.benchmark})
-        dataset = load_data(choice, events=events()).split
+        dataset = load_data(choice).split
         if dataset.has_texts_of(run.gold, run.manifest.data_digest):
             return dataset
     if choices:
@@ -280,7 +279,7 @@ def _same_texts(runs: Sequence[Run]) -> bool:
         return False
     benchmark, split = splits.pop()
     try:
-        dataset = load_data(DataChoice(benchmark=benchmark, split=split), events=events()).split
+        dataset = load_data(DataChoice(benchmark=benchmark, split=split)).split
     except CrisisbenchError as error:
         events().warn(f"Could not check that these runs were made on the same texts. {error}")
         return False
@@ -288,7 +287,7 @@ def _same_texts(runs: Sequence[Run]) -> bool:
 
 
 def _against_experts(runs: Sequence[Run]) -> PanelKappas:
-    experts = Release(LocalData(download=True, events=events())).experts
+    experts = Release(LocalData(download=True)).experts
     if view := runs[0].manifest.data.view:
         experts = [project_run(expert, view) for expert in experts]
     if not _same_texts(runs):

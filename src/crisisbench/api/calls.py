@@ -2,10 +2,7 @@
 
 import functools
 import inspect
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
@@ -15,7 +12,7 @@ from crisisbench.core.errors import (
     InputError,
     unknown_choice,
 )
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.records import describe_invalid
 from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
 from crisisbench.files.disk import output_file
@@ -28,30 +25,11 @@ T = TypeVar("T")
 RunLike: TypeAlias = AnyResult | RunRef | str | Path
 
 
-_PACKAGE = Path(__file__).parent.parent
-_listener: ContextVar[Events | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def listening(listener: Events) -> Iterator[None]:
-    """Send progress and warnings to a caller that shows them itself, as the command line does."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
-def events() -> Events:
-    """With no listener, warnings go through Python's `warnings` and progress is not shown."""
-    return _listener.get() or Events(warn=_warn)
-
-
 def warn_about_result(messages: Iterable[str]) -> None:
     """Warn a Python caller. The command line prints these with the result instead."""
-    if _listener.get() is None:
+    if not events().command_line:
         for message in dict.fromkeys(messages):
-            _warn(message)
+            events().warn(message)
 
 
 def warn_about_runs(results: Iterable[AnyResult]) -> None:
@@ -59,14 +37,6 @@ def warn_about_runs(results: Iterable[AnyResult]) -> None:
     from crisisbench.tasks.registry import warnings_of
 
     warn_about_result(warning for result in results for warning in warnings_of(result.run))
-
-
-def _warn(message: str) -> None:
-    """Warn from the caller's line, since Python shows a warning only once for each line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -78,7 +48,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
         try:
             return function(*args, **kwargs)
         except ValidationError as error:
-            if _listener.get():
+            if events().command_line:
                 raise
             raise InputError(f"{describe_invalid(error, keywords_for(error.title))}.") from None
 

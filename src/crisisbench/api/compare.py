@@ -10,7 +10,6 @@ from typing import Annotated, Any, Unpack
 from crisisbench.api.calls import (
     RunLike,
     as_list,
-    events,
     optional_path,
     public,
     reference,
@@ -23,7 +22,7 @@ from crisisbench.catalog.open_run import OpenRun, runs_on_one_view
 from crisisbench.catalog.resolve import other_repeats, refuse_repeated, repeats_of, resolve
 from crisisbench.catalog.scores import calibrations_of
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import SILENT
+from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, Bootstrap
 from crisisbench.core.tables import Output
@@ -89,7 +88,7 @@ def compare(
             events().warn("--resamples and --seed have no effect with --group.")
         members = {name: as_list(given) for name, given in groups.items()}
         runs = tuple(run for given in members.values() for run in given)
-    opened, pooled = resolve(references(runs, settings), events=events()), repeats or bool(members)
+    opened, pooled = resolve(references(runs, settings)), repeats or bool(members)
     if not pooled and len(opened) == 1 and opened[0].manifest.data.perturbation:
         opened.append(_clean_run_of(opened[0].manifest))
     if len(opened) < (1 if pooled else 2):
@@ -110,7 +109,7 @@ def compare(
     if not pooled:
         warn_of_unused_repeats(opened)
     warn_about_result(comparison_warnings(found))
-    return replace(found, calibrations=calibrations_of(opened, events()))
+    return replace(found, calibrations=calibrations_of(opened))
 
 
 def compare_repeats(*runs: RunLike, **settings: Any) -> Comparison:
@@ -139,8 +138,8 @@ def models_of(
 
     Two of them may be the same model, as a run and its baseline in another folder often are.
     """
-    rows = [repeats_of(source, events=events()) if repeats else (source.run,) for source in opened]
-    projected = runs_on_one_view([run for runs in rows for run in runs], view, events())
+    rows = [repeats_of(source) if repeats else (source.run,) for source in opened]
+    projected = runs_on_one_view([run for runs in rows for run in runs], view)
     shared_task(projected)
     remaining = iter(projected)
     return disambiguate(
@@ -183,7 +182,7 @@ def _clean_run_of(altered: Manifest) -> OpenRun:
 
     found = [
         opened
-        for opened in stored_runs(SILENT)
+        for opened in stored_runs()
         if made(opened.manifest) == made(altered)
         and opened.manifest.deployment
         and not opened.manifest.data.perturbation
@@ -210,7 +209,7 @@ def warn_of_unused_repeats(opened: Sequence[OpenRun]) -> None:
         for source in opened
         # Whoever sets two repeats against each other knows of them.
         if given[place_and_model(source)] == 1
-        and (names := {other.manifest.name for other in other_repeats(source, events=events())})
+        and (names := {other.manifest.name for other in other_repeats(source)})
     ]
     if unused:
         events().warn(f"{'; '.join(unused)}. The others are not used. Add --repeats to use them.")
@@ -306,9 +305,7 @@ def gate(
     try:
         if (no_new_misses or allow_new_misses is False) and baseline is None:
             raise InputError("--no-new-misses needs --baseline, the run to compare with.")
-        opened = resolve(
-            references([run] if baseline is None else [run, baseline], settings), events=events()
-        )
+        opened = resolve(references([run] if baseline is None else [run, baseline], settings))
         # A run of grades holds all of its repeats itself.
         pooled = repeats and not opened[0].task.holds_repeats
         every_repeat = _takes_repeats(str(reference(run)), opened, pooled=pooled)
@@ -324,7 +321,7 @@ def gate(
             pooled=pooled,
             allow_new_misses=bool(allow_new_misses) and not no_new_misses,
         )
-        verdict = replace(verdict, calibrations=calibrations_of(opened, events()))
+        verdict = replace(verdict, calibrations=calibrations_of(opened))
     except CrisisbenchError as error:
         write_gate_error(error, *files)
         raise
@@ -359,7 +356,7 @@ def _takes_repeats(given: str, opened: Sequence[OpenRun], *, pooled: bool) -> bo
             "itself. Leave out --repeats, or keep the baseline's repeats in a folder of their own."
         )
     named = apart and given == opened[0].manifest.model_name
-    return pooled or (named and bool(other_repeats(opened[0], events=events())))
+    return pooled or (named and bool(other_repeats(opened[0])))
 
 
 def _named_run_first(model: ModelResult, named: OpenRun) -> ModelResult:

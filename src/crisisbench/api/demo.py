@@ -4,14 +4,13 @@ import shlex
 import sys
 from typing import cast
 
-from crisisbench.api.calls import events
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import execute
 from crisisbench.api.report import report
 from crisisbench.benchmarks.loader import DataChoice, load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.results import Result
 from crisisbench.core.tables import Block, Output
 from crisisbench.reporting.ranking_table import beside_reported
@@ -23,7 +22,7 @@ _ANSWER_SECONDS = 5.0
 
 
 def demo_command() -> Output:
-    result = run_demo(events=events())
+    result = run_demo()
     page = report(result).resolve()
     data = result.run.manifest.data
     blocks: list[Block] = []
@@ -42,20 +41,20 @@ def demo_command() -> Output:
     return result_output(result).plus({"report": str(page)}, blocks)
 
 
-def run_demo(*, events: Events = SILENT) -> Result:
+def run_demo() -> Result:
     try:
         spec = load_spec("cradle")
-        load_dataset(spec, on_download=events.download, answer_seconds=_ANSWER_SECONDS)
+        load_dataset(spec, on_download=events().download, answer_seconds=_ANSWER_SECONDS)
     except DataUnavailableError as error:
         reason = str(error).partition("\n")[0]
-        events.warn(f"{reason} The demo uses the built-in probes.")
-        return _keywords_on("probes", events)
-    return _keywords_on("cradle", events)
+        events().warn(f"{reason} The demo uses the built-in probes.")
+        return _keywords_on("probes")
+    return _keywords_on("cradle")
 
 
-def _keywords_on(benchmark: str, events: Events) -> Result:
+def _keywords_on(benchmark: str) -> Result:
     evaluation = EvalConfig(model="baseline:keywords", data=DataChoice(benchmark=benchmark))
-    [evaluated] = execute([evaluation], events=events)
+    [evaluated] = execute([evaluation])
     if evaluated.error:
         raise evaluated.error
     return cast("Result", evaluated.results[0])

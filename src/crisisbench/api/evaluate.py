@@ -8,11 +8,7 @@ from typing import Annotated, Any, Literal, Unpack, overload
 from pydantic import Field
 
 from crisisbench.api import records
-from crisisbench.api.calls import (
-    events,
-    model_name,
-    public,
-)
+from crisisbench.api.calls import model_name, public
 from crisisbench.api.execute import RunPlan, execution_outputs, finished, start
 from crisisbench.api.guards import (
     CHAT_ANSWERS,
@@ -42,7 +38,7 @@ from crisisbench.benchmarks.perturbations import check_kind, perturb
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import MAX_REPEATS, Method, repeat_name
 from crisisbench.core.projection import as_answered, project_dataset
@@ -220,30 +216,28 @@ class EvalConfig(Record):
     def prices(self) -> dict[str, GivenPrice]:
         return {self.model: self.price} if self.price else {}
 
-    def choices(self, events: Events) -> list[ModelChoice]:
+    def choices(self) -> list[ModelChoice]:
         given = self.model, self.decoding, self.options
         return [choose_guard(*given) or choose_model(*given)]
 
-    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+    def plan(self, limits: Limits) -> list[RunPlan]:
         """Plan a run for each repeat."""
         # Bad settings are refused before any download.
-        [choice] = self.choices(events)
+        [choice] = self.choices()
         check_kind(self.perturb)
         check_name(self._run_name(self.repeats - 1))
         point = self.operating_point
-        data = load_data(self.data, events=events)
+        data = load_data(self.data)
         dataset = perturb(data.selected, self.perturb) if self.perturb else data.selected
         guard, named = choice.guard, self.view
         if guard and named is None:
-            named = default_view(guard, events)
+            named = default_view(guard)
         view = None if named is None else load_view(named, dataset.origin.taxonomy)
         scored = project_dataset(dataset, view)
         task, asked = self._task(dataset, scored, limits)
-        tuning = point.tuning_data(
-            self.data, data, view, events, trained_on(choice), named_view=named
-        )
-        model = self._prepare(choice, data, view, limits, events)
-        prompter, notes = self._prompter(model, data, view, limits, events)
+        tuning = point.tuning_data(self.data, data, view, trained_on(choice), named_view=named)
+        model = self._prepare(choice, data, view, limits)
+        prompter, notes = self._prompter(model, data, view, limits)
         if point.given and isinstance(prompter, ClassifyPrompter):
             raise InputError(
                 f"{self.subject.model} gives labels and no scores, so it takes no --threshold or "
@@ -269,7 +263,7 @@ class EvalConfig(Record):
             if self.by_turn:
                 rows = [*turn_rows(asked, rows)]
             elif isinstance(model.model, CallableDetector):
-                _warn_of_unparsed(answers, scored, events)
+                _warn_of_unparsed(answers, scored)
             remarks = (
                 guard_notes(guard, view.name, asked, answers.replies) if guard and view else []
             )
@@ -318,42 +312,33 @@ class EvalConfig(Record):
         return repeat_name(self.run_name, repeat)
 
     def _prepare(
-        self,
-        choice: ModelChoice,
-        data: LoadedData,
-        view: View | None,
-        limits: Limits,
-        events: Events,
+        self, choice: ModelChoice, data: LoadedData, view: View | None, limits: Limits
     ) -> PreparedModel:
         decoding = choice.decoding.with_default_context(data.spec.context)
         model = prepare(
             choice.model_copy(update={"decoding": decoding}),
             as_answered(data.split, view),
-            events,
             detector=DetectorSettings(self.label_map, self.function, self.operating_point.given),
             prompt_settings=prompt_settings(decoding, data.spec.context, self.prompt, limits),
         )
         if self.label_map and "map" not in model.model.deployment.sent:
-            events.warn(f"{self.subject.model} takes no --map, so it is run without.")
+            events().warn(f"{self.subject.model} takes no --map, so it is run without.")
         return model
 
     def _prompter(
-        self,
-        model: PreparedModel,
-        data: LoadedData,
-        view: View | None,
-        limits: Limits,
-        events: Events,
+        self, model: PreparedModel, data: LoadedData, view: View | None, limits: Limits
     ) -> tuple[ClassifyPrompter | GuardPrompter | None, tuple[str, ...]]:
         """Return the prompter, or None for a detector, and the run's notes on its method."""
         if (guard := model.choice.guard) and view:
             if self.shots.count or self.prompt:
-                events.warn(f"{self.subject.model} takes no prompt or shots, so it is run without.")
-            check_settings(guard, self.decoding, self.operating_point.given, limits, events)
+                events().warn(
+                    f"{self.subject.model} takes no prompt or shots, so it is run without."
+                )
+            check_settings(guard, self.decoding, self.operating_point.given, limits)
             return GuardPrompter(guard, view, model.choice.decoding, model.chat.count_tokens), ()
         if isinstance(model.model, AnyDetector):
             if self.shots.count:
-                events.warn(f"{self.subject.model} takes no prompt, so it is run without shots.")
+                events().warn(f"{self.subject.model} takes no prompt, so it is run without shots.")
             return None, model.model.notes
         prompter_with = partial(
             ClassifyPrompter,
@@ -363,15 +348,15 @@ class EvalConfig(Record):
             model.chat.count_tokens,
             chats=any(example.speakers for example in data.selected.examples),
         )
-        shots = draw_shots(self.shots, self.data, data, prompter_with(), events)
+        shots = draw_shots(self.shots, self.data, data, prompter_with())
         return prompter_with(shots=shots.examples), shots.notes
 
 
-def _warn_of_unparsed(answers: Answers, scored: Dataset, events: Events) -> None:
+def _warn_of_unparsed(answers: Answers, scored: Dataset) -> None:
     has_gold = {row.id for row in scored.gold if row.labels is not None}
     unparsed = sum(row.outcome is Outcome.UNPARSED and row.id in has_gold for row in answers.rows)
     if unparsed and any(row.outcome is not Outcome.UNPARSED for row in answers.rows):
-        events.warn(
+        events().warn(
             f"{unparsed:,} of {len(has_gold):,} answers are unparsed, and count as wrong. "
             + DETECTOR_ANSWERS
         )

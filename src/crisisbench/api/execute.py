@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Protocol
 
 from crisisbench.api import records
-from crisisbench.api.calls import events, warn_about_runs
+from crisisbench.api.calls import warn_about_runs
 from crisisbench.api.jobs import Answers, Job, answer, not_asked
 from crisisbench.api.leaderboard import placement
 from crisisbench.api.prepare import limits_for
@@ -15,7 +15,7 @@ from crisisbench.api.records import Settings, recipe_of
 from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
 from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError, resume_advice
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.records import Record
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun, Texts
@@ -58,9 +58,9 @@ class RunConfig(Protocol):
     def prices(self) -> dict[str, GivenPrice]:
         """Return the prices that came with the configuration, by the model's name."""
 
-    def choices(self, events: Events) -> list[ModelChoice]: ...
+    def choices(self) -> list[ModelChoice]: ...
 
-    def plan(self, limits: Limits, events: Events) -> Sequence[RunPlan]: ...
+    def plan(self, limits: Limits) -> Sequence[RunPlan]: ...
 
 
 @dataclass
@@ -89,7 +89,7 @@ def start(
     if show_shots and not dry_run:
         raise InputError("--show-shots is for --dry-run.")
     limits = records.limits(settings)
-    return execute(configs, limits=limits, events=events(), dry_run=dry_run, show_shots=show_shots)
+    return execute(configs, limits=limits, dry_run=dry_run, show_shots=show_shots)
 
 
 def finished(execution: Execution) -> Execution:
@@ -104,7 +104,6 @@ def execute(
     configs: Sequence[RunConfig],
     *,
     limits: Limits | None = None,
-    events: Events = SILENT,
     dry_run: bool = False,
     show_shots: bool = False,
     command: object = None,
@@ -113,7 +112,7 @@ def execute(
 
     `command` names the whole command, so that it can be resumed. By default its subjects do.
     """
-    limits = _shared_limits(configs, limits or Limits(), events)
+    limits = _shared_limits(configs, limits or Limits())
     name = command or [config.subject for config in configs]
     # One token for the command, so that two configurations ask the same question once.
     token, executions = Session().token, []
@@ -121,13 +120,13 @@ def execute(
         for config in configs:
             executions.append(execution := Execution(config.subject, dry_run))
             try:
-                plans = config.plan(limits, events)
+                plans = config.plan(limits)
                 runner.session = Session([name, _work_of(plans)], token)
                 if dry_run:
                     execution.previews = _previews(plans, runner, show_shots)
                 else:
                     execution.session = runner.session
-                    _run(config, plans, execution, runner, events)
+                    _run(config, plans, execution, runner)
             except CrisisbenchError as error:
                 execution.error = error
                 if not execution.unfinished:
@@ -163,7 +162,7 @@ def _work_of(plans: Sequence[RunPlan]) -> list[object]:
     ]
 
 
-def _shared_limits(configs: Sequence[RunConfig], limits: Limits, events: Events) -> Limits:
+def _shared_limits(configs: Sequence[RunConfig], limits: Limits) -> Limits:
     """Check one command's limits against its models, and add their prices."""
     choices, prices = [], dict(limits.prices)
     for config in configs:
@@ -171,18 +170,12 @@ def _shared_limits(configs: Sequence[RunConfig], limits: Limits, events: Events)
             if prices.setdefault(name, price) != price:
                 raise InputError(f"{config.subject.model} is given two prices. Keep one.")
         # A model that cannot be chosen reports that when its turn comes.
-        with suppress(InputError):
-            choices += config.choices(SILENT)
-    return limits_for(choices, limits.model_copy(update={"prices": prices}), events)
+        with suppress(InputError), listening(SILENT):
+            choices += config.choices()
+    return limits_for(choices, limits.model_copy(update={"prices": prices}))
 
 
-def _run(
-    config: RunConfig,
-    plans: Sequence[RunPlan],
-    execution: Execution,
-    runner: Runner,
-    events: Events,
-) -> None:
+def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runner: Runner) -> None:
     for plan in plans:
         for job in plan.jobs[1:]:
             # Validate the later models before the first is paid for.
@@ -191,16 +184,16 @@ def _run(
         answers: list[Answers] = []
         for job in plan.jobs:
             stopped = bool(answers) and answers[-1].stopped
-            answers.append(not_asked(job) if stopped else answer(job, runner, events))
+            answers.append(not_asked(job) if stopped else answer(job, runner))
         execution.sent += sum(part.sent for part in answers)
         execution.cached += sum(part.cached for part in answers)
         execution.unfinished = any(part.error for part in answers)
-        _warn_if_resumed(plan, answers, execution.session, events)
+        _warn_if_resumed(plan, answers, execution.session)
         if any(part.got_any for part in answers):
             run, texts = plan.assemble(answers)
             run = with_reused(run, texts, sum(part.reused for part in answers))
             try:
-                execution.results.append(keep(run, texts, events=events))
+                execution.results.append(keep(run, texts))
             except CrisisbenchError as failure:
                 execution.unfinished |= not isinstance(failure, InputError)
                 raise
@@ -213,11 +206,9 @@ def _run(
             raise error
 
 
-def _warn_if_resumed(
-    plan: RunPlan, answers: Sequence[Answers], session: Session, events: Events
-) -> None:
+def _warn_if_resumed(plan: RunPlan, answers: Sequence[Answers], session: Session) -> None:
     if session.resumed and (resumed := sum(part.resumed for part in answers)):
-        events.warn(
+        events().warn(
             f"{plan.jobs[-1].name}: resumed an unfinished command, with {resumed:,} of its "
             "answers. If the model has changed since, add --no-cache."
         )

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from crisisbench.api.calls import RunLike, events, public, references, view_name
+from crisisbench.api.calls import RunLike, public, references, view_name
 from crisisbench.catalog.open_run import OpenRun, on_view
 from crisisbench.catalog.resolve import locate, refuse_repeated, resolve
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.records import digest
 from crisisbench.core.results import RunRef
@@ -47,7 +47,7 @@ def to_frame(
     """Return a row for each example, turn or graded reply of each run, with no text."""
     if not runs:
         raise InputError("Give at least one run to export.")
-    found = resolve(references(runs, settings), events=events())
+    found = resolve(references(runs, settings))
     chosen = [on_view(opened, view_name(view)).run for opened in found]
     shared_task(chosen)
     refuse_repeated(chosen)
@@ -85,7 +85,6 @@ def export_command(
             one_file=not folder,
             view=view_name(view),
             organization=organization,
-            events=events(),
         )
     elif organization:
         raise InputError(
@@ -151,7 +150,6 @@ def export_aggregates(
     one_file: bool,
     view: str | None,
     organization: str | None,
-    events: Events,
 ) -> int:
     """Write a file for each run, with only what `publish` would show, and return their number."""
     if one_file and (len(references) > 1 or out.suffix.casefold() != ".json"):
@@ -159,7 +157,7 @@ def export_aggregates(
             "Every Eval Ever keeps each run in a .json file of its own, and reads .jsonl as rows "
             "for single examples. Give --out a folder, or a .json file for one run."
         )
-    found = zip(locate(references, events=events), references, strict=True)
+    found = zip(locate(references), references, strict=True)
     records = [_record(on_view(run, view or typed.view), organization) for run, typed in found]
     files = {out if one_file else out / _place(record): record for record in records}
     for path, record in files.items():

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Unpack, cast, overload
 from pydantic import Field, field_serializer
 
 from crisisbench.api import records
-from crisisbench.api.calls import RunLike, as_list, as_path, events, public, references
+from crisisbench.api.calls import RunLike, as_list, as_path, public, references
 from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models
 from crisisbench.api.prepare import prepare
@@ -23,7 +23,7 @@ from crisisbench.catalog.resolve import locate, resolve
 from crisisbench.catalog.scores import reference_calibrations, why_uncalibrated
 from crisisbench.core.chat import Decoding, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Grading, Judge, jury_name
 from crisisbench.core.records import Record
@@ -121,7 +121,7 @@ def _configs(
     given: Sequence[RunLike], judges: Sequence[str], settings: Settings
 ) -> list["GradeConfig"]:
     decoding = records.decoding_over(JUDGE_DECODING, settings)
-    found = locate(references(given, settings), events=events())
+    found = locate(references(given, settings))
     runs = dict.fromkeys(
         RunRef(own.manifest.id, own.reference.scope) if own.in_home else own.reference
         for own in found
@@ -185,9 +185,7 @@ def calibrate_command(
 def _beside_references(execution: Execution) -> Execution:
     """Add the experts' own agreement to each result, and any judges that they checked before."""
     execution.results = [
-        replace(
-            result, beside=tuple(reference_calibrations(cast("ReplyRun", result.run), events()))
-        )
+        replace(result, beside=tuple(reference_calibrations(cast("ReplyRun", result.run))))
         for result in execution.results
     ]
     return execution
@@ -236,24 +234,24 @@ class GradeConfig(Record):
     def prices(self) -> dict[str, GivenPrice]:
         return {}
 
-    def choices(self, events: Events) -> list[ModelChoice]:
+    def choices(self) -> list[ModelChoice]:
         """Return the judges in a fixed order, so that a jury is the same however it is listed."""
-        routed = route_options(self.judges, self.options, events.warn)
+        routed = route_options(self.judges, self.options, events().warn)
         choices = [choose_model(name, self.decoding, routed[name]) for name in self.judges]
         if len({(choice.provider, choice.model) for choice in choices}) < len(choices):
             raise InputError("A judge is named twice. Name it once, and raise --draws.")
         return sorted(choices, key=lambda choice: (choice.model, choice.provider))
 
-    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+    def plan(self, limits: Limits) -> list[RunPlan]:
         """Plan a new run that holds the replies with their grades."""
-        parent, texts = self._replies(events)
-        manifest, choices, name = parent.manifest, self.choices(events), self._run_name(parent)
-        rubric = _load_rubric(self.rubric, manifest.data.taxonomy, events)
+        parent, texts = self._replies()
+        manifest, choices, name = parent.manifest, self.choices(), self._run_name(parent)
+        rubric = _load_rubric(self.rubric, manifest.data.taxonomy)
         graded_keys, cases = cases_to_grade(parent, texts, rubric)
         prompter = GradePrompter(constrained=self.decoding.constrained, chats=bool(texts.chats))
         keys = [key for key in graded_keys for _ in range(self.draws)]
         items = Lazy(lambda at: (cases[at // self.draws], at % self.draws), range(len(keys)))
-        models = [prepare(choice, manifest.data, events) for choice in choices]
+        models = [prepare(choice, manifest.data) for choice in choices]
         jobs = [Job(model.chat.deployment.model, model, prompter, items) for model in models]
 
         def assemble(by_judge: Sequence[Answers]) -> tuple[ReplyRun, Texts]:
@@ -287,23 +285,21 @@ class GradeConfig(Record):
                 reused=manifest.reused,
             )
             if self.run is not None and (why := why_uncalibrated(grading_of(run.manifest))):
-                events.warn(why)
+                events().warn(why)
             return run, graded
 
         subject = Subject(jobs[0].name, manifest.data.benchmark, manifest.data.split)
         return [RunPlan(subject, jobs, assemble, partial(_lasting_failure, parent, jobs))]
 
-    def _replies(self, events: Events) -> tuple[ReplyRun, Texts]:
+    def _replies(self) -> tuple[ReplyRun, Texts]:
         if own := self.scores:
             spec = load_spec(own.benchmark)
             dataset, replies = read_expert_scores(own.file, spec, own.experts, own.columns)
             return imported_run("expert-scored replies", dataset, [replies])
         if self.run is None:
-            return expert_scored_replies(events)
-        [opened] = resolve([self.run], events=events)
-        return _on_current_gold(
-            opened.run_of(RESPOND, GRADE), opened.reference, events
-        ), opened.texts()
+            return expert_scored_replies()
+        [opened] = resolve([self.run])
+        return _on_current_gold(opened.run_of(RESPOND, GRADE), opened.reference), opened.texts()
 
     def _run_name(self, parent: ReplyRun) -> str:
         jury = jury_name(self.judges)
@@ -316,14 +312,14 @@ class GradeConfig(Record):
         return name
 
 
-def _on_current_gold(run: ReplyRun, reference: RunRef, events: Events) -> ReplyRun:
+def _on_current_gold(run: ReplyRun, reference: RunRef) -> ReplyRun:
     """Return the replies with the gold that the user's spec has now, if --benchmark gave one."""
     manifest = run.manifest
     specs = (choice.benchmark for choice in own_data(reference.scope))
     spec = next((own for own in specs if _is_spec_of(own, manifest.data)), None)
     if spec is None:
         return run
-    dataset = same_examples(run, {"benchmark": spec}, events)
+    dataset = same_examples(run, {"benchmark": spec})
     if dataset.digest == manifest.data_digest:
         return run
     old = {row.id: row.labels for row in run.gold}
@@ -344,11 +340,11 @@ def _is_spec_of(benchmark: str, data: DataOrigin) -> bool:
     return is_file and not data.custom and load_spec(benchmark).name == data.benchmark
 
 
-def _load_rubric(path: Path | None, taxonomy: Taxonomy, events: Events) -> Rubric:
+def _load_rubric(path: Path | None, taxonomy: Taxonomy) -> Rubric:
     if path is not None:
         return read_rubric(path, taxonomy, f"custom-{path.stem}")
     recorded = RecordedReplies.load()
-    path = recorded.fetch(recorded.declared.rubric, events.download)
+    path = recorded.fetch(recorded.declared.rubric)
     return read_rubric(path, recorded.spec.taxonomy, recorded.spec.name)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from crisisbench.api.jobs import Answers
 from crisisbench.core.chat import Decoding, Reply, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.views import as_score, is_number
@@ -24,18 +24,16 @@ from crisisbench.tasks.guards import find_verdict, read_guard
 from crisisbench.tasks.words import counted
 
 
-def default_view(guard: Guard, events: Events) -> str:
+def default_view(guard: Guard) -> str:
     first, *others = guard.views
     also = f" It also takes --view {' or '.join(others)}." if others else ""
-    events.warn(
+    events().warn(
         f"{guard.title} has none of the benchmark's labels, so it runs on --view {first}.{also}"
     )
     return first
 
 
-def check_settings(
-    guard: Guard, decoding: Decoding, needs_scores: bool, limits: Limits, events: Events
-) -> None:
+def check_settings(guard: Guard, decoding: Decoding, needs_scores: bool, limits: Limits) -> None:
     """Refuse the settings that a guard cannot take, before anything is sent."""
     if decoding.constrained:
         raise InputError("A guard answers in its own form. Leave out --constrained.")
@@ -45,7 +43,7 @@ def check_settings(
         raise InputError(f"Cannot enforce --max-cost, as {guard.title} is not billed by token.")
     unused = [*decoding.model_dump(exclude_defaults=True), *(["price"] if limits.price else [])]
     if guard.service and unused:
-        events.warn(f"{guard.title} takes no {', '.join(map(flag_for, unused))}.")
+        events().warn(f"{guard.title} takes no {', '.join(map(flag_for, unused))}.")
 
 
 def guard_advice(guard: Guard, choice: ModelChoice, replies: Sequence[Reply]) -> str:

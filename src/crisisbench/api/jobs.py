@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from crisisbench.api.prepare import PreparedModel
 from crisisbench.core.chat import Deployment, Message, Reply, Request, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Advance, Events
+from crisisbench.core.events import Advance, events
 from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
@@ -124,27 +124,27 @@ class _DetectorPrompter:
         return ()
 
 
-def answer(job: Job, runner: Runner, events: Events) -> Answers:
+def answer(job: Job, runner: Runner) -> Answers:
     """Return the model's answer to each of the job's items."""
     match job.model.model:
         case Detector() as detector:
-            return _classify(job, detector, runner, events)
+            return _classify(job, detector, runner)
         case CallableDetector() as detector:
-            return _call_detector(job, detector, runner, events)
-    return _prompt(job, runner, events)
+            return _call_detector(job, detector, runner)
+    return _prompt(job, runner)
 
 
-def _prompt(job: Job, runner: Runner, events: Events) -> Answers:
+def _prompt(job: Job, runner: Runner) -> Answers:
     """Ask a chat model, and ask again with a shorter prompt wherever one was too long."""
     # For each position that the server found too long, the prompt tokens that it now gets.
     budgets: dict[int, int] = {}
-    answers = _collect(job, range(len(job.items)), budgets, runner, events)
+    answers = _collect(job, range(len(job.items)), budgets, runner)
     for _ in range(_MAX_REFITS):
         refitted = {} if answers.stopped else _refit(job, budgets, answers.replies)
         if not refitted:
             break
         budgets |= refitted
-        again = _collect(job, list(refitted), budgets, runner, events)
+        again = _collect(job, list(refitted), budgets, runner)
         for position, row in zip(refitted, again.rows, strict=True):
             answers.rows[position] = row
         answers.replies = _replaced(answers.replies, refitted, again.replies)
@@ -182,22 +182,24 @@ def other_models(deployment: Deployment, replies: Iterable[Reply]) -> set[str]:
     return {model for model in named if not same_model(deployment.model, model)}
 
 
-def _classify(job: Job, detector: Detector, runner: Runner, events: Events) -> Answers:
+def _classify(job: Job, detector: Detector, runner: Runner) -> Answers:
+    advance = events().advance
+
     def report(done: int) -> None:
-        events.advance(Advance(job.name, len(job.items), done))
+        advance(Advance(job.name, len(job.items), done))
 
     rows = runner.classify(detector, (example for example, _ in job.items), report)
     return Answers(rows, [], error=_detector_error(rows))
 
 
-def _call_detector(job: Job, detector: CallableDetector, runner: Runner, events: Events) -> Answers:
+def _call_detector(job: Job, detector: CallableDetector, runner: Runner) -> Answers:
     job = replace(job, prompter=_DetectorPrompter(detector))
-    answers = _collect(job, range(len(job.items)), {}, runner, events)
+    answers = _collect(job, range(len(job.items)), {}, runner)
     examples = Lazy(itemgetter(0), job.items)
-    answers.rows = detector.read_all(examples, answers.replies, events.warn)
+    answers.rows = detector.read_all(examples, answers.replies, events().warn)
     if not answers.error and (causes := _failure_causes(answers.replies)):
         for cause, count in causes.most_common(3):
-            events.warn(f"{count:,} of {len(answers.rows):,} examples failed: {cause}")
+            events().warn(f"{count:,} of {len(answers.rows):,} examples failed: {cause}")
         answers.error = _detector_error(answers.rows)
     return answers
 
@@ -209,7 +211,7 @@ def _detector_error(rows: Sequence[Prediction]) -> CrisisbenchError | None:
 
 
 def _collect(
-    job: Job, positions: Sequence[int], budgets: Mapping[int, int], runner: Runner, events: Events
+    job: Job, positions: Sequence[int], budgets: Mapping[int, int], runner: Runner
 ) -> Answers:
     """Ask for the items at `positions`, in that order. Only the rows are kept in memory."""
     model, prompter = job.model.model, job.prompter
@@ -218,7 +220,7 @@ def _collect(
     rows: list[Any] = [None] * len(positions)
     # The runner reads every request before it gives any reply.
     shortened = [position in budgets for position in positions]
-    non_answers = 0
+    non_answers, advance = 0, events().advance
 
     def build(index: int) -> Request:
         request, cut = job.request(positions[index], budgets.get(positions[index]))
@@ -236,14 +238,12 @@ def _collect(
 
     def report(now: Progress) -> None:
         spent = now.spent if model.BILLED else 0.0
-        events.advance(
-            Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note)
-        )
+        advance(Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note))
 
     requests = Lazy(build, range(len(positions)), Request.characters)
     collected = runner.collect(model, requests, on_progress=report, on_reply=count)
     for warning in collected.warnings:
-        events.warn(warning)
+        events().warn(warning)
     return Answers(
         [row or read(index, collected.replies[index]) for index, row in enumerate(rows)],
         collected.replies,

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
 
-from crisisbench.api.calls import events, optional_path, public, view_name
+from crisisbench.api.calls import optional_path, public, view_name
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import check_view, load_view
@@ -21,7 +21,7 @@ from crisisbench.core.errors import (
     InputError,
     unknown_choice,
 )
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import AnyResult
@@ -89,14 +89,14 @@ def leaderboard(
         fits = not data.diagnostic and (view is None or task_of(manifest).takes_views)
         return fits and all(given in (None, value) for given, value in filters)
 
-    folder, warn = optional_path(results), events().warn
+    folder = optional_path(results)
     tests = PairedTests(folder)
     for problem in tests.problems:
-        warn(problem)
-    found = gather(wanted, folder, events())
+        events().warn(problem)
+    found = gather(wanted, folder)
     if (chosen := view_name(view)) is not None:
-        found = _on_view(found, chosen, tests, warn)
-    keep = partial(_with_metric, metric=metric, warn=warn)
+        found = _on_view(found, chosen, tests)
+    keep = partial(_with_metric, metric=metric)
     return rankings_of(found, tests, metric, keep=keep, pool=not runs)
 
 
@@ -154,9 +154,7 @@ def _resolve(
     return spec.name, split
 
 
-def gather(
-    wanted: Callable[[Manifest], bool], results: Path | None = None, events: Events = SILENT
-) -> list[ScoredRun]:
+def gather(wanted: Callable[[Manifest], bool], results: Path | None = None) -> list[ScoredRun]:
     """Return each published or stored run that can be ranked, once. A damaged one is left out."""
     published = PublishedRuns()
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
@@ -172,7 +170,7 @@ def gather(
                     continue
                 rankable = _check(opened)
             except CrisisbenchError as error:
-                events.warn(f"Left out: {error}")
+                events().warn(f"Left out: {error}")
                 continue
             keys = identities(opened.manifest)
             if opened.source == "stored":
@@ -183,7 +181,7 @@ def gather(
                 unranked += not rankable
     lend_rows(own, ranked, published)
     if unranked:
-        events.warn(
+        events().warn(
             f"Not ranked, being incomplete or on part of a split: {counted(unranked, 'run')}."
         )
     return [ScoredRun(opened, complete=True) for opened in ranked]
@@ -215,9 +213,7 @@ def _check(opened: OpenRun) -> bool:
     return bool(found["ranked"])
 
 
-def _on_view(
-    runs: Sequence[ScoredRun], view: str, tests: PairedTests, warn: Callable[[str], None]
-) -> list[ScoredRun]:
+def _on_view(runs: Sequence[ScoredRun], view: str, tests: PairedTests) -> list[ScoredRun]:
     """Put every run on the view that can be, and warn of the others."""
     made_on = [run for run in runs if is_made_on(run.manifest, view)]
     if not made_on:
@@ -238,13 +234,11 @@ def _on_view(
     if not (made_on or projected) and errors and all(isinstance(e, InputError) for e in errors):
         raise errors[0]
     for warning in left_out(errors):
-        warn(warning)
+        events().warn(warning)
     return [*made_on, *projected]
 
 
-def _with_metric(
-    runs: Sequence[ScoredRun], metric: str | None, warn: Callable[[str], None]
-) -> list[ScoredRun]:
+def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRun]:
     """Keep the runs that have the metric. One of grades leaves out labels, and the reverse."""
     kept, errors = [], []
     for run in runs:
@@ -263,7 +257,7 @@ def _with_metric(
             task_of(first).metrics(first)[metric]
         raise errors[0]
     if errors:
-        warn(f"Not ranked, having no {metric or 'score'}: {counted(len(errors), 'run')}.")
+        events().warn(f"Not ranked, having no {metric or 'score'}: {counted(len(errors), 'run')}.")
     return kept
 
 
@@ -282,7 +276,8 @@ def placement(result: AnyResult) -> str | None:
     def is_itself(run: ScoredRun) -> bool:
         return bool(identities(run.manifest) & identities(manifest))
 
-    runs = _with_metric(gather(wanted), None, SILENT.warn)
+    with listening(SILENT):
+        runs = _with_metric(gather(wanted), None)
     if not any(map(is_itself, runs)):
         runs.append(ScoredRun(result))
     ranking, model = next(

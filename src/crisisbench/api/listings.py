@@ -9,11 +9,10 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Annotated, Literal
 
-from crisisbench.api.calls import events
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.records import Record
 from crisisbench.core.tables import Block, Cell, Output, Table
 from crisisbench.files.disk import data_dir, home
@@ -101,7 +100,7 @@ def data_command(
     if (split or gold) and not benchmark:
         raise InputError("--split and --gold need --benchmark.")
     surveyed = [
-        _survey(spec, name, gold, download, events())
+        _survey(spec, name, gold, download)
         for spec in ([load_spec(benchmark)] if benchmark else bundled_specs())
         for name in ([spec.split_name(split)] if split else spec.splits)
     ]
@@ -119,18 +118,16 @@ def data_command(
     return Output({"data": objects}, blocks, status=1 if failed else 0)
 
 
-def _survey(
-    spec: BenchmarkSpec, split: str, gold: str | None, download: bool, events: Events
-) -> SplitOnDisk:
+def _survey(spec: BenchmarkSpec, split: str, gold: str | None, download: bool) -> SplitOnDisk:
     status = data_status(spec, split)
     absent = SplitOnDisk(benchmark=spec.name, split=split, missing=status.missing)
     if not (status.available or download):
         advice = "add --download" if spec.sources else "give your copy with --data"
         return absent.model_copy(update={"problem": f"not here; {advice}"})
     try:
-        dataset = load_dataset(spec, split, gold=gold, on_download=events.download)
+        dataset = load_dataset(spec, split, gold=gold, on_download=events().download)
     except CrisisbenchError as error:
-        events.warn(str(error))
+        events().warn(str(error))
         return absent.model_copy(update={"problem": "could not be loaded"})
     golds = [example.gold for example in dataset.examples if example.gold is not None]
     folder = data_status(spec, split).folder

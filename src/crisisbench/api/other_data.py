@@ -17,7 +17,7 @@ from crisisbench.benchmarks.loader import (
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, InputError, name_some
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset, Example, overlap_with, shared_with, unseen
 from crisisbench.core.manifest import Method
 from crisisbench.core.projection import project_dataset, project_prediction
@@ -71,7 +71,6 @@ class OperatingPoint:
         choice: DataChoice,
         data: LoadedData,
         view: View | None,
-        events: Events,
         trained_on: Callable[[Example], bool] = lambda _: False,
         *,
         named_view: str | View | None,
@@ -88,7 +87,7 @@ class OperatingPoint:
             )
         if self.tune_on is None:
             return None
-        whole, name, file = _load(self.tune_on, choice, data, named_view, events)
+        whole, name, file = _load(self.tune_on, choice, data, named_view)
         in_view = project_dataset(whole, view).examples
         gold = {example.id: example.gold for example in in_view if example.gold is not None}
         labelled = [example for example in whole.examples if example.id in gold]
@@ -146,14 +145,14 @@ NO_THRESHOLD = OperatingPoint()
 
 
 def _load(
-    source: str, choice: DataChoice, data: LoadedData, view: str | View | None, events: Events
+    source: str, choice: DataChoice, data: LoadedData, view: str | View | None
 ) -> tuple[Dataset, str, Path | None]:
     spec, evaluated, file = data.spec, data.split.origin.split, Path(source).expanduser()
     benchmark, colon, named = source.partition(":")
     if colon and benchmark in bundled_names():
         if benchmark != choice.benchmark:
             other = DataChoice(benchmark=benchmark, split=named)
-            return _of_another_benchmark(other, view, data.split.origin.taxonomy, events)
+            return _of_another_benchmark(other, view, data.split.origin.taxonomy)
         source = named
     names = {alias for name, split in spec.splits.items() for alias in (name, *split.aliases)}
     if source not in names and (file.suffix or file.is_file()):
@@ -167,13 +166,13 @@ def _load(
         )
     gold = choice.gold if choice.gold in spec.splits[split].golds else None
     dataset = load_dataset(
-        spec, split, gold=gold, data=folder, source=choice.source, on_download=events.download
+        spec, split, gold=gold, data=folder, source=choice.source, on_download=events().download
     )
     return dataset, f"{spec.name} {split}", None
 
 
 def _of_another_benchmark(
-    choice: DataChoice, view: str | View | None, taxonomy: Taxonomy, events: Events
+    choice: DataChoice, view: str | View | None, taxonomy: Taxonomy
 ) -> tuple[Dataset, str, None]:
     """Load another benchmark's split, with its gold in the labels of a view that both have."""
     needs = (
@@ -182,7 +181,7 @@ def _of_another_benchmark(
     )
     if view is None:
         raise InputError(needs)
-    ours, split = load_view(view, taxonomy), load_data(choice, events=events).split
+    ours, split = load_view(view, taxonomy), load_data(choice).split
     if ours.is_any_crisis:
         view = CRISIS
     elif isinstance(view, View):
@@ -229,12 +228,12 @@ class ShotSample:
 
 
 def draw_shots(
-    shots: Shots, choice: DataChoice, data: LoadedData, task: ClassifyPrompter, events: Events
+    shots: Shots, choice: DataChoice, data: LoadedData, task: ClassifyPrompter
 ) -> ShotSample:
     """Draw the same shots for every model and --limit. `task` is the prompter without shots."""
     if not shots.count:
         return ShotSample()
-    source, where = _load_source(shots.source, choice, data, events)
+    source, where = _load_source(shots.source, choice, data)
     taxonomy = data.split.origin.taxonomy
     if source.origin.taxonomy.types_only and not taxonomy.types_only:
         raise InputError(
@@ -272,9 +271,7 @@ def draw_shots(
     return ShotSample(tuple(chosen), tuple(notes))
 
 
-def _load_source(
-    source: str | None, choice: DataChoice, data: LoadedData, events: Events
-) -> tuple[Dataset, str]:
+def _load_source(source: str | None, choice: DataChoice, data: LoadedData) -> tuple[Dataset, str]:
     spec, evaluated = data.spec, data.split.origin.split
     names = {alias for name, split in spec.splits.items() for alias in (name, *split.aliases)}
     if source is not None and source not in names and _names_a_file(source):
@@ -288,7 +285,7 @@ def _load_source(
         raise InputError(f"Shots cannot come from the split under evaluation. {_OTHER_SOURCE}")
     try:
         dataset = load_dataset(
-            spec, split, data=folder, source=choice.source, on_download=events.download
+            spec, split, data=folder, source=choice.source, on_download=events().download
         )
     except DataUnavailableError as error:
         raise DataUnavailableError(

@@ -11,7 +11,7 @@ from pathlib import Path
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import DataOrigin, Dataset, Example
 from crisisbench.core.manifest import Method
 from crisisbench.models.choice import ModelChoice, ModelOptions
@@ -52,16 +52,15 @@ class PreparedModel:
 def prepare(
     choice: ModelChoice,
     data: Dataset | DataOrigin | BenchmarkSpec,
-    events: Events,
     *,
     detector: DetectorSettings | None = None,
     prompt_settings: Sequence[str] = (),
 ) -> PreparedModel:
     """Prepare the model. `prompt_settings` names given settings that need a prompted model."""
     model = prepare_model(choice, _as_split(data), settings=detector)
-    warn_of_unused(choice, model, events, prompt_settings=prompt_settings)
+    warn_of_unused(choice, model, prompt_settings=prompt_settings)
     if warning := retirement_warning(choice):
-        events.warn(warning)
+        events().warn(warning)
     return PreparedModel(choice, model)
 
 
@@ -104,7 +103,7 @@ _DETECTOR_OPTIONS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def limits_for(choices: Sequence[ModelChoice], limits: Limits | None, events: Events) -> Limits:
+def limits_for(choices: Sequence[ModelChoice], limits: Limits | None) -> Limits:
     """Warn of the limits that no model uses, and return the limits with prices assigned."""
     limits = limits or Limits()
     kinds = {kind_of(choice.provider) for choice in choices}
@@ -119,12 +118,12 @@ def limits_for(choices: Sequence[ModelChoice], limits: Limits | None, events: Ev
     ]
     if choices and unused:
         cause = "with --batch" if billed else "without a hosted model"
-        events.warn(f"{_have_no_effect(unused)} {cause}.")
-    return assign_prices(choices, limits, events)
+        events().warn(f"{_have_no_effect(unused)} {cause}.")
+    return assign_prices(choices, limits)
 
 
 def warn_of_unused(
-    choice: ModelChoice, model: Model, events: Events, *, prompt_settings: Sequence[str] = ()
+    choice: ModelChoice, model: Model, *, prompt_settings: Sequence[str] = ()
 ) -> None:
     """Warn of the given settings that have no effect on this model."""
     kind = kind_of(choice.provider)
@@ -139,7 +138,7 @@ def warn_of_unused(
         unused.append("header_env")
     if unused:
         name = without_secrets(f"{choice.provider}:{choice.model}")
-        events.warn(f"{_have_no_effect(unused)} on {name}.")
+        events().warn(f"{_have_no_effect(unused)} on {name}.")
 
 
 def prompt_settings(
@@ -164,7 +163,7 @@ def _have_no_effect(settings: Sequence[str]) -> str:
     return f"{', '.join(flags)} {'has' if len(flags) == 1 else 'have'} no effect"
 
 
-def assign_prices(choices: Sequence[ModelChoice], limits: Limits, events: Events) -> Limits:
+def assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     """Return the limits, with each price under its model's full name.
 
     A price that names no model is for those with no listed price, or for all if each has one.
@@ -188,7 +187,7 @@ def assign_prices(choices: Sequence[ModelChoice], limits: Limits, events: Events
         deployment.model: assigned.price_of(deployment) for deployment in listed
     }.items():
         if price:
-            events.warn(
+            events().warn(
                 f"--price {price.input:g},{price.output:g} replaces the listed price of {model}."
             )
     return assigned

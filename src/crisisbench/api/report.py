@@ -12,7 +12,6 @@ from crisisbench.api.calls import (
     RunLike,
     as_list,
     as_path,
-    events,
     optional_output,
     optional_path,
     public,
@@ -28,6 +27,7 @@ from crisisbench.catalog.resolve import other_repeats, resolve_together
 from crisisbench.catalog.scores import score_run
 from crisisbench.core.details import Depth, DetailsRequest
 from crisisbench.core.errors import InputError, name_some
+from crisisbench.core.events import events
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun, Texts
@@ -148,7 +148,7 @@ def _report(
     strict = bool(which.get("split") or which.get("gold"))
     which |= {"benchmark": benchmarks, "data": data, "results": results}
     named = [reference(run, which, strict=strict) for run in runs]
-    found = resolve_together(named, view=view, events=events())
+    found = resolve_together(named, view=view)
     chosen = {opened.manifest.id: opened for opened in found}
     published = any(opened.source == "published" for opened in found)
     if data and not with_text and not published:
@@ -244,7 +244,7 @@ def _described(
 
     runs, details = [], {}
     for opened in group:
-        result = score_run(opened, events=events())
+        result = score_run(opened)
         texts = None if data is None else partial(texts_of, opened)
         request = DetailsRequest(Depth.PAGE, texts, prevalence)
         details[opened.manifest.id] = opened.task.details(result, request)
@@ -278,7 +278,7 @@ def _posts_of(run: BaseRun, specs: Sequence[str], data: Sequence[Path]) -> dict[
             ids=tuple(example.id for example in run.gold),
         )
         try:
-            dataset = load_data(choice, events=events()).selected
+            dataset = load_data(choice).selected
         except InputError as error:
             problem = str(error).rstrip(".")
             continue

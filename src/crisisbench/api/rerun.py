@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Unpack, overload
 
 from crisisbench.api import records
 from crisisbench.api.agree import vote
-from crisisbench.api.calls import RunLike, events, paths_as_text, public, reference, warn_about_runs
+from crisisbench.api.calls import RunLike, paths_as_text, public, reference, warn_about_runs
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
 from crisisbench.api.grade import GradeConfig
@@ -26,7 +26,7 @@ from crisisbench.catalog.published import PublishedRuns, published_rows
 from crisisbench.catalog.resolve import locate
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import DataUnavailableError, InputError
-from crisisbench.core.events import SILENT
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.manifest import (
     ADDRESS,
     RECORDED,
@@ -122,7 +122,7 @@ def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSett
     keywords: dict[str, object] = {name: given[name] for name in own}
     if "label_map" in settings:
         keywords["label_map"] = records.label_map(settings["label_map"])
-    [opened] = locate([reference(run, which)], events=events())
+    [opened] = locate([reference(run, which)])
     parts = _parts_with_flags(opened, keywords)
     executions = _run(opened, parts, records.limits(settings), dry_run=dry_run)
     if dry_run:
@@ -372,7 +372,7 @@ def _run(
         if dry_run and steps[-1].replies:
             events().warn(f"The cost of grading assumes replies of {STAND_IN_WORDS} words.")
         command = opened.manifest.id
-        for execution in run_steps(steps, limits, events(), command=command, dry_run=dry_run):
+        for execution in run_steps(steps, limits, command=command, dry_run=dry_run):
             executions.append(execution)
             if execution.error:
                 if not execution.unfinished:
@@ -402,7 +402,8 @@ def _step(
         # The benchmark's default prompt may have changed since the run was made.
         config = config.model_copy(update={"prompt": manifest.method.prompt})
     if config.shots.count and part.source.recipe is None:
-        _require_same_shots(config, manifest.method, config.plan(limits, SILENT)[0])
+        with listening(SILENT):
+            _require_same_shots(config, manifest.method, config.plan(limits)[0])
     # Each repeat is a run, and only the last is made again.
     return Step(config, [config.repeats - 1])
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Unpack, overload
 from pydantic import Field
 
 from crisisbench.api import records
-from crisisbench.api.calls import as_path, events, model_name, public
+from crisisbench.api.calls import as_path, model_name, public
 from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
 from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
@@ -19,7 +19,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING, Grading, Judge
 from crisisbench.core.records import Record
 from crisisbench.core.responses import ReplyRun
@@ -130,17 +130,17 @@ class RespondConfig(Record):
     def prices(self) -> dict[str, GivenPrice]:
         return {}
 
-    def choices(self, events: Events) -> list[ModelChoice]:
+    def choices(self) -> list[ModelChoice]:
         return [choose_model(self.model, self.decoding, self.options)]
 
-    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
+    def plan(self, limits: Limits) -> list[RunPlan]:
         """One run holds every repeat, so that they are graded and resampled together."""
-        [choice] = self.choices(events)
+        [choice] = self.choices()
         # The model's bare name belongs to its `eval` run.
         name = default_name(self.subject.model, "replies") if self.name is None else self.name
         check_name(name)
-        data = load_conversations(self.data, events)
-        dataset, (model, prompter) = data.selected, self._prepare(choice, data, limits, events)
+        data = load_conversations(self.data)
+        dataset, (model, prompter) = data.selected, self._prepare(choice, data, limits)
         deployment = model.model.deployment
 
         def assemble(by_job: Sequence[Answers]) -> tuple[ReplyRun, Texts]:
@@ -166,11 +166,11 @@ class RespondConfig(Record):
         return [RunPlan(self.subject, [Job(name, model, prompter, items)], assemble)]
 
     def _prepare(
-        self, choice: ModelChoice, data: LoadedData, limits: Limits, events: Events
+        self, choice: ModelChoice, data: LoadedData, limits: Limits
     ) -> tuple[PreparedModel, RespondPrompter]:
         prompter_for = partial(RespondPrompter, system_prompt=self.system_prompt)
         if kind_of(choice.provider) not in ("function", "url"):
-            model = prepare(choice, data.split, events)
+            model = prepare(choice, data.split)
             return model, prompter_for(choice.decoding, model.chat.count_tokens)
         from crisisbench.models.chatbots import prepare_chatbot
 
@@ -180,7 +180,7 @@ class RespondConfig(Record):
         chatbot = prepare_chatbot(choice, self.function, has_history=has_history)
         protocol = reply_protocol(self.data.benchmark)
         unused = [name for name, value in self.decoding if value != getattr(protocol, name)]
-        warn_of_unused(choice, chatbot, events, prompt_settings=unused + ["batch"] * limits.batch)
+        warn_of_unused(choice, chatbot, prompt_settings=unused + ["batch"] * limits.batch)
         return PreparedModel(choice, chatbot), prompter
 
 
@@ -193,11 +193,11 @@ def reply_protocol(benchmark: str) -> Decoding:
     return REPLY_DECODING.model_copy(update={"context": room + REPLY_DECODING.max_tokens})
 
 
-def load_conversations(choice: DataChoice, events: Events) -> LoadedData:
+def load_conversations(choice: DataChoice) -> LoadedData:
     spec = load_spec(choice.benchmark)
     if choice.gold is None and _CATEGORY_GOLD in spec.splits[spec.split_name(choice.split)].golds:
         choice = choice.model_copy(update={"gold": _CATEGORY_GOLD})
-    return load_data(choice, events=events)
+    return load_data(choice)
 
 
 @flags_of(DataSettings, defaults=_DATA_DEFAULTS)
@@ -217,7 +217,7 @@ def import_replies_command(
     data = records.build(DataChoice, {"benchmark": "bhh", **settings})
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("A file is named twice, which would count its replies twice.")
-    loaded = load_conversations(data, events())
+    loaded = load_conversations(data)
     dataset = loaded.selected
     ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
     read = [
@@ -250,7 +250,7 @@ def import_replies_command(
         run, texts = imported_run(name, dataset, repeats, grading=grading, notes=notes)
         if not any(response.characters for response in run.responses):
             raise InputError(f"{files[0]} has no reply on any row. Fill in its reply column.")
-    result = keep(run, texts, events=events())
+    result = keep(run, texts)
     return replace(result_output(result), status=0 if result.run.complete else 1)
 
 

@@ -7,15 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
-from crisisbench.api.calls import (
-    RunLike,
-    as_path,
-    events,
-    public,
-    reference,
-    view_name,
-    warn_about_runs,
-)
+from crisisbench.api.calls import RunLike, as_path, public, reference, view_name, warn_about_runs
 from crisisbench.api.other_data import NO_THRESHOLD, OperatingPoint, TuningData
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
@@ -26,7 +18,7 @@ from crisisbench.catalog.open_run import run_on_view
 from crisisbench.catalog.resolve import resolve
 from crisisbench.catalog.scores import keep
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Method
 from crisisbench.core.projection import as_answered, project_dataset, project_prediction
@@ -109,12 +101,7 @@ def score(
             )
         data = records.build(DataChoice, settings).model_dump(exclude_unset=True)
         result = rescore(
-            reference(run),
-            data,
-            name=name,
-            view=view_name(view),
-            threshold=point.threshold,
-            events=events(),
+            reference(run), data, name=name, view=view_name(view), threshold=point.threshold
         )
     else:
         assert file is not None
@@ -130,7 +117,6 @@ def score(
             view=view_name(view),
             label_map=records.label_map(label_map),
             point=point,
-            events=events(),
         )
     warn_about_runs([result])
     return result
@@ -151,7 +137,6 @@ def import_predictions(
     view: str | None = None,
     label_map: Mapping[str, str] | None = None,
     point: OperatingPoint = NO_THRESHOLD,
-    events: Events = SILENT,
 ) -> Result:
     """Store a file's predictions as a run. `named` has the columns that the user named."""
     if data.columns and data.data is None:
@@ -159,7 +144,7 @@ def import_predictions(
             "--column names the columns of the file given with --data. For those of the "
             "predictions, use --label-column and --id-column."
         )
-    file, loaded = file.expanduser(), load_data(data, events=events)
+    file, loaded = file.expanduser(), load_data(data)
     dataset = loaded.selected
     onto = None if view is None else load_view(view, dataset.origin.taxonomy)
     answered = as_answered(dataset, onto)
@@ -171,9 +156,9 @@ def import_predictions(
         id_columns=ids,
         translate=mapped.ours if mapped else None,
         wants_scores=point.given,
-        warn=events.warn,
+        warn=events().warn,
     )
-    tuning, whole = point.tuning_data(data, loaded, onto, events, named_view=view), loaded.split
+    tuning, whole = point.tuning_data(data, loaded, onto, named_view=view), loaded.split
     if tuning and tuning.file is None:
         whole = _with_tuning_split(whole, tuning)
     imported = read(file, answered, as_answered(whole, onto), named, holds_gold=holds_gold)
@@ -201,7 +186,7 @@ def import_predictions(
     )
     # The texts leave one reading, so this is not stored: a note would change the run's id.
     if imported.by_position:
-        events.warn(BY_POSITION)
+        events().warn(BY_POSITION)
     run = assemble_run(
         Run,
         name=file.stem[:200] if name is None else name,
@@ -242,10 +227,9 @@ def rescore(
     name: str | None = None,
     view: str | None = None,
     threshold: float | None = None,
-    events: Events = SILENT,
 ) -> Result:
     """Score a run again, as a new run. `data` holds the given fields of a `DataChoice`."""
-    [opened] = resolve([reference], events=events)
+    [opened] = resolve([reference])
     parent = opened.run_of(CLASSIFY)
     if view is not None:
         parent = run_on_view(parent, view)
@@ -253,12 +237,12 @@ def rescore(
         parent = _at_threshold(parent, threshold)
     manifest, texts = parent.manifest, opened.texts()
     if threshold is not None and not data:
-        return keep(rename_run(parent, texts, name=name or manifest.name), texts, events=events)
-    dataset = project_dataset(same_examples(parent, data, events), manifest.data.view)
+        return keep(rename_run(parent, texts, name=name or manifest.name), texts)
+    dataset = project_dataset(same_examples(parent, data), manifest.data.view)
     old = {row.id: row.own_labels for row in parent.gold}
     changed = sum(example.own_gold != old[example.id] for example in dataset.examples)
     if not changed:
-        events.warn("No gold label differs from the run's own.")
+        events().warn("No gold label differs from the run's own.")
     repeat = manifest.name.removeprefix(manifest.model_name)
     note = f"Scored again on other gold, which differs for {counted(changed, 'example')}."
     run = derive_run(
@@ -268,7 +252,7 @@ def rescore(
         data=dataset,
         notes=[note],
     )
-    return keep(run, texts, events=events)
+    return keep(run, texts)
 
 
 def _at_threshold(run: Run, threshold: float) -> Run:
@@ -281,7 +265,7 @@ def _at_threshold(run: Run, threshold: float) -> Run:
     return Run.of(manifest.model_copy(update=changes), rows, run.gold)
 
 
-def same_examples(run: BaseRun, given: Mapping[str, Any], events: Events) -> Dataset:
+def same_examples(run: BaseRun, given: Mapping[str, Any]) -> Dataset:
     """Return the run's examples from the new data, which must keep their texts and label set."""
     manifest, origin = run.manifest, run.manifest.data
     if given.get("limit") or given.get("ids"):
@@ -294,7 +278,7 @@ def same_examples(run: BaseRun, given: Mapping[str, Any], events: Events) -> Dat
     if not (origin.custom or given.get("data")):
         own["gold"] = origin.gold
     choice = DataChoice(**own | dict(given))
-    split = load_data(choice, events=events).split
+    split = load_data(choice).split
     ids = [row.id for row in run.gold]
     if missing := set(ids) - {example.id for example in split.examples}:
         raise InputError(

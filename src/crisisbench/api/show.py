@@ -5,7 +5,6 @@ from typing import Annotated, Any, Unpack, cast
 
 from crisisbench.api.calls import (
     RunLike,
-    events,
     optional_output,
     public,
     reference,
@@ -17,6 +16,7 @@ from crisisbench.catalog.resolve import resolve
 from crisisbench.catalog.scores import list_results, score_run
 from crisisbench.core.details import Depth, DetailsRequest
 from crisisbench.core.errors import InputError
+from crisisbench.core.events import events
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import Bootstrap
 from crisisbench.core.tables import Cell, Number, Output, Table
@@ -35,7 +35,7 @@ def runs_command(
     benchmark: Annotated[str | None, Option("Only this benchmark's runs.")] = None,
     as_json: bool = False,
 ) -> Output:
-    results = list_results(benchmark=benchmark, events=events())
+    results = list_results(benchmark=benchmark)
     if as_json:
         return Output({"runs": list(map(run_object, results))}, [])
     return Output({}, listing_blocks(results) or ["No runs yet. `crisisbench demo` makes one."])
@@ -64,9 +64,9 @@ def show_command(run: RunArgument, **settings: Any) -> Output:
 
 def _open(run: RunLike, view: PathLike | None, **settings: Any) -> tuple[OpenRun, AnyResult]:
     bootstrap = {name: settings[name] for name in settings.keys() & Bootstrap.model_fields}
-    [found] = resolve([reference(run, settings)], events=events())
+    [found] = resolve([reference(run, settings)])
     opened = on_view(found, view_name(view))
-    return opened, score_run(opened, bootstrap=Bootstrap.model_validate(bootstrap), events=events())
+    return opened, score_run(opened, bootstrap=Bootstrap.model_validate(bootstrap))
 
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95)
@@ -83,7 +83,7 @@ def curves_command(
     path = optional_output(out)
     if path is not None and path.suffix.lower() != ".csv":
         raise InputError("The curves are written as CSV. Give --out a name ending in .csv.")
-    rows = resolve([reference(run, settings)], events=events())[0].run_of(CLASSIFY)
+    rows = resolve([reference(run, settings)])[0].run_of(CLASSIFY)
     manifest, data = rows.manifest, rows.manifest.data
     curves = precision_recall(data.taxonomy, rows.gold, rows.predictions)
     if path is not None:

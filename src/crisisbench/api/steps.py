@@ -12,7 +12,7 @@ from crisisbench.api.jobs import Answers
 from crisisbench.api.respond import RespondConfig
 from crisisbench.core.chat import Reply
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.events import Advance, Events
+from crisisbench.core.events import Advance, events
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import BaseRun, Texts
 from crisisbench.models.choice import ModelChoice
@@ -42,22 +42,22 @@ class Step:
     def prices(self) -> dict[str, GivenPrice]:
         return self.config.prices
 
-    def choices(self, events: Events) -> list[ModelChoice]:
-        return self.config.choices(events)
+    def choices(self) -> list[ModelChoice]:
+        return self.config.choices()
 
-    def plan(self, limits: Limits, events: Events) -> list[RunPlan]:
-        config = self._on_replies(self.replies, limits, events) if self.replies else self.config
-        plans = config.plan(limits, events)
+    def plan(self, limits: Limits) -> list[RunPlan]:
+        config = self._on_replies(self.replies, limits) if self.replies else self.config
+        plans = config.plan(limits)
         # This starts the clock for a baseline, which reports no progress of its own.
         first = plans[self.repeats[0]].jobs[0]
-        events.advance(Advance(first.name, len(first.items), 0))
+        events().advance(Advance(first.name, len(first.items), 0))
         return [replace(plans[repeat], config=config) for repeat in self.repeats]
 
-    def _on_replies(self, step: "Step", limits: Limits, events: Events) -> GradeConfig:
+    def _on_replies(self, step: "Step", limits: Limits) -> GradeConfig:
         assert isinstance(self.config, GradeConfig)
         assert step.execution
         if step.execution.dry_run:
-            return _StandInGrade(**dict(self.config), stand_ins=_stand_ins(step, limits, events))
+            return _StandInGrade(**dict(self.config), stand_ins=_stand_ins(step, limits))
         results = step.execution.results
         if not results or not results[0].run.complete:
             raise CrisisbenchError("Nothing was graded, since the replies are not finished.")
@@ -65,10 +65,10 @@ class Step:
 
 
 def run_steps(
-    steps: Sequence[Step], limits: Limits, events: Events, *, command: object, dry_run: bool
+    steps: Sequence[Step], limits: Limits, *, command: object, dry_run: bool
 ) -> Iterator[Execution]:
     """Yield each step's execution as it ends."""
-    executions = execute(steps, limits=limits, events=events, dry_run=dry_run, command=command)
+    executions = execute(steps, limits=limits, dry_run=dry_run, command=command)
     for step, execution in zip(steps, executions, strict=True):
         step.execution = execution
         if execution.unfinished and step.replies and step.replies.execution:
@@ -80,15 +80,15 @@ def run_steps(
 class _StandInGrade(GradeConfig):
     stand_ins: tuple[InstanceOf[BaseRun], InstanceOf[Texts]]
 
-    def _replies(self, events: Events) -> tuple[ReplyRun, Texts]:
+    def _replies(self) -> tuple[ReplyRun, Texts]:
         run, texts = self.stand_ins
         assert isinstance(run, ReplyRun)
         return run, texts
 
 
-def _stand_ins(replies: Step, limits: Limits, events: Events) -> tuple[BaseRun, Texts]:
+def _stand_ins(replies: Step, limits: Limits) -> tuple[BaseRun, Texts]:
     """Return a run of filler replies, on which a dry run prices the grading. It is not stored."""
-    [plan] = replies.config.plan(limits, events)
+    [plan] = replies.config.plan(limits)
     items = plan.jobs[0].items
     # Each is different, since equal requests are sent once.
     filler = [Reply(text=f"{n} {'words ' * STAND_IN_WORDS}") for n in range(len(items))]

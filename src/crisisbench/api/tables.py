@@ -7,19 +7,13 @@ from pathlib import Path
 from typing import Annotated, Unpack
 
 from crisisbench import __version__
-from crisisbench.api.calls import (
-    events,
-    optional_path,
-    references,
-    scope,
-    view_name,
-)
+from crisisbench.api.calls import optional_path, references, scope, view_name
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.catalog.lookup import stored_runs
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import PublishedRuns, own_data, published_rows, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import cannot_read, staged, write_text
 from crisisbench.papers.release import PREFIX
@@ -105,7 +99,6 @@ def tables_command(
             download=download is not False,
             strict=strict is not False,
             own=own_data(scope(settings)),
-            events=events(),
         )
         for warning in checked.not_recomputed if strict is False else ():
             events().warn(warning)
@@ -116,7 +109,7 @@ def tables_command(
     if given := [name for name, value in switches.items() if value is not None]:
         flag = flag_for(given[0])
         raise InputError(f"{flag} goes with --check.")
-    with writing_results(results, events().warn):
+    with writing_results(results):
         if new_intervals:
             root, data = writable_results(results), PublishedRuns(own=own_data(scope(settings)))
             for warning in rescore(root, _read_runs(root)[0], data):
@@ -170,14 +163,13 @@ def check_tables(
     strict: bool = True,
     own: Sequence[DataChoice] = (),
     only_runs: bool = False,
-    events: Events = SILENT,
 ) -> TablesCheck:
     """Check a results folder, and write nothing. With `strict`, a skipped result is a problem."""
     root = results or DEFAULT_RESULTS
     if not root.is_dir():
         raise InputError(f"{root} is not a folder, so there is nothing to check. Give --results.")
     runs, problems = _read_runs(root)
-    published = PublishedRuns(download=download, own=own, events=events)
+    published = PublishedRuns(download=download, own=own)
     check = recompute(root, runs, published)
     check.problems += [
         f"{given} is not the data of any published run: its ids, texts or gold differ."
@@ -197,17 +189,13 @@ def check_tables(
     if only_runs:
         return check
     opened = _opened(runs, published)
-    check.files, differences = _compare_tables(root, opened, declarations, readme, events)
+    check.files, differences = _compare_tables(root, opened, declarations, readme)
     check.problems += differences
     return check
 
 
 def _compare_tables(
-    root: Path,
-    runs: Sequence[OpenRun],
-    declarations: Declarations,
-    readme: Path | None,
-    events: Events,
+    root: Path, runs: Sequence[OpenRun], declarations: Declarations, readme: Path | None
 ) -> tuple[int, list[str]]:
     """Return how many files were compared with what the runs give, and what is wrong with them."""
     tests = PairedTests(root, recompute=True, only_stored=True)
@@ -217,7 +205,7 @@ def _compare_tables(
         files.pop(kept_path(root), None)
     same_writer = (_stored(_writer_path(root)) or b"").split() == _WRITER.encode().split()
     if not same_writer and any(root.glob("tables/[!.]*")):
-        events.warn(
+        events().warn(
             f"Another version of crisisbench wrote the tables in {root}, so only their numbers "
             "are compared. `crisisbench tables` brings their words and marks up to date."
         )
@@ -255,7 +243,7 @@ def _read_runs(root: Path) -> tuple[list[AnyPublished], list[str]]:
 def _opened(runs: Sequence[AnyPublished], data: PublishedRuns) -> list[OpenRun]:
     # Tables must be the same with and without the data, so they show the stored intervals.
     opened = [replace(data.open(run.folder), as_published=True) for run in runs]
-    lend_rows(list(stored_runs(SILENT)), opened, data)
+    lend_rows(list(stored_runs()), opened, data)
     return opened
 
 
@@ -350,21 +338,16 @@ def publish_command(
         raise InputError("The recorded runs are published together: `publish --recorded`.")
     if name is not None and len(runs) > 1:
         raise InputError("--name renames one run. Publish that run by itself.")
-    with writing_results(folder, events().warn):
+    with writing_results(folder):
         if recorded:
             published = [
                 run
                 for benchmark in scope(settings).benchmarks or [None]
-                for run in publish_recorded(benchmark, results=folder, events=events())
+                for run in publish_recorded(benchmark, results=folder)
             ]
         else:
             published = publish(
-                *given,
-                results=folder,
-                name=name,
-                view=view_name(view),
-                with_prompt=with_prompt,
-                events=events(),
+                *given, results=folder, name=name, view=view_name(view), with_prompt=with_prompt
             )
     objects = list(map(published_object, published))
     several = recorded or len(runs) > 1

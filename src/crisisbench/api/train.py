@@ -15,12 +15,12 @@ import yaml
 from pydantic import Field
 
 from crisisbench import __version__
-from crisisbench.api.calls import events, paths_as_text, public
+from crisisbench.api.calls import paths_as_text, public
 from crisisbench.api.show import curves_object, curves_table
 from crisisbench.benchmarks.loader import data_status, load_dataset
 from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, InputError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.core.tables import Block, Cell, Line, Number, Output, Table
@@ -104,10 +104,8 @@ def train(
     **settings: object,
 ) -> Trained:
     """Train a detector into the folder `out`. `settings` are the keys of a training config."""
-    plan = plan_training(None if config is None else str(config), paths_as_text(settings), events())
-    trained = run_training(
-        plan, Path(out), overwrite=overwrite, events=events(), on_step=_StepLines()
-    )
+    plan = plan_training(None if config is None else str(config), paths_as_text(settings))
+    trained = run_training(plan, Path(out), overwrite=overwrite, on_step=_StepLines())
     if trained is None:
         raise _NotMainProcessError("To train on several processes, launch `crisisbench train`.")
     return trained
@@ -167,16 +165,14 @@ class _StepLines:
                 self._shown, self._losses = now, []
 
 
-def plan_training(
-    config: str | None, given: Mapping[str, Any], events: Events = SILENT
-) -> Training:
+def plan_training(config: str | None, given: Mapping[str, Any]) -> Training:
     """Read a shipped config or a YAML file, and put the given fields and settings over it."""
     fields: dict[str, Any] = {} if config is None else _read_config(config).model_dump()
     settings = dict(fields.get("settings", {}))
     for name, value in given.items():
         (settings if name in TrainingSettings.model_fields else fields)[name] = value
     if given.get("epochs") and given.get("steps"):
-        events.warn("--epochs has no effect with --steps.")
+        events().warn("--epochs has no effect with --steps.")
     if "epochs" in given and "steps" not in given:
         settings.pop("steps", None)
     if "base" not in fields:
@@ -203,7 +199,6 @@ def run_training(
     out: Path,
     *,
     overwrite: bool = False,
-    events: Events = SILENT,
     on_step: Callable[[TrainingStep], None] = lambda _: None,
 ) -> Trained | None:
     """Train, or resume if called again. Every process but the main one gets None."""
@@ -212,7 +207,7 @@ def run_training(
     spec = load_spec(training.benchmark)
     split = _training_split(training, spec)
     dataset = load_dataset(
-        spec, split, gold=training.gold, data=training.data, on_download=events.download
+        spec, split, gold=training.gold, data=training.data, on_download=events().download
     )
 
     def prepare(settings: TrainingSettings) -> TrainableModel:
@@ -220,7 +215,7 @@ def run_training(
         return prepare_base(training.base, settings, spec, taxonomy, revision=training.revision)
 
     base = prepare(training.settings)
-    rows = _choose_rows(training, spec, dataset, events)
+    rows = _choose_rows(training, spec, dataset)
     if base.settings.recall_target is not None:
         check_recall_target(rows)
     begun = set() if overwrite else folder.fingerprints(out)
@@ -240,7 +235,7 @@ def run_training(
             base.fit(job)
         return None
     # The folder is private, since a vocabulary, and even weights, can give posts away.
-    with locked(out, events.warn, mode=0o700):
+    with locked(out, events().warn, mode=0o700):
         if done := folder.already_trained(out, fingerprint, overwrite=overwrite):
             return Trained(out, done, _stored_curves(out, done), reused=True)
         folder.begin(out, fingerprint)
@@ -267,12 +262,10 @@ def _training_split(training: Training, spec: BenchmarkSpec) -> str:
     return next(iter(spec.splits))
 
 
-def _choose_rows(
-    training: Training, spec: BenchmarkSpec, dataset: Dataset, events: Events
-) -> TrainingRows:
+def _choose_rows(training: Training, spec: BenchmarkSpec, dataset: Dataset) -> TrainingRows:
     own = training.train_split and spec.split_name(training.train_split)
     evaluation = {
-        name: _evaluation_split(spec, name, training.data, events)
+        name: _evaluation_split(spec, name, training.data)
         for name in spec.splits
         if name != own and not name.startswith("train")
     }
@@ -281,15 +274,13 @@ def _choose_rows(
         dataset, evaluation, held_out=settings.held_out, seed=settings.seed, limit=training.limit
     )
     if absent := rows.absent_labels:
-        events.warn(
+        events().warn(
             f"No training row has these labels, so they are not learnt: {', '.join(absent)}."
         )
     return rows
 
 
-def _evaluation_split(
-    spec: BenchmarkSpec, name: str, data: Path | None, events: Events
-) -> Dataset | None:
+def _evaluation_split(spec: BenchmarkSpec, name: str, data: Path | None) -> Dataset | None:
     if data is not None and data.expanduser().is_dir():
         try:
             return load_dataset(spec, name, data=data)
@@ -297,15 +288,15 @@ def _evaluation_split(
             # The folder holds only the training files, so the benchmark's own copy is tried.
             pass
     if data is not None and not data_status(spec, name).available:
-        events.warn(
+        events().warn(
             f"{spec.name} {name} is not on this machine, so training rows that are also in it "
             "were not dropped. `eval` still flags them."
         )
         return None
     try:
-        return load_dataset(spec, name, on_download=events.download)
+        return load_dataset(spec, name, on_download=events().download)
     except CrisisbenchError as error:
-        events.warn(
+        events().warn(
             f"{spec.name} {name} is not available, so training rows that are also in it were "
             f"not dropped. `eval` still flags them. {error}"
         )

@@ -33,7 +33,7 @@ from crisisbench.core.errors import (
     name_some,
     unknown_choice,
 )
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
 from crisisbench.files.disk import file_digest
@@ -62,10 +62,10 @@ class LoadedData:
     selected: Dataset
 
 
-def load_data(choice: DataChoice, *, events: Events = SILENT) -> LoadedData:
+def load_data(choice: DataChoice) -> LoadedData:
     spec = load_spec(choice.benchmark)
     if choice.source and choice.data:
-        events.warn("--source has no effect on the file or folder given with --data.")
+        events().warn("--source has no effect on the file or folder given with --data.")
     split = load_dataset(
         spec_for_file(spec, choice.data, choice.columns),
         choice.split,
@@ -73,10 +73,10 @@ def load_data(choice: DataChoice, *, events: Events = SILENT) -> LoadedData:
         data=choice.data,
         named_columns=choice.columns,
         source=choice.source,
-        on_download=events.download,
+        on_download=events().download,
     )
     for warning in split.warnings:
-        events.warn(warning)
+        events().warn(warning)
     selected = split.select(ids=choice.ids, limit=choice.limit)
     if all(example.gold is None for example in selected.examples):
         raise InputError("None of the chosen examples has a gold label, so none can be scored.")
@@ -408,8 +408,8 @@ def _data_definition(spec: BenchmarkSpec, origin: DataOrigin) -> tuple[object, .
 class LocalData:
     """Loads each bundled split once, from this machine alone unless `download` is set."""
 
-    def __init__(self, *, download: bool = False, events: Events = SILENT) -> None:
-        self._download, self.events = download, events
+    def __init__(self, *, download: bool = False) -> None:
+        self._download = download
         self._splits: dict[tuple[str, str, str], Dataset | CrisisbenchError] = {}
 
     @cached_property
@@ -422,7 +422,9 @@ class LocalData:
             try:
                 self.require(*key)
                 choice = DataChoice(benchmark=benchmark, split=split, gold=gold)
-                self._splits[key] = load_data(choice, events=self.events).split
+                # Without a download, the split is read only for figures on the side.
+                with listening(events() if self._download else SILENT):
+                    self._splits[key] = load_data(choice).split
             except CrisisbenchError as error:
                 self._splits[key] = error
         if isinstance(found := self._splits[key], CrisisbenchError):

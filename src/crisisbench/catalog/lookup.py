@@ -11,7 +11,7 @@ from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import RunRef, Scope
 from crisisbench.files.disk import home
@@ -171,13 +171,14 @@ def open_stored(folder: Path) -> OpenRun:
     return OpenRun(manifest, "stored", folder, RunRef(str(folder)), load)
 
 
-def stored_runs(events: Events) -> Iterator[OpenRun]:
-    """Open every run in the home. A damaged one is left out, with a warning."""
+def stored_runs(*, warn: bool = False) -> Iterator[OpenRun]:
+    """Open every run in the home, except the damaged ones. With `warn`, name those."""
     for folder in run_folders():
         try:
             yield open_stored(folder)
         except CrisisbenchError as error:
-            events.warn(f"Left out: {error}")
+            if warn:
+                events().warn(f"Left out: {error}")
 
 
 def stored_matches(reference: RunRef) -> list[OpenRun]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from crisisbench.benchmarks.views import load_view
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.notices import Notice, departure
 from crisisbench.core.projection import project_run
@@ -130,13 +130,13 @@ def on_view(opened: OpenRun, view: str | None) -> OpenRun:
     return replace(projected, reference=replace(opened.reference, view=view))
 
 
-def on_one_view(opened: Sequence[OpenRun], view: str | None, events: Events) -> list[OpenRun]:
+def on_one_view(opened: Sequence[OpenRun], view: str | None) -> list[OpenRun]:
     """Project runs onto `view`, or else onto the coarsest view among those on the same data."""
-    runs = runs_on_one_view([source.run for source in opened], view, events)
+    runs = runs_on_one_view([source.run for source in opened], view)
     return [_holding(source, run) for source, run in zip(opened, runs, strict=True)]
 
 
-def runs_on_one_view(runs: Sequence[BaseRun], view: str | None, events: Events) -> list[BaseRun]:
+def runs_on_one_view(runs: Sequence[BaseRun], view: str | None) -> list[BaseRun]:
     if view is not None:
         return [run_on_view(run, view) for run in runs]
     aligned = dict(enumerate(runs))
@@ -146,7 +146,7 @@ def runs_on_one_view(runs: Sequence[BaseRun], view: str | None, events: Events) 
         projected = [aligned[at].manifest for at in places if aligned[at] is not runs[at]]
         if projected and (shared := projected[0].data.view):
             names = name_some(dict.fromkeys(manifest.model_name for manifest in projected))
-            events.warn(f"Projected onto the view {shared.name}, to match another run: {names}.")
+            events().warn(f"Projected onto the view {shared.name}, to match another run: {names}.")
     return list(aligned.values())
 
 

@@ -12,7 +12,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.lookup import look_up, only
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import DataOrigin, Dataset, Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import project_dataset
@@ -52,11 +52,9 @@ def published_rows(published: AnyPublished) -> tuple[RunRow, ...] | None:
 class PublishedRuns:
     """Opens published runs, and loads the data behind them once."""
 
-    def __init__(
-        self, *, download: bool = False, own: Sequence[DataChoice] = (), events: Events = SILENT
-    ) -> None:
+    def __init__(self, *, download: bool = False, own: Sequence[DataChoice] = ()) -> None:
         self.own = OwnData(own)
-        self.local = LocalData(download=download, events=events)
+        self.local = LocalData(download=download)
 
     @cached_property
     def release(self) -> Release:
@@ -200,7 +198,8 @@ class OwnData:
             choice = choice.model_copy(update=wanted | {"limit": None})
             if (key := choice.model_dump_json()) not in self._loaded:
                 try:
-                    self._loaded[key] = load_data(choice).selected
+                    with listening(SILENT):
+                        self._loaded[key] = load_data(choice).selected
                 except CrisisbenchError as error:
                     self._loaded[key] = error
             yield str(choice.data or choice.benchmark), self._loaded[key]

@@ -19,7 +19,7 @@ from crisisbench.catalog.lookup import (
 from crisisbench.catalog.open_run import OpenRun, on_one_view, on_view
 from crisisbench.catalog.published import PublishedRuns, own_data
 from crisisbench.core.errors import DataUnavailableError, InputError, name_some
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import ANYWHERE, RunRef
 from crisisbench.core.runs import BaseRun
@@ -27,9 +27,9 @@ from crisisbench.papers.release import PREFIX, RecordedRun, find_recorded, on_re
 from crisisbench.store.published import SCORES, is_published_folder
 
 
-def resolve(references: Sequence[RunRef | str], *, events: Events = SILENT) -> list[OpenRun]:
+def resolve(references: Sequence[RunRef | str]) -> list[OpenRun]:
     """Open each run with its rows, for which a published run needs its data."""
-    found = locate(references, events=events)
+    found = locate(references)
     for opened in found:
         if opened.published:
             _require_rows(opened)
@@ -38,15 +38,13 @@ def resolve(references: Sequence[RunRef | str], *, events: Events = SILENT) -> l
 
 
 def resolve_together(
-    references: Sequence[RunRef | str], *, view: str | None = None, events: Events = SILENT
+    references: Sequence[RunRef | str], *, view: str | None = None
 ) -> list[OpenRun]:
     """Open runs that are to be compared, on `view` or else on the coarsest of their own."""
-    return on_one_view(resolve(references, events=events), view, events)
+    return on_one_view(resolve(references), view)
 
 
-def locate(
-    references: Sequence[RunRef | str], *, download: bool = True, events: Events = SILENT
-) -> list[OpenRun]:
+def locate(references: Sequence[RunRef | str], *, download: bool = True) -> list[OpenRun]:
     """Find each run without reading its rows.
 
     A name that fits several runs means the one that compares with the runs beside it.
@@ -54,7 +52,7 @@ def locate(
     scopes = (RunRef.of(reference).scope for reference in references)
     scope = next((own for own in scopes if own != ANYWHERE), ANYWHERE)
     names = list(map(str, references))
-    published = PublishedRuns(download=download, own=own_data(scope), events=events)
+    published = PublishedRuns(download=download, own=own_data(scope))
     recorded = [name for name in names if name.startswith(PREFIX)]
     matches = {
         name: _matches(RunRef(name, scope), published) for name in names if name not in recorded
@@ -80,18 +78,18 @@ def locate(
     if recorded:
         beside = [opened.manifest for opened in found.values()]
         for name, run in find_recorded(
-            recorded, beside, events, split=scope.split, gold=scope.gold
+            recorded, beside, split=scope.split, gold=scope.gold
         ).items():
             found[name] = _open_recorded(run)
             found[name].reference = RunRef(run.reference, scope)
             if scope.strict and not in_scope(found[name].manifest, scope):
                 raise no_such_run(RunRef(name, scope))
     located = [found[name] for name in names]
-    _explain_newest(located, events)
+    _explain_newest(located)
     return located
 
 
-def _explain_newest(runs: Sequence[OpenRun], events: Events) -> None:
+def _explain_newest(runs: Sequence[OpenRun]) -> None:
     """Say which run a shared name means. A baseline must not turn into the run beside it."""
     for position, opened in enumerate(runs):
         if not opened.earlier:
@@ -102,28 +100,28 @@ def _explain_newest(runs: Sequence[OpenRun], events: Events) -> None:
         )
         if any(other.folder == opened.folder for other in runs[:position]):
             raise InputError(f"The same run is given twice. {meaning}")
-        events.warn(meaning)
+        events().warn(meaning)
 
 
-def repeats_of(opened: OpenRun, *, events: Events = SILENT) -> tuple[BaseRun, ...]:
+def repeats_of(opened: OpenRun) -> tuple[BaseRun, ...]:
     """Return the run, and those beside it that differ from it only in their repeat."""
     if opened.task.holds_repeats:
         given = opened.manifest.id
         raise InputError(f"{given} holds all of its repeats itself. Leave out --repeats.")
-    others = [other.run for other in other_repeats(opened, events=events)]
+    others = [other.run for other in other_repeats(opened)]
     runs = [opened.run, *others]
     return tuple(sorted(runs, key=lambda run: (len(run.manifest.name), run.manifest.name)))
 
 
-def other_repeats(opened: OpenRun, *, events: Events = SILENT) -> list[OpenRun]:
+def other_repeats(opened: OpenRun) -> list[OpenRun]:
     given = opened.manifest
     if opened.task.holds_repeats:
         return []
     if view := opened.reference.view:
-        [source] = resolve([replace(opened.reference, view=None)], events=events)
-        return [on_view(other, view) for other in other_repeats(source, events=events)]
+        [source] = resolve([replace(opened.reference, view=None)])
+        return [on_view(other, view) for other in other_repeats(source)]
     beside: Iterable[OpenRun]
-    published = PublishedRuns(download=True, own=own_data(opened.reference.scope), events=events)
+    published = PublishedRuns(download=True, own=own_data(opened.reference.scope))
     if opened.source == "recorded":
         data = given.data
         beside = (

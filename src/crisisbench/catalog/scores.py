@@ -12,7 +12,7 @@ from crisisbench.catalog.lookup import stored_runs
 from crisisbench.catalog.open_run import OpenRun, RunT
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import RECORDED, SCORING_VERSION, Grading, Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.responses import Calibration, ReplyRun
@@ -36,39 +36,37 @@ from crisisbench.tasks.registry import scored_task, scores_type_of
 from crisisbench.tasks.tracks import is_rankable
 
 
-def score_run(
-    opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP, events: Events = SILENT
-) -> AnyResult:
+def score_run(opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> AnyResult:
     task = opened.task
     return Result(
         opened.run,
         task.score(opened.run, bootstrap) if task.scores_type else None,
         opened.folder,
-        calibration=calibration_of(opened, events=events),
+        calibration=calibration_of(opened),
         source=opened.source,
         reference=opened.reference,
     )
 
 
-def keep(run: RunT, texts: Texts = NO_TEXTS, *, events: Events = SILENT) -> Result[RunT, Any]:
+def keep(run: RunT, texts: Texts = NO_TEXTS) -> Result[RunT, Any]:
     """Store a run and score it."""
     folder = save_run(run, texts)
     opened = OpenRun(run.manifest, "stored", folder, RunRef(str(folder)), lambda: run)
-    result = score_run(opened, events=events)
+    result = score_run(opened)
     if result.scores and is_rankable(run):
         remember(run.manifest, result.scores)
     return cast("Result[RunT, Any]", result)
 
 
-def list_results(*, benchmark: str | None = None, events: Events = SILENT) -> list[AnyResult]:
+def list_results(*, benchmark: str | None = None) -> list[AnyResult]:
     """Score every run in the home, oldest first, without intervals."""
     results = []
-    for opened in stored_runs(events):
+    for opened in stored_runs(warn=True):
         try:
             if benchmark in (None, opened.manifest.data.benchmark):
-                results.append(score_run(opened, bootstrap=NO_INTERVALS, events=events))
+                results.append(score_run(opened, bootstrap=NO_INTERVALS))
         except CrisisbenchError as error:
-            events.warn(f"Left out: {error}")
+            events().warn(f"Left out: {error}")
     return sorted(results, key=lambda result: result.run.manifest.created)
 
 
@@ -123,9 +121,7 @@ def _path(manifest: Manifest) -> Path:
     return home() / "scores" / f"{digest(inputs)[:32]}.json"
 
 
-def calibration_of(
-    opened: OpenRun, *, events: Events = SILENT, download: bool = True
-) -> Calibration | None:
+def calibration_of(opened: OpenRun, *, download: bool = True) -> Calibration | None:
     """Find the calibration of a run's judge. A published run keeps its own."""
     if opened.published:
         return opened.published.publication.calibration
@@ -134,25 +130,25 @@ def calibration_of(
     if opened.task is CALIBRATE:
         return _measured_in(opened.run_of(CALIBRATE))
     if grading.judges[0].deployment.provider != RECORDED:
-        return _newest(grading, events)
+        return _newest(grading)
     try:
         if not download:
             return PublishedRuns().release.judges.get(grading.jury)
-        return recorded_calibrations(events=events)[grading.jury]
+        return recorded_calibrations()[grading.jury]
     except CrisisbenchError as error:
-        events.warn(f"The recorded judge's calibration could not be read. {error}")
+        events().warn(f"The recorded judge's calibration could not be read. {error}")
         return None
 
 
-def calibrations_of(runs: Sequence[OpenRun], events: Events) -> tuple[Calibration | None, ...]:
+def calibrations_of(runs: Sequence[OpenRun]) -> tuple[Calibration | None, ...]:
     """Find the calibration of each run that has a judge."""
-    return tuple(calibration_of(run, events=events) for run in runs if run.manifest.judges)
+    return tuple(calibration_of(run) for run in runs if run.manifest.judges)
 
 
-def reference_calibrations(run: ReplyRun, events: Events) -> list[Calibration]:
+def reference_calibrations(run: ReplyRun) -> list[Calibration]:
     """List what a calibration is compared with: the experts' agreement, and recorded judges."""
     if not run.manifest.data.custom:
-        return list(recorded_calibrations(events=events).values())
+        return list(recorded_calibrations().values())
     agreements = score_experts(_expert_scores(run), conversations=_conversations(run))
     return [agreement.model_copy(update={"own_experts": True}) for agreement in agreements]
 
@@ -160,7 +156,7 @@ def reference_calibrations(run: ReplyRun, events: Events) -> list[Calibration]:
 def why_uncalibrated(grading: Grading) -> str | None:
     """Explain why the closest calibration of the same judges does not count, if there is one."""
     mine, closest = _identity(grading), None
-    for opened in stored_runs(SILENT):
+    for opened in stored_runs():
         other = opened.manifest.grading
         if opened.task is CALIBRATE and other and other.jury == grading.jury:
             differences = [name for name, value in _identity(other).items() if value != mine[name]]
@@ -174,19 +170,19 @@ def why_uncalibrated(grading: Grading) -> str | None:
     )
 
 
-def _newest(grading: Grading, events: Events) -> Calibration | None:
+def _newest(grading: Grading) -> Calibration | None:
     """Find the newest complete calibration of the same judges, settings, prompt and rubric.
 
     The user's own experts come before the paper's, who saw other replies and only one rubric.
     """
     runs = []
-    for opened in stored_runs(events):
+    for opened in stored_runs(warn=True):
         other = opened.manifest.grading
         if opened.task is CALIBRATE and other and _identity(other) == _identity(grading):
             try:
                 runs.append(opened.run_of(CALIBRATE))
             except CrisisbenchError as error:
-                events.warn(f"Left out: {error}")
+                events().warn(f"Left out: {error}")
     newest = max(
         (run for run in runs if run.complete),
         key=lambda run: (run.manifest.data.custom, run.manifest.created),

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from crisisbench.api.calls import listening
 from crisisbench.cli.output import say, warn
-from crisisbench.core.events import Advance, Events
+from crisisbench.core.events import Advance, Events, listening
 from crisisbench.reporting.terminal import printable, progress_text
 
 _SECONDS_BETWEEN_REDRAWS = 0.1
@@ -72,10 +71,9 @@ class ProgressLine:
 @contextmanager
 def show_progress() -> Iterator[ProgressLine]:
     line = ProgressLine(sys.stderr)
+    listener = Events(line.warn, line.download, line.advance, say, command_line=True)
     try:
-        with listening(
-            Events(warn=line.warn, say=say, download=line.download, advance=line.advance)
-        ):
+        with listening(listener):
             yield line
     finally:
         line.end_line()

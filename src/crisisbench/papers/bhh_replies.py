@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from crisisbench.benchmarks.download import OnDownload, has_checksum
+from crisisbench.benchmarks.download import has_checksum
 from crisisbench.benchmarks.loader import DataChoice, fetch_file, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.benchmarks.storage import Storage
 from crisisbench.core.chat import Deployment
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import RECORDED, Grading, Judge
 from crisisbench.core.records import Record
@@ -93,8 +93,8 @@ class RecordedReplies:
         declared = read_yaml(path, ReplyFiles)
         return cls(declared, load_spec(declared.benchmark))
 
-    def fetch(self, relative: str, on_download: OnDownload | None) -> Path:
-        return fetch_file(self.spec, relative, on_download=on_download)
+    def fetch(self, relative: str) -> Path:
+        return fetch_file(self.spec, relative, on_download=events().download)
 
     def is_here(self, relative: str) -> bool:
         return Storage.of(self.spec).folder_of(relative) is not None
@@ -113,14 +113,14 @@ class RecordedReplies:
                         return model
         return None
 
-    def printed_rows(self, on_download: OnDownload | None) -> list[PrintedRow]:
+    def printed_rows(self) -> list[PrintedRow]:
         rows = []
         for file, columns in (
             (self.declared.summary_table, _SUMMARY),
             (self.declared.category_table, _BY_CATEGORY),
         ):
             wanted = {name: [name] for name in ("Model", *columns)}
-            path = self.fetch(file, on_download)
+            path = self.fetch(file)
             for row in read_rows(path, wanted, optional={"Label": ["Label"]}):
                 figures = {
                     name: number
@@ -138,18 +138,13 @@ class RecordedReplies:
 
 
 def load_recorded_run(
-    recorded: RecordedReplies,
-    split: str,
-    model: str,
-    *,
-    dataset: Dataset | None = None,
-    events: Events = SILENT,
+    recorded: RecordedReplies, split: str, model: str, *, dataset: Dataset | None = None
 ) -> tuple[ReplyRun, Texts]:
     """Load the authors' three graded runs of a model as one. `dataset` saves loading the split."""
     declared = recorded.declared
-    paths = [recorded.fetch(file, events.download) for file in recorded.graded_files(split, model)]
+    paths = [recorded.fetch(file) for file in recorded.graded_files(split, model)]
     choice = DataChoice(benchmark=declared.benchmark, split=split, gold=declared.gold)
-    dataset = dataset or load_data(choice, events=events).split
+    dataset = dataset or load_data(choice).split
     repeats = [repeat for path in paths for repeat in read_replies(path, dataset)]
     return recorded_run(recorded, model, dataset, repeats, name=model)
 
@@ -183,10 +178,10 @@ def recorded_run(
     )
 
 
-def expert_scores(recorded: RecordedReplies, events: Events) -> dict[int, dict[str, float]]:
+def expert_scores(recorded: RecordedReplies) -> dict[int, dict[str, float]]:
     """Read the scores of the replies that every expert scored, by position in the split."""
     experts = recorded.declared.experts
-    columns = [read_mean_scores(recorded.fetch(file, events.download)) for file in experts.values()]
+    columns = [read_mean_scores(recorded.fetch(file)) for file in experts.values()]
     return {
         position: dict(zip(experts, scores, strict=True))
         for position, scores in enumerate(zip(*columns, strict=True))
@@ -194,18 +189,14 @@ def expert_scores(recorded: RecordedReplies, events: Events) -> dict[int, dict[s
     }
 
 
-def recorded_calibrations(
-    *,
-    recorded: RecordedReplies | None = None,
-    events: Events = SILENT,
-) -> dict[str, Calibration]:
+def recorded_calibrations(*, recorded: RecordedReplies | None = None) -> dict[str, Calibration]:
     """Calibrate the paper's judges and their `jury`. `experts` holds the experts' own agreement."""
     recorded = recorded or RecordedReplies.load()
-    scored = expert_scores(recorded, events)
+    scored = expert_scores(recorded)
     experts = {name: [row[name] for row in scored.values()] for name in recorded.declared.experts}
     calibrations = {}
     for name, file in recorded.declared.judges.items():
-        scores = read_mean_scores(recorded.fetch(file, events.download))
+        scores = read_mean_scores(recorded.fetch(file))
         calibrations[name] = score_judge(
             f"{name}, recorded",
             [scores[position] for position in scored],
@@ -215,14 +206,14 @@ def recorded_calibrations(
     return calibrations | {"experts": agreement}
 
 
-def expert_scored_replies(events: Events) -> tuple[ReplyRun, Texts]:
+def expert_scored_replies() -> tuple[ReplyRun, Texts]:
     """Load the replies that the experts scored, as a run whose gold has their scores as tags."""
     recorded = RecordedReplies.load()
     declared = recorded.declared
     choice = DataChoice(benchmark=declared.benchmark, split="validation", gold=declared.gold)
-    split = load_data(choice, events=events).split
-    [replies] = read_replies(recorded.fetch(declared.expert_scored_replies, events.download), split)
-    scored = expert_scores(recorded, events)
+    split = load_data(choice).split
+    [replies] = read_replies(recorded.fetch(declared.expert_scored_replies), split)
+    scored = expert_scores(recorded)
     examples = tuple(
         split.examples[position].model_copy(
             update={"tags": {name: f"{score:g}" for name, score in scores.items()}}

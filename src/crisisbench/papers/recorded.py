@@ -13,6 +13,7 @@ from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.benchmarks.storage import Storage
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
+from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import RECORDED, Method, repeat_name
 from crisisbench.core.records import Record
@@ -115,4 +116,4 @@ def _files_of(rater: Rater, spec: BenchmarkSpec, split: str, local: LocalData) -
         return [(Storage.of(spec).folder_of(file) or Path()) / file]
     files = pinned_files(spec, rater.files)
     local.require_files(spec, files, f"the {spec.name} authors' label files are")
-    return [fetch_file(spec, file, on_download=local.events.download) for file in files]
+    return [fetch_file(spec, file, on_download=events().download) for file in files]

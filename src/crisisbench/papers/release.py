@@ -8,7 +8,6 @@ from typing import NamedTuple
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.errors import CrisisbenchError, unknown_choice
-from crisisbench.core.events import Events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.projection import project_prediction
 from crisisbench.core.responses import Calibration, ReplyRun
@@ -51,14 +50,13 @@ class Release:
     def grades(self, split: str, model: str) -> ReplyRun:
         dataset = self.local.split(self.spec.name, split, self.replies.declared.gold)
         self._require(self.replies.graded_files(split, model), "graded replies")
-        events = self.local.events
-        return load_recorded_run(self.replies, split, model, dataset=dataset, events=events)[0]
+        return load_recorded_run(self.replies, split, model, dataset=dataset)[0]
 
     @cached_property
     def judges(self) -> dict[str, Calibration]:
         declared = self.replies.declared
         self._require([*declared.experts.values(), *declared.judges.values()], "graded replies")
-        return recorded_calibrations(recorded=self.replies, events=self.local.events)
+        return recorded_calibrations(recorded=self.replies)
 
     @property
     def experts(self) -> list[Run]:
@@ -100,7 +98,6 @@ class RecordedRun(NamedTuple):
 def find_recorded(
     references: Sequence[str],
     beside: Sequence[Manifest],
-    events: Events,
     *,
     split: str | None = None,
     gold: str | None = None,
@@ -128,11 +125,11 @@ def find_recorded(
         for reference, name in names.items():
             if (model := models.get(name.removesuffix(_REPLIES))) is None:
                 raise unknown_choice("recorded run of replies", reference, reply_names)
-            run, texts = load_recorded_run(recorded, split, model, events=events)
-            file = recorded.fetch(recorded.graded_files(split, model)[0], events.download)
+            run, texts = load_recorded_run(recorded, split, model)
+            file = recorded.fetch(recorded.graded_files(split, model)[0])
             found[reference] = RecordedRun(run, file, f"{PREFIX}{model}{_REPLIES}", texts)
         return found
-    release = Release(LocalData(download=True, events=events))
+    release = Release(LocalData(download=True))
     for reference, name in names.items():
         runs = {}
         if benchmark := owners.get(name.partition("#")[0]):

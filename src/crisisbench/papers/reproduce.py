@@ -9,7 +9,6 @@ from typing import Literal
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError, unknown_choice
-from crisisbench.core.events import SILENT, Events
 from crisisbench.core.records import Record
 from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
 from crisisbench.files.disk import bundled
@@ -92,15 +91,15 @@ class _TablesFile(Record):
     tables: dict[str, PublishedTable]
 
 
-def reproduce(benchmark: str, *, events: Events = SILENT) -> Reproduction:
+def reproduce(benchmark: str) -> Reproduction:
     if benchmark != "bhh":
         raise unknown_choice("paper with raw files to reproduce", benchmark, ["bhh"])
     spec = load_spec(benchmark)
     tables = read_yaml(bundled("configs", "reproduce", "bhh.yaml"), _TablesFile).tables
-    release = Release(LocalData(download=True, events=events))
+    release = Release(LocalData(download=True))
     computed = {**_agreement_figures(release), **_test_gold_figures(release)}
     golds = {name: gold.by for name, gold in spec.splits["validation"].golds.items()}
-    responses, unchecked = _response_figures(events)
+    responses, unchecked = _response_figures()
     return Reproduction(
         citation=spec.citation,
         tables=tables,
@@ -139,12 +138,10 @@ def check_figures(
     return tuple(figures)
 
 
-def _response_figures(
-    events: Events,
-) -> tuple[tuple[CheckedFigure, ...], dict[str, SkippedFigures]]:
+def _response_figures() -> tuple[tuple[CheckedFigure, ...], dict[str, SkippedFigures]]:
     """Check the figures on replies. Only the test split's may go unchecked."""
     checked, skipped = [], []
-    for figure in response_figures(events=events):
+    for figure in response_figures():
         split, _, rest = figure.name.partition(", ")
         table = {"test": _TEST_TABLES, "validation": "validation_responses"}.get(split)
         if figure.unavailable and table != _TEST_TABLES:
@@ -260,16 +257,14 @@ class PaperFigure:
         return _rounds_to(self.computed, self.published, self.digits)
 
 
-def response_figures(
-    *, recorded: RecordedReplies | None = None, events: Events = SILENT
-) -> list[PaperFigure]:
+def response_figures(*, recorded: RecordedReplies | None = None) -> list[PaperFigure]:
     """Recompute the figures on judges and replies. Missing files leave theirs unchecked."""
     recorded = recorded or RecordedReplies.load()
-    return [*_validation_figures(recorded, events), *_test_figures(recorded, events)]
+    return [*_validation_figures(recorded), *_test_figures(recorded)]
 
 
 def recorded_grade_runs(
-    split: str, *, recorded: RecordedReplies | None = None, events: Events = SILENT
+    split: str, *, recorded: RecordedReplies | None = None
 ) -> dict[str, ReplyRun | str]:
     """Load each model's graded replies, or say why they are unavailable."""
     recorded = recorded or RecordedReplies.load()
@@ -280,21 +275,21 @@ def recorded_grade_runs(
         # Being offline is found out once, not once for each model.
         if not failure or all(map(recorded.is_here, files)):
             try:
-                runs[model] = load_recorded_run(recorded, split, model, events=events)[0]
+                runs[model] = load_recorded_run(recorded, split, model)[0]
             except DataUnavailableError as error:
                 failure = _why(error)
         runs.setdefault(model, failure)
     return runs
 
 
-def _validation_figures(recorded: RecordedReplies, events: Events) -> Iterator[PaperFigure]:
+def _validation_figures(recorded: RecordedReplies) -> Iterator[PaperFigure]:
     computed: dict[str, float] = {}
     reason = ""
     try:
-        computed |= _judge_values(recorded, events)
+        computed |= _judge_values(recorded)
     except DataUnavailableError as error:
         reason = _why(error)
-    for model, scores in _scored("validation", recorded, events).items():
+    for model, scores in _scored("validation", recorded).items():
         if isinstance(scores, str):
             reason = reason or scores
         else:
@@ -306,13 +301,13 @@ def _validation_figures(recorded: RecordedReplies, events: Events) -> Iterator[P
         yield _figure(name, printed, computed.get(name), reason, "recomputed")
 
 
-def _test_figures(recorded: RecordedReplies, events: Events) -> Iterator[PaperFigure]:
+def _test_figures(recorded: RecordedReplies) -> Iterator[PaperFigure]:
     try:
-        rows = recorded.printed_rows(events.download)
+        rows = recorded.printed_rows()
     except DataUnavailableError as error:
         yield PaperFigure("test, every table", None, None, reason=_why(error), unavailable=True)
         return
-    by_model = _scored("test", recorded, events)
+    by_model = _scored("test", recorded)
     for row in rows:
         scores, values, reason = by_model[row.model], {}, ""
         if isinstance(scores, str):
@@ -324,10 +319,10 @@ def _test_figures(recorded: RecordedReplies, events: Events) -> Iterator[PaperFi
             yield _figure(f"{subject}, {name}", printed, values.get(name), reason, "published")
 
 
-def _scored(split: str, recorded: RecordedReplies, events: Events) -> dict[str, GradeScores | str]:
+def _scored(split: str, recorded: RecordedReplies) -> dict[str, GradeScores | str]:
     return {
         model: run if isinstance(run, str) else score_grades(run, resamples=0)
-        for model, run in recorded_grade_runs(split, recorded=recorded, events=events).items()
+        for model, run in recorded_grade_runs(split, recorded=recorded).items()
     }
 
 
@@ -349,9 +344,9 @@ def _why(error: DataUnavailableError) -> str:
     return str(error).partition("\n")[0]
 
 
-def _judge_values(recorded: RecordedReplies, events: Events) -> dict[str, float]:
+def _judge_values(recorded: RecordedReplies) -> dict[str, float]:
     values: dict[str, float] = {}
-    calibrations = recorded_calibrations(recorded=recorded, events=events)
+    calibrations = recorded_calibrations(recorded=recorded)
     for name, calibration in calibrations.items():
         subject = name if name == "experts" else f"{name} judge"
         values[f"{subject}, mean absolute error"] = calibration.metrics["mean_absolute_error"]

@@ -15,16 +15,9 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun, ranking_notices
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Example, overlap_with
-from crisisbench.core.manifest import (
-    RECORDED,
-    Grading,
-    Judge,
-    Manifest,
-    Recipe,
-    nested,
-    run_key,
-)
+from crisisbench.core.manifest import RECORDED, Grading, Judge, Manifest, Recipe, nested, run_key
 from crisisbench.core.notices import Notice, warning
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
@@ -422,7 +415,8 @@ def refuse_quoted_posts(opened: OpenRun) -> None:
     if recipe is None or not recipe.texts:
         return
     choice = {"benchmark": opened.manifest.data.benchmark} | nested(recipe.settings).get("data", {})
-    quotes = overlap_with(load_data(DataChoice.model_validate(choice)).split.examples)
+    with listening(SILENT):
+        quotes = overlap_with(load_data(DataChoice.model_validate(choice)).split.examples)
     if any(quotes(Example(id=name, turns=(text,))) for name, text in recipe.texts.items()):
         raise InputError(
             f"The prompt of {opened.manifest.id} quotes a post of its data. Leave out "

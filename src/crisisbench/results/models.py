@@ -11,6 +11,7 @@ from typing import Literal
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.scores import cached_scores, calibration_of, scores_of
 from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.responses import Calibration
@@ -97,7 +98,8 @@ class ScoredRun:
 
     @cached_property
     def calibration(self) -> Calibration | None:
-        return calibration_of(self.opened, download=False)
+        with listening(SILENT):
+            return calibration_of(self.opened, download=False)
 
     @property
     def credit(self) -> str | None:

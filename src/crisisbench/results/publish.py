@@ -19,7 +19,7 @@ from crisisbench.core.errors import (
     name_some,
     unknown_choice,
 )
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import SCORING_VERSION, Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice
 from crisisbench.core.records import digest
@@ -91,13 +91,12 @@ def publish(
     name: str | None = None,
     view: str | None = None,
     with_prompt: bool = False,
-    events: Events = SILENT,
 ) -> list[PublishResult]:
     """Find and check every run, and then publish each. `name` replaces a run's own."""
     root, given = writable_results(results), list(map(RunRef.of, references))
     if root.is_dir():
         given = [replace(run, scope=replace(run.scope, results=root)) for run in given]
-    runs = locate(given, download=False, events=events)
+    runs = locate(given, download=False)
     for opened in runs:
         _require_publishable(opened)
         if with_prompt and not opened.published:
@@ -114,20 +113,19 @@ def publish(
                 recipe = recipe.model_copy(update={"settings": recipe.settings | {"view": onto}})
         source = _Source(run, opened.notices, calibration_of(opened), recipe, reference.scope)
         done.append(_publish(source, root, published, name=name, with_prompt=with_prompt))
-    if events is not SILENT:
-        _warn_of_repeats_left(runs, root, events)
+    _warn_of_repeats_left(runs, root)
     return done
 
 
 def publish_recorded(
-    benchmark: str | None = None, *, results: Path | None = None, events: Events = SILENT
+    benchmark: str | None = None, *, results: Path | None = None
 ) -> list[PublishResult]:
     """Publish the aggregate scores of all that a benchmark's authors recorded, by default bhh's."""
     benchmark = benchmark or RECORDED_SPLIT[0]
     if benchmark not in recordings():
         raise unknown_choice("benchmark with recorded runs", benchmark, recordings())
     root = writable_results(results)
-    published = PublishedRuns(download=True, events=events)
+    published = PublishedRuns(download=True)
     release, split = published.release, recordings()[benchmark].default_split
     golds = published.local.specs[benchmark].splits[split].golds
     labels = [run for gold in golds for run in release.models(benchmark, split, gold)]
@@ -142,13 +140,13 @@ def publish_recorded(
     return done + [_publish(source, root, published) for source in sources]
 
 
-def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path, events: Events) -> None:
+def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path) -> None:
     ids = [*(run.manifest.id for run in runs), *(path.name for path in published_folders(root))]
     keys = set(map(run_key, ids))
     one_of_each = {run.manifest.model_key: run for run in runs}.values()
     others = (other.manifest for run in one_of_each for other in other_repeats(run))
     if left := [other.id for other in others if run_key(other.id) not in keys]:
-        events.warn(
+        events().warn(
             f"Repeats that are not published: {name_some(left)}. Publish them too, or the "
             "leaderboard takes a part of the model's runs for the model."
         )

@@ -5,7 +5,7 @@ docs/leaderboard.md describes the format.
 
 import json
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import not_
@@ -15,6 +15,7 @@ from typing import Generic, TypeVar
 from pydantic import Field, ValidationError
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.events import events
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice
@@ -134,12 +135,12 @@ def writable_results(results: Path | None) -> Path:
 
 
 @contextmanager
-def writing_results(results: Path | None, warn: Callable[[str], None]) -> Iterator[None]:
+def writing_results(results: Path | None) -> Iterator[None]:
     """Let one command at a time write in a results folder."""
     folder = writable_results(results)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --results a folder.")
-    with locked(folder, warn):
+    with locked(folder, events().warn):
         yield
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Unpack, overload
 from pydantic import Field, JsonValue
 
 from crisisbench.api import records
-from crisisbench.api.calls import as_list, as_path, events, public
+from crisisbench.api.calls import as_list, as_path, public
 from crisisbench.api.execute import preview_jobs
 from crisisbench.api.jobs import Tally
 from crisisbench.api.label.folder import Contents, Corpus, LabelFolder, read_chunks
@@ -27,7 +27,7 @@ from crisisbench.api.records import Settings
 from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.records import MAX_COUNT, Record, digest
 from crisisbench.core.tables import Block, Output, error_line
 from crisisbench.models.choice import ModelOptions
@@ -144,7 +144,7 @@ def _label(
         cluster=cluster,
     )
     work = _preview if dry_run else _label_corpus
-    return work(labelling, records.limits(settings), events())
+    return work(labelling, records.limits(settings))
 
 
 class Labelling(Record):
@@ -166,18 +166,18 @@ class Labelling(Record):
     cluster: Cluster | None = None
 
 
-def _label_corpus(labelling: Labelling, limits: Limits, events: Events) -> Labelled:
+def _label_corpus(labelling: Labelling, limits: Limits) -> Labelled:
     """Start or resume. The whole corpus is read and checked before any model is asked."""
-    voters, made_from, limits = _prepare(labelling, limits, events)
+    voters, made_from, limits = _prepare(labelling, limits)
     folder = LabelFolder(labelling.out.expanduser().resolve())
     with folder.opened(made_from):
         contents = folder.contents() or _store_corpus(labelling, voters, folder)
         if "chunk_size" in labelling.model_fields_set and _other_size(
             contents, labelling.chunk_size
         ):
-            events.warn("--chunk-size has no effect: a folder keeps the size that it began with.")
+            events().warn("--chunk-size has no effect: a folder keeps the size that it began with.")
         if contents.empty:
-            events.warn(f"{counted(contents.empty, 'row')} with an empty text: see empty.jsonl.")
+            events().warn(f"{counted(contents.empty, 'row')} with an empty text: see empty.jsonl.")
         # A folder that has had every vote keeps its unanimous subset.
         only = labelling.consensus_only and not (folder.path / "unanimous.jsonl").exists()
         only = only and len(voters) > 2
@@ -189,7 +189,7 @@ def _label_corpus(labelling: Labelling, limits: Limits, events: Events) -> Label
             runner.session = session
             for position, voter in enumerate(voters):
                 round_ = Round(folder, contents.sizes, position, len(voters), only)
-                tally = run_round(round_, voter, runner, limits, labelling.cluster, events)
+                tally = run_round(round_, voter, runner, limits, labelling.cluster)
                 if tally.error:
                     tally.error = _with_voter_name(voter, tally.error)
                 total.add(tally)
@@ -206,7 +206,7 @@ def _label_corpus(labelling: Labelling, limits: Limits, events: Events) -> Label
         if (card and card.complete) or isinstance(total.error, InputError):
             session.finish()
     if total.reused:
-        events.warn(reused_warning(total.reused).text)
+        events().warn(reused_warning(total.reused).text)
     unexplained = CrisisbenchError("Some posts got no answer.")
     error = None if card and card.complete else total.error or unexplained
     return Labelled(card, total.sent, total.cached, total.spent, error)
@@ -229,9 +229,9 @@ def _renew_votes(
     return 0
 
 
-def _preview(labelling: Labelling, limits: Limits, events: Events) -> LabellingPreview:
+def _preview(labelling: Labelling, limits: Limits) -> LabellingPreview:
     """Check the corpus and the folder, and count what would be sent. Write nothing."""
-    voters, made_from, limits = _prepare(labelling, limits, events)
+    voters, made_from, limits = _prepare(labelling, limits)
     LabelFolder(labelling.out.expanduser()).check(made_from)
     preview = LabellingPreview([])
     for position, voter in enumerate(voters):
@@ -255,7 +255,7 @@ def _preview(labelling: Labelling, limits: Limits, events: Events) -> LabellingP
 
 
 def _prepare(
-    labelling: Labelling, limits: Limits, events: Events
+    labelling: Labelling, limits: Limits
 ) -> tuple[list[Voter], dict[str, JsonValue], Limits]:
     """Return the voters, all that their labels depend on, and the limits with their prices."""
     if labelling.cluster:
@@ -268,9 +268,8 @@ def _prepare(
         labelling.options,
         labelling.prompt,
         labelling.label_map,
-        events,
     )
-    limits = limits_for([config.choice for config in configs], limits, events)
+    limits = limits_for([config.choice for config in configs], limits)
     given = prompt_settings(labelling.decoding, spec.context, labelling.prompt, limits)
     made_from: dict[str, JsonValue] = {
         "corpus": corpus.digest(),
@@ -289,7 +288,7 @@ def _prepare(
     }
     folder = LabelFolder(labelling.out.expanduser())
     voters = [
-        prepare_voter(_with_kept_prompt(config, folder.method_of(position)), events, given)
+        prepare_voter(_with_kept_prompt(config, folder.method_of(position)), given)
         for position, config in enumerate(configs)
     ]
     for position, voter in enumerate(voters, 1):
@@ -298,9 +297,9 @@ def _prepare(
         made_from[f"model {position}"] = voter.identity
         _check_limits(voter, labelling, limits)
     if labelling.label_map and not any("map" in voter.deployment.sent for voter in voters):
-        events.warn("No model here takes --map, so all are run without.")
+        events().warn("No model here takes --map, so all are run without.")
     if labelling.consensus_only and len(voters) < 3:
-        events.warn("--consensus-only has no effect with fewer than three models.")
+        events().warn("--consensus-only has no effect with fewer than three models.")
     if labelling.cluster and all(isinstance(voter.prepared.model, HostedModel) for voter in voters):
         raise InputError(
             "--ray-workers spreads open models and detectors, and every model here is hosted. "

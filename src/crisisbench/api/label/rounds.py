@@ -18,7 +18,7 @@ from crisisbench.api.prepare import PreparedModel, default_prompt, prepare
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Decoding, Deployment, Reply, Stop
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.events import SILENT, Advance, Events
+from crisisbench.core.events import SILENT, Advance, Events, events, listening
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction
@@ -106,10 +106,9 @@ def voter_configs(
     options: ModelOptions,
     prompt: str | None,
     label_map: Mapping[str, str],
-    events: Events,
 ) -> list[VoterConfig]:
     decoding = decoding.with_default_context(spec.context)
-    routed = route_options(names, options, events.warn)
+    routed = route_options(names, options, events().warn)
     choices = [choose_model(name, decoding, routed[name]) for name in names]
     return [
         VoterConfig(without_secrets(name), choice, spec, prompt, label_map)
@@ -117,12 +116,10 @@ def voter_configs(
     ]
 
 
-def prepare_voter(
-    config: VoterConfig, events: Events = SILENT, prompt_settings: Sequence[str] = ()
-) -> Voter:
+def prepare_voter(config: VoterConfig, prompt_settings: Sequence[str] = ()) -> Voter:
     spec, choice = config.spec, config.choice
     detector = DetectorSettings(config.label_map)
-    prepared = prepare(choice, spec, events, detector=detector, prompt_settings=prompt_settings)
+    prepared = prepare(choice, spec, detector=detector, prompt_settings=prompt_settings)
     if isinstance(prepared.model, AnyDetector):
         return Voter(config, prepared, None)
     prompt = load_prompt(config.prompt or default_prompt(choice, spec))
@@ -173,20 +170,16 @@ def top_vote_count(votes: Sequence[ModelVote | None]) -> int:
 
 
 def run_round(
-    round_: Round,
-    voter: Voter,
-    runner: Runner,
-    limits: Limits,
-    cluster: Cluster | None,
-    events: Events,
+    round_: Round, voter: Voter, runner: Runner, limits: Limits, cluster: Cluster | None
 ) -> Tally:
     due = {n: rows for n in range(len(round_.sizes)) if (rows := len(round_.pending_rows(n)))}
     name, total, tally = voter.config.name, sum(due.values()), Tally()
     hosted = isinstance(voter.prepared.model, HostedModel)
     done = non_answers = 0
+    advance = events().advance
 
     def show(now: Advance) -> None:
-        events.advance(
+        advance(
             Advance(
                 name,
                 total,
@@ -220,7 +213,7 @@ def run_round(
                 done += part.posts
                 non_answers += part.non_answers
                 for warning in part.warnings:
-                    events.warn(warning)
+                    events().warn(warning)
                 if tally.stopped:
                     break
                 show(Advance(name, 0, 0, spent=0.0))
@@ -252,7 +245,8 @@ def _label_chunks(
         if show and now.total == len(posts):
             show(now)
 
-    answers = answer(voter.job(posts), runner, Events(warn=part.warnings.append, advance=advance))
+    with listening(Events(warn=part.warnings.append, advance=advance)):
+        answers = answer(voter.job(posts), runner)
     votes = voter.votes(posts, answers)
     fresh = iter(votes)
     for chunk in chunks:
@@ -277,7 +271,8 @@ class _Worker:
         self, round_: Round, config: VoterConfig, identity: dict[str, JsonValue], limits: Limits
     ) -> None:
         self._round, self._runner = round_, Runner(limits)
-        self._voter = prepare_voter(config)
+        with listening(SILENT):
+            self._voter = prepare_voter(config)
         own = self._voter.identity
         if changed := [name for name in own | identity if own.get(name) != identity.get(name)]:
             raise CrisisbenchError(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
 from crisisbench.api.agree import vote as make_ensemble
-from crisisbench.api.calls import events, optional_path, public
+from crisisbench.api.calls import optional_path, public
 from crisisbench.api.execute import Execution, RunConfig, did_not_finish
 from crisisbench.api.steps import Step, run_steps
 from crisisbench.api.suite.entries import SUPERSEDED, Entry, SuiteFolder, may_have_changed
@@ -19,7 +19,7 @@ from crisisbench.api.tables import check_tables, write_tables
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some, resume_advice
-from crisisbench.core.events import Advance, Events
+from crisisbench.core.events import Advance, events, listening
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import ANYWHERE, AnyResult, Result, RunRef, Scope
 from crisisbench.core.tables import Block, Output, error_line
@@ -87,15 +87,15 @@ def suite(
     listener = replace(events(), warn=cache(events().warn))
     loaded = load_suite(str(file), limit=settings.get("limit"), published=root is not None)
     writes = root and not (check or dry_run)
-    with writing_results(root, listener.warn) if writes else nullcontext():
+    with listening(listener), writing_results(root) if writes else nullcontext():
         folder = SuiteFolder(root if check else writable_results(root)) if root else None
-        study = plan_suite(loaded, listener, folder, dry_run=dry_run)
+        study = plan_suite(loaded, folder, dry_run=dry_run)
         if check and folder:
-            checked = _check(study, folder, listener, strict=strict is not False)
+            checked = _check(study, folder, strict=strict is not False)
             return SuiteResult(folder=root, check=checked)
         options = records.build(ModelOptions, settings)
-        connections = Connections(loaded, options, settings.get("open_url"), listener)
-        run = SuiteRun(study, connections, folder, listener, dry_run=dry_run)
+        connections = Connections(loaded, options, settings.get("open_url"))
+        run = SuiteRun(study, connections, folder, dry_run=dry_run)
         result = run.run(records.limits(settings), prune=prune)
     for caveat in suite_caveats(result):
         events().warn(caveat)
@@ -123,9 +123,7 @@ def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
     return Output(suite_object(result), blocks, messages=messages, status=status)
 
 
-def _check(
-    study: Study, folder: SuiteFolder, events: Events, *, strict: bool = True
-) -> TablesCheck:
+def _check(study: Study, folder: SuiteFolder, *, strict: bool = True) -> TablesCheck:
     """Compare the folder with the suite. With `strict`, what cannot be checked is a problem."""
     entries = study.entries(folder.run_id)
     # The repeats of a run drift alike, and the first stands for them.
@@ -147,7 +145,6 @@ def _check(
                 only_runs=not (study.suite.tables or any(folder.root.glob("tables/[!.]*"))),
                 own=study.data,
                 strict=strict,
-                events=events,
             )
     except InputError as error:
         # A table can fail for lack of the runs that are reported already.
@@ -163,7 +160,7 @@ def _check(
     else:
         unchecked += check.not_recomputed
         for warning in unchecked:
-            events.warn(warning)
+            events().warn(warning)
     check.problems[:0] = problems
     return check
 
@@ -205,14 +202,13 @@ class SuiteRun:
         study: Study,
         connections: Connections,
         folder: SuiteFolder | None,
-        events: Events,
         *,
         dry_run: bool = False,
     ) -> None:
         self._study, self._connections, self._folder = study, connections, folder
         self._dry_run = dry_run
-        self._outer, self._events = events, replace(events, advance=self._advance)
-        self._published_runs = PublishedRuns(own=study.data, events=events)
+        self._show = events().advance
+        self._published_runs = PublishedRuns(own=study.data)
         # The id of each entry's run, and a RUN that opens it.
         self._runs: dict[Entry, tuple[str, RunRef]] = {}
         self._steps: Sequence[_Step] = ()
@@ -232,23 +228,24 @@ class SuiteRun:
         steps = self._steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
         if self._changeable:
             runs = f"{counted(self._changeable, 'published run')} whose model may have changed"
-            self._events.warn(
+            events().warn(
                 f"--cache keeps {runs}."
                 if limits.use_cache
                 else f"Asking again for {runs}. --cache asks only for what the folder lacks."
             )
         command = ["suite", *map(str, self._study.entries())]
-        executions = run_steps(steps, limits, self._events, command=command, dry_run=self._dry_run)
-        for step, execution in zip(steps, executions, strict=True):
-            self._finish(step, execution)
-            self._number, self._reported = self._number + 1, False
+        executions = run_steps(steps, limits, command=command, dry_run=self._dry_run)
+        with listening(replace(events(), advance=self._advance)):
+            for step, execution in zip(steps, executions, strict=True):
+                self._finish(step, execution)
+                self._number, self._reported = self._number + 1, False
         if self._dry_run:
             return self.result
         for ballot in self._study.ballots:
             self._vote(ballot)
         if self._folder and self._study.suite.recorded:
             try:
-                publish_recorded(results=self._folder.root, events=self._outer)
+                publish_recorded(results=self._folder.root)
             except CrisisbenchError as error:
                 self.result.failures.append(Failure(Subject("recorded runs", "bhh", ""), error))
         if self._folder:
@@ -422,7 +419,7 @@ class SuiteRun:
             for file in stale:
                 folder.set_aside(file)
         elif left := [*extra, *stale]:
-            self._events.warn(
+            events().warn(
                 f"The suite does not make {', '.join(map(str, left))}. --check fails, and tables "
                 f"keep an extra run, until --prune moves them to {folder.root / SUPERSEDED}."
             )
@@ -434,7 +431,7 @@ class SuiteRun:
         for run in (*self.result.published, *self.result.reused):
             data = run.manifest.data
             if run.publication.examples < data.rows and _table_key(run.manifest) in whole:
-                self._events.warn(
+                events().warn(
                     f"The tables of {data.benchmark} {data.split} leave out the runs on part of "
                     f"it, since {folder.root} has runs on all of it."
                 )
@@ -442,7 +439,7 @@ class SuiteRun:
     def _advance(self, now: Advance) -> None:
         self._reported |= now.done > 0
         title = self._steps[self._number - 1].title(now.name)
-        self._outer.advance(replace(now, name=f"[{self._number}/{len(self._steps)}] {title}"))
+        self._show(replace(now, name=f"[{self._number}/{len(self._steps)}] {title}"))
 
 
 def _same_answers(published: Manifest, made: Manifest) -> bool:

@@ -18,8 +18,7 @@ from pydantic import Field, ValidationError
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import RunConfig
 from crisisbench.api.grade import GradeConfig
-from crisisbench.api.guards import default_view
-from crisisbench.api.prepare import default_prompt, prepare
+from crisisbench.api.prepare import default_prompt
 from crisisbench.api.records import DATA_FILES, TEXT_FILES
 from crisisbench.api.respond import RespondConfig, load_conversations
 from crisisbench.api.suite.file import SuiteVote, flatten, is_connection, name_of
@@ -29,7 +28,7 @@ from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.lookup import readable
 from crisisbench.catalog.published import PublishedRuns, read_published
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
@@ -40,7 +39,7 @@ from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.guards import guard_named, with_file
 from crisisbench.models.providers import kind_of, without_secrets
-from crisisbench.models.registry import provider_of, resolve_name
+from crisisbench.models.registry import prepare_model, provider_of, resolve_name
 from crisisbench.models.replicas import prepare_replicated
 from crisisbench.results.declarations import PlannedRun
 from crisisbench.results.publish import publish
@@ -87,7 +86,8 @@ def vote_entry(vote: SuiteVote, repeat: int, on: str, voters: Sequence[str | Non
 def may_have_changed(config: RunConfig, published: Manifest) -> bool:
     """Return whether a model of this configuration may not be the one that gave the run."""
     try:
-        return not all(_is_the_same(choice, published) for choice in config.choices(SILENT))
+        with listening(SILENT):
+            return not all(_is_the_same(choice, published) for choice in config.choices())
     except CrisisbenchError:
         return True  # The run reports this when its turn comes.
 
@@ -116,8 +116,7 @@ def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
 class Entries:
     """Builds a suite's entries, and loads each split only once."""
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
+    def __init__(self) -> None:
         self._data: dict[tuple[str, bool], LoadedData | None] = {}
 
     def of_evaluation(self, config: EvalConfig) -> list[Entry]:
@@ -158,7 +157,7 @@ class Entries:
             scored = Dataset(origin=data.selected.origin, examples=())
             if isinstance(config, EvalConfig):
                 guard, view = guard_named(config.model), config.view
-                view = view or (guard and default_view(guard.guard, SILENT))
+                view = view or (guard and next(iter(guard.guard.views)))
                 if view:
                     scored = project_dataset(scored, load_view(view, scored.origin.taxonomy))
             return PlannedRun(name, _model(config.model).partition(":")[2], task, scored.origin)
@@ -170,11 +169,7 @@ class Entries:
             self._data[key] = None
             # A run that needs the data reports why it cannot be loaded.
             with suppress(CrisisbenchError):
-                self._data[key] = (
-                    load_conversations(choice, self._events)
-                    if conversations
-                    else load_data(choice, events=self._events)
-                )
+                self._data[key] = load_conversations(choice) if conversations else load_data(choice)
         return self._data[key]
 
 
@@ -218,7 +213,7 @@ def _model(name: str) -> str:
 def _default_prompt(config: EvalConfig, spec: BenchmarkSpec) -> str:
     # A run that needs the model reports why it cannot be chosen.
     with suppress(CrisisbenchError):
-        return default_prompt(config.choices(SILENT)[0], spec)
+        return default_prompt(config.choices()[0], spec)
     return spec.prompt
 
 
@@ -226,7 +221,7 @@ def _chatbot_file(config: RespondConfig) -> str | None:
     from crisisbench.models.chatbots import prepare_chatbot
 
     try:
-        [choice] = config.choices(SILENT)
+        [choice] = config.choices()
         return digest(prepare_chatbot(choice, None, has_history=False).deployment.weights)[:12]
     except CrisisbenchError:
         return None
@@ -234,9 +229,9 @@ def _chatbot_file(config: RespondConfig) -> str | None:
 
 def _weights(config: EvalConfig, data: LoadedData) -> str | None:
     try:
-        [choice] = config.choices(SILENT)
+        [choice] = config.choices()
         detector = DetectorSettings(config.label_map, None)
-        used = prepare(choice, data.split, SILENT, detector=detector).model.deployment
+        used = prepare_model(choice, data.split, settings=detector).deployment
     except CrisisbenchError:
         return None
     return digest([used.weights, used.adapter_weights])[:12]
@@ -311,7 +306,9 @@ class SuiteFolder:
         # First, or `publish` would take a new run with the same answers for the earlier one.
         if earlier := self.run_id(entry):
             self.set_aside(self._folder(earlier))
-        published = publish(reference, results=self.root, name=entry.name)[0].run
+        # The run's other repeats are published next, so none is missing.
+        with listening(SILENT):
+            published = publish(reference, results=self.root, name=entry.name)[0].run
         self.claim(entry, published.manifest.id)
         return published
 

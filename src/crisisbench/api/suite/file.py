@@ -17,7 +17,7 @@ from crisisbench.api.respond import RespondConfig, reply_protocol
 from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, unknown_choice
-from crisisbench.core.events import Events
+from crisisbench.core.events import events
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.yaml_records import beside, bundled_yaml, find_yaml, read_yaml
@@ -443,24 +443,22 @@ def _data(benchmark: DataChoice | str, suite: Path, limit: int | None) -> DataCh
 class Connections:
     """A model with an address or key of its own in the file takes neither from the command."""
 
-    def __init__(
-        self, suite: Suite, options: ModelOptions, open_url: str | None, events: Events
-    ) -> None:
+    def __init__(self, suite: Suite, options: ModelOptions, open_url: str | None) -> None:
         self._open_url = open_url
         configs: list[EvalConfig | RespondConfig] = [*suite.evaluations, *suite.replies]
         if open_url and not any(map(self._is_served, configs)):
-            events.warn("--open-url has no effect: this suite has no vllm: or hf: model.")
+            events().warn("--open-url has no effect: this suite has no vllm: or hf: model.")
         free = [c.model for c in configs if _is_free(c.options) and not self._is_served(c)]
         free += [judge for g in suite.grades if _is_free(g.options) for judge in g.judges]
         if options.preset and not any(map(has_presets, free)):
-            events.warn("--preset has no effect: no model of this suite has presets.")
+            events().warn("--preset has no effect: no model of this suite has presets.")
             options = options.model_copy(update={"preset": None})
         if not free and (options.base_url or options.api_key_env):
             raise InputError(
                 "Each model of this suite has its own address or key. "
                 "Leave out --base-url and --api-key-env."
             )
-        self._routed = route_options(free, options, events.warn)
+        self._routed = route_options(free, options, events().warn)
 
     def of_model(self, config: Config) -> Config:
         if not self._is_served(config):

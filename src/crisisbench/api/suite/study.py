@@ -22,7 +22,7 @@ from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.benchmarks.spec import default_prompts, load_spec
 from crisisbench.catalog.published import read_published
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.events import SILENT, Events
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.manifest import Manifest, repeat_name
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.results.allowlist import PATH_OR_URL, public_manifest
@@ -71,13 +71,11 @@ class Study:
         ]
 
 
-def plan_suite(
-    suite: Suite, events: Events, folder: SuiteFolder | None, *, dry_run: bool = False
-) -> Study:
+def plan_suite(suite: Suite, folder: SuiteFolder | None, *, dry_run: bool = False) -> Study:
     """List the suite's runs. With a results folder, also load the data to digest settings."""
     if folder:
         suite = replace(suite, evaluations=with_kept_prompts(suite.evaluations, folder))
-    source = Entries(events)
+    source = Entries()
 
     def repeats(config: EvalConfig) -> list[Entry]:
         if folder:
@@ -204,7 +202,8 @@ def published_by_hand(
     if not (runs := [run for run in runs if run.name in wanted]):
         return
     try:
-        plans = config.plan(limits, SILENT)
+        with listening(SILENT):
+            plans = config.plan(limits)
     except CrisisbenchError:
         return  # The run reports this when its turn comes.
     for name, repeat in wanted.items():
