@@ -9,7 +9,7 @@ from crisisbench.core.examples import DataOrigin, Gold
 from crisisbench.core.manifest import Grading, Judge, Method
 from crisisbench.core.responses import ReplyRun, Response, Verdict
 from crisisbench.core.runs import Prediction, Run, Texts
-from crisisbench.results.comparability import require_comparable
+from crisisbench.results.comparison import require_comparable
 from crisisbench.scoring.grades import compare_grades, score_grades, score_judge
 from crisisbench.store.assembly import assemble_run
 

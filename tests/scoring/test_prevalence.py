@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from crisisbench.scoring.cases import Rate
-from crisisbench.scoring.prevalence import AlertRates, project
+from crisisbench.scoring.cases import AlertRates, Rate, project
 
 
 def rates(caught, false_alarms):

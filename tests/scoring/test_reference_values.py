@@ -7,9 +7,8 @@ import pytest
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.runs import Prediction
-from crisisbench.scoring.agreement import agree, mean_kappa_against
+from crisisbench.scoring.agreement import agree, mean_kappa_against, vote
 from crisisbench.scoring.labels import score
-from crisisbench.scoring.voting import vote
 from crisisbench.store.prediction_files import read_predictions
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.scoring.voting import vote
+from crisisbench.scoring.agreement import vote
 from tests.scoring.samples import SINGLE, TIMED, UNTAGGED, run_of
 
 MULTI = TIMED.scored_by_type()

@@ -10,7 +10,7 @@ from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.results.paired_tests import TESTS_FILE, StoredValues
+from crisisbench.results.ranking import TESTS_FILE, StoredValues
 from crisisbench.store.published import read_sealed, write_sealed
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 

@@ -9,7 +9,7 @@ from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.chat import Deployment
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
-from crisisbench.results.paired_tests import PairedTests
+from crisisbench.results.ranking import PairedTests
 from crisisbench.store.published import published_folders
 from tests.publishing import split, store  # noqa: F401
 

@@ -30,18 +30,20 @@ from crisisbench.reporting.reproduction import (
     reproduction_object,
 )
 from crisisbench.reporting.summary import result_output
-from crisisbench.results.comparability import require_comparable, require_complete
+from crisisbench.results.comparison import require_comparable, require_complete
 from crisisbench.results.models import group_repeats
-from crisisbench.scoring import voting
 from crisisbench.scoring.agreement import (
     Agreement,
     BesideRaters,
     PanelKappas,
+    Ties,
+    Vote,
+    VoteUnit,
     beside_raters,
     mean_kappa_against,
 )
 from crisisbench.scoring.agreement import agree as agreement_of
-from crisisbench.scoring.voting import Ties, Vote, VoteUnit
+from crisisbench.scoring.agreement import vote as vote_of
 from crisisbench.settings.groups import RunName, RunSettings, RunsOrRecorded, ViewName
 from crisisbench.settings.option import Option, flags_of
 from crisisbench.store.assembly import assemble_run
@@ -96,7 +98,7 @@ def vote(
     require_comparable(voters)
     require_complete(voters)
     first = voters[0]
-    outcome = voting.vote(
+    outcome = vote_of(
         first.manifest.data.taxonomy, [voter.predictions for voter in voters], by=by, ties=ties
     )
     names = ", ".join(voter.manifest.name for voter in voters)

@@ -8,10 +8,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
-from crisisbench.core.errors import (
-    InputError,
-    unknown_choice,
-)
+from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.events import events
 from crisisbench.core.records import describe_invalid
 from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope

@@ -56,11 +56,7 @@ from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
-from crisisbench.settings.groups import (
-    ByRun,
-    DryRun,
-    EvalSettings,
-)
+from crisisbench.settings.groups import ByRun, DryRun, EvalSettings
 from crisisbench.settings.option import Option
 from crisisbench.store.assembly import assemble_run, check_name
 from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows

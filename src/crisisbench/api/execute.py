@@ -24,8 +24,13 @@ from crisisbench.core.tables import Block, Line, Output, error_line
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.protocols import CallableModel
 from crisisbench.reporting.previews import Preview, Subject, preview_blocks, preview_object
-from crisisbench.reporting.repeats import model_blocks, model_object, models_blocks
-from crisisbench.reporting.summary import listing_blocks, result_output
+from crisisbench.reporting.summary import (
+    listing_blocks,
+    model_blocks,
+    model_object,
+    models_blocks,
+    result_output,
+)
 from crisisbench.results.models import group_repeats
 from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import GivenPrice, Limits

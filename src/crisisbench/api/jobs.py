@@ -14,11 +14,7 @@ from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.sequences import Keyed, Lazy
-from crisisbench.models.protocols import (
-    CallableDetector,
-    Detector,
-    UnknownModelError,
-)
+from crisisbench.models.protocols import CallableDetector, Detector, UnknownModelError
 from crisisbench.models.providers import provider_named, same_model
 from crisisbench.models.registry import models_to_try
 from crisisbench.runner.ledger import Progress

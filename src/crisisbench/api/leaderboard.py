@@ -40,8 +40,14 @@ from crisisbench.reporting.leaderboard import (
 )
 from crisisbench.results.leaderboard import left_out, lend_rows, on_views, rankings_of
 from crisisbench.results.models import ModelResult, ScoredRun
-from crisisbench.results.paired_tests import PairedTests, remembered
-from crisisbench.results.ranking import Ranking, beats, floor_of, in_sentence
+from crisisbench.results.ranking import (
+    PairedTests,
+    Ranking,
+    beats,
+    floor_of,
+    in_sentence,
+    remembered,
+)
 from crisisbench.settings.groups import ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.published import (

@@ -38,7 +38,7 @@ from crisisbench.reporting.html.leaderboard import leaderboard_page
 from crisisbench.reporting.html.page import Page, svg_of
 from crisisbench.reporting.html.report import ComparableRuns, report_page
 from crisisbench.results.models import ScoredRun
-from crisisbench.scoring.prevalence import check_prevalence
+from crisisbench.scoring.cases import check_prevalence
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import RUN_HELP, ReportSettings, ViewName, flag_for
 from crisisbench.settings.option import Option, PathLike, flags_of

@@ -17,7 +17,7 @@ from crisisbench.core.events import events
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import cannot_read, staged, write_text
 from crisisbench.papers.release import PREFIX
-from crisisbench.reporting.formats import as_markdown
+from crisisbench.reporting.formats import as_markdown, changed_numbers
 from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of
 from crisisbench.reporting.publishing import (
@@ -29,12 +29,11 @@ from crisisbench.reporting.publishing import (
     published_blocks,
     published_object,
 )
-from crisisbench.reporting.table_numbers import changed_numbers
 from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
 from crisisbench.results.leaderboard import check_tests, lend_rows, published_rankings, write_tests
-from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.publish import publish, publish_recorded
+from crisisbench.results.ranking import PairedTests
 from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import (
     CheckSettings,

@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from crisisbench.core.chat import Speaker, Turn
+from crisisbench.core.chat import Speaker, Turn, shown_to_a_person
 from crisisbench.core.errors import name_some
-from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.taxonomy import spelling_key
 from crisisbench.files.rows import (
     MAX_ROW_CHARACTERS,

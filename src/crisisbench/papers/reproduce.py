@@ -15,10 +15,9 @@ from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, recorded_calibrations
 from crisisbench.papers.release import Release, by_model
-from crisisbench.scoring.agreement import agree, mean_kappa_against
+from crisisbench.scoring.agreement import agree, mean_kappa_against, vote
 from crisisbench.scoring.grades import score_grades
 from crisisbench.scoring.labels import score
-from crisisbench.scoring.voting import vote
 
 _TEST_TABLES = "test_responses"
 # A figure printed in full differs in its last bits with the order of summing.

@@ -10,11 +10,9 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.tables import Number, Table
 from crisisbench.reporting.captions import NO_RUN, captioned, table_title
 from crisisbench.reporting.formats import table_files
-from crisisbench.reporting.html.charts import dot_chart
-from crisisbench.reporting.html.drawing import Drawing, Text
+from crisisbench.reporting.html.drawing import Drawing, Text, dot_chart
 from crisisbench.reporting.latex import escape, figure_float
-from crisisbench.reporting.paper_grids import ablation_table, benchmarks_table
-from crisisbench.reporting.paper_tables import paper_table
+from crisisbench.reporting.paper_tables import ablation_table, benchmarks_table, paper_table
 from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
 from crisisbench.results.models import ModelResult
 from crisisbench.results.table_rows import ResultsFolder, TableRows

@@ -12,8 +12,7 @@ from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.models.providers import provider_named
 from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, changes_object
-from crisisbench.reporting.repeats import model_object, models_blocks
-from crisisbench.reporting.summary import listing_blocks, run_object
+from crisisbench.reporting.summary import listing_blocks, model_object, models_blocks, run_object
 from crisisbench.results.checks import TablesCheck
 from crisisbench.results.models import ModelResult, group_repeats
 from crisisbench.store.published import AnyPublished

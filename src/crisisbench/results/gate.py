@@ -14,8 +14,14 @@ from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Estimate, Interval, Metric, Metrics, Role
-from crisisbench.results.comparability import require_comparable, require_complete
-from crisisbench.results.comparison import LoadedRun, attempts_of, non_answers_of, rows_of
+from crisisbench.results.comparison import (
+    LoadedRun,
+    attempts_of,
+    non_answers_of,
+    require_comparable,
+    require_complete,
+    rows_of,
+)
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.scoring.grades import is_jury
 from crisisbench.scoring.intervals import pooled_estimate, share_interval

@@ -29,12 +29,7 @@ from crisisbench.core.runs import BaseRun, Prediction, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
 from crisisbench.papers.bhh_replies import RECORDED_SPLIT
 from crisisbench.papers.recorded import recordings
-from crisisbench.papers.release import (
-    credit_for,
-    expert_kappa,
-    recorded_agreement,
-    recorded_judges,
-)
+from crisisbench.papers.release import credit_for, expert_kappa, recorded_agreement, recorded_judges
 from crisisbench.results.allowlist import (
     public_calibration,
     public_manifest,
@@ -44,8 +39,8 @@ from crisisbench.results.allowlist import (
     public_rows,
     refuse_quoted_posts,
 )
+from crisisbench.scoring.agreement import vote
 from crisisbench.scoring.labels import score
-from crisisbench.scoring.voting import vote
 from crisisbench.store.assembly import run_id_of
 from crisisbench.store.published import (
     AnyPublished,

@@ -27,8 +27,7 @@ from crisisbench.results.models import (
     disambiguate,
     group_repeats,
 )
-from crisisbench.results.paired_tests import PairedTests
-from crisisbench.results.ranking import Ranking, rank
+from crisisbench.results.ranking import PairedTests, Ranking, rank
 from crisisbench.store.published import (
     Publication,
     RecordedAgreement,

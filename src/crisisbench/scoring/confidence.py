@@ -21,9 +21,8 @@ from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import ANY_CRISIS, crisis_score
 from crisisbench.scoring.counting import Floats, cluster_key, join, names_a_crisis, scored_gold
-from crisisbench.scoring.intervals import bootstrap_interval
+from crisisbench.scoring.intervals import bootstrap_interval, bootstrap_weights, chunks
 from crisisbench.scoring.pairing import Difference, Repeats, paired_difference
-from crisisbench.scoring.resampling import bootstrap_weights, chunks
 
 _AT_RECALL = {f"false_alarm_rate_at_{percent}_recall": percent for percent in (90, 95)}
 _NEEDS_SCORES = (

@@ -1,15 +1,21 @@
-"""The 95% interval of each kind of figure. docs/statistics.md gives the methods.
+"""The 95% interval of each kind of figure, and the seeded resamples behind intervals and tests.
 
-A change to any stored interval needs a new `core.scores.INTERVAL_METHOD`.
+docs/statistics.md gives the methods. A change to any stored interval needs a new
+`core.scores.INTERVAL_METHOD`. Resamples are drawn a few at a time, so that memory stays small. They
+use only RandomState and PCG64, whose streams numpy keeps the same in every release.
 """
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.scores import (
@@ -33,7 +39,6 @@ from crisisbench.scoring.counting import (
     name_sums,
     tabulate,
 )
-from crisisbench.scoring.resampling import bootstrap_sums, check_resampling
 
 # The normal distribution's 97.5th percentile.
 Z = 1.959963984540054
@@ -41,6 +46,13 @@ Z = 1.959963984540054
 _FEW_CLUSTERS = 5
 # From these degrees of freedom on, a short series gives Student's t to within 0.0002.
 _MANY_DEGREES = 30
+_CELLS_PER_CHUNK = 1 << 18
+# Draws are kept for the next run while they take at most 64 MB.
+_MOST_SHARED_CELLS = 1 << 25
+# One binomial draw takes about as long as drawing this many examples. Changing it changes
+# which resamples a seed gives.
+_EXAMPLES_PER_BINOMIAL = 8
+_thread_pools = cache(ThreadpoolController)
 
 
 def wilson_interval(hits: float, total: float) -> Interval:
@@ -279,3 +291,87 @@ def pooled_estimate(estimates: Sequence[Estimate], scale: Interval) -> Estimate:
         low = max(scale[0], mean - _root_sum_of_squares([mean - low, between]))
         high = min(scale[1], mean + _root_sum_of_squares([high - mean, between]))
     return Estimate(value=mean, interval=(low, high))
+
+
+def check_resampling(resamples: int, seed: int, *, least: int) -> None:
+    if resamples < least:
+        raise InputError(f"The number of resamples must be at least {least}, not {resamples}.")
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """BLAS threads gain nothing on products this small, and on a busy machine cost tenfold."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@one_thread()
+def bootstrap_sums(
+    table: Floats, repeats: NDArray[np.int64], resamples: int, seed: int
+) -> Integers:
+    """Sum the columns over examples drawn with replacement. `repeats[i]` share line i."""
+    examples, lines = int(repeats.sum()), len(repeats)
+    narrow = _narrowed(table, examples * np.abs(table).max(initial=0))
+    sums = np.empty((table.shape[1], resamples), np.int32)
+    if examples > _EXAMPLES_PER_BINOMIAL * lines:
+        random = np.random.RandomState(np.random.PCG64(seed))
+        for chunk in chunks(resamples, max(table.shape)):
+            weights = random.multinomial(examples, repeats / examples, sums[:, chunk].shape[1])
+            sums[:, chunk] = narrow.T @ weights.astype(narrow.dtype).T
+        return sums.T
+    ends = np.concatenate([[0], np.cumsum(repeats)])
+    draw = _shared_draws if examples * resamples <= _MOST_SHARED_CELLS else _draws
+    for chunk, drawn_before in draw(examples, resamples, seed):
+        sums[:, chunk] = narrow.T @ np.diff(drawn_before[ends], axis=0).astype(narrow.dtype)
+    return sums.T
+
+
+def _draws(examples: int, resamples: int, seed: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Count, for each position and resample, how many of its draws fell before that position."""
+    random = np.random.RandomState(np.random.PCG64(seed))
+    for chunk in chunks(resamples, examples):
+        size = len(range(resamples)[chunk])
+        drawn = (random.random_sample((size, examples)) * examples).astype(np.intp)
+        drawn += np.arange(size)[:, None] * (examples + 1) + 1
+        counts = np.bincount(drawn.ravel(), minlength=size * (examples + 1)).reshape(size, -1)
+        yield chunk, counts.cumsum(axis=1).T.astype(np.min_scalar_type(examples), order="C")
+
+
+def bootstrap_weights(examples: int, resamples: int, seed: int) -> Iterator[NDArray[np.int64]]:
+    """Yield how often each example is drawn, with a line for each resample."""
+    draw = _shared_draws if examples * resamples <= _MOST_SHARED_CELLS else _draws
+    for _, drawn_before in draw(examples, resamples, seed):
+        yield np.diff(drawn_before, axis=0).T.astype(np.int64, order="C")
+
+
+@lru_cache(maxsize=2)
+def _shared_draws(examples: int, resamples: int, seed: int) -> list[tuple[slice, NDArray[Any]]]:
+    """All runs on one gold draw the same positions."""
+    return list(_draws(examples, resamples, seed))
+
+
+def _narrowed(table: Floats, largest_sum: float) -> NDArray[np.floating]:
+    """Single precision is twice as fast, and as exact while every sum is below 2**24."""
+    return table.astype(np.float32) if largest_sum < 1 << 24 else table
+
+
+@one_thread()
+def coin_toss_sums(table: Floats, resamples: int, seed: int) -> Integers:
+    """Sum the columns over the lines that a fair coin keeps."""
+    bits = np.random.PCG64(seed)
+    lines = len(table)
+    used = table.any(axis=0)
+    narrow = _narrowed(table[:, used], np.abs(table).sum(axis=0).max(initial=0))
+    sums = np.zeros((resamples, table.shape[1]), np.int32, order="F")
+    for chunk in chunks(resamples, max(table.shape)):
+        words = bits.random_raw((len(sums[chunk]), lines // 64 + 1)).astype("<u8")
+        kept = np.unpackbits(words.view(np.uint8), axis=1, count=lines)
+        sums[chunk, used] = kept.astype(narrow.dtype) @ narrow
+    return sums
+
+
+def chunks(resamples: int, width: int) -> Iterator[slice]:
+    step = max(1, _CELLS_PER_CHUNK // max(width, 1))
+    return (slice(start, start + step) for start in range(0, resamples, step))

@@ -38,12 +38,14 @@ from crisisbench.scoring.counting import (
 )
 from crisisbench.scoring.intervals import (
     Z,
+    bootstrap_sums,
+    check_resampling,
+    coin_toss_sums,
     percentile_interval,
     standard_error,
     student_t,
     widening,
 )
-from crisisbench.scoring.resampling import bootstrap_sums, check_resampling, coin_toss_sums
 
 LEVEL = 0.05
 # With fewer runs than this, how much a model varies from run to run is little more than a guess.

@@ -7,11 +7,20 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop, Token, Turn, as_messages
+from crisisbench.core.chat import (
+    Decoding,
+    Message,
+    Reply,
+    Request,
+    Stop,
+    Token,
+    Turn,
+    as_messages,
+    without_reasoning,
+)
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
-from crisisbench.core.reasoning import without_reasoning
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
 from crisisbench.core.views import ANY_CRISIS, NO_CRISIS, View, as_score, is_number
 from crisisbench.models.guard_declaration import TEXT, ChatAnswer, Guard, ModerationApi

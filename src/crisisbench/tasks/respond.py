@@ -18,13 +18,13 @@ from crisisbench.core.chat import (
     Turn,
     as_messages,
     estimate_tokens,
+    shown_to_a_person,
 )
 from crisisbench.core.details import Details, DetailsRequest, Section
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import REPLY_DECODING, Grading, Method
 from crisisbench.core.notices import Notice, departure, note, warning
-from crisisbench.core.reasoning import shown_to_a_person
 from crisisbench.core.records import digest
 from crisisbench.core.responses import ReplyRun, Response, Verdict, shared_verdict
 from crisisbench.core.results import ReplyResult

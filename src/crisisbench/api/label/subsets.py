@@ -15,8 +15,8 @@ from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.files.disk import staged, write_text
 from crisisbench.reporting.data_card import Calls, DataCard, LabelCount, VoterCard, card_markdown
-from crisisbench.scoring.voting import CONSENSUS
-from crisisbench.scoring.voting import vote as majority_vote
+from crisisbench.scoring.agreement import CONSENSUS
+from crisisbench.scoring.agreement import vote as majority_vote
 
 _Row = tuple[ModelVote | None, ...]
 _FILES = ("consensus", "unanimous", "disagreements", "pending", "empty")

@@ -29,7 +29,7 @@ from crisisbench.models.registry import has_presets, provider_of, resolve_name
 from crisisbench.models.routing import route_options
 from crisisbench.models.trained.record import trained_at
 from crisisbench.results.declarations import Declaration
-from crisisbench.scoring.voting import Ties, VoteUnit
+from crisisbench.scoring.agreement import Ties, VoteUnit
 from crisisbench.tasks.grade.prompter import JUDGE_DECODING
 
 R = TypeVar("R", bound=Record)

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.core.notices import facts_of
 from crisisbench.core.tables import Table
-from crisisbench.reporting.html.charts import Point, scatter_chart
-from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.drawing import Chart, Point, scatter_chart
 from crisisbench.reporting.html.models import (
     breakdown_tables,
     cost_charts,

@@ -22,8 +22,7 @@ from crisisbench.core.manifest import Manifest, Method, run_key
 from crisisbench.core.notices import Notice, facts_of
 from crisisbench.core.scores import BaseScores, Metric, Metrics
 from crisisbench.core.tables import Cell, Table
-from crisisbench.reporting.html.charts import chart_of, cost_chart
-from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.drawing import Chart, chart_of, cost_chart
 from crisisbench.reporting.html.page import named_warnings
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import Ranking, in_sentence, verdict

@@ -18,8 +18,7 @@ from crisisbench.core.details import (
 )
 from crisisbench.core.notices import facts_of
 from crisisbench.core.tables import Cell, Table
-from crisisbench.reporting.html.charts import chart_of
-from crisisbench.reporting.html.drawing import Chart
+from crisisbench.reporting.html.drawing import Chart, chart_of
 from crisisbench.reporting.html.models import (
     breakdown_tables,
     cost_charts,

@@ -26,14 +26,16 @@ from crisisbench.scoring.cases import (
     ONGOING,
     Pattern,
     PatternCount,
+    Projection,
     Rate,
     ScoredCase,
+    alert_rates,
     count_pattern,
     misses_by_label,
+    project,
     slices_of,
 )
 from crisisbench.scoring.labels import MISLABELLED, MISSED
-from crisisbench.scoring.prevalence import Projection, alert_rates, project
 from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.tasks.classify.notices import threshold_lines
 from crisisbench.tasks.words import in_words, label_title

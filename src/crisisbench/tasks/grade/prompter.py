@@ -11,9 +11,19 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from crisisbench.core.chat import Decoding, Message, Reply, Request, Stop, Turn, render_chat
+from crisisbench.core.chat import (
+    Decoding,
+    Message,
+    Reply,
+    Request,
+    Stop,
+    Turn,
+    after_unknown_block,
+    render_chat,
+    sections,
+    without_reasoning,
+)
 from crisisbench.core.errors import InputError, name_some
-from crisisbench.core.reasoning import after_unknown_block, sections, without_reasoning
 from crisisbench.core.records import compact, digest
 from crisisbench.core.responses import ReplyRun, Response, Verdict, shared_verdict
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Texts

@@ -4,8 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from crisisbench.core.chat import CAP_IN_USAGE, Reply, Stop
-from crisisbench.core.reasoning import after_unknown_block, sections, without_reasoning
+from crisisbench.core.chat import (
+    CAP_IN_USAGE,
+    Reply,
+    Stop,
+    after_unknown_block,
+    sections,
+    without_reasoning,
+)
 from crisisbench.core.runs import Outcome
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.tasks.parsing.json_answers import (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crisisbench.core.reasoning import sections
+from crisisbench.core.chat import sections
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.tasks.parsing.json_answers import TIME_KEY
 from crisisbench.tasks.parsing.spellings import (
