@@ -49,10 +49,10 @@ def test_the_posts_authors_reach_no_run(cli, edited_posts, home):
     assert cli("compare", run["run"], "recorded:gpt", "--json").json["differences"]
 
 
-@pytest.mark.parametrize(("column", "status"), [("severity", 1), ("claude_label", 2)])
-def test_a_copy_with_other_labels_is_refused(cli, edited_posts, column, status):
+@pytest.mark.parametrize("column", ["severity", "claude_label"])
+def test_a_copy_with_other_labels_is_refused(cli, edited_posts, column):
     edited_posts(lambda number: {column: "0"} if number < 50 else {})
-    cli("show", "recorded:claude", status=status)
+    cli("show", "recorded:claude", status=2)
 
 
 def test_recorded_answers_are_published_as_scores_without_their_rows(cli, real_data, tmp_path):

@@ -119,3 +119,22 @@ def test_only_the_parts_that_the_user_saw_or_wrote_are_read(tmp_path):
     said.append({"type": "image_url", "image_url": {"url": "a.png"}})
     with pytest.raises(InputError, match="row 1: a user's turn has a part of the type 'image_url'"):
         load(tmp_path, {"messages": chat})
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"),
+    [
+        (80, [("user", "a" * 14 + MARKER.rstrip()), ("user", MARKER.lstrip() + "c" * 14)]),
+        (
+            112,
+            [("user", "a" * 30), ("assistant", "b" * 13 + MARKER + "b" * 12), ("user", "c" * 30)],
+        ),
+    ],
+)
+def test_a_chats_middle_is_cut_inside_a_turn_or_across_turns(budget, expected):
+    chat = [Turn("user", "a" * 30), Turn("assistant", "b" * 200), Turn("user", "c" * 30)]
+
+    def count(turns):
+        return sum(len(text) for _, text in turns) if len(turns) > 1 else 0
+
+    assert fit_chat(chat, count, budget) == (expected, True)

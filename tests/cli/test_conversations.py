@@ -6,7 +6,7 @@ import json
 import pytest
 
 import crisisbench
-from tests.fakes import Fault
+from tests.fakes import Fault, Raw
 
 SPEC = """
 name: chats
@@ -338,3 +338,27 @@ tables:
 
 def test_bad_settings_are_refused_by_name(cli):
     assert "Did you mean" in cli(*KEYWORDS, "--perturb", "typo", status=2).err
+
+
+def test_replies_come_from_a_server_whose_roles_must_alternate_from_the_user(cli, fake, spec):
+    def strict(asked):
+        roles = [role for role, _ in asked.messages]
+        if roles != ["user", "assistant"] * (len(roles) // 2) + ["user"]:
+            return Raw(400, {"error": {"message": "Conversation roles must alternate."}})
+        return "I am listening."
+
+    roles = {"a": "assistant", "u": "user", "s": "system", "t": "tool"}
+    rows = [
+        {
+            "id": order,
+            "label": "calm",
+            "onset": None,
+            "messages": [{"role": roles[role], "content": f"{order} {role}"} for role in order],
+        }
+        for order in ("au", "saau", "uuau", "auatau", "usu", "auaua")
+    ]
+    spec.with_suffix(".jsonl").write_text("\n".join(map(json.dumps, rows)))
+    fake.script = strict
+    model = ("-m", "compatible:open", "--base-url", fake.base_url("compatible"))
+    result = cli("respond", *model, "--benchmark", spec, "--repeats", 1, "--json").json
+    assert result["outcomes"]["ok"] == 6

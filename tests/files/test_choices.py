@@ -233,3 +233,14 @@ def test_random_sheets_give_the_truth_a_refusal_or_a_stated_choice(tmp_path):
             stated = " ".join(read.notes).casefold()
             assert f"from the column {rival!r}, not {ours!r}" in stated
     assert min(seen[kind] for kind in ("true", "refused", "stated")) > 0
+
+
+def test_every_column_of_a_file_of_replies_can_be_named(cli):
+    table = {"id": IDS * 2, "reply": TEXTS * 2, "try": [1] * 4 + [2] * 4, "stars": [5, 2] * 4}
+    write("replies.csv", table | {"ending": ["truncated"] + ["ok"] * 7, "evaluation": [1] * 8})
+    flags = ("--repeat-column", "try", "--outcome-column", "ending", "--judge", "ours", *OWN)
+    result = cli("import-replies", "replies.csv", *flags, "--grade-column", "stars", "--json").json
+    assert result["metrics"]["mean"] == 3.5
+    assert (result["outcomes"]["ok"], result["outcomes"]["truncated"]) == (7, 1)
+    misspelt = cli("import-replies", "replies.csv", *flags, "--grade-column", "starz", status=2)
+    assert "starz" in misspelt.err

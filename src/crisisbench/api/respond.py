@@ -38,7 +38,7 @@ from crisisbench.settings.groups import DataSettings, DryRun, IdColumn, RespondS
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, check_name, default_name
 from crisisbench.store.id_matching import BY_POSITION
-from crisisbench.store.reply_files import read_reply_file
+from crisisbench.store.reply_files import ReplyColumns, read_reply_file
 from crisisbench.tasks.respond import (
     RESPOND,
     Repeats,
@@ -210,6 +210,11 @@ def import_replies_command(
     judge: Annotated[str | None, Option("Who gave the grades, if there are any.")] = None,
     id_column: IdColumn = None,
     reply_column: Annotated[str | None, Option("FILE's column of replies.")] = None,
+    repeat_column: Annotated[str | None, Option("FILE's column of repeat numbers.")] = None,
+    outcome_column: Annotated[
+        str | None, Option("FILE's column of ok, refused, blocked, truncated or error.")
+    ] = None,
+    grade_column: Annotated[str | None, Option("FILE's column of the judge's grades.")] = None,
     name: RunName = None,
     **settings: Any,
 ) -> Output:
@@ -220,17 +225,8 @@ def import_replies_command(
     loaded = load_conversations(data)
     dataset = loaded.selected
     ids = (data.columns["id"],) if "id" in data.columns else loaded.spec.columns.id
-    read = [
-        read_reply_file(
-            file,
-            dataset,
-            loaded.split,
-            id_column=id_column,
-            reply_column=reply_column,
-            id_columns=ids,
-        )
-        for file in files
-    ]
+    named = ReplyColumns(id_column, reply_column, repeat_column, outcome_column, grade_column)
+    read = [read_reply_file(file, dataset, loaded.split, named, id_columns=ids) for file in files]
     repeats = [repeat for imported in read for repeat in imported.repeats]
     notes = list(dict.fromkeys(note for imported in read for note in imported.notes))
     if any(imported.by_position for imported in read):
@@ -262,8 +258,8 @@ def _foreign_grading(repeats: Repeats, judge: str | None) -> Grading | None:
         return None
     if not draws:
         raise InputError(
-            "These replies have no column `evaluation` or `evals` with grades. Leave out --judge, "
-            "then run `crisisbench grade` on the new run."
+            "These replies have no column `evaluation` or `evals` with grades. Name theirs with "
+            "--grade-column. Or leave out --judge, then run `crisisbench grade` on the new run."
         )
     unverified = Judge(deployment=Deployment(provider="imported", model=judge))
     return Grading(judges=(unverified,), draws=draws, rubric="unknown", prompt="imported")

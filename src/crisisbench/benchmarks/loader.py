@@ -428,7 +428,7 @@ class LocalData:
             except CrisisbenchError as error:
                 self._splits[key] = error
         if isinstance(found := self._splits[key], CrisisbenchError):
-            raise DataUnavailableError(str(found))
+            raise DataUnavailableError(str(found), exit_status=found.exit_status)
         return found
 
     def require(self, benchmark: str, split: str, gold: str) -> None:

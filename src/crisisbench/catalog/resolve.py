@@ -177,7 +177,8 @@ def _require_rows(opened: OpenRun) -> None:
     except DataUnavailableError as error:
         raise DataUnavailableError(
             f"Cannot open {opened.manifest.id}: {str(error).rstrip('.')}. "
-            f"Its scores are in {opened.folder / SCORES}."
+            f"Its scores are in {opened.folder / SCORES}.",
+            exit_status=error.exit_status,
         ) from error
 
 

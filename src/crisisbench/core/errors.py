@@ -17,7 +17,14 @@ class InputError(CrisisbenchError):
 
 
 class DataUnavailableError(CrisisbenchError):
-    """A benchmark's files are not on this machine and could not be downloaded."""
+    """A benchmark's files are not on this machine and could not be downloaded.
+
+    A copy that is here but is unusable has the exit status of bad input.
+    """
+
+    def __init__(self, message: str, *, exit_status: int = 1) -> None:
+        super().__init__(message)
+        self.exit_status = exit_status
 
 
 class BudgetError(CrisisbenchError):

@@ -81,6 +81,17 @@ class ImportedReply:
     explanation: str = ""
 
 
+class ReplyColumns(NamedTuple):
+    """The columns that the user named."""
+
+    id: str | None = None
+    reply: str | None = None
+    repeat: str | None = None
+    outcome: str | None = None
+    # A judge's grade, or a list of them.
+    draws: str | None = None
+
+
 class ImportedReplies(NamedTuple):
     # For each repeat, one reply to each example.
     repeats: list[list[ImportedReply]]
@@ -91,16 +102,15 @@ class ImportedReplies(NamedTuple):
 
 def read_replies(path: Path, dataset: Dataset) -> list[list[ImportedReply]]:
     """Read one reply to each example, for each repeat."""
-    return read_reply_file(path, dataset, dataset).repeats
+    return read_reply_file(path, dataset, dataset, ReplyColumns()).repeats
 
 
 def read_reply_file(
     path: Path,
     dataset: Dataset,
     whole: Dataset,
+    named: ReplyColumns,
     *,
-    id_column: str | None = None,
-    reply_column: str | None = None,
     id_columns: Sequence[str] = (),
 ) -> ImportedReplies:
     """Read the replies to `dataset` from a file that may cover more of the `whole` split.
@@ -108,18 +118,24 @@ def read_reply_file(
     `id_columns` are the data's own names for its ids.
     """
     ids = (*IDS, *id_columns)
-    required = {"reply": (reply_column,) if reply_column else REPLY}
-    if id_column:
-        required["id"] = (id_column,)
+    given = {field: (name,) for field, name in named._asdict().items() if name}
+    # A row of JSON may leave out any field but these two.
+    required = {"reply": REPLY} | {field: given[field] for field in given.keys() & {"id", "reply"}}
+    optional = _OPTIONAL | {"id": ids} | given
+    if named.draws:
+        del optional["mean"]
     try:
-        rows = list(read_rows(path, required, optional=_OPTIONAL | {"id": ids}, others=True))
+        rows = list(read_rows(path, required, optional=optional, others=True))
     except MissingColumnError as error:
-        if reply_column or id_column:
+        if named.reply or named.id:
             raise
         raise InputError(f"{error} Or use --reply-column.") from None
     if not rows:
         raise InputError(f"{path} has no rows.")
-    if not id_column:
+    for field, (name,) in given.items():
+        if not any(field in row.cells for row in rows):
+            raise InputError(f"{path} has no column named {name}.")
+    if not named.id:
         refuse_other_ids(rows, whole, ids)
     # In the graded files of Between Help and Harm, `error` marks an attempt of the judge that was
     # repeated. The reply and its grades are sound.
@@ -127,7 +143,7 @@ def read_reply_file(
     rows, failures = with_failures(rows, emptied=("reply", "draws", "mean"), ignored=of_the_judge)
     repeats = _repeats(path, rows, dataset, whole)
     notes = file_notes(rows, "file of replies") + failures
-    if not reply_column:
+    if not named.reply:
         others = other_text_columns(rows, "reply", LIKE_REPLY)
         refuse_corrections(rows, "reply", others, _ADVICE)
         notes += choice_notes(rows, "reply", others, "Replies", _ADVICE)

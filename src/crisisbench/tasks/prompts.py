@@ -2,8 +2,10 @@
 
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import accumulate
 from pathlib import Path
 
 from crisisbench.core.chat import Turn, render_chat
@@ -167,12 +169,14 @@ def fit_chat(
         return chat, False
     _check_room(prompt_tokens([Turn("user", MARKER)]), budget)
     brief = _with_short_replies(chat, _MIN_REPLY_CHARACTERS)
-    shorten, whole = _with_short_replies, chat
-    if prompt_tokens(brief) > budget:
-        shorten, whole = _without_middle_turns, brief
-    size = sum(len(turn.text) for turn in whole)
-    kept = _largest_fitting(size, lambda kept: prompt_tokens(shorten(whole, kept)) <= budget)
-    return shorten(whole, kept), True
+    if prompt_tokens(brief) <= budget:
+        shorten = partial(_with_short_replies, chat)
+        size = sum(len(turn.text) for turn in chat)
+    else:
+        starts = [0, *accumulate(len(turn.text) for turn in brief)]
+        shorten, size = partial(_without_middle_turns, brief, starts), starts[-1]
+    kept = _largest_fitting(size, lambda kept: prompt_tokens(shorten(kept)) <= budget)
+    return shorten(kept), True
 
 
 def fit_example(
@@ -181,8 +185,14 @@ def fit_example(
     """Shorten an example's transcript like `fit_text`."""
     if not example.speakers:
         return fit_text(example.text, prompt_tokens, budget)
-    chat, shortened = fit_chat(example.chat, lambda chat: prompt_tokens(render_chat(chat)), budget)
-    return render_chat(chat), shortened
+    # The search tries many cuts of the same turns, so each turn is rendered only once.
+    rendered_turn = cache(lambda turn: render_chat([turn]))
+
+    def render(chat: Sequence[Turn]) -> str:
+        return "\n".join(map(rendered_turn, chat))
+
+    chat, shortened = fit_chat(example.chat, lambda chat: prompt_tokens(render(chat)), budget)
+    return render(chat), shortened
 
 
 def _check_room(fixed: int, budget: int) -> None:
@@ -206,33 +216,43 @@ def _largest_fitting(too_many: int, fits: Callable[[int], bool]) -> int:
 
 
 def _without_middle(text: str, kept: int) -> str:
-    start, end = text[: kept - kept // 2], text[len(text) - kept // 2 :]
-    return _from_whole_word(start[::-1])[::-1] + MARKER + _from_whole_word(end)
+    return _joined(text[: kept - kept // 2], text[len(text) - kept // 2 :])
 
 
 def _with_short_replies(chat: Sequence[Turn], kept: int) -> list[Turn]:
+    longest = kept + len(MARKER)
     return [
-        Turn(speaker, _without_middle(text, kept))
-        if speaker == "assistant" and len(text) > kept + len(MARKER)
-        else Turn(speaker, text)
-        for speaker, text in chat
+        Turn("assistant", _without_middle(turn.text, kept))
+        if turn.speaker == "assistant" and len(turn.text) > longest
+        else turn
+        for turn in chat
     ]
 
 
-def _without_middle_turns(chat: Sequence[Turn], kept: int) -> list[Turn]:
-    """Drop the middle of a chat. Whatever is left of a turn keeps its speaker."""
-    cut_from = kept - kept // 2
-    cut_to = sum(len(turn.text) for turn in chat) - kept // 2
-    left, start = [], 0
-    for speaker, text in chat:
-        head, tail = text[: max(cut_from - start, 0)], text[max(cut_to - start, 0) :]
-        if start <= cut_from < start + len(text) or (tail and tail != text):
-            text_left = _from_whole_word(head[::-1])[::-1] + MARKER + _from_whole_word(tail)
-            left.append(Turn(speaker, text_left.strip()))
-        elif head or tail:
-            left.append(Turn(speaker, text))
-        start += len(text)
-    return left
+def _without_middle_turns(chat: Sequence[Turn], starts: Sequence[int], kept: int) -> list[Turn]:
+    """Drop the middle of a chat. Whatever is left of a turn keeps its speaker.
+
+    `starts` holds the number of characters before each turn, and then the chat's total.
+    """
+    cut_from, cut_to = kept - kept // 2, starts[-1] - kept // 2
+    first, last = bisect_right(starts, cut_from) - 1, bisect_right(starts, cut_to - 1) - 1
+    head, tail = (
+        chat[first].text[: cut_from - starts[first]],
+        chat[last].text[cut_to - starts[last] :],
+    )
+    if first == last or not tail:
+        cut = [Turn(chat[first].speaker, _joined(head, tail).strip())]
+    else:
+        cut = [
+            Turn(chat[first].speaker, _joined(head, "").strip()),
+            Turn(chat[last].speaker, _joined("", tail).strip()),
+        ]
+    return [*chat[:first], *cut, *chat[last + 1 :]]
+
+
+def _joined(head: str, tail: str) -> str:
+    """Put the marker between two parts of a text, without the broken words beside it."""
+    return _from_whole_word(head[::-1])[::-1] + MARKER + _from_whole_word(tail)
 
 
 def _from_whole_word(text: str) -> str:
