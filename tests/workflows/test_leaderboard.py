@@ -9,6 +9,7 @@ from crisisbench.benchmarks.storage import Storage
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
+from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.results.ranking import TESTS_FILE, StoredValues
 from crisisbench.store.published import read_sealed, write_sealed
@@ -42,10 +43,32 @@ def test_a_tie_needs_a_paired_test(cli, split, home, monkeypatch):
     assert standings() == [("best", "best"), ("close", None), ("dominated", None)]
     [ranking] = rankings()
     assert ranking.untested_because
-    assert "close and dominated were not tested" in ranking.verdict
+    assert "close and dominated" in ranking.verdict
 
     store(split, "close", WRONG["close"], notes=["The same run, made again elsewhere."])
     assert standings() == TESTED
+
+
+def test_a_deterministic_model_needs_no_repeats_and_an_undecided_test_counts(cli, split):
+    def models():
+        [ranking] = cli("leaderboard", "--metric", "exact_match", "--json").json["rankings"]
+        return {model["model"]: model for model in ranking["models"]}
+
+    def compared(*others):
+        flags = ("--repeats", "--metric", "exact_match", "--json")
+        return cli("compare", "drifting", *others, *flags).json["differences"]["exact_match"]
+
+    for repeat, name in enumerate(("drifting", "drifting#2", "drifting#3")):
+        store(split, name, range(30 + 20 * repeat), repeat=repeat)
+    classifier = Deployment(provider="trained", model="m")
+    store(split, "fixed", range(135), method=Method(kind="detector"), deployment=classifier)
+    alone = models()["fixed"]
+    assert (alone["standing"], alone["p"]) == ("worse", compared("fixed")["p"])
+
+    store(split, "sampled", range(135))
+    found = models()
+    assert (found["sampled"]["standing"], found["sampled"]["p"]) == (None, None)
+    assert found["fixed"]["p"] == 2 * alone["p"] == compared("fixed", "sampled")["adjusted_p"]
 
 
 def test_stored_tests_serve_without_the_data_and_are_checked(cli, split, monkeypatch):

@@ -25,6 +25,7 @@ _LEGEND = (
     "Brackets hold 95% intervals. A non-answer counts as wrong; an ungraded reply is in no figure. "
     f"{STANDINGS}"
 )
+_NO_MARK = "A model with no mark could not be tested, or needs more repeats for a test to decide."
 _README_ROWS = 5
 # The overview fits about one screen.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_WARNINGS, _MOST_NAMED = 15, 5, 5, 4
@@ -168,7 +169,8 @@ def readme_table(ranking: Ranking) -> Table:
     )
     # Why a test is missing depends on the machine, and this table must be the same on all.
     table = ranking_table(replace(first, untested_because=()), "markdown")
-    untested = "A model with no mark was not tested." if ranking.untested_because else None
+    unmarked = any((one.rank or 0) > 1 and not one.standing for one in first.models)
+    untested = _NO_MARK if unmarked else None
     caption = (
         f"The first {len(first.models)} of {counted(len(ranking.models), 'model')} on "
         f"{_title(ranking)}. {scored_on(ranking)} Brackets hold 95% intervals, and ± the standard "
@@ -321,7 +323,7 @@ def _overview_table(rankings: Sequence[Ranking], rows: Sequence[_Row]) -> list[B
     if any(papers := list(map(best_reported, rankings))):
         cells.append(["The paper's best", "reported", *(one and str(one[1]) for one in papers)])
     reasons = dict.fromkeys(reason for ranking in rankings for reason in ranking.untested_because)
-    untested = [f"Some gaps were not tested, because {'; '.join(reasons)}."] if reasons else []
+    untested = [f"Some gaps are undecided, because {'; '.join(reasons)}."] if reasons else []
     return [
         Table("", ["Model", "Method", *headings], cells),
         Line("* The best, or not told apart from it. Compare only within a column.", "dim"),

@@ -14,8 +14,9 @@ from crisisbench.core.manifest import Grading
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
-from crisisbench.results.models import ModelResult, ScoredRun
-from crisisbench.scoring.pairing import PairedComparison, holm, welch
+from crisisbench.results.comparability import require_comparable, require_complete
+from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
+from crisisbench.scoring.pairing import PairedComparison, holm_by_key, welch
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import scored_task, shared_task
@@ -141,7 +142,8 @@ def compare_sides(
 
     def test(first: Group, second: Group) -> PairedComparison:
         if not by_welch:
-            return task.compare(rows_of(first.runs), rows_of(second.runs), metrics, bootstrap)
+            mine, theirs = map(rows_of, sides_to_test(first.runs, second.runs))
+            return task.compare(mine, theirs, metrics, bootstrap)
         tests = {name: welch(first.values(name), second.values(name)) for name in shared}
         return PairedComparison(differences=tests)
 
@@ -180,14 +182,15 @@ def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> 
 
 def _adjusted(comparisons: Sequence[PairedComparison]) -> list[dict[str, float]]:
     """Apply Holm's correction across the pairs, to each metric by itself."""
-    families: dict[str, dict[int, float]] = {}
+    families: dict[str, dict[int, float | None]] = {}
     for index, comparison in enumerate(comparisons):
         for name, difference in comparison.differences.items():
-            if difference.p is not None:
+            # Welch's test has no p only where it could not be made at all.
+            if difference.p is not None or difference.test != "welch":
                 families.setdefault(name, {})[index] = difference.p
     adjusted: list[dict[str, float]] = [{} for _ in comparisons]
     for name, family in families.items():
-        for index, p in zip(family, holm(list(family.values())), strict=True):
+        for index, p in holm_by_key(family).items():
             adjusted[index][name] = p
     return adjusted
 

@@ -22,7 +22,7 @@ from crisisbench.results.comparison import (
     require_complete,
     rows_of,
 )
-from crisisbench.results.models import ModelResult, ScoredRun
+from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
 from crisisbench.scoring.grades import is_jury
 from crisisbench.scoring.intervals import pooled_estimate, share_interval
 from crisisbench.scoring.pairing import LEVEL, Difference
@@ -272,7 +272,8 @@ def _against(
     ]
     metrics = {name: known[name] for name in names}
     compare = scored_task(runs[0].manifest).compare
-    comparison = compare(rows_of(runs), rows_of(baselines), list(metrics), DEFAULT_BOOTSTRAP)
+    mine, theirs = map(rows_of, sides_to_test(runs, baselines))
+    comparison = compare(mine, theirs, list(metrics), DEFAULT_BOOTSTRAP)
     checks = []
     for name, difference in comparison.differences.items():
         if difference.interval is None:

@@ -26,7 +26,8 @@ from crisisbench.core.scores import (
     ModelScores,
 )
 from crisisbench.scoring.intervals import pooled_estimate
-from crisisbench.tasks.tracks import Track, track_of
+from crisisbench.scoring.pairing import ENOUGH_REPEATS
+from crisisbench.tasks.tracks import Track, is_deterministic, track_of
 
 # Stands between a model's name and each setting that sets it apart, as in `gpt-5, 5-shot`.
 ARM_SEPARATOR = ", "
@@ -134,7 +135,7 @@ class ModelResult:
     rank: int | None = None
     # Why it has no rank and can win nothing, such as "baseline" or "no answers".
     unranked: str | None = None
-    # None where it is unranked, has no rival, or could not be tested against the best.
+    # None where it is unranked, has no rival, or no test against the best could decide.
     standing: Standing | None = None
     # From the paired test against the best, after Holm's correction.
     p: float | None = None
@@ -269,6 +270,21 @@ def _repeats_key(
         for run in groups.get(key, {}).values()
     )
     return (manifest.model_key, manifest.comparable_key) if reread else key
+
+
+def sides_to_test(*sides: Sequence[ScoredRun]) -> list[list[ScoredRun]]:
+    """Return each side's runs for a paired test.
+
+    Against a model with repeats, a deterministic model gets the copies that repeating it would
+    give. Otherwise the test would take it to vary as the other does, and ask for its repeats.
+    """
+    repeated = any(len(runs) > 1 for runs in sides)
+    return [
+        [runs[0]] * ENOUGH_REPEATS
+        if repeated and len(runs) < ENOUGH_REPEATS and is_deterministic(runs[0].manifest)
+        else list(runs)
+        for runs in sides
+    ]
 
 
 def disambiguate(models: Sequence[ModelResult]) -> list[ModelResult]:

@@ -20,9 +20,10 @@ from crisisbench.core.records import Record, digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
 from crisisbench.files.disk import home
 from crisisbench.results.fragility import FragileLead, fragile_lead
-from crisisbench.results.models import ModelResult, Standing
+from crisisbench.results.models import ModelResult, Standing, sides_to_test
+from crisisbench.results.paired_tests import PairedTests
 from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.pairing import holm
+from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, holm_by_key
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     Reported,
@@ -34,7 +35,6 @@ from crisisbench.store.published import (
 from crisisbench.tasks.registry import scored_task, task_of
 from crisisbench.tasks.words import and_list, label_title
 
-LEVEL = 0.05
 BASELINE = "baseline"
 _MOST_NAMES = 5
 # Where non-answers improve a metric, a model must have answered this share to be ranked by it.
@@ -86,14 +86,15 @@ class PairedTests:
 
     def p(self, first: ModelResult, second: ModelResult, metric: str) -> float | None:
         """Return the uncorrected p-value. Raises if it is not stored and the rows are missing."""
+        sides = sides_to_test(first.runs, second.runs)
 
         def test() -> float | None:
-            mine, theirs = ([run.run for run in model.runs] for model in (first, second))
+            mine, theirs = ([run.run for run in runs] for runs in sides)
             task = scored_task(first.manifest)
             compared = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP)
             return compared.differences[metric].p
 
-        rows = [[run.manifest.predictions_digest for run in one.runs] for one in (first, second)]
+        rows = [[run.manifest.predictions_digest for run in runs] for runs in sides]
         inputs = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
         p: float | None = self.value(metric, inputs, test)
         return p
@@ -139,7 +140,7 @@ class Ranking:
     metric: Metric
     # The best score comes first. Unranked models, such as baselines, stand where they scored.
     models: tuple[ModelResult, ...]
-    # Why some models were not tested against the best.
+    # Why no test decided between the best and some models.
     untested_because: tuple[str, ...] = ()
     # Says which runs belong here but could not be ranked.
     missing: tuple[str, ...] = ()
@@ -253,20 +254,16 @@ def rank(
 def _test(
     best: ModelResult, rivals: Sequence[ModelResult], metric: str, tests: PairedTests
 ) -> tuple[dict[str, float], tuple[str, ...]]:
-    """Return each rival's Holm-corrected p by name, and why the others could not be tested."""
+    """Return each rival's Holm-corrected p by name, and why the others have none."""
     found, reasons = {}, []
     for rival in rivals:
         try:
-            p = tests.p(best, rival, metric)
+            found[rival.name] = tests.p(best, rival, metric)
         except CrisisbenchError as error:
             reasons.append(str(error).rstrip("."))
-            continue
-        if p is None:
-            reasons.append("a model that varies from run to run needs more repeats")
-        else:
-            found[rival.name] = p
-    adjusted = dict(zip(found, holm(list(found.values())), strict=True))
-    return adjusted, tuple(dict.fromkeys(reasons))
+    if None in found.values():
+        reasons.append(f"a model that can vary from run to run needs {ENOUGH_REPEATS} repeats")
+    return holm_by_key(found), tuple(dict.fromkeys(reasons))
 
 
 def why_unranked(model: ModelResult, metric: str) -> str | None:
@@ -376,9 +373,8 @@ def _ties(ranking: Ranking) -> list[str]:
         sentences.append(f"{_listed(tied)} cannot be told apart from {best.name}.")
     elif best and tested:
         sentences.append(f"{best.name} beats {_listed(tested)} by more than chance would explain.")
-    if untested:
-        were = "was" if len(untested) == 1 else "were"
-        sentences.append(f"{_listed(untested)} {were} not tested against the best.")
+    if best and untested:
+        sentences.append(f"No test could decide whether {best.name} beats {_listed(untested)}.")
     return sentences
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain, combinations, product
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -62,6 +62,7 @@ _RARE_LABEL = 10
 _SWAPS_WITHIN_A_MODEL = 1000
 
 Test = Literal["mcnemar", "permutation", "bootstrap", "welch"]
+_Key = TypeVar("_Key")
 
 
 def _optional() -> Any:
@@ -356,6 +357,16 @@ def mcnemar(won: int, lost: int) -> float:
         tail += ways
         ways = ways * (tosses - heads) // (heads + 1)
     return min(1.0, 2 * tail / (1 << tosses))
+
+
+def holm_by_key(p_values: Mapping[_Key, float | None]) -> dict[_Key, float]:
+    """Adjust the p-values that are known.
+
+    A test that decided nothing still counts as one of those made, since dropping it for its
+    outcome would make the others look more significant.
+    """
+    adjusted = holm([1.0 if p is None else p for p in p_values.values()])
+    return {key: p for key, p in zip(p_values, adjusted, strict=True) if p_values[key] is not None}
 
 
 def holm(p_values: Sequence[float]) -> tuple[float, ...]:

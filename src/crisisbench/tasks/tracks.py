@@ -58,6 +58,11 @@ def is_tuned(manifest: Manifest) -> bool:
     )
 
 
+def is_deterministic(manifest: Manifest) -> bool:
+    """Tell whether the model is a fixed rule or classifier, whose repeats would all be the same."""
+    return manifest.method.kind == "detector" and manifest.provider in ("baseline", "trained", "hf")
+
+
 def base_model(manifest: Manifest) -> str:
     """Return the model that was tuned. OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID."""
     model = manifest.deployment.model if manifest.deployment else manifest.name

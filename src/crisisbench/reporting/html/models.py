@@ -188,9 +188,10 @@ def ranking_methods(ranking: Ranking, citation: str, background: Sequence[str]) 
             "variation between repeats."
         )
     if any(model.p is not None for model in models):
+        where = ", where their answers and repeats allowed," if ranking.untested_because else ""
         sentences.append(
-            "Each model was compared with the best by a paired test on the same examples, at 5% "
-            "after Holm's correction."
+            f"Models were compared with the best{where} by a paired test on the same "
+            "examples, at 5% after Holm's correction."
         )
     sentences += judge_facts(runs)
     if departures := named_warnings((m.name, facts_of(m.notices, "departure")) for m in models):
