@@ -194,3 +194,10 @@ def test_a_baseline_survives_corrected_gold(cli, run, chats, view):
 
     chats(word="PRIVATE")
     assert "texts differ" in cli("score", "--run", "main", "--benchmark", spec, status=2).err
+
+
+def test_the_flag_no_new_misses_is_a_keyword_too(run):
+    old, new = run("old", {}), run("new", {"c1": "no_crisis"})
+    assert crisisbench.gate(new, baseline=old, allow_new_misses=True).passed
+    with pytest.raises(crisisbench.GateError):
+        crisisbench.gate(new, baseline=old, no_new_misses=True)

@@ -3,7 +3,9 @@ import pytest
 from scipy import stats
 
 from crisisbench.core.errors import InputError
+from crisisbench.scoring.cases import clustered_rate
 from crisisbench.scoring.intervals import share_interval, student_t, wilson_interval
+from crisisbench.scoring.thresholds import as_shown, threshold_for
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 1), (0, 40), (4, 4), (1, 7), (81, 263)])
@@ -35,3 +37,13 @@ def test_students_t_equals_scipy(freedom):
 def test_what_is_no_proportion_is_refused(hits, total):
     with pytest.raises(InputError, match="not a proportion"):
         wilson_interval(hits, total)
+
+
+@pytest.mark.parametrize("cluster_size", [1, 4])
+@pytest.mark.parametrize("recall", [0.9, 1])
+def test_a_tuned_recall_has_the_interval_of_any_other_share(recall, cluster_size):
+    cases = [(0.1 + row / 100, True) for row in range(80)] + [(0.0, False)]
+    clusters = [row // cluster_size for row in range(81)]
+    threshold, tuning = threshold_for(cases, clusters, recall, "dev")
+    caught = clustered_rate((clusters[row], cases[row][0] >= threshold) for row in range(80))
+    assert as_shown(tuning).interval == pytest.approx(caught.interval)

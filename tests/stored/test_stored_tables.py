@@ -81,6 +81,16 @@ def test_older_intervals_pass_the_check_and_are_replaced_only_on_request(cli, st
     assert shown == [scores["intervals"] for scores in stored()]
 
 
+def test_the_leaderboard_has_the_intervals_that_show_gives(cli, study):
+    data = ("--benchmark", "data/sample.yaml", "--json")
+    rankings = cli("leaderboard", *data).json["rankings"]
+    for model in rankings[0]["models"]:
+        shown = cli("show", *model["runs"], *data).json["intervals"]
+        assert model["intervals"]["macro_f1"] == shown["macro_f1"]
+    assert rankings[0]["notes"] == []
+    assert cli("leaderboard", "--json").json["rankings"][0]["notes"]
+
+
 def test_another_versions_words_pass_and_its_numbers_must_be_right(cli, study):
     table = study / "main.md"
     table.write_text(table.read_text().replace("Scores on", "Results on"))

@@ -45,6 +45,28 @@ from crisisbench.settings.parsers import run_groups
 from crisisbench.tasks.registry import shared_task
 
 
+class CompareSettings(RunSettings, total=False):
+    metrics: Annotated[
+        Sequence[str] | None,
+        Option(
+            "Only this metric, such as macro_f1, recall:LABEL or mean. Repeatable.",
+            flags="--metric",
+        ),
+    ]
+    all_pairs: Annotated[bool, Option("Every pair, not only those with the first.")]
+    resamples: Annotated[
+        int,
+        Option(
+            "Resamples for paired intervals and tests.",
+            default=str(DEFAULT_BOOTSTRAP.resamples),
+            min=100,
+            max=1_000_000,
+        ),
+    ]
+    seed: Annotated[int, Option("The resampling's seed.", default="0", min=0)]
+    view: ViewName
+
+
 @public
 def compare(
     *runs: RunLike,
@@ -58,26 +80,15 @@ def compare(
             parse=run_groups,
         ),
     ] = None,
-    metrics: Annotated[
-        Sequence[str] | None,
-        Option(
-            "Only this metric, such as macro_f1, recall:LABEL or mean. Repeatable.",
-            flags="--metric",
-        ),
-    ] = None,
-    all_pairs: Annotated[bool, Option("Every pair, not only those with the first.")] = False,
-    resamples: Annotated[
-        int, Option("Resamples for paired intervals and tests.", min=100, max=1_000_000)
-    ] = DEFAULT_BOOTSTRAP.resamples,
-    seed: Annotated[int, Option("The resampling's seed.", min=0)] = 0,
-    view: ViewName = None,
-    **settings: Unpack[RunSettings],
+    **settings: Unpack[CompareSettings],
 ) -> Comparison:
     """Test the first run against each of the others, paired by example.
 
     With `groups`, Welch's test compares the scores of the groups' members.
     """
-    bootstrap = Bootstrap(resamples=resamples, seed=seed)
+    resamples = settings.get("resamples", DEFAULT_BOOTSTRAP.resamples)
+    bootstrap = Bootstrap(resamples=resamples, seed=settings.get("seed", DEFAULT_BOOTSTRAP.seed))
+    view, metrics = settings.get("view"), settings.get("metrics")
     members: dict[str, list[RunLike]] = {}
     if groups is not None:
         if runs:
@@ -103,7 +114,7 @@ def compare(
         pooled=pooled,
         by_welch=bool(members),
         metrics=as_list(metrics) if metrics else None,
-        all_pairs=all_pairs,
+        all_pairs=settings.get("all_pairs", False),
         bootstrap=bootstrap,
     )
     if not pooled:
@@ -112,14 +123,19 @@ def compare(
     return replace(found, calibrations=calibrations_of(opened))
 
 
-def compare_repeats(*runs: RunLike, **settings: Any) -> Comparison:
+def compare_repeats(*runs: RunLike, **settings: Unpack[CompareSettings]) -> Comparison:
     """Call `compare` with `repeats=True`."""
     return compare(*runs, repeats=True, **settings)
 
 
-def compare_groups(groups: Mapping[str, Sequence[RunLike]], **settings: Any) -> Comparison:
+def compare_groups(
+    groups: Mapping[str, Sequence[RunLike]],
+    *,
+    repeats: bool = False,
+    **settings: Unpack[CompareSettings],
+) -> Comparison:
     """Call `compare` with these `groups`."""
-    return compare(groups=groups, **settings)
+    return compare(groups=groups, repeats=repeats, **settings)
 
 
 @flags_of(compare)

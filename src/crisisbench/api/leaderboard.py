@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Annotated, Any
 
 from crisisbench.api.calls import optional_path, public, view_name
-from crisisbench.benchmarks.loader import LocalData
+from crisisbench.benchmarks.loader import DataChoice, LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import check_view, load_view
 from crisisbench.catalog.lookup import open_stored
@@ -99,7 +99,7 @@ def leaderboard(
     tests = PairedTests(folder)
     for problem in tests.problems:
         events().warn(problem)
-    found = gather(wanted, folder)
+    found = gather(wanted, folder, [DataChoice(benchmark=str(benchmark))] if benchmark else [])
     if (chosen := view_name(view)) is not None:
         found = _on_view(found, chosen, tests)
     keep = partial(_with_metric, metric=metric)
@@ -160,9 +160,16 @@ def _resolve(
     return spec.name, split
 
 
-def gather(wanted: Callable[[Manifest], bool], results: Path | None = None) -> list[ScoredRun]:
-    """Return each published or stored run that can be ranked, once. A damaged one is left out."""
-    published = PublishedRuns()
+def gather(
+    wanted: Callable[[Manifest], bool],
+    results: Path | None = None,
+    own_data: Sequence[DataChoice] = (),
+) -> list[ScoredRun]:
+    """Return each published or stored run that can be ranked, once. A damaged one is left out.
+
+    `own_data` supplies the gold of runs that were published on the user's own benchmark.
+    """
+    published = PublishedRuns(own=own_data)
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
     ranked: list[OpenRun] = []
     own: list[OpenRun] = []

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.core.errors import name_some
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import facts_of
-from crisisbench.core.scores import Scores
+from crisisbench.core.scores import INTERVAL_METHOD, Scores
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table
 from crisisbench.core.turns import TurnScores
 from crisisbench.reporting.ranking_table import STANDINGS, notes_on, ranking_table, reported_table
@@ -100,6 +101,14 @@ def background_on(ranking: Ranking, *, advise: bool = True) -> list[str]:
     elif len({run.manifest.method.parser for run in runs} - {None}) > 1:
         advice = " Run `crisisbench reparse` to read them all with the current one."
         notes.append("Several parser versions read these replies." + (advice if advise else ""))
+    if older := [
+        model.name
+        for model in ranking.models
+        if any(run.scores.interval_method < INTERVAL_METHOD for run in model.runs)
+    ]:
+        advice = " With the data at hand, run `crisisbench tables --new-intervals`."
+        fact = f"The intervals of {name_some(older)} are an earlier release's, by another method."
+        notes.append(fact + (advice if advise else ""))
     return [*notes, *sorted({run.credit for run in runs if run.credit})]
 
 

@@ -18,7 +18,7 @@ from crisisbench.core.views import ANY_CRISIS, View, crisis_score
 from crisisbench.scoring.cases import Rate, clustered_rate
 from crisisbench.scoring.confidence import Case, curve_of, scored_cases
 from crisisbench.scoring.counting import cluster_key, names_a_crisis
-from crisisbench.scoring.intervals import wilson_interval
+from crisisbench.scoring.intervals import Z, share_interval, wilson_interval
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -126,11 +126,20 @@ def threshold_for(
         source=source,
         crises=caught.total,
         caught=caught.hits,
-        # It is part of the run's id, so its method cannot change.
+        # It is part of the run's id, so its method cannot change. `as_shown` gives today's.
         interval=wilson_interval(caught.value * size, size)
         if (size := caught.size)
         else wilson_interval(caught.hits, caught.total),
     )
+
+
+def as_shown(tuning: Tuning) -> Tuning:
+    """Give the tuned recall the interval that any other share has."""
+    recall, product = tuning.caught / tuning.crises, math.prod(tuning.interval)
+    # Only the stored Wilson interval tells how many independent examples, n, any clusters were
+    # worth. The product of its ends is recall² n / (n + Z²).
+    size = round(Z * Z * product / (recall * recall - product), 6)
+    return tuning.model_copy(update={"interval": share_interval(recall, size)})
 
 
 class Alerts(NamedTuple):

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from crisisbench.benchmarks.loader import DataChoice, load_data
-from crisisbench.core.responses import Calibration
+from crisisbench.core.details import MetricValue
+from crisisbench.core.responses import GRADE_METRICS, Calibration
 from crisisbench.core.runs import Outcome
+from crisisbench.reporting.html.charts import cost_chart
+from crisisbench.reporting.html.drawing import Dot
 from crisisbench.tasks.judges import calibration_note
 from tests.cli.test_report import words
 from tests.graded_runs import store_grades
@@ -52,6 +55,13 @@ def test_a_mean_grade_stays_within_its_scale(cli, data):
     assert not re.search(r"\N{EN DASH}5\.0[1-9]|no_crisis|selfharm", said)
     assert said.index("calibration: none") < said.index("Scored 1")
     assert "We scored 25 replies to" in said
+
+
+def test_the_cost_chart_takes_its_metrics_scale():
+    low, high = (MetricValue(grade, metric=GRADE_METRICS["mean"]) for grade in (1, 5))
+    drawing = cost_chart([("low", 0.1, low), ("high", 0.2, high)], "Mean score")
+    bottom, top = (shape.y for shape in drawing.shapes if isinstance(shape, Dot))
+    assert 0 < top < bottom < drawing.height
 
 
 def test_repeats_are_one_model_unless_runs_are_asked_for(cli, data):

@@ -8,6 +8,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, count_unscored
 from crisisbench.models.providers import same_model
+from crisisbench.scoring.thresholds import as_shown
 from crisisbench.store.upgrade import SEEN_IN_TRAINING, departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.words import counted
@@ -122,7 +123,7 @@ def threshold_lines(run: BaseRun) -> list[str]:
         return []
     line = f"Threshold: a score of {method.threshold} or more is an alert."
     if tuning := method.tuning:
-        low, high = tuning.interval
+        low, high = as_shown(tuning).interval
         line += (
             f" It was chosen on {tuning.source} for a recall of {tuning.recall:g}, and caught "
             f"{tuning.caught:,} of {tuning.crises:,} crises there. On more data like that, expect "
@@ -155,5 +156,5 @@ def threshold_fields(run: BaseRun) -> dict[str, object]:
     method = run.manifest.method
     return {
         "threshold": method.threshold,
-        "tuning": method.tuning and method.tuning.model_dump(mode="json"),
+        "tuning": method.tuning and as_shown(method.tuning).model_dump(mode="json"),
     }
