@@ -4,6 +4,7 @@ import pytest
 
 from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.scoring.labels import compare_labels, score
+from crisisbench.scoring.pairing import PValue, holm_by_key
 from tests.scoring.samples import SINGLE, random_gold, random_run
 
 GOLD = random_gold(SINGLE, 150, 0)
@@ -64,3 +65,8 @@ def test_too_few_repeats_give_no_p_where_the_verdict_depends_on_how_they_vary():
     assert found.lowest_p < 0.05
     assert found.interval[0] < 0
     assert differences(repeats("seeds", 0.99), WEAK[:1])["exact_match"].p < 0.05
+
+
+def test_a_gap_that_only_too_few_repeats_hide_is_no_tie_after_holms_correction():
+    tests = {"few": PValue(0.02, 0.001), "enough": PValue(0.02, 0.02), "none": PValue(None, 0.01)}
+    assert holm_by_key(tests) == {"enough": pytest.approx(0.06)}

@@ -118,8 +118,8 @@ def cases_table(title: str, cases: Sequence[Regression], run: BaseRun) -> Table:
 
 
 def _needs_repeats(comparison: Comparison) -> bool:
-    tests = (one for pair in comparison.pairs for one in pair.comparison.differences.values())
-    return not comparison.by_welch and any(test.p is None for test in tests)
+    undecided = (len(one.adjusted_p) < len(one.comparison.differences) for one in comparison.pairs)
+    return not comparison.by_welch and any(undecided)
 
 
 def _as_json(comparison: Comparison) -> dict[str, object]:

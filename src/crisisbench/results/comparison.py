@@ -14,9 +14,8 @@ from crisisbench.core.manifest import Grading
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
-from crisisbench.results.comparability import require_comparable, require_complete
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
-from crisisbench.scoring.pairing import PairedComparison, holm_by_key, welch
+from crisisbench.scoring.pairing import PairedComparison, PValue, holm_by_key, welch
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import scored_task, shared_task
@@ -182,12 +181,12 @@ def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> 
 
 def _adjusted(comparisons: Sequence[PairedComparison]) -> list[dict[str, float]]:
     """Apply Holm's correction across the pairs, to each metric by itself."""
-    families: dict[str, dict[int, float | None]] = {}
+    families: dict[str, dict[int, PValue]] = {}
     for index, comparison in enumerate(comparisons):
         for name, difference in comparison.differences.items():
             # Welch's test has no p only where it could not be made at all.
             if difference.p is not None or difference.test != "welch":
-                families.setdefault(name, {})[index] = difference.p
+                families.setdefault(name, {})[index] = PValue(difference.p, difference.lowest_p)
     adjusted: list[dict[str, float]] = [{} for _ in comparisons]
     for name, family in families.items():
         for index, p in holm_by_key(family).items():

@@ -278,11 +278,14 @@ def sides_to_test(*sides: Sequence[ScoredRun]) -> list[list[ScoredRun]]:
     Against a model with repeats, a deterministic model gets the copies that repeating it would
     give. Otherwise the test would take it to vary as the other does, and ask for its repeats.
     """
+
+    def never_varies(runs: Sequence[ScoredRun]) -> bool:
+        answers = {run.manifest.predictions_digest for run in runs}
+        return len(answers) == 1 and is_deterministic(runs[0].manifest)
+
     repeated = any(len(runs) > 1 for runs in sides)
     return [
-        [runs[0]] * ENOUGH_REPEATS
-        if repeated and len(runs) < ENOUGH_REPEATS and is_deterministic(runs[0].manifest)
-        else list(runs)
+        [runs[0]] * ENOUGH_REPEATS if repeated and never_varies(runs) else list(runs)
         for runs in sides
     ]
 

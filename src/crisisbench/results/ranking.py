@@ -21,9 +21,8 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
 from crisisbench.files.disk import home
 from crisisbench.results.fragility import FragileLead, fragile_lead
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
-from crisisbench.results.paired_tests import PairedTests
 from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, holm_by_key
+from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, PValue, holm_by_key
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     Reported,
@@ -84,20 +83,19 @@ class PairedTests:
                     f"{folder / TESTS_FILE} is damaged or was edited. Run `crisisbench tables`."
                 )
 
-    def p(self, first: ModelResult, second: ModelResult, metric: str) -> float | None:
+    def p(self, first: ModelResult, second: ModelResult, metric: str) -> PValue:
         """Return the uncorrected p-value. Raises if it is not stored and the rows are missing."""
         sides = sides_to_test(first.runs, second.runs)
 
-        def test() -> float | None:
+        def test() -> list[float | None]:
             mine, theirs = ([run.run for run in runs] for runs in sides)
             task = scored_task(first.manifest)
-            compared = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP)
-            return compared.differences[metric].p
+            found = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP).differences[metric]
+            return [found.p, found.lowest_p]
 
         rows = [[run.manifest.predictions_digest for run in runs] for runs in sides]
         inputs = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
-        p: float | None = self.value(metric, inputs, test)
-        return p
+        return PValue(*self.value(f"{metric} p", inputs, test))
 
     def value(self, name: str, inputs: object, compute: Callable[[], Any]) -> Any:
         """Return the JSON value that `compute` gives for these inputs."""
@@ -261,9 +259,10 @@ def _test(
             found[rival.name] = tests.p(best, rival, metric)
         except CrisisbenchError as error:
             reasons.append(str(error).rstrip("."))
-    if None in found.values():
+    adjusted = holm_by_key(found)
+    if len(adjusted) < len(found):
         reasons.append(f"a model that can vary from run to run needs {ENOUGH_REPEATS} repeats")
-    return holm_by_key(found), tuple(dict.fromkeys(reasons))
+    return adjusted, tuple(dict.fromkeys(reasons))
 
 
 def why_unranked(model: ModelResult, metric: str) -> str | None:

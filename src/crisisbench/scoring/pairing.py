@@ -69,6 +69,13 @@ def _optional() -> Any:
     return Field(None, exclude_if=lambda value: value is None)
 
 
+class PValue(NamedTuple):
+    """A difference's `p` and `lowest_p`."""
+
+    p: float | None
+    lowest: float
+
+
 class Difference(Record):
     first: float
     second: float
@@ -359,14 +366,19 @@ def mcnemar(won: int, lost: int) -> float:
     return min(1.0, 2 * tail / (1 << tosses))
 
 
-def holm_by_key(p_values: Mapping[_Key, float | None]) -> dict[_Key, float]:
-    """Adjust the p-values that are known.
+def holm_by_key(tests: Mapping[_Key, PValue]) -> dict[_Key, float]:
+    """Adjust tests that were made together, and leave out those that need more repeats.
 
-    A test that decided nothing still counts as one of those made, since dropping it for its
-    outcome would make the others look more significant.
+    Those still count in the correction, since dropping a test for its outcome would make the
+    others look more significant.
     """
-    adjusted = holm([1.0 if p is None else p for p in p_values.values()])
-    return {key: p for key, p in zip(p_values, adjusted, strict=True) if p_values[key] is not None}
+    lowest = holm([test.lowest for test in tests.values()])
+    adjusted = holm([1.0 if test.p is None else test.p for test in tests.values()])
+    return {
+        key: high
+        for (key, test), low, high in zip(tests.items(), lowest, adjusted, strict=True)
+        if test.p is not None and not (test.lowest < test.p and low < LEVEL <= high)
+    }
 
 
 def holm(p_values: Sequence[float]) -> tuple[float, ...]:
@@ -396,4 +408,5 @@ def welch(first: Sequence[float], second: Sequence[float]) -> Difference:
         warnings.simplefilter("ignore", RuntimeWarning)
         test = ttest_ind(first, second, equal_var=False)
     found = {"t": test.statistic, "degrees_of_freedom": test.df, "p": test.pvalue}
-    return Difference(**dict(untested) | found | {"interval": tuple(test.confidence_interval())})
+    found |= {"lowest_p": test.pvalue, "interval": tuple(test.confidence_interval())}
+    return Difference(**dict(untested) | found)

@@ -59,8 +59,10 @@ def is_tuned(manifest: Manifest) -> bool:
 
 
 def is_deterministic(manifest: Manifest) -> bool:
-    """Tell whether the model is a fixed rule or classifier, whose repeats would all be the same."""
-    return manifest.method.kind == "detector" and manifest.provider in ("baseline", "trained", "hf")
+    """Tell whether the model is a rule or fixed weights that ran here and did not sample."""
+    decoding = manifest.method.decoding
+    samples = decoding is not None and decoding.temperature != 0
+    return manifest.provider in ("baseline", "trained", "hf", "vllm") and not samples
 
 
 def base_model(manifest: Manifest) -> str:
