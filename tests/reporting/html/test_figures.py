@@ -4,13 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
-from crisisbench.reporting.html.charts import cost_chart
 
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.details import MetricValue
 from crisisbench.core.responses import GRADE_METRICS, Calibration
 from crisisbench.core.runs import Outcome
-from crisisbench.reporting.html.drawing import Dot
+from crisisbench.reporting.html.drawing import Dot, cost_chart
 from crisisbench.tasks.judges import calibration_note
 from tests.cli.test_report import words
 from tests.graded_runs import store_grades
