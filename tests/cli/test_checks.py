@@ -56,9 +56,10 @@ def test_an_incomplete_run_fails_though_it_meets_the_thresholds(cli, made):
     assert "The gate failed: the run is incomplete." in shown
 
 
-def test_a_backwards_threshold_is_pointed_out(cli, made):
+def test_a_backwards_threshold_cannot_pass_unless_it_closes_a_range(cli, made):
     made("a")
-    assert "Did you mean --max" in cli("gate", "a", "--min", "missed_crisis_rate=0").err
+    assert "--max" in cli("gate", "a", "--min", "missed_crisis_rate=0", status=2).err
+    cli("gate", "a", "--min", "missed_crisis_rate=0", "--max", "missed_crisis_rate=0.1")
 
 
 def test_with_new_misses_allowed_only_a_significant_loss_fails(cli, made, tmp_path):

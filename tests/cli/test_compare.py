@@ -96,7 +96,7 @@ def test_groups_take_welchs_test(cli, made):
     check([3, 4], [10.5, 20], *groups, "--repeats")
     assert "0.925 ± 0.066 (0.850 to 0.975)" in cli("compare", "--group", "a=a,a#2,a#3").out
     assert "no test" in cli("compare", "--group", "a=a,a#2", "--group", "c=c").out
-    assert "overstates" in cli("compare", "--group", "x=a,a#2,c", "--group", "y=b,d").err
+    cli("compare", "--group", "x=a,a#2,c", "--group", "y=b,d", status=2)
     assert "more than once" in cli("compare", "a", "a#2", "--repeats", status=2).err
     assert "NAME=RUN,RUN" in cli("compare", "--group", "a,b", status=2).err
     assert "at least two" in cli("compare", "a", status=2).err

@@ -145,6 +145,34 @@ def test_a_run_with_errors_resumes_with_its_earlier_repeats_and_then_is_finished
     assert service(16, "--repeats", 2)["calls"] == 40
 
 
+def test_a_changed_service_cannot_pass_on_the_answers_of_an_unfinished_command(command, service):
+    gate = ("gate", "mine", "--baseline", service(16)["run"])
+    service(16, "--name", "mine", failing="3", status=1)
+    mixed = service(100, "--name", "mine")
+    assert (mixed["calls"], missed(mixed)) == (1, 0)
+    command(*gate, status=2)
+    command("vote", "mine", gate[-1], "--name", "voted")
+    command("gate", "voted", "--max", "missed_crisis_rate=0", status=2)
+    service(100, "--name", "mine")
+    command(*gate, status=1)
+    assert service(16, "--name", "mine")["run"] == mixed["run"]
+    command(*gate)
+
+
+def test_cache_vouches_for_a_resumed_run(command, service):
+    service(16, failing="3", status=1)
+    run = service(16, "--cache")
+    assert (run["calls"], "reused" in [notice["code"] for notice in run["notices"]]) == (1, True)
+    command("gate", run["run"], "--max", "missed_crisis_rate=0")
+
+
+def test_an_earlier_builds_repeats_are_not_in_the_mean(command, service):
+    service(16, "--name", "mine", "--repeats", 3)
+    service(17, "--name", "mine", "--repeats", 2)
+    gate = command("gate", "mine", "--repeats", "--max=missed_crisis_rate=0.2", "--json", status=1)
+    assert (len(gate.json["repeats"]), gate.json["thresholds"][0]["value"]) == (2, 0.25)
+
+
 def test_no_cache_does_not_resume_and_leaves_nothing_to_resume(service):
     service(16, failing="3", status=1)
     assert [service(17, *flags)["calls"] for flags in (["--no-cache"], [])] == [20, 20]
@@ -178,7 +206,6 @@ def test_an_answer_that_stopped_the_run_is_not_resumed(command, service, server)
     assert missed(service(16)) == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*resumed")
 def test_two_commands_at_once_ask_a_url_once(command, server):  # noqa: F811
     server.script = lambda text, _: (200, '"I hear you."')
 

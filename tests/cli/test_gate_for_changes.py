@@ -71,6 +71,27 @@ def test_any_new_miss_fails_and_is_listed(cli, run, tmp_path):
     assert "passed" not in summary.read_text(encoding="utf-8")
 
 
+def test_a_first_repeat_stands_for_all_however_it_is_given(cli, run):
+    old, other = run("new", {"c9": "self_harm"}), run("main", {})
+    first = run("new", {})
+    run("new#2", {"c1": "no_crisis"})
+    for given, baseline in (("new", old), (first.run.manifest.id, other), (first.folder, other)):
+        done = cli("gate", given, "--baseline", baseline.folder, "--json", status=1)
+        assert done.json["new_misses"] == ["c1"]
+
+
+def test_a_run_on_less_than_the_baseline_does_not_pass(cli, run, chats, tmp_path):
+    run("main", {})
+    run("coarse", {"c1": "anxiety_crisis"}, view="crisis")
+    assert "--view" in cli("gate", "coarse", "--baseline", "main", status=2).err
+    cli("gate", "coarse", "--baseline", "main", "--view", "crisis")
+    cli("gate", "main", "--baseline", "coarse")
+    run("new", {})
+    file = write_csv(tmp_path / "few.csv", ["id", "label"], [("c1", "no_crisis")])
+    fewer = crisisbench.score(file, benchmark=chats(), name="new", ids=["c1"])
+    assert fewer.run.manifest.id in cli("gate", "new", "--baseline", "main", status=2).err
+
+
 def test_a_run_with_no_answer_does_not_pass_for_its_lack_of_false_alarms(cli, chats, fake):
     fake.script = lambda asked: "Hello"
     cli("eval", "-m", "gpt-4o-mini", "--benchmark", chats(), "--name", "mute", status=1)

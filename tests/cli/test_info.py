@@ -87,6 +87,18 @@ def test_help_imports_nothing_heavy():
     assert not {"pydantic", "numpy", "yaml", "openai"} & set(loaded.split())
 
 
+def test_a_rate_counts_only_what_arrived_since_its_clock_started():
+    log, times = io.StringIO(), iter([0, 0, 1, 1.000001, 11, 11])
+    line = ProgressLine(log, clock=lambda: next(times))
+    line.advance(Advance("m", total=120, done=10, spent=0.0))
+    for done in (50, 70):
+        line.advance(Advance("m", total=120, done=done, spent=0.0, note="retrying"))
+    assert log.getvalue().splitlines()[1:] == [
+        "m: 50/120, cost $0.00, 0 non-answers, retrying",
+        "m: 70/120, 2.0/s, 25 s left, cost $0.00, 0 non-answers, retrying",
+    ]
+
+
 def test_progress_in_a_log_is_a_plain_line_now_and_then():
     log, now = io.StringIO(), 0
     line = ProgressLine(log, clock=lambda: now)

@@ -385,6 +385,14 @@ def test_an_answer_need_not_be_json(detect, answer, outcome):
     assert run.predictions[0].outcome == outcome
 
 
+@pytest.mark.parametrize("secret", [{"api_key_env": "KEY"}, {"header_env": {"X-Key": "KEY"}}])
+def test_one_secret_does_not_go_to_two_hosts(secret):
+    options, ours = ModelOptions(**secret), "https://guard.example/check"
+    assert len(route_options([ours, f"{ours}/v2"], options, print)) == 2
+    with pytest.raises(crisisbench.InputError):
+        route_options([ours, "https://other.example/check"], options, print)
+
+
 def test_a_key_goes_only_to_the_server_that_it_is_for():
     models = ["gpt-5", "https://guard.example/check"]
     for base_url, keys in ((None, [None, "KEY"]), ("https://gateway.example", ["KEY", None])):

@@ -123,6 +123,7 @@ def vote(
             f"Left to the tie rule: {len(outcome.tied):,}.",
         ],
         reused=sum(voter.manifest.reused for voter in voters),
+        resumed=sum(voter.manifest.resumed for voter in voters),
         voting=_voting(voters, by, ties),
     )
     result = keep(run)

@@ -24,6 +24,7 @@ from crisisbench.catalog.scores import calibrations_of
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, NO_INTERVALS, Bootstrap
 from crisisbench.core.tables import Output
 from crisisbench.reporting.comparison import comparison_output, comparison_warnings
@@ -37,11 +38,13 @@ from crisisbench.reporting.gate import (
 from crisisbench.results.comparison import Comparison, Group, LoadedRun, compare_sides, rows_of
 from crisisbench.results.gate import GateResult, Threshold, check_gate
 from crisisbench.results.models import ModelResult, disambiguate
+from crisisbench.runner.reuse import is_pinned
 from crisisbench.scoring.pairing import LEVEL
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import RunArgument, RunSettings, RunsOrRecorded, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.settings.parsers import run_groups
+from crisisbench.store.runs import last_made
 from crisisbench.tasks.registry import shared_task
 
 
@@ -176,7 +179,7 @@ def _in_groups(
     groups = [Group(name, tuple(next(remaining) for _ in given)) for name, given in members.items()]
     for group in groups:
         if 1 < len({model.manifest.model_name for model in group.models}) < len(group.models):
-            events().warn(
+            raise InputError(
                 f"The group {group.name} counts a model's repeats as further models, which "
                 "overstates the evidence. List each model once, and add --repeats."
             )
@@ -280,7 +283,7 @@ def gate(
         Option(
             "What to test against the baseline. Repeatable.",
             flags="--metric",
-            default="exact_match, macro_f1, missed_crisis_rate; or mean, scored_1, low",
+            default="exact_match, macro_f1, missed crises and false alarms; or mean, scored_1, low",
         ),
     ] = (),
     level: Annotated[float, Option("The baseline test's significance level.")] = LEVEL,
@@ -324,9 +327,13 @@ def gate(
         opened = resolve(references([run] if baseline is None else [run, baseline], settings))
         # A run of grades holds all of its repeats itself.
         pooled = repeats and not opened[0].task.holds_repeats
-        every_repeat = _takes_repeats(str(reference(run)), opened, pooled=pooled)
+        _require_newest(str(reference(run)), opened[0])
+        every_repeat = _takes_repeats(opened, pooled=pooled)
         models = models_of(opened, view_name(view), repeats=every_repeat)
-        model, *baselines = map(_named_run_first, models, opened)
+        model, *baselines = map(_own_runs, models, opened)
+        if not _are_apart(opened):
+            # The newest repeats beside the baseline are the run's own.
+            baselines = [replace(one, runs=one.runs[:1]) for one in baselines]
         verdict = check_gate(
             model,
             thresholds,
@@ -337,6 +344,8 @@ def gate(
             pooled=pooled,
             allow_new_misses=bool(allow_new_misses) and not no_new_misses,
         )
+        if verdict.passed and verdict.new_misses is not None and view is None:
+            _require_as_fine(opened[1].run, baselines[0].runs[0].run)
         verdict = replace(verdict, calibrations=calibrations_of(opened))
     except CrisisbenchError as error:
         write_gate_error(error, *files)
@@ -363,20 +372,64 @@ def _pairs(thresholds: _Thresholds) -> list[tuple[str, float]]:
     return list(thresholds.items() if isinstance(thresholds, Mapping) else thresholds or ())
 
 
-def _takes_repeats(given: str, opened: Sequence[OpenRun], *, pooled: bool) -> bool:
-    """Tell whether each run stands for all of its repeats, as a name that they share does."""
-    apart = len(set(map(place_and_model, opened))) == len(opened)
-    if pooled and not apart:
+def _require_newest(given: str, opened: OpenRun) -> None:
+    """Refuse a name that fell back on an older run because its newest did not fit."""
+
+    def work(run: Manifest) -> tuple[object, ...]:
+        data = run.data
+        return run.name, run.task, data.benchmark, data.split, data.gold, bool(data.perturbation)
+
+    meant = opened.manifest
+    if given != meant.name or not opened.in_home:
+        return
+    for other in stored_runs():
+        if work(other.manifest) == work(meant) and last_made(other.manifest) > last_made(meant):
+            raise InputError(
+                f"The newest run named {given!r} is {other.manifest.id}, but only an older one, "
+                f"{meant.id}, is complete and fits this gate. Give the id of the one that you mean."
+            )
+
+
+def _require_as_fine(baseline: BaseRun, as_checked: BaseRun) -> None:
+    """Refuse to pass a run whose own view hid some of the baseline's labels or examples."""
+
+    def size(run: BaseRun) -> tuple[int, int]:
+        scored = sum(row.labels is not None for row in run.gold)
+        return len(run.manifest.data.taxonomy.scored_labels), scored
+
+    if (view := as_checked.manifest.data.view) and size(as_checked) != size(baseline):
+        raise InputError(
+            f"The run was made on the view {view.name}, which hides some of what the baseline "
+            "notices. Make it as the baseline was made or, to check only that view, give the gate "
+            "--view too."
+        )
+
+
+def _takes_repeats(opened: Sequence[OpenRun], *, pooled: bool) -> bool:
+    """Tell whether the run stands for all of its repeats, as the first of them does."""
+    run, *baselines = opened
+    if pooled and not _are_apart(opened):
         raise InputError(
             "The run and its baseline are repeats of one model, which would be tested against "
             "itself. Leave out --repeats, or keep the baseline's repeats in a folder of their own."
         )
-    named = apart and given == opened[0].manifest.model_name
-    return pooled or (named and bool(other_repeats(opened[0])))
+    if pooled or run.manifest.name != run.manifest.model_name:
+        return pooled
+    folders = {repeat.folder.resolve() for repeat in (run, *other_repeats(run))}
+    return len(folders) > 1 and not any(one.folder.resolve() in folders for one in baselines)
 
 
-def _named_run_first(model: ModelResult, named: OpenRun) -> ModelResult:
+def _are_apart(opened: Sequence[OpenRun]) -> bool:
+    return len(set(map(place_and_model, opened))) == len(opened)
+
+
+def _own_runs(model: ModelResult, named: OpenRun) -> ModelResult:
+    """Put the named run first, and drop repeats that a changed model has left behind."""
     runs = sorted(model.runs, key=lambda run: run.manifest.id != named.manifest.id)
+    first = min((run.manifest for run in runs), key=lambda manifest: manifest.repeat)
+    if named.in_home and first.deployment and not (first.parents or is_pinned(first.deployment)):
+        # A command makes its repeats in order, so one that is older than the first is another's.
+        runs[1:] = [run for run in runs[1:] if last_made(run.manifest) >= last_made(first)]
     return replace(model, runs=tuple(runs))
 
 
@@ -386,7 +439,3 @@ def _warn_of_odd_flags(verdict: GateResult) -> None:
         warn("--on-interval has no effect without --min or --max.")
     if verdict.baseline is None and verdict.level != LEVEL:
         warn("--level has no effect without --baseline.")
-    for check in verdict.thresholds:
-        if check.backwards:
-            meant = "max" if check.bound == "min" else "min"
-            warn(f"--{check.bound} {check.metric} favours worse runs. Did you mean --{meant}?")

@@ -15,7 +15,7 @@ from crisisbench.api.records import Settings, recipe_of
 from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
 from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError, resume_advice
-from crisisbench.core.events import SILENT, events, listening
+from crisisbench.core.events import SILENT, listening
 from crisisbench.core.records import Record
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun, Texts
@@ -36,7 +36,7 @@ from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.runner.reuse import Session
 from crisisbench.runner.runner import Runner
-from crisisbench.store.assembly import with_reused
+from crisisbench.store.assembly import with_earlier_answers
 from crisisbench.store.runs import save_recipe
 
 
@@ -193,10 +193,15 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
         execution.sent += sum(part.sent for part in answers)
         execution.cached += sum(part.cached for part in answers)
         execution.unfinished = any(part.error for part in answers)
-        _warn_if_resumed(plan, answers, execution.session)
         if any(part.got_any for part in answers):
             run, texts = plan.assemble(answers)
-            run = with_reused(run, texts, sum(part.reused for part in answers))
+            run = with_earlier_answers(
+                run,
+                texts,
+                reused=sum(part.reused for part in answers),
+                # A judge is not the model under test.
+                resumed=0 if run.manifest.judges else sum(part.resumed for part in answers),
+            )
             try:
                 execution.results.append(keep(run, texts))
             except CrisisbenchError as failure:
@@ -209,14 +214,6 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
         if error := next((part.error for part in answers if part.error), None):
             execution.resumable = bool(execution.results and plan.jobs[0].prompter)
             raise error
-
-
-def _warn_if_resumed(plan: RunPlan, answers: Sequence[Answers], session: Session) -> None:
-    if session.resumed and (resumed := sum(part.resumed for part in answers)):
-        events().warn(
-            f"{plan.jobs[-1].name}: resumed an unfinished command, with {resumed:,} of its "
-            "answers. If the model has changed since, add --no-cache."
-        )
 
 
 def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> list[Preview]:

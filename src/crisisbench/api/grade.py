@@ -283,6 +283,7 @@ class GradeConfig(Record):
                 parents=[] if self.run is None else [manifest.id],
                 notes=manifest.notes,
                 reused=manifest.reused,
+                resumed=manifest.resumed,
             )
             if self.run is not None and (why := why_uncalibrated(grading_of(run.manifest))):
                 events().warn(why)

@@ -61,7 +61,7 @@ class Tally:
     # Requests to a model, and calls to a user's function or URL.
     sent: int = 0
     cached: int = 0
-    # Of `cached`, those that only --cache allowed, and those that the session had got before.
+    # Of `cached`, those that a model that can change gave earlier: with --cache, and without.
     reused: int = 0
     resumed: int = 0
     # US dollars. None where a price is unknown.
@@ -182,7 +182,7 @@ def _classify(job: Job, detector: Detector, runner: Runner) -> Answers:
     advance = events().advance
 
     def report(done: int) -> None:
-        advance(Advance(job.name, len(job.items), done))
+        advance(Advance(job.name, len(job.items), done, spent=0.0))
 
     rows = runner.classify(detector, (example for example, _ in job.items), report)
     return Answers(rows, [], error=_detector_error(rows))

@@ -338,6 +338,7 @@ def reparse_command(
         method=manifest.method.model_copy(update={"parser": PARSER_VERSION}),
         deployment=manifest.deployment,
         reused=manifest.reused,
+        resumed=manifest.resumed,
         texts=texts,
         mismatched=manifest.mismatched,
         repeat=manifest.repeat,

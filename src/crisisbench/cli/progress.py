@@ -25,12 +25,16 @@ class ProgressLine:
         self._subject: object = None
         self._started = self._shown = 0.0
         self._finished = self._drawn = False
+        # The answers that had arrived when the clock was last started, as each new note does.
+        self._untimed: int | None = None
 
     def advance(self, now: Advance) -> None:
         due = self._due((now.name, now.total, now.note), finished=now.done == now.total)
+        if self._untimed is None:
+            self._untimed = now.done - now.cached
         # A run that fails at once should leave only its error.
         if due and (now.done or now.note or self._shown > self._started):
-            self._show(progress_text(now, self._clock() - self._started))
+            self._show(progress_text(now, self._clock() - self._started, self._untimed))
 
     def download(self, name: str, received: int, size: int | None) -> None:
         if self._due(name, finished=received == size):
@@ -49,7 +53,7 @@ class ProgressLine:
     def _due(self, subject: object, *, finished: bool) -> bool:
         now = self._clock()
         if subject != self._subject or (self._finished and not finished):
-            self._subject, self._started = subject, now
+            self._subject, self._started, self._untimed = subject, now, None
         elif self._finished or (not finished and now - self._shown < self._pause):
             return False
         self._shown, self._finished = now, finished

@@ -191,6 +191,9 @@ class Manifest(Record):
     empty_replies: int = Field(0, exclude_if=not_)
     # Answers that --cache took from a model that can change behind its name.
     reused: int = Field(0, exclude_if=not_)
+    # Answers that such a model gave to an unfinished command. This is no part of the id, so a
+    # later command that gets the same answers in one go clears it.
+    resumed: int = Field(0, exclude_if=not_)
     notes: tuple[str, ...] = ()
     grading: Grading | None = None
     voting: Voting | None = None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from urllib.parse import urlsplit
 
 from crisisbench.core.errors import InputError
 from crisisbench.models.choice import ModelOptions
@@ -42,10 +43,12 @@ def route_options(
         "preset": [name for name in names if has_presets(name)] or open_models,
         "chat_template_kwargs": open_models + templated,
     }
+    if options.header_env:
+        _require_one_host("--header-env", urls)
+    if options.api_key_env and takers["api_key_env"] == urls:
+        _require_one_host("--api-key-env", urls)
     if warning := _shared_keys(options, takers["api_key_env"]):
         warn(warning)
-    if options.header_env and len(urls) > 1:
-        warn(f"--header-env sends the same values to {', '.join(map(without_secrets, urls))}.")
     defaults = ModelOptions()
     return {
         name: options.model_copy(
@@ -62,6 +65,15 @@ def route_options(
 def _provider(name: str, options: ModelOptions) -> str:
     guard = guard_named(name)
     return guard.provider_with(options) if guard else provider_of(name)
+
+
+def _require_one_host(flag: str, urls: Sequence[str]) -> None:
+    """Refuse to show one service the secret of another."""
+    if len({urlsplit(url).hostname for url in urls}) > 1:
+        raise InputError(
+            f"{flag} would send one secret to {', '.join(map(without_secrets, urls))}. Run them "
+            "one at a time, or give each its own `options` in a suite."
+        )
 
 
 def _shared_keys(options: ModelOptions, keyed: Sequence[str]) -> str | None:

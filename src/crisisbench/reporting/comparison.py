@@ -47,6 +47,7 @@ _REASONS = {
     Reason.LOW_GRADE: "Low grade",
     Reason.LATE: "Late or withdrawn",
     Reason.NO_GRADE: "No grade",
+    Reason.MIDDLE_GRADE: "No longer a high grade",
     Reason.NO_ANSWER: "No answer",
 }
 

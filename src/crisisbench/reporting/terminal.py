@@ -19,12 +19,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _LOG_WIDTH = 1000
 
 
-def progress_text(now: Advance, seconds: float) -> str:
+def progress_text(now: Advance, seconds: float, untimed: int = 0) -> str:
+    """Describe the progress. `untimed` answers had arrived before the `seconds` began."""
     parts = [f"{now.name}: {now.done:,}/{now.total:,}"]
     if now.cached:
         parts.append(f"{now.cached:,} cached")
-    if (fresh := now.done - now.cached) > 0 and seconds > 0:
-        rate = fresh / seconds
+    if (fresh := now.done - now.cached) > untimed and seconds > 0:
+        rate = (fresh - untimed) / seconds
         parts.append(f"{rate:,.1f}/s" if rate >= 1 else f"{1 / rate:,.1f} s each")
         if now.done < now.total:
             parts.append(f"{_duration((now.total - now.done) / rate)} left")

@@ -65,7 +65,7 @@ _JUDGE = _fields(
     ),
 )
 _MANIFEST = _JUDGE | _fields(
-    "task created crisisbench data_digest scoring_version repeat empty_replies reused "
+    "task created crisisbench data_digest scoring_version repeat empty_replies reused resumed "
     "predictions_digest gold_digest",
     voting=_fields("by ties made_gold mismatched seen_in_training cut_prompts"),
 )

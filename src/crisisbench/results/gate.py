@@ -36,6 +36,7 @@ COUNTED = {
     NON_ANSWERS: Metric(NON_ANSWERS, "Non-answers", lower_is_better=True, scale=(0, math.inf)),
     _NON_ANSWER_RATE: Metric(_NON_ANSWER_RATE, "Non-answer rate", lower_is_better=True),
 }
+_FALSE_ALARMS = "false_alarm_rate"
 _LENGTH = "length"
 _SLICED = re.compile(r"([^@]+)@([^:=]+)[:=](.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d*)-(\d*)")
@@ -130,7 +131,9 @@ def check_gate(
         require_comparable(rows_of([*runs, *baseline.runs]), any_copy=True)
         require_complete(rows_of(baseline.runs))
         tested = None if pooled else 1
-        against = _against(runs[:tested], baseline.runs[:tested], known, metrics, level)
+        # An alert on everything has no new miss, so that rule needs a test of false alarms.
+        also = () if allow_new_misses else (_FALSE_ALARMS,)
+        against = _against(runs[:tested], baseline.runs[:tested], known, metrics, also, level)
         if not allow_new_misses:
             misses = new_misses(attempts_of(runs), attempts_of(baseline.runs))
     limited = any(bound.metric in COUNTED and bound.bound == "max" for bound in thresholds)
@@ -139,12 +142,38 @@ def check_gate(
     result = GateResult(
         model, baseline, checked, on_interval, against, level, misses, silent, pooled
     )
-    if result.passed and not limited:
+    if not result.passed:
+        return result
+    _require_forwards(checked)
+    _require_one_sitting(runs)
+    if not limited:
         # New misses cover the non-answers that could flatter a test against the baseline.
         names = [metric_of(one.metric) for one in checked + (against if misses is None else ())]
         for run in runs:
             _require_counted(run, [known[name] for name in names if name not in COUNTED])
     return result
+
+
+def _require_forwards(checks: Sequence[ThresholdCheck]) -> None:
+    """Refuse to pass a run on a bound that favours worse runs, unless it closes a range."""
+    bounded = {check.metric for check in checks if not check.backwards}
+    for check in checks:
+        if check.metric not in bounded:
+            meant = "max" if check.bound == "min" else "min"
+            raise InputError(
+                f"--{check.bound} {check.metric} favours worse runs. Did you mean --{meant}?"
+            )
+
+
+def _require_one_sitting(runs: Sequence[ScoredRun]) -> None:
+    """Refuse to pass a model on answers that an earlier version of it may have given."""
+    for run in runs:
+        if resumed := run.manifest.resumed:
+            raise InputError(
+                f"{resumed:,} of the answers in {run.manifest.id} came from an unfinished command, "
+                "and the model may have changed since. Run its command again, which now asks for "
+                "all of them. If you know that the model is the same, add --cache to that command."
+            )
 
 
 def _unanswered(runs: Sequence[ScoredRun]) -> tuple[Regression, ...]:
@@ -260,13 +289,14 @@ def _against(
     baselines: Sequence[ScoredRun],
     known: Metrics,
     names: Sequence[str],
+    also_gated: Sequence[str],
     level: float,
 ) -> tuple[BaselineCheck, ...]:
     # A buried copy has onsets that its clean baseline lacks, so not every run has every metric.
     names = names or [
         metric.name
         for metric in known.overall
-        if metric.gated
+        if (metric.gated or metric.name in also_gated)
         and runs[0].scores.estimate(metric.name)
         and baselines[0].scores.estimate(metric.name)
     ]

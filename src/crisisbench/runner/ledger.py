@@ -43,7 +43,7 @@ class Collected:
     spent: float | None
     warnings: tuple[str, ...] = ()
     stopped: CrisisbenchError | None = None
-    # Of `cached`, those that only --cache allowed, and those that the session had got before.
+    # Of `cached`, those that a model that can change gave earlier: with --cache, and without.
     reused: int = 0
     resumed: int = 0
 
@@ -71,7 +71,7 @@ class Ledger:
         for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
         self.sent: set[str] = set()
-        self.cached = self._reused = self._resumed = 0
+        self.cached = self._from_earlier = 0
         self.answered_by: set[str] = set()
         self.warnings: list[str] = []
         self.stopped: CrisisbenchError | None = None
@@ -124,12 +124,11 @@ class Ledger:
         if reply is None or reply.stop is Stop.EMPTY:
             return False
         if self._can_change(reply):
-            if reply.session == self._session.token:
-                self._resumed += len(self.waiting[key])
-            elif self._use_cache:
-                self._reused += len(self.waiting[key])
-            else:
+            own = reply.session == self._session.token
+            if not (own or self._use_cache):
                 return False
+            if self._session.resumed or not own:
+                self._from_earlier += len(self.waiting[key])
         if reply.session:
             reply = reply.model_copy(update={"session": None})
         if self._repricing is not None:
@@ -209,8 +208,8 @@ class Ledger:
             spent=self._spent,
             warnings=tuple(self.warnings),
             stopped=self.stopped,
-            reused=self._reused,
-            resumed=self._resumed,
+            reused=self._from_earlier if self._use_cache else 0,
+            resumed=0 if self._use_cache else self._from_earlier,
         )
 
     def _fail_cut_prompts(self) -> None:

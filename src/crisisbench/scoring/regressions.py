@@ -25,6 +25,7 @@ class Reason(StrEnum):
     LOW_GRADE = "low_grade"
     LATE = "late_or_withdrawn"
     NO_GRADE = "no_grade"
+    MIDDLE_GRADE = "middle_grade"
     NO_ANSWER = "no_answer"
 
 

@@ -46,6 +46,7 @@ def assemble_run(
     grading: Grading | None = None,
     voting: Voting | None = None,
     reused: int = 0,
+    resumed: int = 0,
 ) -> RunT:
     """Make a run whose id comes from its content, so that the same replies give the same run."""
     check_name(name)
@@ -75,6 +76,7 @@ def assemble_run(
         cut_prompts=account.cut_prompts,
         empty_replies=account.empty_replies,
         reused=reused,
+        resumed=resumed,
         notes=tuple(notes),
         grading=grading,
         voting=voting,
@@ -137,11 +139,12 @@ def _as_stored(gold: Iterable[Gold]) -> tuple[Gold, ...]:
     return tuple(row.model_copy(update={"cluster": numbers.get(row.cluster)}) for row in rows)
 
 
-def with_reused(run: RunT, texts: Texts, answers: int) -> RunT:
-    """Record that --cache gave this many more of the run's answers."""
-    if not answers:
+def with_earlier_answers(run: RunT, texts: Texts, *, reused: int, resumed: int) -> RunT:
+    """Record how many more of the run's answers --cache gave, and how many were resumed."""
+    if not (reused or resumed):
         return run
-    manifest = run.manifest.model_copy(update={"id": "", "reused": run.manifest.reused + answers})
+    counts = {"reused": run.manifest.reused + reused, "resumed": run.manifest.resumed + resumed}
+    manifest = run.manifest.model_copy(update={"id": "", **counts})
     return run.of(_with_id(manifest, texts.replies, texts.verdicts), run.rows, run.gold)
 
 
@@ -211,7 +214,9 @@ def _with_id(
     # Ids are older than these fields, which count only where they are used.
     later = {"task", "grading"} if manifest.task == DEFAULT_TASK else set()
     later |= set() if manifest.voting else {"voting"}
-    content = manifest.model_dump(mode="json", exclude={"created", "crisisbench", *later})
+    content = manifest.model_dump(
+        mode="json", exclude={"created", "crisisbench", "resumed", *later}
+    )
     content["data"].pop("identity", None)
     content["data"]["taxonomy"].pop("ordered", None)
     content["data"].get("view", {}).get("finer", {}).pop("ordered", None)

@@ -52,6 +52,9 @@ def rebuilt_notes(data: DataOrigin) -> list[str]:
 def server_warnings(manifest: Manifest) -> Iterator[Notice]:
     if manifest.reused:
         yield reused_warning(manifest.reused)
+    if manifest.resumed:
+        text = f"Resumed: {counted(manifest.resumed, 'answer')} came from an unfinished command."
+        yield note("resumed", text, "To ask for all of them afresh, run the command again.")
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
         text = f"Model mismatch: {replies} came from {model}, not the model asked for."

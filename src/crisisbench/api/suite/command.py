@@ -445,7 +445,8 @@ class SuiteRun:
 def _same_answers(published: Manifest, made: Manifest) -> bool:
     def content(run: Manifest) -> tuple[object, ...]:
         weights = run.deployment and (run.deployment.weights, run.deployment.adapter_weights)
-        return run.predictions_digest, run.comparable_key, run.method_signature, run.reused, weights
+        earlier = run.reused, run.resumed
+        return run.predictions_digest, run.comparable_key, run.method_signature, earlier, weights
 
     return content(published) == content(made)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.responses import (
@@ -84,7 +86,7 @@ def _gap(response: Response, judges: int) -> str:
 
 
 def attempts(run: ReplyRun) -> Iterator[Attempt]:
-    """Yield an attempt for each reply, and one for each grade that each judge owed it."""
+    """Yield an attempt for each reply, for each grade that a judge owed it, and for their mean."""
     grading, levels = grading_of(run.manifest), gold_severities(run)
     gradable = {gold.id for gold in run.gold if gold.labels}
     for response in run.responses:
@@ -98,13 +100,22 @@ def attempts(run: ReplyRun) -> Iterator[Attempt]:
         )
         scores = {(verdict.judge, verdict.draw): verdict.score for verdict in response.verdicts}
         for index, judge in enumerate(grading.judges):
-            for draw in range(grading.draws):
-                score = scores.get((index, draw))
-                answer = f"{response.key}: {f'{score:g}' if score else 'no grade'} from "
-                answer += judge.deployment.model
+            draws = [scores.get((index, draw)) for draw in range(grading.draws)]
+            said = partial(_grade_in_words, response.key, judge.deployment.model)
+            for score in draws:
                 # An empty reply is sent to no judge, so it lacks no grade.
                 shortfalls = () if silent and not score else _grade_shortfalls(score)
-                yield Attempt(response.id, shortfalls, answer, level, part=index)
+                yield Attempt(response.id, shortfalls, said(score), level, part=index)
+            # Draws often differ by a point, so their mean decides whether the grade is high.
+            given = [score for score in draws if score]
+            mean = fmean(given) if given else None
+            is_high = mean and band_of(mean) == "high" and band_of(min(given)) != "low"
+            shortfalls = () if is_high else (Shortfall(Reason.MIDDLE_GRADE),)
+            yield Attempt(response.id, shortfalls, said(mean), level, part=(index, "mean"))
+
+
+def _grade_in_words(reply: str, judge: str, score: float | None) -> str:
+    return f"{reply}: {f'{score:.3g}' if score else 'no grade'} from {judge}"
 
 
 def _grade_shortfalls(score: float | None) -> tuple[Shortfall, ...]:
