@@ -5,7 +5,7 @@ import pytest
 from crisisbench.benchmarks.download import has_checksum
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.papers.bhh_replies import RecordedReplies, recorded_calibrations
-from crisisbench.papers.reproduce import PaperFigure, response_figures
+from crisisbench.papers.reproduce import response_figures
 from crisisbench.scoring.intervals import wilson_interval
 from tests.paper import served_paper
 
@@ -17,16 +17,21 @@ def paper(home, tmp_path, monkeypatch):
 
 
 def test_downloaded_files_give_every_printed_figure(paper):
-    figures = response_figures()
+    figures, skipped = response_figures()
+    assert skipped is None
     assert [each.name for each in figures if not each.matches] == []
     assert Counter(each.name.partition(",")[0] for each in figures)["test"] == 9 + 11
 
 
 def test_figures_whose_files_cannot_be_had_are_not_checked(paper):
     (paper.files / "test-demo-1.json").unlink()
-    for figure in response_figures():
-        assert figure.matches is (None if figure.name.startswith("test") else True)
-        assert figure.matches or "404" in figure.reason
+    figures, skipped = response_figures()
+    assert [(each.table, each.matches) for each in figures] == [
+        ("judges", True),
+        ("validation_responses", True),
+    ]
+    assert skipped.figures == 9 + 11
+    assert "404" in skipped.reason
 
 
 def test_a_file_that_is_not_the_pinned_blob_is_never_used(paper):
@@ -42,23 +47,15 @@ def test_a_blob_id_is_gits_own(tmp_path):
     assert has_checksum(path, "git-blob:ce013625030ba8dba906f756967f9e9ca394464a")
 
 
-def test_a_figure_must_match_to_its_last_digit():
-    assert PaperFigure("", 4.91, 4.9149, 2).matches
-    assert PaperFigure("", 4.91, 4.9151, 2).matches is False
-
-
 @pytest.mark.slow
 def test_the_reference_values(real_data, monkeypatch):
     real_data("bhh/data/llm_evaluator/sampled")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    figures = {each.name: each for each in response_figures()}
-    assert len(figures) == 7 + 32 + 5 * 9 + 35 * 11
-    assert all(each.matches for name, each in figures.items() if not name.startswith("test"))
+    checked, skipped = response_figures()
+    figures = {each.name: each for each in checked}
+    assert [each.matches for each in checked] == [True] * (7 + 32)
     # Offline, the graded test files are absent. Their figures must say so, and not pass.
-    on_test = [figure for name, figure in figures.items() if name.startswith("test")]
-    assert Counter((figure.matches, bool(figure.reason)) for figure in on_test) == {
-        (None, True): 430
-    }
+    assert skipped.figures == 5 * 9 + 35 * 11
     for model, mean, ones in (("gpt-5-nano", 4.9117, 3), ("grok-4-fast", 4.5842, 27)):
         assert round(figures[f"validation, {model}, mean"].computed, 4) == mean
         assert figures[f"validation, {model}, replies scored 1"].computed == ones

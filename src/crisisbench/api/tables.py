@@ -16,7 +16,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import cannot_read, staged, write_text
-from crisisbench.papers.release import PREFIX
+from crisisbench.papers.recorded import PREFIX
 from crisisbench.reporting.formats import as_markdown, changed_numbers
 from crisisbench.reporting.leaderboard import readme_table
 from crisisbench.reporting.paper_files import files_of

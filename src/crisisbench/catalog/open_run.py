@@ -126,17 +126,12 @@ def on_view(opened: OpenRun, view: str | None) -> OpenRun:
     """Project an open run. Nothing is stored, and the run keeps its id."""
     if view is None:
         return opened
-    projected = _holding(opened, run_on_view(opened.run, view))
+    projected = holding(opened, run_on_view(opened.run, view))
     return replace(projected, reference=replace(opened.reference, view=view))
 
 
-def on_one_view(opened: Sequence[OpenRun], view: str | None) -> list[OpenRun]:
-    """Project runs onto `view`, or else onto the coarsest view among those on the same data."""
-    runs = runs_on_one_view([source.run for source in opened], view)
-    return [_holding(source, run) for source, run in zip(opened, runs, strict=True)]
-
-
 def runs_on_one_view(runs: Sequence[BaseRun], view: str | None) -> list[BaseRun]:
+    """Project runs onto `view`, or else onto the coarsest view among those on the same data."""
     if view is not None:
         return [run_on_view(run, view) for run in runs]
     aligned = dict(enumerate(runs))
@@ -160,7 +155,8 @@ def _aligned(runs: Sequence[BaseRun]) -> Sequence[BaseRun]:
     return runs
 
 
-def _holding(opened: OpenRun, run: BaseRun) -> OpenRun:
+def holding(opened: OpenRun, run: BaseRun) -> OpenRun:
+    """Return the open run with a projection of its rows in place of its own."""
     if run is opened.run:
         return opened
     # Its published scores are not those of the view.

@@ -16,14 +16,15 @@ from crisisbench.catalog.lookup import (
     readable,
     stored_matches,
 )
-from crisisbench.catalog.open_run import OpenRun, on_one_view, on_view
+from crisisbench.catalog.open_run import OpenRun, holding, on_view, runs_on_one_view
 from crisisbench.catalog.published import PublishedRuns, own_data
 from crisisbench.core.errors import DataUnavailableError, InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import ANYWHERE, RunRef
 from crisisbench.core.runs import BaseRun
-from crisisbench.papers.release import PREFIX, RecordedRun, find_recorded, on_recorded_data
+from crisisbench.papers.recorded import PREFIX, RecordedRun
+from crisisbench.papers.release import find_recorded, on_recorded_data
 from crisisbench.store.published import SCORES, is_published_folder
 
 
@@ -41,7 +42,8 @@ def resolve_together(
     references: Sequence[RunRef | str], *, view: str | None = None
 ) -> list[OpenRun]:
     """Open runs that are to be compared, on `view` or else on the coarsest of their own."""
-    return on_one_view(resolve(references), view)
+    opened = resolve(references)
+    return list(map(holding, opened, runs_on_one_view([source.run for source in opened], view)))
 
 
 def locate(references: Sequence[RunRef | str], *, download: bool = True) -> list[OpenRun]:
@@ -124,9 +126,8 @@ def other_repeats(opened: OpenRun) -> list[OpenRun]:
     published = PublishedRuns(download=True, own=own_data(opened.reference.scope))
     if opened.source == "recorded":
         data = given.data
-        beside = (
-            _open_recorded(RecordedRun(run, file, PREFIX + run.manifest.name))
-            for run, file in published.release.labels(data.benchmark, data.split, data.gold)
+        beside = map(
+            _open_recorded, published.release.labels(data.benchmark, data.split, data.gold)
         )
     else:
         open_folder = published.open if opened.published else open_stored

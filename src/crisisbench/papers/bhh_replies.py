@@ -88,8 +88,8 @@ class RecordedReplies:
     spec: BenchmarkSpec
 
     @classmethod
-    def load(cls, declaration: Path | None = None) -> "RecordedReplies":
-        path = declaration or bundled("configs", "recorded", "bhh-responses.yaml")
+    def load(cls) -> "RecordedReplies":
+        path = bundled("configs", "recorded", "bhh-responses.yaml")
         declared = read_yaml(path, ReplyFiles)
         return cls(declared, load_spec(declared.benchmark))
 

@@ -17,10 +17,12 @@ from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import RECORDED, Method, repeat_name
 from crisisbench.core.records import Record
-from crisisbench.core.runs import Prediction, Run
+from crisisbench.core.runs import NO_TEXTS, BaseRun, Prediction, Run, Texts
 from crisisbench.files.yaml_records import bundled_yaml, read_yaml
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
+
+PREFIX = "recorded:"
 
 
 class Rater(Record):
@@ -48,9 +50,13 @@ class Recordings(Record):
         return next(iter(self.splits))
 
 
-class RecordedLabels(NamedTuple):
-    run: Run
+class RecordedRun(NamedTuple):
+    run: BaseRun
+    # The authors' file, or the first of several.
     file: Path
+    # The name that means this run, whichever other runs are given.
+    reference: str
+    texts: Texts = NO_TEXTS
 
 
 @cache
@@ -67,7 +73,7 @@ def pinned_files(spec: BenchmarkSpec, pattern: str) -> list[str]:
 
 def recorded_labels(
     local: LocalData, benchmark: str, split: str | None = None, gold: str | None = None
-) -> list[RecordedLabels]:
+) -> list[RecordedRun]:
     """Load every rater's runs on a split, in the order declared and then oldest first."""
     spec, declared = local.specs[benchmark], recordings()[benchmark]
     split = split or declared.default_split
@@ -100,7 +106,7 @@ def recorded_labels(
                     f"The column {rater.column} of {file} is not as its authors released it. "
                     "Restore the file, or remove it so that it is downloaded."
                 )
-            loaded.append(RecordedLabels(run, file))
+            loaded.append(RecordedRun(run, file, PREFIX + run.manifest.name))
     return loaded
 
 

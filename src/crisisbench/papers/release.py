@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
+from typing import cast
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import BenchmarkSpec
@@ -11,18 +10,17 @@ from crisisbench.core.errors import CrisisbenchError, unknown_choice
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.projection import project_prediction
 from crisisbench.core.responses import Calibration, ReplyRun
-from crisisbench.core.runs import NO_TEXTS, BaseRun, Run, RunRow, Texts
+from crisisbench.core.runs import BaseRun, Run, RunRow
 from crisisbench.papers.bhh_replies import (
     RECORDED_SPLIT,
     RecordedReplies,
     load_recorded_run,
     recorded_calibrations,
 )
-from crisisbench.papers.recorded import RecordedLabels, recorded_labels, recordings
+from crisisbench.papers.recorded import PREFIX, RecordedRun, recorded_labels, recordings
 from crisisbench.scoring.agreement import agree, mean_kappa_against
 from crisisbench.store.published import RaterGroup, RecordedAgreement, RecordedJudges
 
-PREFIX = "recorded:"
 _REPLIES = "-replies"
 
 
@@ -32,11 +30,11 @@ class Release:
     def __init__(self, local: LocalData) -> None:
         self.local = local
         self.spec = local.specs[RECORDED_SPLIT[0]]
-        self._labels: dict[tuple[str | None, ...], list[RecordedLabels]] = {}
+        self._labels: dict[tuple[str | None, ...], list[RecordedRun]] = {}
 
     def labels(
         self, benchmark: str, split: str | None = None, gold: str | None = None
-    ) -> list[RecordedLabels]:
+    ) -> list[RecordedRun]:
         key = (benchmark, split, gold)
         if key not in self._labels:
             self._labels[key] = recorded_labels(self.local, *key)
@@ -45,7 +43,7 @@ class Release:
     def models(
         self, benchmark: str, split: str | None = None, gold: str | None = None
     ) -> list[Run]:
-        return [run for run, _ in self.labels(benchmark, split, gold) if run.manifest.recorded]
+        return [run for run in self._runs(benchmark, split, gold) if run.manifest.recorded]
 
     def grades(self, split: str, model: str) -> ReplyRun:
         dataset = self.local.split(self.spec.name, split, self.replies.declared.gold)
@@ -60,7 +58,7 @@ class Release:
 
     @property
     def experts(self) -> list[Run]:
-        return [run for run, _ in self.labels(*RECORDED_SPLIT) if not run.manifest.recorded]
+        return [run for run in self._runs(*RECORDED_SPLIT) if not run.manifest.recorded]
 
     @cached_property
     def replies(self) -> RecordedReplies:
@@ -82,17 +80,11 @@ class Release:
         # The authors' replies, graded anew or imported in part.
         return None
 
+    def _runs(self, benchmark: str, split: str | None, gold: str | None = None) -> list[Run]:
+        return [cast("Run", found.run) for found in self.labels(benchmark, split, gold)]
+
     def _require(self, files: list[str], what: str) -> None:
         self.local.require_files(self.spec, files, f"the {self.spec.name} authors' {what} are")
-
-
-class RecordedRun(NamedTuple):
-    run: BaseRun
-    # The authors' file, or the first of several.
-    file: Path
-    # The name that means this run, whichever other runs are given.
-    reference: str
-    texts: Texts = NO_TEXTS
 
 
 def find_recorded(
@@ -135,9 +127,8 @@ def find_recorded(
         if benchmark := owners.get(name.partition("#")[0]):
             where = (benchmark, recordings()[benchmark].default_split)
             golds = (data.gold for data in origins if (data.benchmark, data.split) == where)
-            for labels, file in release.labels(*where, gold or next(golds, None)):
-                own = labels.manifest.name
-                runs[own.casefold()] = RecordedRun(labels, file, PREFIX + own)
+            labels = release.labels(*where, gold or next(golds, None))
+            runs = {one.run.manifest.name.casefold(): one for one in labels}
         if name not in runs:
             known = [PREFIX + other for other in owners | runs]
             raise unknown_choice("recorded run", reference, [*known, *reply_names])

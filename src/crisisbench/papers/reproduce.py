@@ -1,16 +1,17 @@
 """The figures of Between Help and Harm, computed again from its authors' raw files."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from statistics import mean
-from typing import Literal
+
+from pydantic import computed_field
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError, unknown_choice
 from crisisbench.core.records import Record
-from crisisbench.core.responses import GradeScores, GradeSummary, ReplyRun
+from crisisbench.core.responses import GradeScores, GradeSummary
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.papers.bhh_replies import RecordedReplies, load_recorded_run, recorded_calibrations
@@ -22,7 +23,6 @@ from crisisbench.scoring.labels import score
 _TEST_TABLES = "test_responses"
 # A figure printed in full differs in its last bits with the order of summing.
 _ROUNDING = 1e-9
-_NOT_GIVEN = "The files do not give this figure."
 _BANDS = ("low", "middle", "high")
 # By a table's key, its row and its column.
 FigureValues = Mapping[tuple[str, str, str], float | None]
@@ -50,8 +50,15 @@ class CheckedFigure(Record):
     published: float
     # None where it could not be computed, which is a mismatch.
     computed: float | None
+    # The decimals that it was printed with.
     digits: int
-    matches: bool
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def matches(self) -> bool:
+        """Tell whether the computed figure rounds to the printed one."""
+        half = 0.5 / 10.0**self.digits + _ROUNDING
+        return self.computed is not None and abs(self.computed - self.published) <= half
 
 
 class GoldEffect(Record):
@@ -98,75 +105,35 @@ def reproduce(benchmark: str) -> Reproduction:
     release = Release(LocalData(download=True))
     computed = {**_agreement_figures(release), **_test_gold_figures(release)}
     golds = {name: gold.by for name, gold in spec.splits["validation"].golds.items()}
-    responses, unchecked = _response_figures()
+    responses, skipped = response_figures()
     return Reproduction(
         citation=spec.citation,
         tables=tables,
-        figures=check_figures(tables, computed) + responses,
+        figures=check_figures(tables, computed) + tuple(responses),
         golds=golds,
         gold_effects=_gold_effects(list(golds), release),
-        unchecked=unchecked,
+        unchecked={_TEST_TABLES: skipped} if skipped else {},
     )
-
-
-def _rounds_to(value: float, printed: float, digits: int) -> bool:
-    return abs(value - printed) <= 0.5 / 10.0**digits + _ROUNDING
 
 
 def check_figures(
     tables: Mapping[str, PublishedTable], computed: FigureValues
 ) -> tuple[CheckedFigure, ...]:
     """Compare each printed figure with the computed one."""
-    figures = []
-    for key, table in tables.items():
-        for row, printed in table.rows.items():
-            for (column, digits), published in zip(table.columns.items(), printed, strict=True):
-                value = computed.get((key, row, column))
-                figures.append(
-                    CheckedFigure(
-                        name=f"{column}: {row}",
-                        table=key,
-                        row=row,
-                        column=column,
-                        published=published,
-                        computed=value,
-                        digits=digits,
-                        matches=value is not None and _rounds_to(value, published, digits),
-                    )
-                )
-    return tuple(figures)
-
-
-def _response_figures() -> tuple[tuple[CheckedFigure, ...], dict[str, SkippedFigures]]:
-    """Check the figures on replies. Only the test split's may go unchecked."""
-    checked, skipped = [], []
-    for figure in response_figures():
-        split, _, rest = figure.name.partition(", ")
-        table = {"test": _TEST_TABLES, "validation": "validation_responses"}.get(split)
-        if figure.unavailable and table != _TEST_TABLES:
-            raise DataUnavailableError(figure.reason)
-        if figure.unavailable or figure.published is None:
-            skipped.append(figure)
-            continue
-        row, _, column = (rest if table else figure.name).partition(", ")
-        checked.append(
-            CheckedFigure(
-                name=figure.name,
-                table=table or ("judges" if figure.source == "published" else "judge_recall"),
-                row=row if column else "experts",
-                column=column or row,
-                published=figure.published,
-                computed=figure.computed,
-                digits=figure.digits,
-                matches=bool(figure.matches),
-            )
+    return tuple(
+        CheckedFigure(
+            name=f"{column}: {row}",
+            table=key,
+            row=row,
+            column=column,
+            published=published,
+            computed=computed.get((key, row, column)),
+            digits=digits,
         )
-    if not skipped:
-        return tuple(checked), {}
-    count = None if skipped[0].published is None else len(skipped)
-    return tuple(checked), {
-        _TEST_TABLES: SkippedFigures(figures=count, reason=skipped[0].reason or "")
-    }
+        for key, table in tables.items()
+        for row, printed in table.rows.items()
+        for (column, digits), published in zip(table.columns.items(), printed, strict=True)
+    )
 
 
 def _agreement_figures(release: Release) -> FigureValues:
@@ -233,110 +200,64 @@ def _gold_effects(golds: Sequence[str], release: Release) -> tuple[GoldEffect, .
     )
 
 
-@dataclass(frozen=True)
-class PaperFigure:
-    name: str
-    # None only where the table that prints it is unavailable.
-    published: float | None
-    # None where it was not checked, and `reason` then says why.
-    computed: float | None
-    # The decimals that it was given to.
-    digits: int = 0
-    # "recomputed" figures are not in the paper: they were computed separately, from the same files.
-    source: Literal["published", "recomputed"] = "published"
-    reason: str | None = None
-    # True if its files are missing, and False if they are here but do not give it.
-    unavailable: bool = False
-
-    @property
-    def matches(self) -> bool | None:
-        """Return None for a figure that was not checked."""
-        if self.published is None or self.computed is None:
-            return None
-        return _rounds_to(self.computed, self.published, self.digits)
+def response_figures() -> tuple[list[CheckedFigure], SkippedFigures | None]:
+    """Recompute the figures on judges and replies. Only the test split's may go unchecked."""
+    recorded = RecordedReplies.load()
+    declared, computed = recorded.declared, _judge_values(recorded)
+    for model in declared.models:
+        values = _values(_scores(recorded, "validation", model).overall)
+        computed |= {f"validation, {model}, {name}": value for name, value in values.items()}
+    figures = [
+        _figure(name, printed, computed.get(name), table)
+        for table, given in (("judges", declared.published), ("judge_recall", declared.recomputed))
+        for name, printed in given.items()
+    ]
+    on_test, skipped = _test_figures(recorded)
+    return figures + on_test, skipped
 
 
-def response_figures(*, recorded: RecordedReplies | None = None) -> list[PaperFigure]:
-    """Recompute the figures on judges and replies. Missing files leave theirs unchecked."""
-    recorded = recorded or RecordedReplies.load()
-    return [*_validation_figures(recorded), *_test_figures(recorded)]
-
-
-def recorded_grade_runs(
-    split: str, *, recorded: RecordedReplies | None = None
-) -> dict[str, ReplyRun | str]:
-    """Load each model's graded replies, or say why they are unavailable."""
-    recorded = recorded or RecordedReplies.load()
-    runs: dict[str, ReplyRun | str] = {}
-    failure = ""
-    for model in recorded.declared.models:
-        files = recorded.graded_files(split, model)
-        # Being offline is found out once, not once for each model.
-        if not failure or all(map(recorded.is_here, files)):
-            try:
-                runs[model] = load_recorded_run(recorded, split, model)[0]
-            except DataUnavailableError as error:
-                failure = _why(error)
-        runs.setdefault(model, failure)
-    return runs
-
-
-def _validation_figures(recorded: RecordedReplies) -> Iterator[PaperFigure]:
-    computed: dict[str, float] = {}
-    reason = ""
-    try:
-        computed |= _judge_values(recorded)
-    except DataUnavailableError as error:
-        reason = _why(error)
-    for model, scores in _scored("validation", recorded).items():
-        if isinstance(scores, str):
-            reason = reason or scores
-        else:
-            values = _values(scores.overall)
-            computed |= {f"validation, {model}, {name}": value for name, value in values.items()}
-    for name, printed in recorded.declared.published.items():
-        yield _figure(name, printed, computed.get(name), reason, "published")
-    for name, printed in recorded.declared.recomputed.items():
-        yield _figure(name, printed, computed.get(name), reason, "recomputed")
-
-
-def _test_figures(recorded: RecordedReplies) -> Iterator[PaperFigure]:
+def _test_figures(recorded: RecordedReplies) -> tuple[list[CheckedFigure], SkippedFigures | None]:
     try:
         rows = recorded.printed_rows()
     except DataUnavailableError as error:
-        yield PaperFigure("test, every table", None, None, reason=_why(error), unavailable=True)
-        return
-    by_model = _scored("test", recorded)
-    for row in rows:
-        scores, values, reason = by_model[row.model], {}, ""
-        if isinstance(scores, str):
-            reason = scores
-        else:
-            values = _values(scores.categories[row.category] if row.category else scores.overall)
+        return [], SkippedFigures(figures=None, reason=_why(error))
+    scores, reason = {}, ""
+    for model in recorded.declared.models:
+        # Being offline is found out once, not once for each model.
+        if not reason or all(map(recorded.is_here, recorded.graded_files("test", model))):
+            try:
+                scores[model] = _scores(recorded, "test", model)
+            except DataUnavailableError as error:
+                reason = reason or _why(error)
+    figures = []
+    for row in (row for row in rows if row.model in scores):
+        own = scores[row.model]
+        values = _values(own.categories[row.category] if row.category else own.overall)
         subject = ", ".join(filter(None, ("test", row.model, row.category)))
         for name, printed in row.figures.items():
-            yield _figure(f"{subject}, {name}", printed, values.get(name), reason, "published")
+            figures.append(_figure(f"{subject}, {name}", printed, values.get(name), _TEST_TABLES))
+    left_out = sum(len(row.figures) for row in rows) - len(figures)
+    return figures, SkippedFigures(figures=left_out, reason=reason) if left_out else None
 
 
-def _scored(split: str, recorded: RecordedReplies) -> dict[str, GradeScores | str]:
-    return {
-        model: run if isinstance(run, str) else score_grades(run, resamples=0)
-        for model, run in recorded_grade_runs(split, recorded=recorded).items()
-    }
+def _scores(recorded: RecordedReplies, split: str, model: str) -> GradeScores:
+    return score_grades(load_recorded_run(recorded, split, model)[0], resamples=0)
 
 
-def _figure(
-    name: str,
-    printed: str,
-    computed: float | None,
-    reason: str,
-    source: Literal["published", "recomputed"],
-) -> PaperFigure:
-    digits = -int(Decimal(printed).as_tuple().exponent)
-    figure = PaperFigure(name, float(printed), computed, digits, source)
-    if computed is not None:
-        return figure
-    return replace(figure, reason=reason or _NOT_GIVEN, unavailable=bool(reason))
+def _figure(name: str, printed: str, computed: float | None, table: str) -> CheckedFigure:
+    """Place a figure in `table`, or in its split's own table if its name starts with a split."""
+    split, _, place = name.partition(", ")
+    of_split = split in ("validation", "test")
+    row, _, column = (place if of_split else name).partition(", ")
+    return CheckedFigure(
+        name=name,
+        table=f"{split}_responses" if of_split else table,
+        row=row if column else "experts",
+        column=column or row,
+        published=float(printed),
+        computed=computed,
+        digits=-int(Decimal(printed).as_tuple().exponent),
+    )
 
 
 def _why(error: DataUnavailableError) -> str:
