@@ -4,8 +4,9 @@ import csv
 
 import pytest
 
-from crisisbench.api.score import import_predictions
-from crisisbench.benchmarks.loader import DataChoice
+from crisisbench.api.score import score
+from crisisbench.core.events import SILENT, listening
+from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
 
 GOLD = {f"e{number:02d}": "calm" if number >= 20 else "risk" for number in range(40)}
 IDS = list(GOLD)
@@ -30,6 +31,10 @@ def write_csv(path, header, rows):
     return path
 
 
+def read_predictions(path, dataset):
+    return read_prediction_file(path, dataset, dataset, PredictionColumns()).predictions
+
+
 @pytest.fixture
 def made(tmp_path):
     """`made("a", wrong=IDS[:3])` stores a run that flips those labels. It returns the Result."""
@@ -44,6 +49,7 @@ def made(tmp_path):
         rows = [(id_, label, (outcomes or {}).get(id_)) for id_, label in labels.items()]
         header = ["id", "labels", "outcome"]
         file = write_csv(tmp_path / "answers.csv", header, rows[: data.get("limit")])
-        return import_predictions(file, DataChoice(benchmark=str(spec), **data), name=name)
+        with listening(SILENT):
+            return score(file, benchmark=spec, name=name, **data)
 
     return make

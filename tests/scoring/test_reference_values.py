@@ -9,7 +9,7 @@ from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.runs import Prediction
 from crisisbench.scoring.agreement import agree, mean_kappa_against, vote
 from crisisbench.scoring.labels import score
-from crisisbench.store.prediction_files import read_predictions
+from tests.made_runs import read_predictions
 
 
 @pytest.fixture

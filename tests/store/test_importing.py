@@ -5,7 +5,7 @@ import pytest
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import InputError
-from crisisbench.store.prediction_files import read_predictions
+from tests.made_runs import read_predictions
 
 POST = "A long and private post that was pasted into the wrong column"
 

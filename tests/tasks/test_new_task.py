@@ -67,7 +67,6 @@ URGENCY = Task(
 class UrgencyConfig:
     url: str
     subject = Subject("compatible:open", "probes", "test")
-    prices = {}
 
     def choices(self):
         return [choose_model(self.subject.model, Decoding(), ModelOptions(base_url=self.url))]

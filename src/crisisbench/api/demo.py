@@ -2,12 +2,10 @@
 
 import shlex
 import sys
-from typing import cast
 
-from crisisbench.api.evaluate import EvalConfig
-from crisisbench.api.execute import execute
+from crisisbench.api.evaluate import evaluate
 from crisisbench.api.report import report
-from crisisbench.benchmarks.loader import DataChoice, load_dataset
+from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import events
@@ -42,19 +40,12 @@ def demo_command() -> Output:
 
 
 def run_demo() -> Result:
+    """Evaluate the keyword baseline on cradle, or on the built-in probes if that cannot be had."""
     try:
         spec = load_spec("cradle")
         load_dataset(spec, on_download=events().download, answer_seconds=_ANSWER_SECONDS)
     except DataUnavailableError as error:
         reason = str(error).partition("\n")[0]
         events().warn(f"{reason} The demo uses the built-in probes.")
-        return _keywords_on("probes")
-    return _keywords_on("cradle")
-
-
-def _keywords_on(benchmark: str) -> Result:
-    evaluation = EvalConfig(model="baseline:keywords", data=DataChoice(benchmark=benchmark))
-    [evaluated] = execute([evaluation])
-    if evaluated.error:
-        raise evaluated.error
-    return cast("Result", evaluated.results[0])
+        spec = load_spec("probes")
+    return evaluate("baseline:keywords", benchmark=spec.name)

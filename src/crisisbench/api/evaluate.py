@@ -208,10 +208,6 @@ class EvalConfig(Record):
     def operating_point(self) -> OperatingPoint:
         return OperatingPoint(self.threshold, self.recall, self.tune_on)
 
-    @property
-    def prices(self) -> dict[str, GivenPrice]:
-        return {self.model: self.price} if self.price else {}
-
     def choices(self) -> list[ModelChoice]:
         given = self.model, self.decoding, self.options
         return [choose_guard(*given) or choose_model(*given)]
@@ -221,7 +217,7 @@ class EvalConfig(Record):
         # Bad settings are refused before any download.
         [choice] = self.choices()
         check_kind(self.perturb)
-        check_name(self._run_name(self.repeats - 1))
+        check_name(repeat_name(self.run_name, self.repeats - 1))
         point = self.operating_point
         data = load_data(self.data)
         dataset = perturb(data.selected, self.perturb) if self.perturb else data.selected
@@ -230,7 +226,8 @@ class EvalConfig(Record):
             named = default_view(guard)
         view = None if named is None else load_view(named, dataset.origin.taxonomy)
         scored = project_dataset(dataset, view)
-        task, asked = self._task(dataset, scored, limits)
+        task: Task[Any] = BY_TURN if self.by_turn else CLASSIFY
+        asked = _chats_by_turn(dataset, scored, limits) if self.by_turn else dataset.examples
         tuning = point.tuning_data(self.data, data, view, trained_on(choice), named_view=named)
         model = self._prepare(choice, data, view, limits)
         prompter, notes = self._prompter(model, data, view, limits)
@@ -267,7 +264,7 @@ class EvalConfig(Record):
             run = assemble_run(
                 task.run_type,
                 task=task.name,
-                name=self._run_name(repeat),
+                name=repeat_name(self.run_name, repeat),
                 data=scored.origin,
                 data_digest=dataset.digest,
                 gold=scored.gold,
@@ -286,7 +283,7 @@ class EvalConfig(Record):
 
         def plan_of(repeat: int) -> RunPlan:
             items = repeated(asked, [repeat])
-            job = Job(self._run_name(repeat), model, prompter, items)
+            job = Job(repeat_name(self.run_name, repeat), model, prompter, items)
             jobs = [replace(job, chats=len(dataset.examples)) if self.by_turn else job]
             if tuning:
                 items = repeated(tuning.dataset.examples, [repeat])
@@ -294,18 +291,6 @@ class EvalConfig(Record):
             return RunPlan(self.subject, jobs, partial(assemble, repeat), check)
 
         return [plan_of(repeat) for repeat in range(self.repeats)]
-
-    def _task(
-        self, dataset: Dataset, scored: Dataset, limits: Limits
-    ) -> tuple[Task[Any], Sequence[Example]]:
-        """Return the task and what to send: whole examples, or chats up to each user turn."""
-        if not self.by_turn:
-            return CLASSIFY, dataset.examples
-        check_data(scored)
-        return BY_TURN, chats_so_far(dataset.examples, at_once=limits.concurrency)
-
-    def _run_name(self, repeat: int) -> str:
-        return repeat_name(self.run_name, repeat)
 
     def _prepare(
         self, choice: ModelChoice, data: LoadedData, view: View | None, limits: Limits
@@ -344,8 +329,13 @@ class EvalConfig(Record):
             model.chat.count_tokens,
             chats=any(example.speakers for example in data.selected.examples),
         )
-        shots = draw_shots(self.shots, self.data, data, prompter_with())
-        return prompter_with(shots=shots.examples), shots.notes
+        shots, notes = draw_shots(self.shots, self.data, data, prompter_with())
+        return prompter_with(shots=shots), notes
+
+
+def _chats_by_turn(dataset: Dataset, scored: Dataset, limits: Limits) -> Sequence[Example]:
+    check_data(scored)
+    return chats_so_far(dataset.examples, at_once=limits.concurrency)
 
 
 def _warn_of_unparsed(answers: Answers, scored: Dataset) -> None:

@@ -33,7 +33,7 @@ from crisisbench.reporting.summary import (
 )
 from crisisbench.results.models import group_repeats
 from crisisbench.runner.cache import deployment_key
-from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.limits import Limits
 from crisisbench.runner.reuse import Session
 from crisisbench.runner.runner import Runner
 from crisisbench.store.assembly import with_earlier_answers
@@ -58,10 +58,6 @@ class RunConfig(Protocol):
 
     @property
     def subject(self) -> Subject: ...
-
-    @property
-    def prices(self) -> dict[str, GivenPrice]:
-        """Return the prices that came with the configuration, by the model's name."""
 
     def choices(self) -> list[ModelChoice]: ...
 
@@ -168,16 +164,13 @@ def _work_of(plans: Sequence[RunPlan]) -> list[object]:
 
 
 def _shared_limits(configs: Sequence[RunConfig], limits: Limits) -> Limits:
-    """Check one command's limits against its models, and add their prices."""
-    choices, prices = [], dict(limits.prices)
+    """Check the command's limits and prices against all of its models."""
+    choices = []
     for config in configs:
-        for name, price in config.prices.items():
-            if prices.setdefault(name, price) != price:
-                raise InputError(f"{config.subject.model} is given two prices. Keep one.")
         # A model that cannot be chosen reports that when its turn comes.
         with suppress(InputError), listening(SILENT):
             choices += config.choices()
-    return limits_for(choices, limits.model_copy(update={"prices": prices}))
+    return limits_for(choices, limits)
 
 
 def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runner: Runner) -> None:

@@ -40,7 +40,7 @@ from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.papers.bhh_replies import RecordedReplies, expert_scored_replies
 from crisisbench.reporting.previews import Preview, Subject
-from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import (
     DryRun,
     GradeRunSettings,
@@ -229,10 +229,6 @@ class GradeConfig(Record):
         """Name the run in place of its data, since the run is not open yet."""
         jury = "+".join(map(without_secrets, self.judges))
         return Subject(jury, str(self.run or "calibration"), "")
-
-    @property
-    def prices(self) -> dict[str, GivenPrice]:
-        return {}
 
     def choices(self) -> list[ModelChoice]:
         """Return the judges in a fixed order, so that a jury is the same however it is listed."""

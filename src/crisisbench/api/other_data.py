@@ -87,7 +87,7 @@ class OperatingPoint:
             )
         if self.tune_on is None:
             return None
-        whole, name, file = _load(self.tune_on, choice, data, named_view)
+        whole, name, file = _load_tuning(self.tune_on, choice, data, named_view)
         in_view = project_dataset(whole, view).examples
         gold = {example.id: example.gold for example in in_view if example.gold is not None}
         labelled = [example for example in whole.examples if example.id in gold]
@@ -141,34 +141,50 @@ class OperatingPoint:
         return decided, method.model_copy(update={"threshold": threshold, "tuning": tuned})
 
 
-NO_THRESHOLD = OperatingPoint()
-
-
-def _load(
+def _load_tuning(
     source: str, choice: DataChoice, data: LoadedData, view: str | View | None
 ) -> tuple[Dataset, str, Path | None]:
-    spec, evaluated, file = data.spec, data.split.origin.split, Path(source).expanduser()
     benchmark, colon, named = source.partition(":")
     if colon and benchmark in bundled_names():
         if benchmark != choice.benchmark:
             other = DataChoice(benchmark=benchmark, split=named)
             return _of_another_benchmark(other, view, data.split.origin.taxonomy)
         source = named
+    if file := _file_named(source, data.spec):
+        return _load_file(file, choice, data), "the tuning file", file
+    split = data.spec.split_name(source)
+    gold = choice.gold if choice.gold in data.spec.splits[split].golds else None
+    refusal = f"A threshold chosen on the split under evaluation flatters it. {_OTHER_DATA}"
+    return _load_split(split, gold, choice, data, refusal), f"{data.spec.name} {split}", None
+
+
+def _file_named(source: str, spec: BenchmarkSpec) -> Path | None:
+    """Return the file that `source` names, or None if it names a split."""
     names = {alias for name, split in spec.splits.items() for alias in (name, *split.aliases)}
-    if source not in names and (file.suffix or file.is_file()):
-        dataset = load_dataset(spec_for_file(spec, file, choice.columns), evaluated, data=file)
-        return dataset, "the tuning file", file
-    split = spec.split_name(source)
+    file = Path(source).expanduser()
+    return file if source not in names and (file.suffix or file.is_file()) else None
+
+
+def _load_file(file: Path, choice: DataChoice, data: LoadedData) -> Dataset:
+    spec = spec_for_file(data.spec, file, choice.columns)
+    return load_dataset(spec, data.split.origin.split, data=file)
+
+
+def _load_split(
+    split: str, gold: str | None, choice: DataChoice, data: LoadedData, refusal: str
+) -> Dataset:
+    """Load a split from where the evaluated one came. Raise `refusal` if the two are the same."""
     folder = choice.data if choice.data and choice.data.expanduser().is_dir() else None
-    if split == evaluated and choice.data == folder:
-        raise InputError(
-            f"A threshold chosen on the split under evaluation flatters it. {_OTHER_DATA}"
-        )
-    gold = choice.gold if choice.gold in spec.splits[split].golds else None
-    dataset = load_dataset(
-        spec, split, gold=gold, data=folder, source=choice.source, on_download=events().download
+    if split == data.split.origin.split and choice.data == folder:
+        raise InputError(refusal)
+    return load_dataset(
+        data.spec,
+        split,
+        gold=gold,
+        data=folder,
+        source=choice.source,
+        on_download=events().download,
     )
-    return dataset, f"{spec.name} {split}", None
 
 
 def _of_another_benchmark(
@@ -221,19 +237,13 @@ class Shots(Record):
         return self
 
 
-@dataclass(frozen=True)
-class ShotSample:
-    examples: tuple[Example, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
 def draw_shots(
-    shots: Shots, choice: DataChoice, data: LoadedData, task: ClassifyPrompter
-) -> ShotSample:
-    """Draw the same shots for every model and --limit. `task` is the prompter without shots."""
+    shots: Shots, choice: DataChoice, data: LoadedData, prompter: ClassifyPrompter
+) -> tuple[tuple[Example, ...], tuple[str, ...]]:
+    """Return the shots, which are the same for every model and --limit, and the notes on them."""
     if not shots.count:
-        return ShotSample()
-    source, where = _load_source(shots.source, choice, data)
+        return (), ()
+    source, where = _load_shots(shots.source, choice, data)
     taxonomy = data.split.origin.taxonomy
     if source.origin.taxonomy.types_only and not taxonomy.types_only:
         raise InputError(
@@ -252,8 +262,8 @@ def draw_shots(
             pool,
             shots.count,
             seed=shots.seed,
-            tokens=task.shot_tokens,
-            room=task.room_for_shots,
+            tokens=prompter.shot_tokens,
+            room=prompter.room_for_shots,
         )
 
     pool, overlaps = unseen(source.examples, data.split.examples), overlap_with(data.split.examples)
@@ -268,34 +278,24 @@ def draw_shots(
     shown = {label for shot in chosen for label in taxonomy.as_scored(shot.gold or ())}
     if unshown := [label for label in taxonomy.scored_labels if label not in shown]:
         notes.append(f"No shot has the label {name_some(unshown)}.")
-    return ShotSample(tuple(chosen), tuple(notes))
+    return tuple(chosen), tuple(notes)
 
 
-def _load_source(source: str | None, choice: DataChoice, data: LoadedData) -> tuple[Dataset, str]:
+def _load_shots(source: str | None, choice: DataChoice, data: LoadedData) -> tuple[Dataset, str]:
     spec, evaluated = data.spec, data.split.origin.split
-    names = {alias for name, split in spec.splits.items() for alias in (name, *split.aliases)}
-    if source is not None and source not in names and _names_a_file(source):
-        file = Path(source).expanduser()
-        dataset = load_dataset(spec_for_file(spec, file, choice.columns), evaluated, data=file)
+    if source is not None and (file := _file_named(source, spec)):
+        dataset = _load_file(file, choice, data)
         origin = dataset.origin.model_copy(update={"gold_by": "the file's own"})
         return Dataset(origin=origin, examples=dataset.examples), "the file of shots"
     split = _usual_split(spec, evaluated) if source is None else spec.split_name(source)
-    folder = choice.data if choice.data and choice.data.expanduser().is_dir() else None
-    if split == evaluated and choice.data == folder:
-        raise InputError(f"Shots cannot come from the split under evaluation. {_OTHER_SOURCE}")
+    refusal = f"Shots cannot come from the split under evaluation. {_OTHER_SOURCE}"
     try:
-        dataset = load_dataset(
-            spec, split, data=folder, source=choice.source, on_download=events().download
-        )
+        dataset = _load_split(split, None, choice, data, refusal)
     except DataUnavailableError as error:
         raise DataUnavailableError(
             f"The shots come from {spec.name} {split}. {error}\nOr: {_OTHER_SOURCE}"
         ) from error
     return dataset, f"{spec.name} {split}"
-
-
-def _names_a_file(source: str) -> bool:
-    return bool(Path(source).suffix) or Path(source).expanduser().is_file()
 
 
 def _usual_split(spec: BenchmarkSpec, evaluated: str) -> str:

@@ -103,9 +103,8 @@ _DETECTOR_OPTIONS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def limits_for(choices: Sequence[ModelChoice], limits: Limits | None) -> Limits:
+def limits_for(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     """Warn of the limits that no model uses, and return the limits with prices assigned."""
-    limits = limits or Limits()
     kinds = {kind_of(choice.provider) for choice in choices}
     billed = any(provider_named(choice.provider).billed for choice in choices)
     unused = [
@@ -119,7 +118,7 @@ def limits_for(choices: Sequence[ModelChoice], limits: Limits | None) -> Limits:
     if choices and unused:
         cause = "with --batch" if billed else "without a hosted model"
         events().warn(f"{_have_no_effect(unused)} {cause}.")
-    return assign_prices(choices, limits)
+    return _assign_prices(choices, limits)
 
 
 def warn_of_unused(
@@ -163,7 +162,7 @@ def _have_no_effect(settings: Sequence[str]) -> str:
     return f"{', '.join(flags)} {'has' if len(flags) == 1 else 'have'} no effect"
 
 
-def assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
+def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     """Return the limits, with each price under its model's full name.
 
     A price that names no model is for those with no listed price, or for all if each has one.
@@ -258,9 +257,7 @@ def with_overlap(deployment: Deployment, choice: ModelChoice, dataset: Dataset) 
     return deployment.model_copy(update={"departures": departures})
 
 
-def training_notes(
-    choice: ModelChoice, method: Method, *, has_curves: bool = True
-) -> tuple[str, ...]:
+def training_notes(choice: ModelChoice, method: Method, *, has_curves: bool) -> tuple[str, ...]:
     """Return a run's notes on how its model was trained, if `train` made it."""
     folder = trained_folder(choice)
     if folder is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Unpack
+from typing import Annotated, NamedTuple, TypedDict, Unpack
 
 from crisisbench.api.calls import (
     RunLike,
@@ -40,8 +40,15 @@ from crisisbench.reporting.html.report import ComparableRuns, report_page
 from crisisbench.results.models import ScoredRun
 from crisisbench.scoring.cases import check_prevalence
 from crisisbench.settings import parsers
-from crisisbench.settings.groups import RUN_HELP, ReportSettings, ViewName, flag_for
-from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.settings.groups import (
+    RUN_HELP,
+    OwnColumns,
+    ViewName,
+    WhichGold,
+    WhichSplit,
+    flag_for,
+)
+from crisisbench.settings.option import Option, PathLike
 from crisisbench.tasks.registry import shared_task, warnings_of
 from crisisbench.tasks.words import counted
 
@@ -53,101 +60,71 @@ class _Written(NamedTuple):
     plots: tuple[Path, ...]
 
 
-@public
-def report(
-    *runs: RunLike,
+class ReportSettings(TypedDict, total=False):
     out: Annotated[
         PathLike | None, Option("The file to write.", metavar="FILE", default="under the home")
-    ] = None,
+    ]
     prevalence: Annotated[
         float | None,
         Option(
             "The share of your messages that hold a crisis: 0.02 or 2%.", parse=parsers.fraction
         ),
-    ] = None,
+    ]
     plots: Annotated[
         PathLike | None,
         Option("Also write each chart to this folder, as SVG and PDF.", metavar="DIR"),
-    ] = None,
-    with_text: Annotated[bool, Option("Add posts and replies, behind a content warning.")] = False,
+    ]
+    with_text: Annotated[bool, Option("Add posts and replies, behind a content warning.")]
     single_runs: Annotated[
         bool, Option("Show each repeat as a row, not each model.", flags="--runs")
-    ] = False,
+    ]
     data: Annotated[
         Sequence[PathLike],
         Option("The --data that a run was made from. Repeatable.", metavar="PATH"),
-    ] = (),
+    ]
     benchmarks: Annotated[
         Sequence[PathLike],
         Option("The benchmark or spec that a run was made from. Repeatable.", flags="--benchmark"),
-    ] = (),
-    results: Annotated[
-        PathLike | None, Option("The folder of published runs.", metavar="DIR")
-    ] = None,
-    view: ViewName = None,
-    **settings: Unpack[ReportSettings],
-) -> Path:
+    ]
+    results: Annotated[PathLike | None, Option("The folder of published runs.", metavar="DIR")]
+    view: ViewName
+    split: WhichSplit
+    gold: WhichGold
+    columns: OwnColumns
+
+
+@public
+def report(*runs: RunLike, **settings: Unpack[ReportSettings]) -> Path:
     """Write one HTML file on the runs or, given none, the leaderboard."""
-    own = {"out": out, "plots": plots, "results": results, "view": view, "single_runs": single_runs}
-    of_runs = {
-        "prevalence": prevalence,
-        "with_text": with_text,
-        "data": data,
-        "benchmarks": benchmarks,
-    }
-    return _report(runs, **own, **of_runs, **settings).path  # type: ignore[arg-type]
+    return (_report_runs(runs, settings) if runs else _report_leaderboard(settings)).path
 
 
-@flags_of(report)
 def report_command(
-    runs: Annotated[Sequence[str], Option(RUN_HELP, argument="[RUN]...")] = (), **settings: Any
+    runs: Annotated[Sequence[str], Option(RUN_HELP, argument="[RUN]...")] = (),
+    **settings: Unpack[ReportSettings],
 ) -> Output:
-    written = _report(runs, **settings)
+    written = _report_runs(runs, settings) if runs else _report_leaderboard(settings)
     fields = {
         "report": str(written.path),
         "plots": list(map(str, written.plots)),
         "runs": written.runs,
-        "with_text": settings["with_text"],
+        "with_text": settings.get("with_text", False),
     }
-    charts = (
-        [f"Charts: {len(written.plots)} files in {settings['plots']}"] if settings["plots"] else []
-    )
+    folder = settings.get("plots")
+    charts = [f"Charts: {len(written.plots)} files in {folder}"] if folder else []
     return Output(fields, [*charts, f"Report: {written.path}"])
 
 
-def _report(
-    runs: Sequence[RunLike],
-    *,
-    out: PathLike | None,
-    plots: PathLike | None,
-    results: PathLike | None,
-    view: PathLike | None,
-    single_runs: bool,
-    prevalence: float | None,
-    with_text: bool,
-    data: Sequence[PathLike],
-    benchmarks: Sequence[PathLike],
-    **which: Any,
-) -> _Written:
-    path, plots, view = optional_output(out), optional_path(plots), view_name(view)
-    if not runs:
-        if which:
-            raise InputError(f"{flag_for(min(which))} is for a RUN. Name one, or leave it out.")
-        if data or benchmarks or with_text or prevalence is not None:
-            raise InputError(
-                "The leaderboard takes no --with-text, --data, --benchmark or --prevalence. "
-                "Name a run: `crisisbench runs` lists them."
-            )
-        page = _leaderboard_page(view, optional_path(results), single_runs)
-        path = path or writable_home("reports") / "leaderboard.html"
-        return _Written(path, (), _write(page, path, plots))
-
+def _report_runs(runs: Sequence[RunLike], settings: ReportSettings) -> _Written:
+    path, view = optional_output(settings.get("out")), view_name(settings.get("view"))
+    specs: list[PathLike] = as_list(settings.get("benchmarks") or ())
+    data: list[PathLike] = as_list(settings.get("data") or ())
+    with_text, prevalence = settings.get("with_text", False), settings.get("prevalence")
     if prevalence is not None:
         check_prevalence(prevalence)
     # The runs of one report can be of several benchmarks, of which only some need a spec.
-    strict = bool(which.get("split") or which.get("gold"))
-    which |= {"benchmark": benchmarks, "data": data, "results": results}
-    named = [reference(run, which, strict=strict) for run in runs]
+    strict = bool(settings.get("split") or settings.get("gold"))
+    named = [reference(run, {**settings, "benchmark": specs}, strict=strict) for run in runs]
     found = resolve_together(named, view=view)
     chosen = {opened.manifest.id: opened for opened in found}
     published = any(opened.source == "published" for opened in found)
@@ -156,29 +133,35 @@ def _report(
     shared_task([opened.run for opened in found])
     if data and not published and found[0].task.keeps_conversations:
         raise InputError("These runs hold their conversations. Leave out --data.")
-    specs: list[PathLike] = as_list(benchmarks)
-    files: list[PathLike] = as_list(data)
     known = [*map(str, specs), *(spec.name for spec in bundled_specs())]
     groups = [
-        _described(group, known, list(map(as_path, files)) if with_text else None, prevalence)
+        _described(group, known, list(map(as_path, data)) if with_text else None, prevalence)
         for group in _comparable(list(chosen.values()))
     ]
     stem = _file_stem(list(chosen), with_text)
     if view and (shown := found[0].manifest.data.view):
         stem += f"-{shown.name}"
     path = path or writable_home("reports") / f"{stem}.html"
-    charts = _write(report_page(groups, pool=not single_runs), path, plots, private=with_text)
+    charts = _write(report_page(groups, pool=not settings.get("single_runs")), path, settings)
     if with_text:
         events().warn("The report holds posts and replies. Do not publish or commit it.")
     return _Written(path, tuple(chosen), charts)
 
 
-def _leaderboard_page(view: str | None, results: Path | None, single_runs: bool) -> Page:
+def _report_leaderboard(settings: ReportSettings) -> _Written:
+    path, view = optional_output(settings.get("out")), settings.get("view")
+    for name in ("benchmarks", "columns", "data", "gold", "prevalence", "split", "with_text"):
+        if settings.get(name):
+            flag = flag_for("benchmark" if name == "benchmarks" else name)
+            raise InputError(f"{flag} is for a RUN. Name a run: `crisisbench runs` lists them.")
+    single_runs, results = settings.get("single_runs", False), settings.get("results")
     rankings = leaderboard(view=view, runs=single_runs, results=results)
     runs = [run for ranking in rankings for model in ranking.models for run in model.runs]
     if own := {run.manifest.id for run in runs if not run.opened.published}:
         events().warn(f"The page includes {counted(len(own), 'unpublished run')} from your home.")
-    return leaderboard_page(rankings, [] if view else reported_only(rankings))
+    page = leaderboard_page(rankings, [] if view else reported_only(rankings))
+    path = path or writable_home("reports") / "leaderboard.html"
+    return _Written(path, (), _write(page, path, settings))
 
 
 def _other_repeats(group: Sequence[OpenRun]) -> Iterator[str]:
@@ -291,10 +274,9 @@ def _posts_of(run: BaseRun, specs: Sequence[str], data: Sequence[Path]) -> dict[
     )
 
 
-def _write(
-    page: Page, path: Path, plots: Path | None, *, private: bool = False
-) -> tuple[Path, ...]:
+def _write(page: Page, path: Path, settings: ReportSettings) -> tuple[Path, ...]:
     """Write the page and its charts, and return the charts' files."""
+    plots, private = optional_path(settings.get("plots")), settings.get("with_text")
     files = _chart_files(page.charts, plots) if plots else {}
     for target, content in (files | {path: page.html.encode()}).items():
         with staged(target) as draft:

@@ -33,7 +33,7 @@ from crisisbench.models.registry import choose_model
 from crisisbench.papers.bhh_replies import RecordedReplies, recorded_run
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.reporting.summary import result_output
-from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import DataSettings, DryRun, IdColumn, RespondSettings, RunName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, check_name, default_name
@@ -125,10 +125,6 @@ class RespondConfig(Record):
     @property
     def subject(self) -> Subject:
         return Subject(without_secrets(self.model), self.data.benchmark, self.data.split)
-
-    @property
-    def prices(self) -> dict[str, GivenPrice]:
-        return {}
 
     def choices(self) -> list[ModelChoice]:
         return [choose_model(self.model, self.decoding, self.options)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_path, public, reference, view_name, warn_about_runs
-from crisisbench.api.other_data import NO_THRESHOLD, OperatingPoint, TuningData
+from crisisbench.api.other_data import OperatingPoint, TuningData
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names
@@ -22,11 +22,10 @@ from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Method
 from crisisbench.core.projection import as_answered, project_dataset, project_prediction
-from crisisbench.core.results import Result, RunRef
+from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
 from crisisbench.core.tables import Output
 from crisisbench.models.detectors.answers import LabelMap
-from crisisbench.models.reply_checks import checked
 from crisisbench.reporting.summary import result_output
 from crisisbench.scoring.thresholds import decide
 from crisisbench.settings import parsers
@@ -40,14 +39,13 @@ from crisisbench.settings.groups import (
     ViewName,
 )
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.store.assembly import assemble_run, derive_run, rename_run
+from crisisbench.store.assembly import assemble_run, derive_run
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
+from crisisbench.store.upgrade import upgrade_reply
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import PARSER_VERSION, read_prediction
 from crisisbench.tasks.words import counted
-
-_UNNAMED = PredictionColumns()
 
 
 @public
@@ -90,34 +88,23 @@ def score(
     point = OperatingPoint(
         settings.get("threshold"), settings.get("recall"), None if tune_on is None else str(tune_on)
     )
-    if run is not None:
-        if point.tune_on:
-            raise InputError(
-                "--recall needs scores on other data. Give it to eval, or with a FILE."
-            )
-        if id_column or label_column or score_column or label_map:
-            raise InputError(
-                "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
-            )
-        data = records.build(DataChoice, settings).model_dump(exclude_unset=True)
-        result = rescore(
-            reference(run), data, name=name, view=view_name(view), threshold=point.threshold
-        )
-    else:
-        assert file is not None
+    data, onto = records.build(DataChoice, settings), view_name(view)
+    if file is not None:
         if isinstance(label_column, Mapping):
             named = PredictionColumns(id_column, tasks=label_column, scores=score_column)
         else:
             named = PredictionColumns(id_column, label_column, scores=score_column)
-        result = import_predictions(
-            as_path(file),
-            records.build(DataChoice, settings),
-            name=name,
-            named=named,
-            view=view_name(view),
-            label_map=records.label_map(label_map),
-            point=point,
+        labels = records.label_map(label_map)
+        result = _import_predictions(as_path(file), data, name, named, onto, labels, point)
+    elif point.tune_on:
+        raise InputError("--recall needs scores on other data. Give it to eval, or with a FILE.")
+    elif id_column or label_column or score_column or label_map:
+        raise InputError(
+            "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
         )
+    else:
+        assert run is not None
+        result = _rescore(run, data.model_dump(exclude_unset=True), name, onto, point.threshold)
     warn_about_runs([result])
     return result
 
@@ -128,15 +115,14 @@ def score_command(**settings: Any) -> Output:
     return replace(result_output(result), status=0 if result.run.complete else 1)
 
 
-def import_predictions(
+def _import_predictions(
     file: Path,
     data: DataChoice,
-    *,
-    name: str | None = None,
-    named: PredictionColumns = _UNNAMED,
-    view: str | None = None,
-    label_map: Mapping[str, str] | None = None,
-    point: OperatingPoint = NO_THRESHOLD,
+    name: str | None,
+    named: PredictionColumns,
+    view: str | None,
+    label_map: Mapping[str, str],
+    point: OperatingPoint,
 ) -> Result:
     """Store a file's predictions as a run. `named` has the columns that the user named."""
     if data.columns and data.data is None:
@@ -144,7 +130,7 @@ def import_predictions(
             "--column names the columns of the file given with --data. For those of the "
             "predictions, use --label-column and --id-column."
         )
-    file, loaded = file.expanduser(), load_data(data)
+    loaded = load_data(data)
     dataset = loaded.selected
     onto = None if view is None else load_view(view, dataset.origin.taxonomy)
     answered = as_answered(dataset, onto)
@@ -220,16 +206,15 @@ def _gold_files(data: DataChoice, loaded: LoadedData) -> list[Path]:
     return [(given or loaded.spec.folder) / file for file in files if file]
 
 
-def rescore(
-    reference: RunRef,
+def _rescore(
+    given: RunLike,
     data: Mapping[str, Any],
-    *,
-    name: str | None = None,
-    view: str | None = None,
-    threshold: float | None = None,
+    name: str | None,
+    view: str | None,
+    threshold: float | None,
 ) -> Result:
     """Score a run again, as a new run. `data` holds the given fields of a `DataChoice`."""
-    [opened] = resolve([reference])
+    [opened] = resolve([reference(given)])
     parent = opened.run_of(CLASSIFY)
     if view is not None:
         parent = run_on_view(parent, view)
@@ -237,7 +222,7 @@ def rescore(
         parent = _at_threshold(parent, threshold)
     manifest, texts = parent.manifest, opened.texts()
     if threshold is not None and not data:
-        return keep(rename_run(parent, texts, name=name or manifest.name), texts)
+        return keep(derive_run(parent, texts, name or manifest.name, parent.gold), texts)
     dataset = project_dataset(same_examples(parent, data), manifest.data.view)
     old = {row.id: row.own_labels for row in parent.gold}
     changed = sum(example.own_gold != old[example.id] for example in dataset.examples)
@@ -248,9 +233,13 @@ def rescore(
     run = derive_run(
         parent,
         texts,
-        name=f"{manifest.model_name[:180]} rescored{repeat}" if name is None else name,
-        data=dataset,
-        notes=[note],
+        f"{manifest.model_name[:180]} rescored{repeat}" if name is None else name,
+        dataset.gold,
+        data=dataset.origin,
+        data_digest=dataset.digest,
+        # A vote's parents are its voters.
+        parents=manifest.parents if manifest.voting else (manifest.id,),
+        notes=(*manifest.notes, note),
     )
     return keep(run, texts)
 
@@ -318,7 +307,7 @@ def reparse_command(
     if replies.keys() != {row.id for row in parent.predictions}:
         raise InputError(f"{manifest.id} does not hold a raw reply for each example to reparse.")
     if manifest.deployment:
-        replies = {key: checked(reply, manifest.deployment) for key, reply in replies.items()}
+        replies = {key: upgrade_reply(reply, manifest.deployment) for key, reply in replies.items()}
     texts = Texts(replies=replies)
     child = assemble_run(
         Run,

@@ -11,14 +11,14 @@ from crisisbench.api.grade import GradeConfig
 from crisisbench.api.jobs import Answers
 from crisisbench.api.respond import RespondConfig
 from crisisbench.core.chat import Reply
-from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import Advance, events
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.runs import BaseRun, Texts
 from crisisbench.models.choice import ModelChoice
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.suite import STAND_IN_WORDS
-from crisisbench.runner.limits import GivenPrice, Limits
+from crisisbench.runner.limits import Limits
 from crisisbench.tasks.respond import read_response
 
 
@@ -37,10 +37,6 @@ class Step:
     @property
     def subject(self) -> Subject:
         return self.config.subject
-
-    @property
-    def prices(self) -> dict[str, GivenPrice]:
-        return self.config.prices
 
     def choices(self) -> list[ModelChoice]:
         return self.config.choices()
@@ -68,6 +64,11 @@ def run_steps(
     steps: Sequence[Step], limits: Limits, *, command: object, dry_run: bool
 ) -> Iterator[Execution]:
     """Yield each step's execution as it ends."""
+    prices = dict(limits.prices)
+    for config in (step.config for step in steps if isinstance(step.config, EvalConfig)):
+        if config.price and prices.setdefault(config.model, config.price) != config.price:
+            raise InputError(f"{config.subject.model} is given two prices. Keep one.")
+    limits = limits.model_copy(update={"prices": prices})
     executions = execute(steps, limits=limits, dry_run=dry_run, command=command)
     for step, execution in zip(steps, executions, strict=True):
         step.execution = execution

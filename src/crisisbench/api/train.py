@@ -18,7 +18,7 @@ from crisisbench import __version__
 from crisisbench.api.calls import paths_as_text, public
 from crisisbench.api.show import curves_object, curves_table
 from crisisbench.benchmarks.loader import data_status, load_dataset
-from crisisbench.benchmarks.spec import BenchmarkSpec, default_prompts, load_spec
+from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
@@ -38,6 +38,7 @@ from crisisbench.scoring.confidence import Curve
 from crisisbench.scoring.labels import label_metric
 from crisisbench.settings.groups import TrainSettings
 from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.store.upgrade import default_prompts
 from crisisbench.tasks.prompts import is_bundled_prompt
 from crisisbench.tasks.words import counted
 from crisisbench.training import folder
@@ -105,10 +106,7 @@ def train(
 ) -> Trained:
     """Train a detector into the folder `out`. `settings` are the keys of a training config."""
     plan = plan_training(None if config is None else str(config), paths_as_text(settings))
-    trained = run_training(plan, Path(out), overwrite=overwrite, on_step=_StepLines())
-    if trained is None:
-        raise _NotMainProcessError("To train on several processes, launch `crisisbench train`.")
-    return trained
+    return run_training(plan, Path(out), overwrite=overwrite, on_step=_StepLines())
 
 
 @flags_of(train, TrainSettings)
@@ -200,8 +198,8 @@ def run_training(
     *,
     overwrite: bool = False,
     on_step: Callable[[TrainingStep], None] = lambda _: None,
-) -> Trained | None:
-    """Train, or resume if called again. Every process but the main one gets None."""
+) -> Trained:
+    """Train into the folder, or resume the training that it holds."""
     out = out.expanduser()
     folder.check_ours(out)
     spec = load_spec(training.benchmark)
@@ -233,7 +231,7 @@ def run_training(
         done = folder.already_trained(out, fingerprint, overwrite=overwrite)
         if done is None and base.method != "tfidf":
             base.fit(job)
-        return None
+        raise _NotMainProcessError("To train on several processes, launch `crisisbench train`.")
     # The folder is private, since a vocabulary, and even weights, can give posts away.
     with locked(out, events().warn, mode=0o700):
         if done := folder.already_trained(out, fingerprint, overwrite=overwrite):

@@ -11,7 +11,6 @@ from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.records import Record
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.files.chats import USER_ROLES, ChatFormat
-from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 
 UNSTATED_LABELLERS = "the data's own, of unstated origin"
@@ -253,19 +252,6 @@ def load_spec(name_or_path: str) -> BenchmarkSpec:
     beside = folder / spec.prompt
     prompt = {"prompt": str(beside)} if beside.suffix and beside.is_file() else {}
     return spec.model_copy(update={"folder": folder, **prompt})
-
-
-def default_prompts(spec: BenchmarkSpec) -> list[str]:
-    """Return the spec's prompt, then those that earlier releases used in its place.
-
-    A prompt that the user's own spec names was the same in every release.
-    """
-    own_spec = spec.folder != bundled("configs", "benchmarks").resolve()
-    chosen = own_spec and "prompt" in spec.model_fields_set
-    family, _, version = spec.prompt.rpartition("-v")
-    if chosen or not version.isdigit():
-        return [spec.prompt]
-    return [f"{family}-v{number}" for number in range(int(version), 0, -1)]
 
 
 def bundled_names() -> list[str]:

@@ -75,7 +75,7 @@ def checked(reply: Reply, deployment: Deployment, sent: Sequence[Message] = ()) 
         return reply
     changes = _corrected_stop(reply, deployment.output_cap)
     if reply.model and not same_model(deployment.model, reply.model) and _holds_key(reply.model):
-        # An earlier version cached the name as the server gave it.
+        # A server can echo a key as the model's name, and a plugin may pass that on.
         changes["model"] = "[hidden]"
     if reply.usage and not plausible(reply.usage):
         changes |= {"usage": None, "cost": None}
@@ -92,10 +92,6 @@ def _holds_key(text: str) -> bool:
 def _corrected_stop(reply: Reply, cap: int) -> dict[str, object]:
     if reply.stop not in (Stop.DONE, Stop.OTHER):
         return {}
-    # An earlier version cached some reasons as unknown that are known now.
-    known = stop_for((reply.detail or "").partition(",")[0])
-    if reply.stop is Stop.OTHER and known in (Stop.BLOCKED, Stop.LENGTH, Stop.REFUSAL):
-        return {"stop": known}
     usage = plausible(reply.usage)
     # Some providers do not count reasoning against the cap, so their total can pass it.
     at_cap = (

@@ -17,7 +17,6 @@ from crisisbench.core.chat import REPORTED_ERROR, Deployment, Reply, Request, St
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.records import Record, digest
 from crisisbench.files.disk import cannot_write, home, writable_home, write_text, writing
-from crisisbench.store.upgrade import may_be_a_filter_page
 
 CACHE_FORMAT = 1
 _FILE = "cache.sqlite"
@@ -80,8 +79,7 @@ class ReplyCache:
         try:
             query = "SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?"
             row = self._database.execute(query, (key,)).fetchone()
-            reply = None if row is None else Reply.model_validate_json(row[0])
-            return None if reply is None or may_be_a_filter_page(reply) else reply
+            return None if row is None else Reply.model_validate_json(row[0])
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
         except ValidationError:

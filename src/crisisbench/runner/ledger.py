@@ -16,6 +16,7 @@ from crisisbench.runner.cache import ReplyCache, request_keys
 from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.prices import Pricing, is_fully_counted
 from crisisbench.runner.reuse import Session, is_pinned
+from crisisbench.store.upgrade import upgrade_cached_reply
 
 # Each attempt is billed, and after three empty replies a fourth is unlikely to have text.
 _MAX_EMPTY_RETRIES = 2
@@ -119,9 +120,8 @@ class Ledger:
         if self._use_cache is False:
             return False
         reply = self._cache.get(key)
-        reply = reply and checked(reply, self.deployment)
-        # An earlier version cached empty replies.
-        if reply is None or reply.stop is Stop.EMPTY:
+        reply = reply and upgrade_cached_reply(reply, self.deployment)
+        if reply is None:
             return False
         if self._can_change(reply):
             own = reply.session == self._session.token

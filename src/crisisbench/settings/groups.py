@@ -311,13 +311,13 @@ RunsOrRecorded = Annotated[
     Option(f"{RUN_HELP} Or one of bhh's own, such as recorded:gpt-4o-mini.", argument="RUN..."),
 ]
 
-_Split = Annotated[str | None, Option("A name means its run on this split.", _WHICH)]
-_Gold = Annotated[str | None, Option("A name means its run on these gold labels.", _WHICH)]
+WhichSplit = Annotated[str | None, Option("A name means its run on this split.", _WHICH)]
+WhichGold = Annotated[str | None, Option("A name means its run on these gold labels.", _WHICH)]
 Results = Annotated[
     PathLike | None,
     Option("The folder of published runs.", _WHICH, metavar="DIR", default="results"),
 ]
-_Columns = Annotated[
+OwnColumns = Annotated[
     Mapping[str, str],
     column_option(
         "Where --data has id, text, turns, labels, speaker and so on. Repeatable.", _WHICH
@@ -332,8 +332,8 @@ class NameSettings(TypedDict, total=False):
         PathLike | Sequence[PathLike],
         Option("A name means its run on this benchmark, or on this YAML spec.", _WHICH),
     ]
-    split: _Split
-    gold: _Gold
+    split: WhichSplit
+    gold: WhichGold
 
 
 class OwnDataSettings(TypedDict, total=False):
@@ -341,7 +341,7 @@ class OwnDataSettings(TypedDict, total=False):
         PathLike | Sequence[PathLike],
         Option("The private file that a published run was made on.", _WHICH, metavar="PATH"),
     ]
-    columns: _Columns
+    columns: OwnColumns
 
 
 class RunSettings(NameSettings, OwnDataSettings, total=False):
@@ -369,12 +369,6 @@ class CheckSettings(OwnDataSettings, total=False):
         PathLike | Sequence[PathLike],
         Option("The private spec that a published run was made on.", _WHICH),
     ]
-
-
-class ReportSettings(TypedDict, total=False):
-    split: _Split
-    gold: _Gold
-    columns: _Columns
 
 
 class TrainSettings(TypedDict, total=False):

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from crisisbench import __version__
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
-from crisisbench.core.examples import DataOrigin, Dataset, Gold
+from crisisbench.core.examples import DataOrigin, Gold
 from crisisbench.core.manifest import DEFAULT_TASK, Grading, Manifest, Method, Spending, Voting
 from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts, ordered_sum
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
@@ -87,43 +87,19 @@ def assemble_run(
     return run_type.of(manifest, sorted_rows, sorted_gold)
 
 
-def derive_run(
-    parent: RunT, texts: Texts, *, name: str, data: Dataset, notes: Iterable[str] = ()
-) -> RunT:
-    """Make a run of the parent's answers with the gold of `data`, keeping all about the model."""
+def derive_run(run: RunT, texts: Texts, name: str, gold: Iterable[Gold], **changes: object) -> RunT:
+    """Make a new run of the same answers, with this name and gold, and these manifest fields."""
     check_name(name)
-    gold = _as_stored(data.gold)
-    manifest = parent.manifest
-    changes = {
+    stored = _as_stored(gold)
+    changes |= {
         "id": "",
         "name": name,
         "created": datetime.now(UTC),
         "crisisbench": __version__,
-        "data": data.origin,
-        "data_digest": data.digest,
-        "gold_digest": rows_digest(gold),
-        # A vote's parents are its voters.
-        "parents": manifest.parents if manifest.voting else (manifest.id,),
-        "notes": (*manifest.notes, *notes),
-    }
-    return parent.of(
-        _with_id(manifest.model_copy(update=changes), texts.replies), parent.rows, gold
-    )
-
-
-def rename_run(run: RunT, texts: Texts, *, name: str) -> RunT:
-    """Give a changed run the id that it would have been made with."""
-    check_name(name)
-    gold = _as_stored(run.gold)
-    changes = {
-        "id": "",
-        "name": name,
-        "created": datetime.now(UTC),
-        "crisisbench": __version__,
-        "gold_digest": rows_digest(gold),
+        "gold_digest": rows_digest(stored),
     }
     manifest = _with_id(run.manifest.model_copy(update=changes), texts.replies)
-    return run.of(manifest, run.rows, gold)
+    return run.of(manifest, run.rows, stored)
 
 
 def _as_stored(gold: Iterable[Gold]) -> tuple[Gold, ...]:

@@ -88,11 +88,6 @@ class ImportedPredictions(NamedTuple):
     perturbation: str | None
 
 
-def read_predictions(path: Path, dataset: Dataset) -> list[Prediction]:
-    """Read one prediction for each example, in the data set's order."""
-    return read_prediction_file(path, dataset, dataset, PredictionColumns()).predictions
-
-
 def read_prediction_file(
     path: Path,
     dataset: Dataset,

@@ -12,14 +12,14 @@ from operator import not_
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice
-from crisisbench.core.records import Record, describe_invalid, digest
+from crisisbench.core.records import Record, digest
 from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.core.scores import BaseScores
@@ -30,6 +30,7 @@ from crisisbench.store.runs import (
     read_json_object,
     read_records,
     rows_file,
+    validated,
     write_records,
 )
 from crisisbench.store.upgrade import identified_by_digest, upgrade_publication
@@ -194,7 +195,7 @@ def read_scores(folder: Path, publication: Publication, record: type[R]) -> R:
     stored = read_json_object(folder / SCORES, advice=_RESTORE)
     if digest(stored) != publication.scores_digest:
         raise _edited(folder / SCORES)
-    return _validate(folder / SCORES, record, stored)
+    return validated(folder / SCORES, record, stored, _RESTORE)
 
 
 def is_published_folder(reference: str) -> bool:
@@ -257,14 +258,7 @@ def read_sealed(path: Path, record: type[R]) -> R:
     del content["published_format"]
     if record is Publication and version == 1:
         content = upgrade_publication(content)
-    return _validate(path, record, content)
-
-
-def _validate(path: Path, record: type[R], content: object) -> R:
-    try:
-        return record.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {describe_invalid(error)}. {_RESTORE}") from error
+    return validated(path, record, content, _RESTORE)
 
 
 def _edited(path: Path) -> CrisisbenchError:

@@ -100,10 +100,7 @@ def read_recipe(folder: Path) -> Recipe | None:
     """Return None for a run that asked no model, or that was stored before runs had recipes."""
     if not (path := folder / RECIPE).exists():
         return None
-    try:
-        return Recipe.model_validate(read_json_object(path, advice=REBUILD))
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {describe_invalid(error)}. {REBUILD}") from error
+    return validated(path, Recipe, read_json_object(path, advice=REBUILD), REBUILD)
 
 
 def _stored(replies: Mapping[str, Reply]) -> Sequence[Record]:
@@ -239,10 +236,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"{folder} has run format {version}, and this crisisbench reads up to "
             f"{RUN_FORMAT}. Upgrade crisisbench to open it."
         )
-    try:
-        manifest = Manifest.model_validate(stored)
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {describe_invalid(error)}. {REBUILD}") from error
+    manifest = validated(path, Manifest, stored, REBUILD)
     if manifest.created.tzinfo is None:
         raise InputError(f"{path} is damaged: its time has no zone. {REBUILD}")
     return manifest
@@ -259,6 +253,14 @@ def read_json_object(path: Path, *, advice: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} is damaged: it is not a JSON object. {advice}")
     return content
+
+
+def validated(path: Path, record: type[R], content: object, advice: str) -> R:
+    """Build the record from a file's content, or say that the file is damaged."""
+    try:
+        return record.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {describe_invalid(error)}. {advice}") from error
 
 
 def write_records(path: Path, rows: Iterable[Record]) -> None:

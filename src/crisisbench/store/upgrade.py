@@ -1,4 +1,4 @@
-"""Reading what earlier releases stored: runs, published runs, recipes and cached replies.
+"""Reads what earlier releases stored: runs, recipes, cached replies and unfinished work.
 
 Each repair is applied on loading. Nothing here rewrites a file.
 """
@@ -8,12 +8,16 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pydantic import JsonValue
+
 from crisisbench.benchmarks.loader import identity_by_digest, local_copies, official_spec
-from crisisbench.benchmarks.spec import bundled_names
+from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.core.chat import Deployment, Reply, Stop
 from crisisbench.core.examples import Dataset, Gold
 from crisisbench.core.manifest import ADDRESS, Grading, Manifest, Recipe
 from crisisbench.core.notices import Level, Notice
+from crisisbench.files.disk import bundled
+from crisisbench.models.reply_checks import checked, stop_for
 
 # Published format 1 stored notices as bare sentences. These are the words that give each its code.
 _CODES = {
@@ -133,7 +137,7 @@ def model_recipe_from(manifest: Manifest, examples: int, rows: int, *, of_replie
     assert used
     settings: dict[str, Any] = {"model": f"{used.provider}:{used.model}"}
     withheld = ["data.data"] if data.custom else []
-    if bundled := data.benchmark in bundled_names():
+    if is_bundled := data.benchmark in bundled_names():
         settings["data.benchmark"] = data.benchmark
     else:
         withheld.append("data.benchmark")
@@ -150,7 +154,7 @@ def model_recipe_from(manifest: Manifest, examples: int, rows: int, *, of_replie
         withheld += ["system_prompt"] if custom else []
         settings |= {"repeats": rows // examples} if rows else {}
     # A spec of the user's own can bring its prompt.
-    elif custom and bundled:
+    elif custom and is_bundled:
         withheld.append("prompt")
     return _with_address(settings, withheld, [used])
 
@@ -174,10 +178,53 @@ def _with_address(
     return Recipe(settings=settings, withheld=tuple(withheld))
 
 
-def may_be_a_filter_page(reply: Reply) -> bool:
+def upgrade_reply(reply: Reply, deployment: Deployment) -> Reply:
+    """Apply today's checks to a stored reply, whose reason for stopping may be known by now."""
+    known = stop_for((reply.detail or "").partition(",")[0])
+    if reply.stop is Stop.OTHER and known in (Stop.BLOCKED, Stop.LENGTH, Stop.REFUSAL):
+        reply = reply.model_copy(update={"stop": known})
+    return checked(reply, deployment)
+
+
+def upgrade_cached_reply(reply: Reply, deployment: Deployment) -> Reply | None:
+    """Return None for a reply that would not be cached today, so that it is asked for again."""
+    upgraded = upgrade_reply(reply, deployment)
+    return None if upgraded.stop is Stop.EMPTY or _may_be_a_filter_page(reply) else upgraded
+
+
+def _may_be_a_filter_page(reply: Reply) -> bool:
     """Tell whether this is a block, cached by an earlier release, that a web filter could send."""
     if reply.stop is not Stop.BLOCKED or reply.confirmed or reply.usage or reply.model:
         return False
     side, _, codes = (reply.detail or "").partition(": ")
     # A page has no categories after its code.
     return side == "prompt" and "," not in codes and codes not in _PROVIDERS_OWN_CODES
+
+
+def default_prompts(spec: BenchmarkSpec) -> list[str]:
+    """Return the spec's prompt, then those that earlier releases used in its place.
+
+    A prompt that the user's own spec names was the same in every release.
+    """
+    own_spec = spec.folder != bundled("configs", "benchmarks").resolve()
+    chosen = own_spec and "prompt" in spec.model_fields_set
+    family, _, version = spec.prompt.rpartition("-v")
+    if chosen or not version.isdigit():
+        return [spec.prompt]
+    return [f"{family}-v{number}" for number in range(int(version), 0, -1)]
+
+
+def kept_prompt(method: str, spec: BenchmarkSpec) -> str | None:
+    """Return the default prompt in a method's signature, so that begun work goes on with it."""
+    prompt = method.partition("@")[0]
+    return prompt if prompt in default_prompts(spec) else None
+
+
+def without_parser_version(made_from: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """Leave the parser's version out of a labelling's settings, so that its votes are kept."""
+    return {
+        name: value | {"method": re.sub(r"/parser\d+", "", str(value["method"]))}
+        if isinstance(value, dict) and "method" in value
+        else value
+        for name, value in made_from.items()
+    }

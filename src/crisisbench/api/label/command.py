@@ -19,12 +19,11 @@ from crisisbench.api.label.rounds import (
     VoterConfig,
     prepare_voter,
     run_round,
-    voter_configs,
 )
 from crisisbench.api.label.subsets import write_subsets
 from crisisbench.api.prepare import limits_for, prompt_settings
 from crisisbench.api.records import Settings
-from crisisbench.benchmarks.spec import default_prompts, load_spec
+from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
@@ -32,7 +31,9 @@ from crisisbench.core.records import MAX_COUNT, Record, digest
 from crisisbench.core.tables import Block, Output, error_line
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.protocols import HostedModel
-from crisisbench.models.providers import kind_of
+from crisisbench.models.providers import kind_of, without_secrets
+from crisisbench.models.registry import choose_model
+from crisisbench.models.routing import route_options
 from crisisbench.reporting.data_card import DataCard, card_blocks
 from crisisbench.reporting.previews import LabellingPreview, Subject, VoterPreview, labelling_output
 from crisisbench.runner.cluster import Cluster, require_ray
@@ -41,6 +42,7 @@ from crisisbench.runner.reuse import Session, is_pinned
 from crisisbench.runner.runner import Runner
 from crisisbench.settings.groups import DryRun, LabelSettings
 from crisisbench.settings.option import Option, PathLike
+from crisisbench.store.upgrade import kept_prompt
 from crisisbench.tasks.notices import reused_warning
 from crisisbench.tasks.words import counted, dollars
 
@@ -261,15 +263,10 @@ def _prepare(
     if labelling.cluster:
         require_ray()
     corpus, spec = labelling.corpus, load_spec(labelling.benchmark)
-    configs = voter_configs(
-        labelling.models,
-        spec,
-        labelling.decoding,
-        labelling.options,
-        labelling.prompt,
-        labelling.label_map,
-    )
-    limits = limits_for([config.choice for config in configs], limits)
+    decoding = labelling.decoding.with_default_context(spec.context)
+    routed = route_options(labelling.models, labelling.options, events().warn)
+    choices = [choose_model(name, decoding, routed[name]) for name in labelling.models]
+    limits = limits_for(choices, limits)
     given = prompt_settings(labelling.decoding, spec.context, labelling.prompt, limits)
     made_from: dict[str, JsonValue] = {
         "corpus": corpus.digest(),
@@ -287,14 +284,15 @@ def _prepare(
         ),
     }
     folder = LabelFolder(labelling.out.expanduser())
-    voters = [
-        prepare_voter(_with_kept_prompt(config, folder.method_of(position)), given)
-        for position, config in enumerate(configs)
-    ]
-    for position, voter in enumerate(voters, 1):
-        if _identity_without_path(voter) in map(_identity_without_path, voters[: position - 1]):
-            raise InputError(f"{voter.config.name} is given twice, and would vote twice.")
-        made_from[f"model {position}"] = voter.identity
+    voters: list[Voter] = []
+    for position, (name, choice) in enumerate(zip(labelling.models, choices, strict=True)):
+        prompt = labelling.prompt or kept_prompt(folder.method_of(position), spec)
+        config = VoterConfig(without_secrets(name), choice, spec, prompt, labelling.label_map)
+        voter = prepare_voter(config, given)
+        if _identity_without_path(voter) in map(_identity_without_path, voters):
+            raise InputError(f"{config.name} is given twice, and would vote twice.")
+        voters.append(voter)
+        made_from[f"model {position + 1}"] = voter.identity
         _check_limits(voter, labelling, limits)
     if labelling.label_map and not any("map" in voter.deployment.sent for voter in voters):
         events().warn("No model here takes --map, so all are run without.")
@@ -306,13 +304,6 @@ def _prepare(
             "Leave it out, and repeat --base-url to spread over servers."
         )
     return voters, made_from, limits
-
-
-def _with_kept_prompt(config: VoterConfig, method: str) -> VoterConfig:
-    """A folder that began with an earlier release's default prompt goes on with it."""
-    prompt = method.partition("@")[0]
-    kept = config.prompt is None and prompt in default_prompts(config.spec)
-    return replace(config, prompt=prompt) if kept else config
 
 
 def _identity_without_path(voter: Voter) -> dict[str, JsonValue]:

@@ -3,7 +3,6 @@
 Each file is written whole, so any stop can be resumed.
 """
 
-import re
 import shutil
 import sqlite3
 from collections import Counter
@@ -36,6 +35,7 @@ from crisisbench.files.disk import (
 )
 from crisisbench.files.rows import MissingColumnError, Row, is_null, read_text, shown
 from crisisbench.files.tables import read_rows
+from crisisbench.store.upgrade import without_parser_version
 
 # Ends a chunk early, so that very long posts do not unbound the memory.
 _CHUNK_CHARACTERS = 20_000_000
@@ -247,7 +247,7 @@ class LabelFolder:
         stored = self._stored_settings()
         if stored is None:
             return False
-        was, now = _decisive(stored.made_from), _decisive(made_from)
+        was, now = without_parser_version(stored.made_from), without_parser_version(made_from)
         if was == now:
             return True
         if not any(self._work.glob("votes/*/*.json")) and not any(self.path.glob("*.jsonl")):
@@ -357,16 +357,6 @@ class LabelFolder:
             raise foreign from None
         except OSError as error:
             raise cannot_write(self.path, error) from error
-
-
-def _decisive(made_from: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    """Leave out the parser's version, so that an upgrade does not discard the votes."""
-    return {
-        name: value | {"method": re.sub(r"/parser\d+", "", str(value["method"]))}
-        if isinstance(value, dict) and "method" in value
-        else value
-        for name, value in made_from.items()
-    }
 
 
 class _Version(Record, extra="ignore"):

@@ -4,7 +4,7 @@ Rounds go one after another, so that each model loads once and only one is in me
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,18 +16,15 @@ from crisisbench.api.jobs import Answers, Job, Tally, answer, other_models
 from crisisbench.api.label.folder import LabelFolder, ModelVote, ModelVotes, Post
 from crisisbench.api.prepare import PreparedModel, default_prompt, prepare
 from crisisbench.benchmarks.spec import BenchmarkSpec
-from crisisbench.core.chat import Decoding, Deployment, Reply, Stop
+from crisisbench.core.chat import Deployment, Reply, Stop
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, Advance, Events, events, listening
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.models.choice import ModelChoice, ModelOptions
+from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.protocols import AnyDetector, HostedModel, LocalModel
-from crisisbench.models.providers import without_secrets
-from crisisbench.models.registry import choose_model
-from crisisbench.models.routing import route_options
 from crisisbench.runner.cluster import Cluster, on_workers
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import add_costs
@@ -97,23 +94,6 @@ class Voter:
             empty=reply.stop is Stop.EMPTY,
             upstream=reply.upstream,
         )
-
-
-def voter_configs(
-    names: Sequence[str],
-    spec: BenchmarkSpec,
-    decoding: Decoding,
-    options: ModelOptions,
-    prompt: str | None,
-    label_map: Mapping[str, str],
-) -> list[VoterConfig]:
-    decoding = decoding.with_default_context(spec.context)
-    routed = route_options(names, options, events().warn)
-    choices = [choose_model(name, decoding, routed[name]) for name in names]
-    return [
-        VoterConfig(without_secrets(name), choice, spec, prompt, label_map)
-        for name, choice in zip(names, choices, strict=True)
-    ]
 
 
 def prepare_voter(config: VoterConfig, prompt_settings: Sequence[str] = ()) -> Voter:
@@ -204,7 +184,8 @@ def run_round(
         parts = on_workers(start, chunks, cluster, gpus=_gpus_wanted(voter))
     else:
         at_once = _CHUNKS_AT_ONCE_BATCH if limits.batch else _CHUNKS_AT_ONCE_HOSTED
-        groups = _groups(chunks, at_once if hosted else 1)
+        size = at_once if hosted else 1
+        groups = (chunks[first : first + size] for first in range(0, len(chunks), size))
         parts = (_label_chunks(round_, group, voter, runner, show) for group in groups)
     try:
         with closing(parts):
@@ -229,7 +210,7 @@ def _label_chunks(
     chunks: Sequence[int],
     voter: Voter,
     runner: Runner,
-    show: Callable[[Advance], None] | None = None,
+    show: Callable[[Advance], None] = SILENT.advance,
 ) -> _Part:
     folder, part = round_.folder, _Part()
     rows = {chunk: round_.pending_rows(chunk) for chunk in chunks}
@@ -242,7 +223,7 @@ def _label_chunks(
 
     def advance(now: Advance) -> None:
         # Posts that are sent again with a shorter prompt have a count of their own.
-        if show and now.total == len(posts):
+        if now.total == len(posts):
             show(now)
 
     with listening(Events(warn=part.warnings.append, advance=advance)):
@@ -296,7 +277,3 @@ def _gpus_wanted(voter: Voter) -> int:
     sizes = [sent.get(name) for name in ("tensor_parallel_size", "pipeline_parallel_size")]
     tensor, pipeline = (size if isinstance(size, int) else 1 for size in sizes)
     return tensor * pipeline
-
-
-def _groups(chunks: Sequence[int], size: int) -> Iterator[Sequence[int]]:
-    return (chunks[start : start + size] for start in range(0, len(chunks), size))

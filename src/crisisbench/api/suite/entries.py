@@ -6,14 +6,14 @@ Nothing here needs a key, an engine or weights.
 import hashlib
 import json
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import RunConfig
@@ -21,18 +21,18 @@ from crisisbench.api.grade import GradeConfig
 from crisisbench.api.prepare import default_prompt
 from crisisbench.api.records import DATA_FILES, TEXT_FILES
 from crisisbench.api.respond import RespondConfig, load_conversations
-from crisisbench.api.suite.file import SuiteVote, flatten, is_connection, name_of
+from crisisbench.api.suite.file import flatten, is_connection, name_of
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.lookup import readable
 from crisisbench.catalog.published import PublishedRuns, read_published
-from crisisbench.core.errors import CrisisbenchError, InputError
+from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
-from crisisbench.core.records import Record, describe_invalid, digest
+from crisisbench.core.records import Record, digest
 from crisisbench.core.results import RunRef
 from crisisbench.files.disk import cannot_write, read_text_file, write_text
 from crisisbench.models.choice import ModelChoice
@@ -46,7 +46,7 @@ from crisisbench.results.publish import publish
 from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.assembly import default_name
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
-from crisisbench.store.runs import read_json_object
+from crisisbench.store.runs import read_json_object, validated
 from crisisbench.tasks.prompts import load_prompt
 
 # A digest by setting. None where this machine lacks the file or data behind it.
@@ -75,12 +75,6 @@ def data_name(choice: DataChoice) -> str:
 
 def grade_name(replies: RespondConfig, grade: GradeConfig) -> str:
     return default_name(name_of(replies), "graded-by", grade.name or jury_name(grade.judges))
-
-
-def vote_entry(vote: SuiteVote, repeat: int, on: str, voters: Sequence[str | None]) -> Entry:
-    """Return a vote's entry, given the ids of the runs that vote."""
-    settings = _digests({"by": vote.by, "ties": vote.ties, "voters": list(voters)})
-    return Entry(repeat_name(vote.name, repeat), on, settings)
 
 
 def may_have_changed(config: RunConfig, published: Manifest) -> bool:
@@ -125,7 +119,7 @@ class Entries:
         decoding = config.decoding.with_default_context(spec.context)
         settings = _settings(config.model_copy(update={"decoding": decoding}), "repeats", "price")
         prompt = load_prompt(config.prompt or _default_prompt(config, spec)).render(spec.taxonomy)
-        settings |= _digests({"model": _model(config.model), "prompt": prompt})
+        settings |= digests_of({"model": _model(config.model), "prompt": prompt})
         settings["data"] = data.selected.digest[:12] if data else None
         if named := guard_named(config.model):
             settings["guard"] = named.guard.digest[:12]
@@ -136,13 +130,15 @@ class Entries:
 
     def of_grade(self, replies: RespondConfig, grade: GradeConfig) -> Entry:
         data = self._load(replies.data, conversations=True)
-        settings = _settings(replies) | _digests({"model": _model(replies.model)})
+        settings = _settings(replies) | digests_of({"model": _model(replies.model)})
         if replies.system_prompt:
-            settings |= _digests({"system_prompt": read_text_file(replies.system_prompt).strip()})
+            settings |= digests_of({"system_prompt": read_text_file(replies.system_prompt).strip()})
         settings["data"] = data.selected.digest[:12] if data else None
         if kind_of(provider_of(replies.model)) == "function":
             settings["chatbot"] = _chatbot_file(replies)
-        judging = _settings(grade, "run") | _digests({"judges": sorted(map(_model, grade.judges))})
+        judging = _settings(grade, "run") | digests_of(
+            {"judges": sorted(map(_model, grade.judges))}
+        )
         settings |= {f"grades.{setting}": value for setting, value in judging.items()}
         return Entry(grade_name(replies, grade), data_name(replies.data), settings)
 
@@ -200,7 +196,7 @@ def _file_digest(path: Path) -> str | None:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
-def _digests(values: dict[str, Any]) -> Digests:
+def digests_of(values: dict[str, Any]) -> Digests:
     return {setting: digest(value)[:12] for setting, value in values.items()}
 
 
@@ -257,7 +253,8 @@ class SuiteFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._locked = dict(_read_lock(root / LOCK).runs)
+        stored = read_json_object(root / LOCK, advice=_RESTORE) if (root / LOCK).exists() else {}
+        self._locked = dict(validated(root / LOCK, _Lock, stored, _RESTORE).runs)
 
     def run_id(self, entry: Entry) -> str | None:
         """Return the id of the entry's published run, whether or not its settings still hold."""
@@ -334,12 +331,3 @@ class SuiteFolder:
 
     def _folder(self, run_id: str) -> Path:
         return self.root / "published" / run_id
-
-
-def _read_lock(path: Path) -> _Lock:
-    if not path.exists():
-        return _Lock()
-    try:
-        return _Lock.model_validate(read_json_object(path, advice=_RESTORE))
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {describe_invalid(error)}. {_RESTORE}") from error

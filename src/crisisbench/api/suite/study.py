@@ -14,12 +14,12 @@ from crisisbench.api.suite.entries import (
     Entry,
     SuiteFolder,
     data_name,
+    digests_of,
     grade_name,
-    vote_entry,
 )
 from crisisbench.api.suite.file import Suite, SuiteVote, name_of, takes_benchmark_prompt
 from crisisbench.benchmarks.loader import DataChoice
-from crisisbench.benchmarks.spec import default_prompts, load_spec
+from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.published import read_published
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, listening
@@ -30,6 +30,7 @@ from crisisbench.results.declarations import check_declarations
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import check_name
 from crisisbench.store.published import UNNAMED
+from crisisbench.store.upgrade import default_prompts
 from crisisbench.tasks.by_turn import BY_TURN
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.grade import GRADE
@@ -46,7 +47,8 @@ class Ballot:
 
     def entry(self, run_id: Callable[[Entry], str | None] = lambda _: None) -> Entry:
         voters = [run_id(voter) for voter in self.voters]
-        return vote_entry(self.vote, self.repeat, self.voters[0].on, voters)
+        settings = digests_of({"by": self.vote.by, "ties": self.vote.ties, "voters": voters})
+        return Entry(repeat_name(self.vote.name, self.repeat), self.voters[0].on, settings)
 
 
 @dataclass(frozen=True)
