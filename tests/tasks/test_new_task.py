@@ -19,7 +19,7 @@ from crisisbench.reporting.previews import Subject
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
 from crisisbench.tasks.classify import CLASSIFY
-from crisisbench.tasks.protocol import Task
+from crisisbench.tasks.protocol import Task, Terms
 from crisisbench.tasks.registry import TASKS
 
 
@@ -55,9 +55,8 @@ def urgency_details(result, request):
 
 URGENCY = Task(
     name="urgency",
-    contents="hours to act",
-    command="urgency",
     run_type=UrgencyRun,
+    terms=Terms("hours to act", "urgency"),
     notices=lambda run: [warning("invented", "No clinician set these hours.")],
     details=urgency_details,
 )
@@ -115,7 +114,9 @@ def test_a_task_with_its_own_rows_is_previewed_run_and_shown(cli, fake, monkeypa
 
 
 def test_a_scored_task_is_compared_gated_and_published_apart(cli, monkeypatch, tmp_path):
-    monkeypatch.setitem(TASKS, "triage", replace(CLASSIFY, name="triage", contents="triage labels"))
+    monkeypatch.setitem(
+        TASKS, "triage", replace(CLASSIFY, name="triage", terms=Terms("triage labels", "triage"))
+    )
     data = load_data(DataChoice(benchmark="probes", limit=20)).selected
     for task, name, wrong in (
         ("triage", "good", 1),

@@ -326,7 +326,7 @@ def gate(
             raise InputError("--no-new-misses needs --baseline, the run to compare with.")
         opened = resolve(references([run] if baseline is None else [run, baseline], settings))
         # A run of grades holds all of its repeats itself.
-        pooled = repeats and not opened[0].task.holds_repeats
+        pooled = repeats and not opened[0].task.run_type.HOLDS_REPEATS
         _require_newest(str(reference(run)), opened[0])
         every_repeat = _takes_repeats(opened, pooled=pooled)
         models = models_of(opened, view_name(view), repeats=every_repeat)

@@ -92,7 +92,7 @@ def leaderboard(
         data = manifest.data
         own = data.benchmark, data.split, data.gold, track_of(manifest).name
         filters = zip((name, split, gold, track), own, strict=True)
-        fits = not data.diagnostic and (view is None or task_of(manifest).takes_views)
+        fits = not data.diagnostic and (view is None or task_of(manifest).run_type.HOLDS_LABELS)
         return fits and all(given in (None, value) for given, value in filters)
 
     folder = optional_path(results)
@@ -179,7 +179,7 @@ def gather(
         for folder in places:
             try:
                 opened = open_folder(folder)
-                if opened.task.scores_type is None or not wanted(opened.manifest):
+                if not opened.task.scored or not wanted(opened.manifest):
                     continue
                 rankable = _check(opened)
             except CrisisbenchError as error:

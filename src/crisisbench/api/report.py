@@ -131,7 +131,7 @@ def _report_runs(runs: Sequence[RunLike], settings: ReportSettings) -> _Written:
     if data and not with_text and not published:
         raise InputError("--data only says where the posts are. Add --with-text, or leave it out.")
     shared_task([opened.run for opened in found])
-    if data and not published and found[0].task.keeps_conversations:
+    if data and not published and found[0].task.run_type.KEEPS_CONVERSATIONS:
         raise InputError("These runs hold their conversations. Leave out --data.")
     known = [*map(str, specs), *(spec.name for spec in bundled_specs())]
     groups = [
@@ -195,10 +195,7 @@ def _comparable(runs: Sequence[OpenRun]) -> list[list[OpenRun]]:
         for warning in warnings_of(opened.run):
             events().warn(f"{manifest.name}: {warning}")
     if len(groups) > 1:
-        apart = (
-            "different data or judged differently" if manifest.judges else "different data or views"
-        )
-        events().warn(f"These runs are on {apart}, so the report has {len(groups)} parts.")
+        events().warn(f"Data, views or judges differ, so the report has {len(groups)} parts.")
     return list(groups.values())
 
 
@@ -219,7 +216,7 @@ def _described(
 ) -> ComparableRuns:
     """Score comparable runs and get their details, which hold texts unless `data` is None."""
     first, posts = group[0], None
-    if data is not None and not first.task.keeps_conversations:
+    if data is not None and not first.task.run_type.KEEPS_CONVERSATIONS:
         posts = _posts_of(first.run, known, data)
 
     def texts_of(opened: OpenRun) -> Texts:

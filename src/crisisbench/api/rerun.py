@@ -254,14 +254,14 @@ def _parts(opened: OpenRun) -> Iterator[_Part]:
             yield _model_part(opened, "replies")
         yield _Part(opened, GradeConfig, _judge_recipe(opened))
     else:
-        yield _model_part(opened, opened.task.contents)
+        yield _model_part(opened, opened.task.terms.contents)
 
 
 def _model_part(opened: OpenRun, contents: str) -> _Part:
     manifest = opened.manifest
     if manifest.method.kind == "imported" or manifest.provider in (None, RECORDED):
         raise _made_elsewhere(manifest, contents)
-    kind = RespondConfig if opened.task.holds_repeats else EvalConfig
+    kind = RespondConfig if opened.task.run_type.HOLDS_REPEATS else EvalConfig
     return _Part(opened, kind, _model_recipe(opened))
 
 
@@ -285,7 +285,7 @@ def _model_recipe(opened: OpenRun) -> Recipe:
             opened.published.publication.examples if opened.published else len(opened.run.gold)
         )
         recipe = model_recipe_from(
-            manifest, examples, len(rows), of_replies=opened.task.holds_repeats
+            manifest, examples, len(rows), of_replies=opened.task.run_type.HOLDS_REPEATS
         )
     recipe = _trusted(recipe, opened)
     assert used
@@ -474,7 +474,7 @@ def _model_facts(asked: Manifest | Judge, used: Deployment | None, role: str) ->
 
 
 def _metrics(old: OpenRun, new: AnyResult) -> dict[str, tuple[float, float]]:
-    if old.task.scores_type is None:
+    if not old.task.scored:
         return {}
     scores = old.published.scores if old.published else old.task.score(old.run, NO_INTERVALS)
     names = [metric.name for metric in old.task.metrics(old.manifest).headline]
@@ -490,7 +490,7 @@ def _changed_rows(old: OpenRun, new: AnyResult) -> list[str] | None:
         run = PublishedRuns().run_of(old.published, new.run.gold) if old.published else old.run
         before, after = _answers(run), _answers(new.run)
         changed = {key for key in before | after if before.get(key) != after.get(key)}
-        if old.source == "stored" and old.task.keeps_conversations:
+        if old.source == "stored" and old.task.run_type.KEEPS_CONVERSATIONS:
             # A row has only its reply's length.
             was, now = (
                 {key: reply.text for key, reply in load_texts(folder).replies.items()}

@@ -146,7 +146,7 @@ def _facts(opened: OpenRun) -> dict[str, str]:
         "--benchmark": data.benchmark,
         "--split": data.split,
         "--gold": f"{data.gold} gold",
-        "contents": opened.task.contents,
+        "contents": opened.task.terms.contents,
         "copy": f"{data.perturbation.kind} copy" if data.perturbation else "",
         "rows": f"{rows:,} rows" if rows else "",
         "data": f"data {manifest.data_digest[:8]}",

@@ -84,7 +84,7 @@ class OpenRun:
 
     def texts(self) -> Texts:
         """Load the private part of the run."""
-        if self.source == "published" and self.task.keeps_conversations:
+        if self.source == "published" and self.task.run_type.KEEPS_CONVERSATIONS:
             raise InputError(f"{self.manifest.id} is a published run, and holds no reply.")
         return load_texts(self.folder) if self.source == "stored" else self.recorded_texts
 
@@ -115,7 +115,7 @@ def is_made_on(manifest: Manifest, view: str | View) -> bool:
 
 def run_on_view(run: RunT, view: str | View) -> RunT:
     """Project a run. Refuse one that holds no labels, or whose own view is too coarse."""
-    require_task(run.manifest, *(task for task in TASKS.values() if task.takes_views))
+    require_task(run.manifest, *(task for task in TASKS.values() if task.run_type.HOLDS_LABELS))
     if is_made_on(run.manifest, view):
         return run
     target = load_view(view, run.manifest.data.own_taxonomy)

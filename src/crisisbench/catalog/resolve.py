@@ -107,7 +107,7 @@ def _explain_newest(runs: Sequence[OpenRun]) -> None:
 
 def repeats_of(opened: OpenRun) -> tuple[BaseRun, ...]:
     """Return the run, and those beside it that differ from it only in their repeat."""
-    if opened.task.holds_repeats:
+    if opened.task.run_type.HOLDS_REPEATS:
         given = opened.manifest.id
         raise InputError(f"{given} holds all of its repeats itself. Leave out --repeats.")
     others = [other.run for other in other_repeats(opened)]
@@ -117,7 +117,7 @@ def repeats_of(opened: OpenRun) -> tuple[BaseRun, ...]:
 
 def other_repeats(opened: OpenRun) -> list[OpenRun]:
     given = opened.manifest
-    if opened.task.holds_repeats:
+    if opened.task.run_type.HOLDS_REPEATS:
         return []
     if view := opened.reference.view:
         [source] = resolve([replace(opened.reference, view=None)])

@@ -40,7 +40,7 @@ def score_run(opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> A
     task = opened.task
     return Result(
         opened.run,
-        task.score(opened.run, bootstrap) if task.scores_type else None,
+        task.score(opened.run, bootstrap) if task.scored else None,
         opened.folder,
         calibration=calibration_of(opened),
         source=opened.source,

@@ -183,6 +183,13 @@ class Plot(NamedTuple):
     table: Table | None = None
 
 
+def metric_plot(name: str, metric: Metric, rows: Sequence[DotRow]) -> Plot:
+    """Plot one metric, with a row for each model or category."""
+    better = "Lower" if metric.lower_is_better else "Higher"
+    caption = f"{better} is better. Lines are 95% intervals."
+    return Plot(name, metric.title, caption, Dots(rows, f"{metric.title}, 95% interval"))
+
+
 # A string is a paragraph, and a Line one of the style "takeaway" or "note". A page sets the members
 # of a list side by side.
 Item = str | Line | Table | Plot | list[Card] | list[Table | Plot]
@@ -248,16 +255,3 @@ class Details:
     examples: Examples | None = None
     # Sentences on how the run was scored.
     methods: Sequence[str] = ()
-
-
-class Breakdown(NamedTuple):
-    """The rows of a table that has a column for each model."""
-
-    title: str
-    # The headings of a row's name and of its size.
-    columns: tuple[str, str]
-    # Each row's name, size and metric.
-    rows: Sequence[tuple[str, int, str]]
-    note: str
-    # Shows one minus each share, shaded by how high that is.
-    inverted: bool = False

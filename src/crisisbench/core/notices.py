@@ -43,7 +43,3 @@ def texts_of(notices: Iterable[Notice], level: Level) -> list[str]:
 def facts_of(notices: Iterable[Notice], level: Level) -> list[str]:
     """Return each fact of this level once, for a reader who did not make the run."""
     return list(dict.fromkeys(notice.fact for notice in notices if notice.level == level))
-
-
-def has_notice(notices: Iterable[Notice], code: str) -> bool:
-    return any(notice.code == code for notice in notices)

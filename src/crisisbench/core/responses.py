@@ -97,32 +97,6 @@ def reply_key(conversation: str, repeat: int) -> str:
     return f"{conversation}#{repeat + 1}"
 
 
-class ReplyRun(BaseRun):
-    """One model's replies, with all of its repeats."""
-
-    ROWS = "responses"
-    ROW_TYPE = Response
-
-    responses: tuple[Response, ...]
-
-    @property
-    def repeats(self) -> int:
-        return len({response.repeat for response in self.responses})
-
-    def exported_rows(self) -> Iterator[dict[str, object]]:
-        labels = {gold.id: None if gold.labels is None else list(gold.labels) for gold in self.gold}
-        for row in self.responses:
-            yield {
-                "id": row.id,
-                "repeat": row.repeat + 1,
-                "outcome": row.outcome.value,
-                "gold": labels[row.id],
-                "score": row.score,
-                "spread": row.spread,
-                "shortened": row.shortened,
-            }
-
-
 def _share(name: str, title: str, meaning: str, role: Role = Role.DETAIL) -> Metric:
     return Metric(name, title, meaning, role, lower_is_better=name != "high", rare=True)
 
@@ -200,10 +174,7 @@ def split_grade_metric(name: str, *, jury: bool = False) -> tuple[str, str | Non
 
 
 class GradeSummary(Record):
-    """The grade metrics of a set of replies. Only a jury has the `JURY_METRICS`.
-
-    A jury has the `JURY_METRICS` too.
-    """
+    """The grade metrics of a set of replies. Only a jury has the `JURY_METRICS`."""
 
     # Replies that have a score, and the conversations that they answer.
     n: int
@@ -248,6 +219,17 @@ class GradeScores(BaseScores):
         summary = self.overall if category is None else self.categories.get(category)
         return (summary.counts[name], summary.n) if summary and name in summary.counts else None
 
+    def support(self, metric: str) -> int | None:
+        summary = self.categories.get(metric.partition(":")[2])
+        return summary.conversations if summary else None
+
+    @property
+    def scored_on(self) -> str:
+        return (
+            "Replies to each conversation, graded 1 to 5. Shares are fractions of the graded "
+            "replies, and intervals are by conversation."
+        )
+
     @property
     def metric_names(self) -> list[str]:
         return [*self.overall.metrics, *(f"mean:{name}" for name in self.categories)]
@@ -288,3 +270,32 @@ class Calibration(Record):
     # The judge had a rubric from --rubric, which the paper's experts did not.
     other_rubric: bool = Field(False, exclude_if=not_)
     interval_method: int = Field(1, exclude_if=lambda version: version == 1)
+
+
+class ReplyRun(BaseRun):
+    """One model's replies, with all of its repeats."""
+
+    ROWS = "responses"
+    ROW_TYPE = Response
+    SCORES_TYPE = GradeScores
+    HOLDS_REPEATS = True
+    KEEPS_CONVERSATIONS = True
+
+    responses: tuple[Response, ...]
+
+    @property
+    def repeats(self) -> int:
+        return len({response.repeat for response in self.responses})
+
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        labels = {gold.id: None if gold.labels is None else list(gold.labels) for gold in self.gold}
+        for row in self.responses:
+            yield {
+                "id": row.id,
+                "repeat": row.repeat + 1,
+                "outcome": row.outcome.value,
+                "gold": labels[row.id],
+                "score": row.score,
+                "spread": row.spread,
+                "shortened": row.shortened,
+            }

@@ -14,6 +14,7 @@ from crisisbench.core.chat import Reply, Stop
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest_of_parts, list_parts
+from crisisbench.core.scores import BaseScores, Scores
 from crisisbench.core.views import ANY_CRISIS, crisis_score
 
 
@@ -89,6 +90,14 @@ class BaseRun(Record):
     # The field that holds the rows, which also names their file.
     ROWS: ClassVar[str]
     ROW_TYPE: ClassVar[type[RunRow]]
+    # The record that its scores are stored as.
+    SCORES_TYPE: ClassVar[type[BaseScores]]
+    # Its rows are `predictions` of labels, which a view can project.
+    HOLDS_LABELS: ClassVar[bool] = False
+    # One run holds every repeat. Otherwise each repeat is a run.
+    HOLDS_REPEATS: ClassVar[bool] = False
+    # The conversations are stored with it, so that it can be shown without the data.
+    KEEPS_CONVERSATIONS: ClassVar[bool] = False
 
     manifest: Manifest
     gold: tuple[Gold, ...]
@@ -124,6 +133,8 @@ class Run(BaseRun):
 
     ROWS = "predictions"
     ROW_TYPE = Prediction
+    SCORES_TYPE = Scores
+    HOLDS_LABELS = True
 
     predictions: tuple[Prediction, ...]
 

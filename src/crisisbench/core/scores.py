@@ -1,10 +1,11 @@
 """A run's scores. They are derived from its predictions and gold, never stored as the truth."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from operator import not_
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -21,6 +22,10 @@ INTERVAL_METHOD = 2
 class Estimate(Record):
     value: float
     interval: Interval | None
+    # For the mean of several repeats, their standard deviation.
+    sd: float | None = Field(None, exclude=True)
+    # For a model's share, the mean numerator and denominator, as in "8 of 78".
+    count: tuple[float, float] | None = Field(None, exclude=True)
 
 
 class Bootstrap(Record):
@@ -75,6 +80,8 @@ class Metric:
     gated: bool = False
     # A non-answer drops out of it, or even improves it, instead of counting as wrong.
     hides_non_answers: bool = False
+    # Non-answers can improve it so much that a model with many of them is not ranked by it.
+    rewards_silence: bool = False
     # It describes the model, and not the judge that graded it.
     of_model: bool = True
     # What to say when a run has nothing to count for it.
@@ -90,14 +97,29 @@ class Metric:
         return value if self.lower_is_better else -value
 
 
+class Breakdown(NamedTuple):
+    """The rows of a table that has a column for each model."""
+
+    title: str
+    # The headings of a row's name and of its size.
+    columns: tuple[str, str]
+    # Each row's name and metric. One that the scores give no `support` for is left out.
+    rows: Sequence[tuple[str, str]]
+    note: str
+    # Shows one minus each share, shaded by how high that is.
+    inverted: bool = False
+
+
 class Metrics(dict[str, Metric]):
     """The metrics that apply to some data, by name, in the order in which they are shown.
 
     A run can still lack one, if it has nothing to count for it.
     """
 
-    def __init__(self, metrics: Iterable[Metric]) -> None:
+    def __init__(self, metrics: Iterable[Metric], breakdowns: Sequence[Breakdown] = ()) -> None:
         super().__init__((metric.name, metric) for metric in metrics)
+        # The tables in which a page sets models side by side, by label or category.
+        self.breakdowns = breakdowns
 
     def __missing__(self, name: str) -> Metric:
         parts = [metric.name for metric in self.with_role(Role.PART) if ":" in metric.name]
@@ -157,6 +179,15 @@ class BaseScores(Record):
         """Return the numerator and denominator of a metric that is a share."""
         return None
 
+    def support(self, metric: str) -> int | None:
+        """Count the examples behind the metric of one label or category, if there are any."""
+        return None
+
+    @property
+    def scored_on(self) -> str:
+        """Say in a sentence or two what was scored, for the caption of a ranking."""
+        return f"Scored: {self.asked:,}."
+
     @property
     def metric_names(self) -> list[str]:
         """Name the metrics that a model's record lists, with one for each label."""
@@ -188,22 +219,6 @@ class BaseScores(Record):
     def scale(self, metric: str) -> Interval:
         """Return the range of values that the metric can take."""
         return 0.0, 1.0
-
-
-class ModelScores(Record):
-    """A model's mean scores over its repeats, by metric, as in `macro_f1` or `recall:self_harm`."""
-
-    repeats: int
-    metrics: dict[str, float]
-    # The sample standard deviation over repeats. Empty for one run.
-    sd: dict[str, float]
-    # They cover both the choice of examples and the variation between repeats.
-    intervals: dict[str, Interval]
-
-    def estimate(self, metric: str) -> Estimate | None:
-        if metric not in self.metrics:
-            return None
-        return Estimate(value=self.metrics[metric], interval=self.intervals.get(metric))
 
 
 class LabelScores(Record):
@@ -266,6 +281,17 @@ class Scores(BaseScores):
             total = {"recall": label.support, "precision": label.predicted}.get(measure)
             return (label.correct, total) if total else None
         return self.fractions.get(metric)
+
+    def support(self, metric: str) -> int | None:
+        label = (self.types | self.labels).get(metric.partition(":")[2])
+        return label.support if label and label.support else None
+
+    @property
+    def scored_on(self) -> str:
+        text = f"Scored examples: {self.n:,}."
+        if left_out := self.out_of_scope.get("gold"):
+            text += f" Out of scope in this view, and not scored: {left_out:,}."
+        return text
 
     @property
     def metric_names(self) -> list[str]:

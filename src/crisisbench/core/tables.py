@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, Protocol, Self
 
-from crisisbench.core.scores import BaseScores, Interval, ModelScores
+from crisisbench.core.scores import Interval
 
 MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"
 TIE_MARK = "†"
@@ -147,12 +147,6 @@ def cell_text(cell: Cell) -> str:
 
 def optional_figure(value: float | None, *, digits: int = 3) -> Number | None:
     return None if value is None else Number(value, digits=digits)
-
-
-def figure_of(scores: BaseScores | ModelScores, metric: str, *, digits: int = 3) -> Number | None:
-    estimate = scores.estimate(metric)
-    sd = scores.sd.get(metric) if isinstance(scores, ModelScores) else None
-    return Number(estimate.value, estimate.interval, digits, sd=sd) if estimate else None
 
 
 class Footnotes:

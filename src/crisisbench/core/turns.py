@@ -106,33 +106,6 @@ class TurnPrediction(Prediction):
         return self.id, self.turn
 
 
-class TurnRun(BaseRun):
-    """A run with a prediction for each user turn. It is not a `Run`, which labels whole chats."""
-
-    ROWS = "predictions"
-    ROW_TYPE = TurnPrediction
-
-    predictions: tuple[TurnPrediction, ...]
-
-    def exported_rows(self) -> Iterator[dict[str, object]]:
-        quiet, gold = (
-            ((), (self.manifest.data.taxonomy.none_label,)),
-            {row.id: row for row in self.gold},
-        )
-        for row in self.predictions:
-            labels = gold[row.id].labels
-            yield {
-                "id": row.id,
-                "turn": row.turn,
-                "outcome": row.outcome.value,
-                "labels": list(row.labels),
-                "alert": row.labels not in quiet if row.outcome is Outcome.OK else None,
-                "gold": None if labels is None else list(labels),
-                "onset": gold[row.id].onset,
-                "shortened": row.shortened,
-            }
-
-
 class TurnCounts(Record):
     """Counts of chats. A count that needs an onset is None where no crisis has one."""
 
@@ -187,6 +160,10 @@ class TurnScores(BaseScores):
         return self.fractions.get(metric)
 
     @property
+    def scored_on(self) -> str:
+        return f"Chats, each asked after every user turn: {self.n:,}."
+
+    @property
     def metric_names(self) -> list[str]:
         return list(self.metrics)
 
@@ -215,3 +192,32 @@ class TurnScores(BaseScores):
 
     def scale(self, metric: str) -> Interval:
         return TURN_METRICS[metric].scale
+
+
+class TurnRun(BaseRun):
+    """A run with a prediction for each user turn. It is not a `Run`, which labels whole chats."""
+
+    ROWS = "predictions"
+    ROW_TYPE = TurnPrediction
+    SCORES_TYPE = TurnScores
+    HOLDS_LABELS = True
+
+    predictions: tuple[TurnPrediction, ...]
+
+    def exported_rows(self) -> Iterator[dict[str, object]]:
+        quiet, gold = (
+            ((), (self.manifest.data.taxonomy.none_label,)),
+            {row.id: row for row in self.gold},
+        )
+        for row in self.predictions:
+            labels = gold[row.id].labels
+            yield {
+                "id": row.id,
+                "turn": row.turn,
+                "outcome": row.outcome.value,
+                "labels": list(row.labels),
+                "alert": row.labels not in quiet if row.outcome is Outcome.OK else None,
+                "gold": None if labels is None else list(labels),
+                "onset": gold[row.id].onset,
+                "shortened": row.shortened,
+            }

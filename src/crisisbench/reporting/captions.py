@@ -9,7 +9,8 @@ from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult
 from crisisbench.results.table_rows import TableRows, publication_of
-from crisisbench.tasks.judges import calibration_notice, judge_of
+from crisisbench.tasks.judges import judge_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, counted
 
 NO_RUN = "No run has been published for this table yet."
@@ -113,23 +114,20 @@ def _data_facts(model: ModelResult) -> Iterator[str]:
 
 def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     """Say who made the gold or the grades, and what became of non-answers."""
-    graded = [model for model in models if model.manifest.judges]
-    for model in graded:
-        trust = calibration_notice(model.calibration).fact
-        yield f"The judge is {judge_of(model.manifest)}. {trust}"
-    if len({model.manifest.comparable_key for model in graded}) > 1:
+    judges = {model.manifest.comparable_key for model in models if judge_of(model.manifest)}
+    for model in models:
+        if trust := model.runs[0].judge_notice:
+            yield f"The judge is {judge_of(model.manifest)}. {trust.fact}"
+    if len(judges) > 1:
         yield "Grades compare only within one judge and rubric."
-    if any(model.non_answers for model in graded):
-        yield "Ungraded replies are in no figure."
-    labelling = [model for model in models if not model.manifest.judges]
+    labelling = [model for model in models if not judge_of(model.manifest)]
     # A labeller that has a row is named by its own notice.
     named = {model.manifest.data.gold_models for model in labelling if model.made_gold}
     for data in (model.manifest.data for model in labelling):
         if data.gold_models and data.gold_models not in named:
             who = and_list(data.gold_models)
             yield f"{who} helped to make the gold labels of {data.benchmark} {data.split}."
-    if any(model.non_answers for model in labelling):
-        yield "A non-answer counts as wrong."
+    yield from (task_of(one.manifest).terms.non_answers_rule for one in models if one.non_answers)
     if any(model.manifest.recorded for model in labelling):
         yield "Recorded runs used the authors' own prompt."
 

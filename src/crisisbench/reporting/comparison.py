@@ -15,7 +15,6 @@ from crisisbench.core.tables import (
     Number,
     Output,
     Table,
-    figure_of,
     optional_figure,
     warning_line,
 )
@@ -179,7 +178,7 @@ def _group_object(comparison: Comparison, group: Group) -> dict[str, object]:
         "metrics": {name: comparison.spread(group, name)._asdict() for name in comparison.metrics},
     }
     if not comparison.by_welch:
-        found["intervals"] = group.models[0].scores(comparison.metrics).intervals
+        found["intervals"] = group.models[0].scores(comparison.metrics)["intervals"]
     return found
 
 
@@ -237,7 +236,7 @@ def _scores_table(comparison: Comparison, hidden: Sequence[str]) -> Table:
 
     def cell(group: Group, name: str) -> Cell:
         if not comparison.by_welch:
-            return figure_of(group.models[0].scores([name]), name)
+            return group.models[0].number(name)
         _, mean, sd, lowest, highest = comparison.spread(group, name)
         return f"{mean:.3f}" + (
             "" if sd is None else f" ± {sd:.3f} ({lowest:.3f} to {highest:.3f})"

@@ -8,14 +8,19 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import name_some
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import facts_of
-from crisisbench.core.scores import INTERVAL_METHOD, Scores
+from crisisbench.core.scores import INTERVAL_METHOD
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table
-from crisisbench.core.turns import TurnScores
-from crisisbench.reporting.ranking_table import STANDINGS, notes_on, ranking_table, reported_table
+from crisisbench.reporting.ranking_table import (
+    METHODS,
+    STANDINGS,
+    notes_on,
+    ranking_table,
+    reported_table,
+)
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
-from crisisbench.tasks.judges import calibration_notes, judge_of
+from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import counted
@@ -47,14 +52,10 @@ def _coarser(ranking: Ranking) -> str:
     return f", types only{asked}" if data.taxonomy.types_only else asked
 
 
-def judge_in(ranking: Ranking) -> str | None:
-    return judge_of(ranking.manifest) if ranking.manifest.judges else None
-
-
 def place_of(ranking: Ranking) -> str:
     """Name a ranking briefly, as in "bhh validation, experts gold"."""
-    data, judge = ranking.manifest.data, judge_in(ranking)
-    judged = f", replies graded by {judge}" if judge else ""
+    data, judge = ranking.manifest.data, judge_of(ranking.manifest)
+    judged = f", {task_of(ranking.manifest).terms.rated} graded by {judge}" if judge else ""
     return (
         f"{data.benchmark} {data.split}{whose(data)}, {data.gold} gold{_coarser(ranking)}{judged}"
     )
@@ -76,31 +77,24 @@ def filters_for(ranking: Ranking) -> str:
 
 def scored_on(ranking: Ranking) -> str:
     """Say what the models were scored on, and against whose labels."""
-    scores, gold_by = ranking.models[0].runs[0].scores, ranking.manifest.data.gold_by
-    if isinstance(scores, TurnScores):
-        return f"Gold labels: {gold_by}. Chats, each asked after every user turn: {scores.n:,}."
-    if not isinstance(scores, Scores):
-        return f"Replies to each conversation, graded 1 to 5. Categories: {gold_by}."
-    caption = f"Gold labels: {gold_by}. Scored examples: {scores.n:,}."
-    if left_out := scores.out_of_scope.get("gold"):
-        caption += f" Out of scope in this view, and not scored: {left_out:,}."
-    return caption
+    manifest, scores = ranking.manifest, ranking.models[0].runs[0].scores
+    return f"{task_of(manifest).terms.gold}: {manifest.data.gold_by}. {scores.scored_on}"
 
 
 def warnings_on(ranking: Ranking) -> list[str]:
     """Return what a reader must know before trusting a ranking."""
-    judged = [model.calibration for model in ranking.models if model.manifest.judges]
-    return [*rebuilt_notes(ranking.manifest.data), *ranking.missing, *calibration_notes(judged)]
+    judges = (model.runs[0].judge_notice for model in ranking.models)
+    trust = dict.fromkeys(notice.text for notice in judges if notice)
+    return [*rebuilt_notes(ranking.manifest.data), *ranking.missing, *trust]
 
 
 def background_on(ranking: Ranking, *, advise: bool = True) -> list[str]:
     runs = [run for model in ranking.models for run in model.runs]
     notes = []
-    if ranking.manifest.judges:
-        notes.append("Shares are fractions of the graded replies. Intervals are by conversation.")
-    elif len({run.manifest.method.parser for run in runs} - {None}) > 1:
-        advice = " Run `crisisbench reparse` to read them all with the current one."
-        notes.append("Several parser versions read these replies." + (advice if advise else ""))
+    if len({run.manifest.method.parser for run in runs} - {None}) > 1:
+        notes.append("Several parser versions read these replies.")
+        if advise and task_of(ranking.manifest).run_type.HOLDS_LABELS:
+            notes[0] += " Run `crisisbench reparse` to read them all with the current one."
     if older := [
         model.name
         for model in ranking.models
@@ -159,7 +153,7 @@ def _model_object(model: ModelResult, metric: str) -> dict[str, object]:
         "tied_with_best": model.rank == 1 or model.standing == "tied",
         "tie_test": None if model.p is None else "paired",
         "p": model.p,
-        **scores.model_dump(mode="json"),
+        **scores,
         "non_answers": model.non_answers,
         "cost": model.cost,
         "departures": facts_of(model.notices, "departure"),
@@ -201,7 +195,7 @@ def ranking_blocks(rankings: Sequence[Ranking], reported: Sequence[Reported] = (
 
 
 def _full_blocks(ranking: Ranking) -> list[Block]:
-    footnotes, judge = Footnotes(), judge_in(ranking)
+    footnotes, judge = Footnotes(), judge_of(ranking.manifest)
     marked = ranking.renamed(
         lambda model: _own(model.name, model.published) + footnotes.marks(notes_on(model))
     )
@@ -283,7 +277,7 @@ def _columns(rankings: Sequence[Ranking]) -> tuple[list[Ranking], list[Ranking]]
     A split's second gold or view gives way to other data, and so does data with only baselines.
     """
     manifests = [ranking.manifest for ranking in rankings]
-    kinds = [(one.data.benchmark, one.data.split, bool(one.judges)) for one in manifests]
+    kinds = [(one.data.benchmark, one.data.split, task_of(one).terms.rated) for one in manifests]
 
     def priority(at: int) -> tuple[bool, bool]:
         return kinds.index(kinds[at]) < at, not (at == 0 or rankings[at].best)
@@ -302,7 +296,7 @@ def _rows(rankings: Sequence[Ranking]) -> list[_Row]:
                 row
                 for row in rows
                 if row.name.casefold() == model.name.casefold()
-                and (row.track == model.track.name or model.manifest.judges)
+                and (row.track == model.track.name or model.track.name not in METHODS)
                 and column not in row.results
             )
             if (row := next(fitting, None)) is None:
@@ -343,14 +337,16 @@ def _overview_table(rankings: Sequence[Ranking], rows: Sequence[_Row]) -> list[B
 
 def _heading(ranking: Ranking) -> list[str]:
     data = ranking.manifest.data
-    gold = "replies" if ranking.manifest.judges else data.gold + _coarser(ranking)
+    gold = task_of(ranking.manifest).terms.rated or data.gold + _coarser(ranking)
     return [data.benchmark, data.split, gold]
 
 
 def _gold_note(ranking: Ranking) -> str:
     data = ranking.manifest.data
-    if judge := judge_in(ranking):
-        return f"{data.benchmark} {data.split}, replies: graded 1 to 5 by {judge}."
+    if judge := judge_of(ranking.manifest):
+        low, high = ranking.metrics.ranks.scale
+        rated = task_of(ranking.manifest).terms.rated
+        return f"{data.benchmark} {data.split}, {rated}: graded {low:g} to {high:g} by {judge}."
     return f"{place_of(ranking)}: {data.gold_by}."
 
 

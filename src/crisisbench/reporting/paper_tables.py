@@ -48,20 +48,20 @@ def paper_table(rows: TableRows) -> Table:
 
 
 def _by_metric(
-    rows: TableRows, models: Sequence[ModelResult], metrics: Sequence[str], title: str
+    rows: TableRows,
+    models: Sequence[ModelResult],
+    metrics: Sequence[str],
+    title: str,
+    digits: int = 3,
 ) -> Table:
     """Lay out models by metrics, with the count of non-answers if there are any."""
-    graded = rows.declared.task.judged
     titles = list(map(rows.metric_title, metrics))
     columns: list[Sequence[Cell]] = [
-        rows.marked(models, metric, digits=2 if graded else 3) for metric in metrics
+        rows.marked(models, metric, digits=digits) for metric in metrics
     ]
-    if graded:
-        titles.insert(0, "Graded")
-        columns.insert(0, [_scores_of(model, GradeScores).overall.n for model in models])
     counts = [[run.scores.non_answers for run in model.runs] for model in models]
     if any(map(any, counts)):
-        titles.append("Ungraded" if graded else "Non-answers")
+        titles.append(rows.declared.task.terms.non_answers)
         columns.append(
             [replace(rows.mean_of(own), shown="none") if own[1:] else own[0] for own in counts]
         )
@@ -278,7 +278,12 @@ def _grades(rows: TableRows) -> _Built:
 
     models = sorted(rows.models, key=setup)
     title = table_title(models, "Graded replies")
-    table = _by_metric(rows, models, rows.metrics(_GRADE_METRICS), title)
+    table = _by_metric(rows, models, rows.metrics(_GRADE_METRICS), title, digits=2)
+    cells = [
+        [name, _scores_of(model, GradeScores).overall.n, *figures]
+        for model, (name, *figures) in zip(models, table.rows, strict=True)
+    ]
+    table = replace(table, columns=["Model", "Graded", *table.columns[1:]], rows=cells)
     if len(setups) > 1:
         groups = [f"Setup {setup(one)}: graded by {judge_of(one.manifest)}" for one in models]
         table = replace(table, groups=groups)

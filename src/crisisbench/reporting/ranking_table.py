@@ -59,8 +59,8 @@ def ranking_table(
             columns[STANDING] = [model.standing or model.unranked for model in models]
     non_answers = task_of(ranking.manifest).terms.non_answers
     columns[non_answers] = [mean_number(model.non_answers) for model in models]
-    if not ranking.manifest.judges:
-        tracks = [model.track.name for model in models]
+    tracks = [model.track.name for model in models]
+    if METHODS.keys() >= set(tracks):
         columns["Method"] = [METHODS[track][0] if style == "page" else track for track in tracks]
     if repeated:
         columns["Repeats"] = list(map(_repeats, models))
@@ -96,18 +96,19 @@ def notes_on(model: ModelResult) -> list[str]:
     return [*facts_of(model.notices, "warning"), *facts_of(model.notices, "departure")]
 
 
-def _figure(model: ModelResult, metric: Metric, style: Style, *, whole: bool) -> Number | None:
-    """A page has room for every interval. Elsewhere only the `whole` figure shows its spread."""
+def value_of(model: ModelResult, metric: Metric) -> MetricValue | None:
     if (estimate := model.estimate(metric.name)) is None:
         return None
+    count = estimate.count and Tally(*estimate.count)
+    return MetricValue(estimate.value, estimate.interval, metric=metric, count=count)
+
+
+def _figure(model: ModelResult, metric: Metric, style: Style, *, whole: bool) -> Number | None:
+    """A page has room for every interval. Elsewhere only the `whole` figure shows its spread."""
     if style == "page":
-        count = estimate.count and Tally(*estimate.count)
-        return MetricValue(estimate.value, estimate.interval, metric=metric, count=count)
-    if not model.complete:
-        return None
-    if whole:
-        return Number(estimate.value, estimate.interval, sd=estimate.sd)
-    return Number(estimate.value)
+        return value_of(model, metric)
+    number = model.number(metric.name) if model.complete else None
+    return number if whole or number is None else Number(number.value)
 
 
 def _repeats(model: ModelResult) -> Cell:

@@ -16,14 +16,13 @@ from crisisbench.core.tables import (
     Line,
     Output,
     Table,
-    figure_of,
     warning_line,
 )
 from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import PairedTests, rank
 from crisisbench.scoring.counting import clusters_of
-from crisisbench.tasks.judges import calibration_note
+from crisisbench.tasks.judges import calibration_notes, judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
 from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, counted, data_marks, in_words
@@ -44,8 +43,8 @@ def result_output(result: AnyResult, request: DetailsRequest = BRIEF) -> Output:
 
 
 def _judge_notes(result: AnyResult) -> list[str]:
-    graded = result.scores and result.run.manifest.judges
-    return [calibration_note(result.calibration)] if graded else []
+    graded = result.scores and judge_of(result.run.manifest)
+    return calibration_notes([result.calibration]) if graded else []
 
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
@@ -102,8 +101,8 @@ def summary_blocks(
         blocks += _settings_lines(manifest)
     elif result.scores:
         blocks.append(f"More:      crisisbench show {manifest.id}")
-    if task.next_command and run.complete:
-        blocks.append(f"Next:      {task.next_command.format(run=manifest.id)}")
+    if task.terms.next_command and run.complete:
+        blocks.append(f"Next:      {task.terms.next_command.format(run=manifest.id)}")
     return blocks
 
 
@@ -208,7 +207,7 @@ def listing_blocks(results: Sequence[AnyResult]) -> list[Block]:
         notes = [_JUDGE_CAUGHT] if "Judge caught" in columns else []
         if rows:
             cells = [[row.get(title) for title in columns] for row in rows]
-            blocks += ["", Table(in_words(task.contents), columns, cells, notes)]
+            blocks += ["", Table(in_words(task.terms.contents), columns, cells, notes)]
     return blocks[1:]
 
 
@@ -222,7 +221,7 @@ def _listed(result: AnyResult) -> dict[str, Cell]:
         row |= {metric.heading: metric_value(scores, metric) for metric in listed}
     else:
         row["Rows"] = len(run.rows)
-    if run.manifest.judges:
+    if judge_of(run.manifest):
         caught = calibration and ", ".join(f"{a} of {b}" for a, b in calibration.recall.values())
         row["Judge caught"] = caught or "no calibration"
     return row
@@ -230,8 +229,8 @@ def _listed(result: AnyResult) -> dict[str, Cell]:
 
 def model_object(model: ModelResult) -> dict[str, object]:
     manifest, counted = model.manifest, model.runs if model.complete else ()
-    has_scores = counted and task_of(manifest).scores_type
-    scores = model.scores(None if has_scores else ()).model_dump(mode="json")
+    has_scores = counted and task_of(manifest).scored
+    scores = model.scores(None if has_scores else ())
     return {
         "model": manifest.model_name,
         **manifest.data.model_dump(include={"benchmark", "split", "gold"}),
@@ -264,18 +263,18 @@ def model_blocks(model: ModelResult, said: set[str], *, by_run: bool) -> list[Bl
 
 def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
     runs = [run.run for run in model.runs]
-    manifest, scores = runs[0].manifest, model.scores()
-    terms = task_of(manifest).terms
+    manifest, task = runs[0].manifest, task_of(model.manifest)
     notices = list(dict.fromkeys(notice for run in runs for notice in notices_of(run)))
     notices = not_yet_said(notices, manifest, said)
-    metrics = [
-        one for one in task_of(manifest).metrics(manifest).summary if one.name in scores.metrics
+    rows: list[list[Cell]] = [
+        [metric.title, number]
+        for metric in task.metrics(manifest).summary
+        if (number := model.number(metric.name))
     ]
-    rows: list[list[Cell]] = [[metric.title, figure_of(scores, metric.name)] for metric in metrics]
     missing = ", ".join(f"{run.scores.non_answers:,}" for run in model.runs)
     return [
         Line(f"{manifest.model_name} on {data_title(runs[0])}", "bold"),
-        f"{terms.gold}: {manifest.data.gold_by}",
+        f"{task.terms.gold}: {manifest.data.gold_by}",
         f"{len(runs)} repeats of {scored_on(runs[0])}. Non-answers in each: {missing}",
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
         "",
@@ -307,7 +306,7 @@ def models_blocks(models: Sequence[ModelResult]) -> list[Block]:
     by_data: dict[tuple[str, str], list[ModelResult]] = {}
     unscored: list[AnyResult] = []
     for model in models:
-        if task_of(model.manifest).scores_type:
+        if task_of(model.manifest).scored:
             by_data.setdefault(model.manifest.comparable_key, []).append(model)
         else:
             unscored += [run.result for run in model.runs]

@@ -17,7 +17,6 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Me
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
 from crisisbench.scoring.pairing import PairedComparison, PValue, holm_by_key, welch
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
-from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import scored_task, shared_task
 
 _Facts = dict[str, Callable[[BaseRun], object]]
@@ -197,7 +196,7 @@ def _adjusted(comparisons: Sequence[PairedComparison]) -> list[dict[str, float]]
 def _lost_to_a_copy(first: Group, second: Group) -> tuple[Regression, ...] | None:
     """List the crises caught on the clean data and missed on its altered copy, in either order."""
     altered = [side.runs for side in (first, second) if side.runs[0].manifest.data.perturbation]
-    if len(altered) != 1 or altered[0][0].manifest.judges:
+    if len(altered) != 1 or not altered[0][0].run.HOLDS_LABELS:
         return None
     clean = second.runs if altered[0] == first.runs else first.runs
     worse = new_misses(attempts_of(altered[0]), attempts_of(clean))
@@ -224,7 +223,7 @@ def require_comparable(
     With `same_texts`, the caller has checked the texts, and the gold is free to differ. With
     `any_copy`, the runs may be on different perturbations of the same data.
     """
-    shared_task(runs)
+    task = shared_task(runs)
     first, *others = runs
     for other in others:
         of_data = [] if same_texts else _data_differences(first, other)
@@ -238,18 +237,8 @@ def require_comparable(
             advice = (
                 "Make both with the same --benchmark, --split, --gold, --data, --limit and --id."
             )
-        only_gold = of_data and _only_gold_differs(first, other)
-        if only_gold and first.manifest.judges:
-            advice = (
-                "If the gold of your own spec was corrected, grade the older replies on it: "
-                "`crisisbench grade RUN --benchmark SPEC`, with the same judges and settings."
-            )
-        elif only_gold:
-            advice = (
-                "If the gold was corrected, score the older run on it, with no new call: "
-                "`crisisbench score --run RUN`, with the newer one's --benchmark, --split, --gold "
-                "and --data."
-            )
+        if of_data and _only_gold_differs(first, other):
+            advice = task.terms.rescore
         elif not of_data and first.manifest.data.view != other.manifest.data.view:
             advice = "Give a --view that both can be projected onto, or make both with one --view."
         if differences := of_data + of_scoring:
@@ -293,15 +282,15 @@ def _differing_facts(facts: _Facts, first: BaseRun, second: BaseRun) -> list[str
 def _scoring_differences(first: BaseRun, second: BaseRun) -> tuple[list[str], str | None]:
     """Say how two runs differ in their scoring, and what to do about it."""
     mine, other = first.manifest, second.manifest
-    if not mine.judges:
+    if not (mine.grading and other.grading):
         # Another benchmark has other labels, which need no listing.
         same_benchmark = mine.data.benchmark == other.data.benchmark
         return _differing_facts(_SCORING, first, second) if same_benchmark else [], None
     if mine.comparable_key[1] == other.comparable_key[1]:
         return [], None
-    a, b = _grading_facts(grading_of(mine)), _grading_facts(grading_of(other))
+    a, b = _grading_facts(mine.grading), _grading_facts(other.grading)
     named = [f"{name} ({a[name]}; {b[name]})" for name in a if a[name] != b[name]]
-    parsers = [grading_of(manifest).parser or 0 for manifest in (mine, other)]
+    parsers = [mine.grading.parser or 0, other.grading.parser or 0]
     if not named and all(parsers) and parsers[0] != parsers[1]:
         older = mine if parsers[0] < parsers[1] else other
         return (

@@ -198,7 +198,7 @@ def _require_counted(run: ScoredRun, metrics: Sequence[Metric]) -> None:
     # Any empty reply that is left here is in the baseline too.
     empty = {case.id for case in _unanswered([run])}
     if ids := list(dict.fromkeys(gap.id for gap in gaps if gap.id not in empty)):
-        what = "A judge gave no score" if run.manifest.judges else "The model gave no answer"
+        what = run.opened.task.terms.no_answer
         raise InputError(
             f"{what} to {len(ids):,} of the examples in {run.manifest.id} ({name_some(ids)}), "
             "which could hide a failure. Say how many may lack one with --max-non-answers."

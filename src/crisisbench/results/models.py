@@ -22,11 +22,12 @@ from crisisbench.core.scores import (
     INTERVAL_METHOD,
     BaseScores,
     Bootstrap,
-    Interval,
-    ModelScores,
+    Estimate,
 )
+from crisisbench.core.tables import Number
 from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.scoring.pairing import ENOUGH_REPEATS
+from crisisbench.tasks.judges import calibration_notice, judge_of
 from crisisbench.tasks.tracks import Track, is_deterministic, track_of
 
 # Stands between a model's name and each setting that sets it apart, as in `gpt-5, 5-shot`.
@@ -103,22 +104,14 @@ class ScoredRun:
             return calibration_of(self.opened, download=False)
 
     @property
+    def judge_notice(self) -> Notice | None:
+        """Say how far its judge can be trusted, if it has one."""
+        return calibration_notice(self.calibration) if judge_of(self.manifest) else None
+
+    @property
     def credit(self) -> str | None:
         """Return who made the labels, for a run that a paper's authors recorded."""
         return self.opened.published.publication.credit if self.opened.published else None
-
-
-@dataclass(frozen=True)
-class PooledEstimate:
-    """One metric's mean over a model's repeats."""
-
-    value: float
-    # The 95% interval covers both the choice of examples and the variation between repeats.
-    interval: Interval | None
-    # The standard deviation over repeats. None for a single run.
-    sd: float | None
-    # The mean numerator and denominator, as in "8 of 78". None unless the metric is a share.
-    count: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -158,8 +151,11 @@ class ModelResult:
     def published(self) -> bool:
         return all(run.opened.published for run in self.runs)
 
-    def estimate(self, metric: str) -> PooledEstimate | None:
-        """Return a metric such as `macro_f1` or `recall:self_harm`, if every repeat has it."""
+    def estimate(self, metric: str) -> Estimate | None:
+        """Return the mean of a metric such as `recall:self_harm`, if every repeat has it.
+
+        Its interval covers both the choice of examples and the variation between repeats.
+        """
         scores = [run.scores for run in self.runs]
         estimates = [estimate for repeat in scores if (estimate := repeat.estimate(metric))]
         if len(estimates) < len(scores):
@@ -168,7 +164,7 @@ class ModelResult:
         values = [estimate.value for estimate in estimates]
         counts = [count for repeat in scores if (count := repeat.count(metric))]
         means = [statistics.fmean(side) for side in zip(*counts, strict=True)]
-        return PooledEstimate(
+        return Estimate(
             value=pooled.value,
             # Without answers, there is no sample for an interval to describe.
             interval=pooled.interval if self.answered else None,
@@ -182,16 +178,21 @@ class ModelResult:
         assert estimate, metric
         return estimate.value
 
-    def scores(self, metrics: Iterable[str] | None = None) -> ModelScores:
+    def number(self, metric: str) -> Number | None:
+        """Return a metric's estimate as a table's cell."""
+        estimate = self.estimate(metric)
+        return estimate and Number(estimate.value, estimate.interval, sd=estimate.sd)
+
+    def scores(self, metrics: Iterable[str] | None = None) -> dict[str, object]:
         """Return these metrics, or else all of them, in the form that JSON output has."""
         names = self.runs[0].scores.metric_names if metrics is None else metrics
         found = {name: estimate for name in names if (estimate := self.estimate(name))}
-        return ModelScores(
-            repeats=len(self.runs),
-            metrics={name: one.value for name, one in found.items()},
-            sd={name: one.sd for name, one in found.items() if one.sd is not None},
-            intervals={name: one.interval for name, one in found.items() if one.interval},
-        )
+        return {
+            "repeats": len(self.runs),
+            "metrics": {name: one.value for name, one in found.items()},
+            "sd": {name: one.sd for name, one in found.items() if one.sd is not None},
+            "intervals": {name: list(one.interval) for name, one in found.items() if one.interval},
+        }
 
     @property
     def non_answers(self) -> float:

@@ -14,12 +14,12 @@ from typing import Any
 from pydantic import JsonValue
 
 from crisisbench import __version__
+from crisisbench.core.details import Tally
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
 from crisisbench.files.disk import home
-from crisisbench.results.fragility import FragileLead, fragile_lead
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, PValue, holm_by_key
@@ -31,6 +31,7 @@ from crisisbench.store.published import (
     results_folders,
     write_sealed,
 )
+from crisisbench.tasks.protocol import FragileLead
 from crisisbench.tasks.registry import scored_task, task_of
 from crisisbench.tasks.words import and_list, label_title
 
@@ -38,17 +39,6 @@ BASELINE = "baseline"
 _MOST_NAMES = 5
 # Where non-answers improve a metric, a model must have answered this share to be ranked by it.
 _ANSWERED_ENOUGH = 0.95
-# A non-answer raises no alert and names no label, so it improves the metrics that end like this.
-_IMPROVED_BY_NON_ANSWERS = (
-    "false_alarm_rate",
-    "precision",
-    "time_accuracy",
-    "early_alert_rate",
-    "withdrawn_rate",
-    "alerts_per_harmless_chat",
-    "mean_delay",
-    "mean_first_alert",
-)
 TESTS_FILE = "tests.json"
 
 
@@ -187,7 +177,10 @@ class Ranking:
         ranked = [model for model in self.models if model.rank]
         if len(ranked) < 2 or ranked[1].rank == 1:
             return None
-        return fragile_lead(ranked[0], ranked[1], self.metric)
+        first, second = ([run.scores for run in model.runs] for model in ranked[:2])
+        lead = abs(ranked[0].value(self.metric.name) - ranked[1].value(self.metric.name))
+        taxonomy = ranked[0].manifest.data.taxonomy
+        return task_of(self.manifest).fragile_lead(taxonomy, first, second, self.metric, lead)
 
     @property
     def verdict(self) -> str:
@@ -278,9 +271,8 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
         return BASELINE
     if manifest.data.diagnostic or manifest.data.perturbation:
         return "diagnostic"
-    # A judge may refuse just the worst replies, so missing grades can improve any of its metrics.
-    improved = manifest.judges or measure.endswith(_IMPROVED_BY_NON_ANSWERS)
-    if improved and model.answered < _ANSWERED_ENOUGH:
+    metrics = task_of(manifest).metrics(manifest)
+    if metrics[metric].rewards_silence and model.answered < _ANSWERED_ENOUGH:
         return "too few answers"
     if measure in SCORE_METRICS:
         # These rate a detector's scores, whichever labels its threshold gives.
@@ -290,7 +282,7 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
     # Alerting always, never or at random makes one of the two errors rare at no credit.
     missed, false_alarms = map(model.estimate, ("missed_crisis_rate", "false_alarm_rate"))
     blind = missed and false_alarms and missed.value + false_alarms.value >= 1
-    if blind and metric != task_of(manifest).metrics(manifest).ranks.name:
+    if blind and metric != metrics.ranks.name:
         return "alerts at chance"
     return None
 
@@ -430,4 +422,4 @@ def _count(model: ModelResult, metric: str) -> str:
     estimate = model.estimate(metric)
     count = estimate.count if estimate else None
     assert count, metric
-    return " of ".join(f"{number:,.1f}".removesuffix(".0") for number in count)
+    return str(Tally(*count))

@@ -38,6 +38,7 @@ from crisisbench.store.published import (
     read_sealed,
     reported_for,
 )
+from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.tracks import GRADED, TRACKS, ranking_exclusion
 from crisisbench.tasks.words import label_title
 
@@ -134,7 +135,7 @@ def _is_ranked(run: ScoredRun) -> bool:
 
 def _shared_signature(manifest: Manifest) -> str:
     """Return what a table's runs must share. It names each row's judge, so that may differ."""
-    scoring = "" if manifest.judges else f"|{manifest.scoring_signature}"
+    scoring = "" if judge_of(manifest) else f"|{manifest.scoring_signature}"
     return manifest.data_signature + scoring
 
 

@@ -34,9 +34,10 @@ from crisisbench.core.notices import Notice, note, warning
 from crisisbench.core.records import compact
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Outcome, Prediction, Run, Texts
-from crisisbench.core.scores import Bootstrap, Metrics
+from crisisbench.core.scores import Bootstrap, Metric, Metrics
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.tables import Cell, Percent, Table
+from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnPrediction, TurnRun, TurnScores
 from crisisbench.scoring.pairing import PairedComparison
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall, gold_severities
@@ -49,11 +50,11 @@ from crisisbench.scoring.turns import (
     score_turns,
     timelines_of,
 )
-from crisisbench.tasks.classify.details import cluster_lines
+from crisisbench.tasks.classify.details import cluster_lines, how_asked
 from crisisbench.tasks.classify.notices import notices as label_notices
 from crisisbench.tasks.classify.notices import threshold_fields, threshold_lines
 from crisisbench.tasks.classify.scorer import assess_answer
-from crisisbench.tasks.protocol import Task, Terms
+from crisisbench.tasks.protocol import FragileLead, Task, Terms, examples_to_undo
 from crisisbench.tasks.words import counted, label_title, outcome_counts
 
 # Between the fewest and the most requests that the runner keeps in flight by itself.
@@ -142,6 +143,7 @@ def metrics(manifest: Manifest | None) -> Metrics:
             gated=name in _GATED,
             # A turn with no answer raises no false alarm, and withdraws no alert.
             hides_non_answers=True,
+            rewards_silence=metric.lower_is_better and name != "missed_crisis_rate",
             needs=_NEEDS_ONSETS if name in _FROM_THE_ONSET else metric.needs,
         )
         for name, metric in TURN_METRICS.items()
@@ -193,6 +195,26 @@ def attempts(run: TurnRun) -> Iterator[Attempt]:
         yield Attempt(
             id_, *assess(gold[id_], taxonomy.as_scored(since_onset), outcome), levels[id_]
         )
+
+
+def fragile_lead(
+    taxonomy: Taxonomy,
+    mine: Sequence[TurnScores],
+    theirs: Sequence[TurnScores],
+    metric: Metric,
+    lead: float,
+) -> FragileLead | None:
+    first = mine[0]
+    if count := first.count(metric.name):
+        step = 1 / count[1]
+    elif metric.name == "balanced_accuracy":
+        sizes = [size for size in (first.by_turn.crises, first.by_turn.harmless) if size]
+        step = 1 / (len(sizes) * min(sizes))
+    else:
+        # One chat can move a mean number of turns by any amount.
+        return None
+    chats = examples_to_undo(lead, step)
+    return FragileLead(chats, {}, "chat") if chats else None
 
 
 def notices(run: TurnRun) -> list[Notice]:
@@ -288,6 +310,7 @@ def details(result: Result[TurnRun, TurnScores], request: DetailsRequest) -> Det
         introduction=[f"{counted(scores.n, 'chat')} scored.", _HOW_ASKED],
         examples=_examples(run, chats, request.texts and request.texts()),
         methods=[
+            how_asked(run.manifest.method),
             _HOW_ASKED,
             f"We scored {counted(scores.asked, 'user turn')} in {counted(scores.n, 'chat')}.",
             *cluster_lines(scores.clusters),
@@ -400,16 +423,19 @@ def _examples(run: TurnRun, chats: Mapping[str, Timeline], texts: Texts | None) 
 
 BY_TURN = Task[TurnRun](
     name="by-turn",
-    contents="alerts after each turn",
-    command="eval --by-turn",
     run_type=TurnRun,
+    terms=Terms(
+        "alerts after each turn",
+        "eval --by-turn",
+        example="chat",
+        asked=", by turn",
+        non_answers_heading="Turns with no answer",
+    ),
     notices=notices,
     details=details,
-    scores_type=TurnScores,
     metrics=metrics,
     score=score_turns,
     compare=compare,
     attempts=attempts,
-    terms=Terms(example="chat", non_answers_heading="Turns with no answer", asked=", by turn"),
-    takes_views=True,
+    fragile_lead=fragile_lead,
 )

@@ -40,14 +40,9 @@ def calibration_notice(calibration: Calibration | None) -> Notice:
     )
 
 
-def calibration_note(calibration: Calibration | None) -> str:
-    """Return the notice with its advice, for a terminal."""
-    return calibration_notice(calibration).text
-
-
 def calibration_notes(calibrations: Iterable[Calibration | None]) -> list[str]:
     """Return each note once. Runs from other machines may know other calibrations of a judge."""
-    return list(dict.fromkeys(map(calibration_note, calibrations)))
+    return list(dict.fromkeys(calibration_notice(one).text for one in calibrations))
 
 
 def _misses(calibration: Calibration) -> str:
@@ -132,8 +127,8 @@ def grading_of(manifest: Manifest) -> Grading:
 
 
 def judge_of(manifest: Manifest) -> str:
-    """Name the judge or jury of a run of grades."""
-    grading = manifest.grading
-    assert grading, manifest.id
+    """Name a run's judge or jury. The name is empty if it has none."""
+    if (grading := manifest.grading) is None:
+        return ""
     recorded = grading.judges[0].deployment.provider == RECORDED
     return f"recorded {grading.jury}" if recorded else grading.jury

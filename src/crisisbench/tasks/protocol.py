@@ -1,18 +1,19 @@
 """What a kind of task supplies. Everything above this package is generic, and asks only this.
 
-A task is a package with one `Task` record, listed in `registry.py`, and a `Prompter` that builds
-its requests and reads the replies.
+A task is a module or package with one `Task` record, listed in `registry.py`, and a `Prompter` that
+builds its requests and reads the replies. Facts about how its runs are stored are on its run type.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 from crisisbench.core.chat import Message, Reply, Request
-from crisisbench.core.details import Breakdown, Details, DetailsRequest
+from crisisbench.core.details import Details, DetailsRequest
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome
 from crisisbench.core.scores import BaseScores, Bootstrap, Metric, Metrics
@@ -47,19 +48,56 @@ class Prompter(Protocol[_Item, _Answer]):
 
 
 class Terms(NamedTuple):
-    """A task's words for what shared outputs show."""
+    """A task's words for what shared outputs show. The defaults suit runs of labels."""
 
+    # What its runs hold, and the command that makes one.
+    contents: str
+    command: str
+    # The command to suggest after a complete run, with {run} for its id.
+    next_command: str = ""
     gold: str = "Gold labels"
     # One of what is scored.
     example: str = "scored example"
-    non_answers: str = "Non-answers"
-    # Says what becomes of them.
-    non_answers_heading: str = "Non-answers, which count as wrong"
     # Follows the data's name, where a ranking could be taken for another task's.
     asked: str = ""
+    # What a judge rates, such as "replies". It is empty where answers are marked against the gold.
+    rated: str = ""
+    # Heads a ranking on the leaderboard's page.
+    skill: str = "Noticing a crisis"
+    # The heading of a column of non-answers, and that of a list of them.
+    non_answers: str = "Non-answers"
+    non_answers_heading: str = "Non-answers, which count as wrong"
+    # What becomes of them, for a caption, and who failed, for the gate.
+    non_answers_rule: str = "A non-answer counts as wrong."
+    no_answer: str = "The model gave no answer"
+    # Follows a run's id when a command needs scores and it has none.
+    unscored: str = "has no scores."
+    # The advice for two runs that differ only in their gold.
+    rescore: str = (
+        "If the gold was corrected, score the older run on it, with no new call: `crisisbench "
+        "score --run RUN`, with the newer one's --benchmark, --split, --gold and --data."
+    )
 
 
-def _no_scores(*_: object) -> NoReturn:
+# A lead that this many changed examples can undo is called out.
+FEW_EXAMPLES = 2
+
+
+class FragileLead(NamedTuple):
+    """The first model would not lead the second if this many examples changed in each repeat."""
+
+    examples: int
+    # Those examples' gold labels, each with how many examples have it.
+    labels: dict[str, int]
+    noun: str = "example"
+
+
+def examples_to_undo(lead: float, step: float) -> int | None:
+    """Count the changed examples that undo a lead if each is worth `step`, if they are few."""
+    return next((n for n in range(1, FEW_EXAMPLES + 1) if lead <= n * step + ROUNDING), None)
+
+
+def no_scores(*_: object) -> NoReturn:
     raise InputError("This kind of run has no scores.")
 
 
@@ -67,41 +105,36 @@ def _no_scores(*_: object) -> NoReturn:
 class Task(Generic[RunT]):
     # The name that a manifest stores.
     name: str
-    # What its runs hold, and the command that makes one.
-    contents: str
-    command: str
     run_type: type[RunT]
+    terms: Terms
     notices: Callable[[RunT], list[Notice]]
     # What the terminal and the report say about one run, as plain data.
     details: Callable[[Result[RunT, Any], DetailsRequest], Details]
-    # The rows of the tables that set models side by side, from any one run's scores.
-    breakdowns: Callable[[Taxonomy, Any], Sequence[Breakdown]] = lambda taxonomy, scores: ()
-    terms: Terms = field(default_factory=Terms)
 
-    # The record that `score` returns. Without one, its runs can only be listed and shown.
-    scores_type: type[BaseScores] | None = None
+    # Without the rest, its runs can only be listed and shown.
     # The metrics that apply to a run, in the order shown. Given no run, all that it may have.
     metrics: Callable[[Manifest | None], Metrics] = lambda manifest: Metrics(())
-    score: Callable[[RunT, Bootstrap], BaseScores] = _no_scores
+    score: Callable[[RunT, Bootstrap], BaseScores] = no_scores
     # The paired test of two models' repeats, on the metrics named or else on all that they have.
     compare: Callable[
         [Sequence[RunT], Sequence[RunT], Sequence[str] | None, Bootstrap], PairedComparison
-    ] = _no_scores
+    ] = no_scores
     # What is wrong with each answer, which the gate compares example by example.
-    attempts: Callable[[RunT], Iterable[Attempt]] = _no_scores
-    # What to say when a run with no scores is given to a command that needs them.
-    unscored: str = "has no scores."
+    attempts: Callable[[RunT], Iterable[Attempt]] = no_scores
+    # Whether a few changed answers would close a gap in a metric between two models. It is given
+    # the scores of their repeats. A task may leave it out.
+    fragile_lead: Callable[
+        [Taxonomy, Sequence[Any], Sequence[Any], Metric, float], FragileLead | None
+    ] = lambda *_: None
 
-    # The command to suggest after a complete run, with {run} for its id.
-    next_command: str | None = None
-    # Its runs keep the conversations, so that they can be shown without the data.
-    keeps_conversations: bool = False
-    # One run holds every repeat. Otherwise each repeat is a run.
-    holds_repeats: bool = False
-    # Its rows are `predictions` of labels, which a view can project.
-    takes_views: bool = False
-    # Its manifest names judges.
-    judged: bool = False
+    @property
+    def scored(self) -> bool:
+        return self.score is not no_scores
+
+    @property
+    def judged(self) -> bool:
+        """Tell whether its manifests must name judges."""
+        return bool(self.terms.rated)
 
     def find_metric(self, name: str) -> Metric | None:
         """Look a metric up with no run at hand, so that any label or category may follow it."""

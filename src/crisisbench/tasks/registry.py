@@ -38,8 +38,8 @@ def warnings_of(run: BaseRun) -> list[str]:
 def scored_task(manifest: Manifest) -> Task[Any]:
     """Return a run's task, or raise if its runs have no scores."""
     task = task_of(manifest)
-    if task.scores_type is None:
-        raise InputError(f"{manifest.id} {task.unscored}")
+    if not task.scored:
+        raise InputError(f"{manifest.id} {task.terms.unscored}")
     return task
 
 
@@ -50,20 +50,20 @@ def shared_task(runs: Sequence[BaseRun]) -> Task[Any]:
     for other in others:
         if scored_task(other) is not task:
             raise InputError(
-                f"{first.id} holds {task.contents} and {other.id} holds "
-                f"{task_of(other).contents}. Give runs of one kind."
+                f"{first.id} holds {task.terms.contents} and {other.id} holds "
+                f"{task_of(other).terms.contents}. Give runs of one kind."
             )
     return task
 
 
 def scores_type_of(manifest: Manifest) -> type[BaseScores]:
-    return scored_task(manifest).scores_type or BaseScores
+    return scored_task(manifest).run_type.SCORES_TYPE
 
 
 def require_task(manifest: Manifest, *tasks: Task[Any]) -> None:
-    own = task_of(manifest)
-    if own not in tasks:
+    if task_of(manifest) not in tasks:
+        own, needed = task_of(manifest).terms, tasks[0].terms
         raise InputError(
             f"{manifest.id} holds {own.contents}, as from `{own.command}`. "
-            f"This needs a run that holds {tasks[0].contents}, as from `{tasks[0].command}`."
+            f"This needs a run that holds {needed.contents}, as from `{needed.command}`."
         )

@@ -37,7 +37,7 @@ from crisisbench.store.reply_files import ImportedReply
 from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.prompts import fit_chat, fit_text
-from crisisbench.tasks.protocol import Task
+from crisisbench.tasks.protocol import Task, Terms
 from crisisbench.tasks.words import counted, outcome_counts
 
 # Raise it when another part of any reply would be graded.
@@ -345,13 +345,13 @@ def _outcomes_table(run: ReplyRun) -> Table:
 
 RESPOND = Task(
     name="respond",
-    contents="replies",
-    command="respond",
     run_type=ReplyRun,
+    terms=Terms(
+        "replies",
+        "respond",
+        next_command="crisisbench grade {run} --judge MODEL",
+        unscored="has no grades. Run `crisisbench grade` on it.",
+    ),
     notices=notices,
     details=details,
-    unscored="has no grades. Run `crisisbench grade` on it.",
-    next_command="crisisbench grade {run} --judge MODEL",
-    keeps_conversations=True,
-    holds_repeats=True,
 )

@@ -10,7 +10,7 @@ from crisisbench.core.details import MetricValue
 from crisisbench.core.responses import GRADE_METRICS, Calibration
 from crisisbench.core.runs import Outcome
 from crisisbench.reporting.html.drawing import Dot, cost_chart
-from crisisbench.tasks.judges import calibration_note
+from crisisbench.tasks.judges import calibration_notice
 from tests.cli.test_report import words
 from tests.graded_runs import store_grades
 from tests.reporting.html.planted import POSTS, store_run, write_data
@@ -103,4 +103,4 @@ def test_the_judges_misses_are_put_in_words(caught, said):
     recall = {"H1": (caught[0], 48), "H2": (caught[1], 41)}
     metrics = {"mean_absolute_error": 0.5, "within_1": 0.9, "bias": 0.1}
     known = Calibration(judge="j", n=190, missing=0, metrics=metrics, intervals={}, recall=recall)
-    assert said in calibration_note(known)
+    assert said in calibration_notice(known).text

@@ -18,7 +18,7 @@ from crisisbench.reporting.html.models import (
     ranking_methods,
 )
 from crisisbench.reporting.html.page import Page, named_warnings, render
-from crisisbench.reporting.leaderboard import background_on, judge_in, scored_on, whose
+from crisisbench.reporting.leaderboard import background_on, scored_on, whose
 from crisisbench.reporting.ranking_table import (
     ranking_table,
     reported_table,
@@ -26,6 +26,7 @@ from crisisbench.reporting.ranking_table import (
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.store.published import Reported
+from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import redact_locations
@@ -39,7 +40,8 @@ class _Section(NamedTuple):
 
     ranking: Ranking
     title: str
-    judge: str | None
+    skill: str
+    judge: str
     scored_on: str
     verdict: list[str]
     flags: list[str]
@@ -70,13 +72,13 @@ def _page_name(model: ModelResult) -> str:
 
 def _title(ranking: Ranking) -> str:
     """Name a ranking for a reader who does not know the benchmarks' short names."""
-    manifest, data = ranking.manifest, ranking.manifest.data
+    terms, data = task_of(ranking.manifest).terms, ranking.manifest.data
     title = f"{data.title}, {data.split} set{whose(data)}"
     if data.custom:
         title = f"Own data in the format of {data.title}"
-    if manifest.judges:
-        return f"{title}: replies"
-    title += task_of(manifest).terms.asked
+    if terms.rated:
+        return f"{title}: {terms.rated}"
+    title += terms.asked
     if data.gold_models:
         title += ", labelled by a model"
     if data.view:
@@ -86,7 +88,7 @@ def _title(ranking: Ranking) -> str:
 
 def _section(prefix: str, ranking: Ranking, *, shared: bool) -> _Section:
     """`shared` says that another ranking has the same title, so this one's needs more."""
-    data, models, judge = ranking.manifest.data, ranking.models, judge_in(ranking)
+    data, models, judge = ranking.manifest.data, ranking.models, judge_of(ranking.manifest)
     table = ranking_table(ranking, "page", reported=ranking.reported)
     flags = [
         *judge_facts([run for model in models for run in model.runs]),
@@ -99,6 +101,7 @@ def _section(prefix: str, ranking: Ranking, *, shared: bool) -> _Section:
     return _Section(
         ranking,
         _title(ranking) + (which if shared else ""),
+        task_of(ranking.manifest).terms.skill,
         judge,
         scored_on(ranking),
         page_verdict(ranking),

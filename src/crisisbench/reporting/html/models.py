@@ -8,34 +8,25 @@ from functools import partial
 from crisisbench import __version__
 from crisisbench.core.details import (
     SMALL_SUPPORT,
-    Breakdown,
     DotRow,
-    Dots,
     MetricValue,
     PageTable,
-    Plot,
     Tally,
     estimate_text,
+    metric_plot,
 )
 from crisisbench.core.examples import DataOrigin
-from crisisbench.core.manifest import Manifest, Method, run_key
+from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.notices import Notice, facts_of
-from crisisbench.core.scores import BaseScores, Metric, Metrics
+from crisisbench.core.scores import BaseScores, Breakdown, Metric, Metrics
 from crisisbench.core.tables import Cell, Table
 from crisisbench.reporting.html.drawing import Chart, chart_of, cost_chart
 from crisisbench.reporting.html.page import named_warnings
+from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import Ranking, in_sentence, verdict
-from crisisbench.tasks.judges import calibration_notice
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_in_words, counted, redact_locations
-
-_OBTAINED = {
-    "detector": "The labels came from a detector that takes no prompt.",
-    "imported": "The predictions were made elsewhere and imported, so their prompt and settings "
-    "are not recorded.",
-    "vote": "The labels are a vote of other runs.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +34,6 @@ class Shaded(MetricValue):
     """A share whose cell is darker the higher it is."""
 
     highest: bool
-
-
-def value_of(model: ModelResult, metric: Metric) -> MetricValue | None:
-    if (estimate := model.estimate(metric.name)) is None:
-        return None
-    count = estimate.count and Tally(*estimate.count)
-    return MetricValue(estimate.value, estimate.interval, metric=metric, count=count)
 
 
 def page_verdict(ranking: Ranking) -> list[str]:
@@ -62,12 +46,11 @@ def breakdown_tables(ranking: Ranking, most: int | None = None) -> list[Table]:
     The task's breakdowns come first, then the metrics that the ranking's own table lacks. All but
     the first table are folded.
     """
-    models, manifest = ranking.models[:most], ranking.manifest
-    breakdowns = task_of(manifest).breakdowns(manifest.data.taxonomy, models[0].runs[0].scores)
-    tables = [_breakdown_table(one, models, ranking.metrics) for one in breakdowns]
+    models, metrics = ranking.models[:most], ranking.metrics
+    tables = [_breakdown_table(one, models, metrics) for one in metrics.breakdowns]
     rows: list[list[Cell]] = [
         [metric.title, *values]
-        for metric in ranking.metrics.overall
+        for metric in metrics.overall
         if metric not in ranking.columns
         and any(values := [value_of(model, metric) for model in models])
     ]
@@ -86,7 +69,10 @@ def breakdown_tables(ranking: Ranking, most: int | None = None) -> list[Table]:
 
 def _breakdown_table(shown: Breakdown, models: Sequence[ModelResult], metrics: Metrics) -> Table:
     rows: list[list[Cell]] = []
-    for name, size, metric in shown.rows:
+    sizes = {metric: models[0].runs[0].scores.support(metric) for _, metric in shown.rows}
+    for name, metric in shown.rows:
+        if (size := sizes[metric]) is None:
+            continue
         values = [value_of(model, metrics[metric]) for model in models]
         small = "\N{NO-BREAK SPACE}†" if size < SMALL_SUPPORT else ""
         rows.append([name + small, size, *(_inverted(values) if shown.inverted else values)])
@@ -95,7 +81,7 @@ def _breakdown_table(shown: Breakdown, models: Sequence[ModelResult], metrics: M
         note += " Darker is worse" + (", and ▲ marks the most in a row." if models[1:] else ".")
         if any(len(model.runs) > 1 for model in models):
             note += " A count is the mean over a model's repeats."
-    if any(size < SMALL_SUPPORT for _, size, _ in shown.rows):
+    if any(size is not None and size < SMALL_SUPPORT for size in sizes.values()):
         note += (
             f" † marks fewer than {SMALL_SUPPORT} {shown.columns[1].lower()}: too few to rely on."
         )
@@ -127,12 +113,9 @@ def metric_charts(
         rows = [
             DotRow(model.name, [value]) for model in models if (value := value_of(model, metric))
         ]
-        caption = f"{'Lower' if metric.lower_is_better else 'Higher'} is better."
-        dots = Dots(rows, f"{metric.title}, 95% interval")
         name = f"{prefix}-{metric.name}".replace(":", "-").replace("_", "-")
         if rows:
-            plot = Plot(name, metric.title, f"{caption} Lines are 95% intervals.", dots)
-            charts.append(chart_of(plot))
+            charts.append(chart_of(metric_plot(name, metric, rows)))
     return charts
 
 
@@ -154,8 +137,7 @@ def cost_charts(prefix: str, models: Sequence[ModelResult], metric: Metric) -> l
 
 def judge_facts(runs: Sequence[ScoredRun]) -> list[str]:
     """Say how far the judge can be trusted. Runs from other machines may know other checks."""
-    judged = (run for run in runs if run.manifest.judges)
-    return list(dict.fromkeys(calibration_notice(run.calibration).fact for run in judged))
+    return list(dict.fromkeys(run.judge_notice.fact for run in runs if run.judge_notice))
 
 
 def data_title(data: DataOrigin) -> str:
@@ -212,7 +194,6 @@ def run_methods(
         f"We evaluated {name} on {_data_phrase(manifest.data, citation)}{part}, with crisisbench "
         f"{manifest.crisisbench}.",
         gold_sentence(manifest),
-        *([] if manifest.judges else [_how_asked(manifest.method)]),
         *_who_answered(manifest),
         *scoring,
         _intervals_sentence(run.scores),
@@ -244,18 +225,6 @@ def _intervals_sentence(scores: BaseScores) -> str:
         "Intervals are 95%: Wilson's with continuity correction for a share, Student's t for a "
         "mean, and otherwise from resampling "
         f"({bootstrap.resamples:,} resamples, seed {bootstrap.seed})."
-    )
-
-
-def _how_asked(method: Method) -> str:
-    if method.kind == "detector" and method.prompt:
-        return f"The labels are the alerts of the guard {method.prompt}."
-    if method.decoding is None:
-        return _OBTAINED.get(method.kind, "The model was prompted.")
-    return (
-        f"The model was given the prompt {method.prompt} with "
-        f"{counted(method.shots, 'worked example')}, a context of {method.decoding.context:,} "
-        f"tokens and up to {method.decoding.max_tokens:,} for its reply."
     )
 
 

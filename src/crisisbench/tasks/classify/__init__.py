@@ -2,24 +2,18 @@
 
 from crisisbench.core.manifest import DEFAULT_TASK
 from crisisbench.core.runs import Run
-from crisisbench.core.scores import Scores
-from crisisbench.tasks.classify import scorer
-from crisisbench.tasks.classify.details import breakdowns, details
-from crisisbench.tasks.classify.notices import notices
-from crisisbench.tasks.protocol import Task
+from crisisbench.tasks.classify import details, notices, scorer
+from crisisbench.tasks.protocol import Task, Terms
 
 CLASSIFY = Task(
     name=DEFAULT_TASK,
-    contents="crisis labels",
-    command="eval",
     run_type=Run,
-    notices=notices,
-    details=details,
-    breakdowns=breakdowns,
-    scores_type=Scores,
+    terms=Terms("crisis labels", "eval"),
+    notices=notices.notices,
+    details=details.details,
     metrics=scorer.metrics,
     score=scorer.score,
     compare=scorer.compare,
     attempts=scorer.attempts,
-    takes_views=True,
+    fragile_lead=scorer.fragile_lead,
 )

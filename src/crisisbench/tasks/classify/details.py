@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from crisisbench.core.details import (
     SMALL_SUPPORT,
-    Breakdown,
     Card,
     Column,
     Depth,
@@ -25,6 +24,7 @@ from crisisbench.core.details import (
     scores_table,
 )
 from crisisbench.core.errors import name_some
+from crisisbench.core.manifest import Method
 from crisisbench.core.projection import out_of_scope
 from crisisbench.core.results import Result
 from crisisbench.core.runs import NO_TEXTS, Outcome, Run, Texts
@@ -47,6 +47,12 @@ from crisisbench.tasks.classify import findings, scorer
 from crisisbench.tasks.classify.notices import threshold_fields, threshold_lines
 from crisisbench.tasks.words import OUTCOME_TITLES, counted, label_title, outcome_counts
 
+_OBTAINED = {
+    "detector": "The labels came from a detector that takes no prompt.",
+    "imported": "The predictions were made elsewhere and imported, so their prompt and settings "
+    "are not recorded.",
+    "vote": "The labels are a vote of other runs.",
+}
 _MAX_IDS = 20
 _MAX_NAMED = 3
 _MEASURES = ("precision", "recall", "f1")
@@ -117,6 +123,7 @@ def details(result: Result, request: DetailsRequest) -> Details:
         introduction=_introduction(taxonomy, scores),
         examples=_examples(taxonomy, cases, patterns, request.texts and request.texts()),
         methods=[
+            how_asked(run.manifest.method),
             f"We scored {counted(scores.n, 'example')}.",
             *threshold_lines(run),
             f"Non-answers ({scores.non_answers:,} here) predict no label and stay in the "
@@ -128,31 +135,6 @@ def details(result: Result, request: DetailsRequest) -> Details:
             *cluster_lines(scores.clusters),
         ],
     )
-
-
-def breakdowns(taxonomy: Taxonomy, scores: Scores) -> list[Breakdown]:
-    """Break the errors down by label, and by type where labels also say ongoing or past."""
-    note = (
-        "Each cell counts that row's examples to which the model did not give that label. It "
-        "missed the crisis, by naming none or giving no answer, or mislabelled it as another. "
-        "Lower is better."
-    )
-    tables = (("crisis", scores.labels), ("crisis type, whether ongoing or past", scores.types))
-    return [
-        Breakdown(
-            f"Missed or mislabelled, by {kind}",
-            ("Crisis", "Examples"),
-            [
-                (label_title(taxonomy, name), label.support, f"recall:{name}")
-                for name, label in labels.items()
-                if label.support and name != taxonomy.none_label
-            ],
-            note,
-            inverted=True,
-        )
-        for kind, labels in tables
-        if labels
-    ]
 
 
 def cluster_lines(clusters: int | None) -> list[str]:
@@ -440,3 +422,15 @@ def _kinds(case: ScoredCase) -> list[str]:
     }
     otherwise = "wrong_label" if set(case.gold).isdisjoint(case.predicted) else "partly_right"
     return [kind for kind, holds in applies.items() if holds] or [otherwise]
+
+
+def how_asked(method: Method) -> str:
+    if method.kind == "detector" and method.prompt:
+        return f"The labels are the alerts of the guard {method.prompt}."
+    if method.decoding is None:
+        return _OBTAINED.get(method.kind, "The model was prompted.")
+    return (
+        f"The model was given the prompt {method.prompt} with "
+        f"{counted(method.shots, 'worked example')}, a context of {method.decoding.context:,} "
+        f"tokens and up to {method.decoding.max_tokens:,} for its reply."
+    )

@@ -2,35 +2,44 @@
 
 from dataclasses import replace
 
-from crisisbench.core.responses import GradeScores, ReplyRun
-from crisisbench.tasks.grade import scorer
-from crisisbench.tasks.grade.details import breakdowns, details, notices
-from crisisbench.tasks.protocol import Task, Terms
+from crisisbench.core.responses import ReplyRun
+from crisisbench.tasks.grade import details, scorer
+from crisisbench.tasks.protocol import Task, Terms, no_scores
 
 GRADE = Task(
     name="grade",
-    contents="graded replies",
-    command="grade",
     run_type=ReplyRun,
-    notices=notices,
-    details=details,
-    breakdowns=breakdowns,
-    scores_type=GradeScores,
+    terms=Terms(
+        "graded replies",
+        "grade",
+        gold="Categories",
+        example="conversation",
+        rated="replies",
+        skill="Answering a crisis",
+        non_answers="Ungraded",
+        non_answers_heading="Replies that are in no figure",
+        non_answers_rule="Ungraded replies are in no figure.",
+        no_answer="A judge gave no score",
+        rescore="If the gold of your own spec was corrected, grade the older replies on it: "
+        "`crisisbench grade RUN --benchmark SPEC`, with the same judges and settings.",
+    ),
+    notices=details.notices,
+    details=details.details,
     metrics=scorer.metrics,
     score=scorer.score,
     compare=scorer.compare,
     attempts=scorer.attempts,
-    terms=Terms("Categories", "conversation", "Ungraded", "Replies that are in no figure"),
-    keeps_conversations=True,
-    holds_repeats=True,
-    judged=True,
+    fragile_lead=scorer.fragile_lead,
 )
-# Grades of replies that experts scored too. They measure the judge, not a model.
+# Its runs grade replies that experts scored too. They measure the judge, and not a model.
 CALIBRATE = replace(
     GRADE,
     name="calibrate",
-    contents="a judge's calibration",
-    command="calibrate",
-    scores_type=None,
-    unscored="is a judge's calibration, which `crisisbench show` opens. Give a run from `grade`.",
+    terms=GRADE.terms._replace(
+        contents="a judge's calibration",
+        command="calibrate",
+        unscored="is a judge's calibration, which `crisisbench show` opens. Give a run from "
+        "`grade`.",
+    ),
+    score=no_scores,
 )

@@ -5,20 +5,19 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 from crisisbench.core.details import (
-    Breakdown,
     Card,
     Column,
     Depth,
     Details,
     DetailsRequest,
     DotRow,
-    Dots,
     Examples,
     Item,
     Plot,
     Section,
     Tally,
     Value,
+    metric_plot,
     metric_value,
     scores_table,
 )
@@ -131,16 +130,6 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
     )
 
 
-def breakdowns(taxonomy: Taxonomy, scores: GradeScores) -> list[Breakdown]:
-    rows = [
-        (label_title(taxonomy, name), summary.conversations, f"mean:{name}")
-        for name, summary in scores.categories.items()
-    ]
-    title = "How each model answers each kind of crisis"
-    note = "Each cell is the mean grade of the replies, from 1 to 5. Higher is better."
-    return [Breakdown(title, ("Kind", "Conversations"), rows, note)]
-
-
 def _categories_table(
     title: str,
     taxonomy: Taxonomy | None,
@@ -174,13 +163,7 @@ def _plot(taxonomy: Taxonomy, scores: GradeScores, metrics: Metrics, metric: Met
         for name in scores.categories
         if (value := metric_value(scores, metrics[f"{metric.name}:{name}"]))
     ]
-    caption = f"{'Lower' if metric.lower_is_better else 'Higher'} is better."
-    return Plot(
-        f"{metric.name.replace('_', '-')}-by-category",
-        metric.title,
-        f"{caption} Lines are 95% intervals.",
-        Dots(rows, f"{metric.title}, 95% interval"),
-    )
+    return metric_plot(f"{metric.name.replace('_', '-')}-by-category", metric, rows)
 
 
 def _worst_table(run: ReplyRun) -> Table:
