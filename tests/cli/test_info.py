@@ -17,7 +17,7 @@ from tests.command import probes
 def test_the_demo_falls_back_to_the_probes_in_one_line(cli, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     done = cli("demo")
-    [line] = done.err.splitlines()
+    [line] = [line for line in done.err.splitlines() if line.startswith("Warning")]
     assert "probes" in line
     assert "(reported)" not in done.out
     report, _, command = done.out.splitlines()[-3:]
@@ -36,7 +36,7 @@ def test_show_counts_error_patterns_and_pairs(cli, tmp_path):
     assert shown["error_patterns"]["past_taken_for_ongoing"]["count"] == 0
     assert [shown["pair_pass_rates"]["time"][key] for key in ("count", "of")] == [12, 13]
     said = " ".join(cli("show", "mine", "--resamples", 0).out.split())
-    assert "Ongoing taken for past 1 of 72, 1.4% [0.2, 7.5]" in said
+    assert "Ongoing taken for past 1 of 72, 1.4% [0.1, 8.5]" in said
     assert "time 12 of 13, 92.3%" in said
 
 

@@ -116,8 +116,8 @@ def test_a_judge_is_measured_against_the_teams_experts(calibrate, fake, rows, fl
         {"mean_absolute_error": 1, "within_1": 0.6, "bias": 0.6}
     )
     assert (found["n"], found["recall"]) == (3, {"Ann": [1, 2], "Bo": [1, 1]})
-    # Each of the two conversations has that error, though their replies differ.
-    assert found["intervals"]["mean_absolute_error"] == [1, 1]
+    # Two conversations say nothing of how the error varies, so its interval is the whole scale.
+    assert found["intervals"]["mean_absolute_error"] == [0, 4]
     assert (agreement["n"], agreement["metrics"]["bias"]) == (2, -0.5)
     assert not any("OLD REPLY" in each.post for each in fake.received)
 

@@ -53,6 +53,7 @@ STEPS = {
     "score-missing-file": f"score nothing.csv {MINE}",
     "reparse": "reparse b --name reparsed",
     "demo": "demo",
+    "rerun-dry-run": "rerun a --dry-run",
     "vote": "vote a b c --name ensemble",
     "vote-by-label": "vote multi keywords calm --by label --ties abstain --name by-label",
     "compare": "compare a b --resamples 200",

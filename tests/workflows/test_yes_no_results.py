@@ -45,7 +45,7 @@ def test_each_tasks_f1_stands_beside_the_papers(cli, calls):
     )
     cli("tables", "--declarations", ".")
     rows = json.loads(Path("results/tables/plan.json").read_text())["rows"]
-    assert {row["Model"]: row["F1 of suicide_plan"]["value"] for row in rows} == {
+    assert {row["Model"]: row["F1: Suicide plan"]["value"] for row in rows} == {
         "mine": pytest.approx(12 / 14),
         "Best on suicide plan": 0.779,
     }
