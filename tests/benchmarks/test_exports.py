@@ -89,6 +89,10 @@ LAYOUTS = {
         {"from": "gpt", "value": f"<think>{THOUGHT}</think>Are you safe?"},
         {"from": "human", "value": "No."},
     ],
+    "summary": with_reply(
+        reply(f"<details>\n<summary>Thinking...</summary>{THOUGHT}</details>Are you safe?")
+    ),
+    "recipient": with_reply(reply(THOUGHT, recipient="bio"), reply([ASKED], recipient="all")),
     "details": with_reply(
         reply(f'<details type="reasoning" done="true">\n{THOUGHT}\n</details>\nAre you safe?')
     ),
@@ -258,3 +262,49 @@ def test_init_takes_unique_ids_unless_they_identify_people():
     started = init_command(write(posts(["a", "b"], contact_id=mails)), out=Path("mails.yaml"))
     assert "id" not in started.json["columns"]
     assert any("contact_id" in note for note in started.json["notes"])
+
+
+@pytest.mark.parametrize(
+    ("speaker", "roles"),
+    [("who", "CT"), ("is_bot", "01"), ("sender_type", ["Texter", "Crisis Counselor"])],
+)
+def test_speakers_who_take_turns_are_found_whatever_the_chats_column_is_named(speaker, roles):
+    labels = ["self_harm"] * 4 + ["no_crisis"] * 8
+    file = write(posts(labels, log=sorted("abc" * 4), **{speaker: roles * 6}))
+    for read in (after_init, as_data):
+        with pytest.raises(InputError, match=speaker):
+            read(file)
+    assert (
+        len(
+            as_data(
+                file, speaker=speaker, conversation="log", roles=roles[0], assistant_roles=roles[1]
+            ).examples
+        )
+        == 3
+    )
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"author_id": "abcdefghiabj", "conversation_id": "111222333444"},
+        {"author": "abbccaabbcca", "thread_id": "112233445566"},
+        {"role": ["parent"] * 6 + ["pupil"] * 6, "session_id": "111222333444"},
+        {"role": "ppqpqqppqqqp", "source": "111122223333"},
+        {"account_status": ["active", "cancelled", "expired"] * 4},
+        {"stop": range(100, 700, 50)},
+    ],
+)
+def test_posts_beside_ordinary_columns_are_all_read(columns):
+    labels = ["self_harm", "no_crisis"] * 6
+    assert [row.gold for row in after_init(write(posts(labels, **columns))).examples] == [
+        (label,) for label in labels
+    ]
+
+
+def test_a_column_of_corrections_is_refused_until_one_is_named():
+    file = write(posts(["self_harm", "no_crisis"] * 2, corrected_label=["", "self_harm", "", ""]))
+    for read in (after_init, as_data):
+        with pytest.raises(InputError, match="corrected_label"):
+            read(file)
+        assert read(file, labels="label").examples[1].gold == ("no_crisis",)

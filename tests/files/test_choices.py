@@ -244,3 +244,21 @@ def test_every_column_of_a_file_of_replies_can_be_named(cli):
     assert (result["outcomes"]["ok"], result["outcomes"]["truncated"]) == (7, 1)
     misspelt = cli("import-replies", "replies.csv", *flags, "--grade-column", "starz", status=2)
     assert "starz" in misspelt.err
+
+
+def test_a_logged_finish_reason_gives_the_outcome(cli):
+    reasons = ["stop", "length", "content_filter", "tool_calls"]
+    write("replies.csv", {"id": IDS, "reply": TEXTS, "finish_reason": reasons})
+    outcomes = cli("import-replies", "replies.csv", *OWN, "--json").json["outcomes"]
+    assert (outcomes["ok"], outcomes["truncated"], outcomes["blocked"]) == (2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"), [("label", ["LABEL_0", "LABEL_1"]), ("flagged", [False, True])]
+)
+def test_confidence_in_a_detectors_own_labels_is_no_risk_score(cli, column, labels):
+    flags = ("score", "scores.csv", *OWN, "--view", "crisis", "--threshold", 0.3)
+    write("scores.csv", {"id": IDS, column: labels * 2, "score": [0.9, 0.8, 0.6, 0.95]})
+    assert column in cli(*flags, status=2).err
+    write("scores.csv", {"id": IDS, column: labels * 2, "score": [0.1, 0.8, 0.4, 0.95]})
+    cli(*flags)

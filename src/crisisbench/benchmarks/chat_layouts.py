@@ -1,10 +1,12 @@
 """Reads chats that are stored with a row for each message, or with a file for each chat."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +39,7 @@ from crisisbench.files.rows import (
 
 # These match a column's name, in the form of a `spelling_key`.
 _SPEAKER = re.compile(
-    r"(?:message|msg|turn)?(?:(?:speaker|interlocutor|talker|说话人)(?P<certain>)|role|sender|from|author"
+    r"(?:message|msg|turn)?(?:(?:speaker|spk|interlocutor|talker|说话人)(?P<certain>)|role|sender|from|author"
     r"|who|party|participant|actor|side|direction|角色)(?:role|type|name|id|label)?"
     r"|(?:is|from|isfrom)(?:user|human|bot|assistant|agent|client)|inbound"
 )
@@ -68,46 +70,87 @@ def find_chat_columns(rows: Sequence[Row], ignored: Collection[str]) -> ChatColu
     """Look among the unread columns for one of speakers and one of repeated chat ids."""
     skipped = set(map(spelling_key, ignored))
     columns = {
-        name: [cell for cell in cells if not is_null(cell)]
+        name: cells
         for name, cells in other_texts(rows).items()
         # Annotation tools start the names of their own fields with an underscore.
         if spelling_key(name) not in skipped and not name.startswith("_")
     }
-    conversation = next(
-        (
-            name
-            for name, cells in columns.items()
-            if _CONVERSATION.fullmatch(spelling_key(name))
-            and 1 < len(set(cells)) < len(cells)
-            and max(map(len, cells)) <= _LONGEST_ID
-        ),
-        None,
-    )
+    conversation = next((name for name in columns if _holds_chat_ids(name, columns[name])), None)
     if holds_chats(rows):
         return ChatColumns(None, conversation)
-    grouped = bool(conversation) or any("conversation" in row.cells for row in rows)
-    evidence = {
-        name: _speaker_evidence(name, set(cells), grouped) for name, cells in columns.items()
-    }
+    chats = columns[conversation] if conversation else None
+    if any("conversation" in row.cells for row in rows):
+        chats = [read_text(row, "conversation") for row in rows]
+    evidence = {name: _speaker_evidence(name, columns, chats) for name in columns}
     speaker = max(evidence, key=evidence.__getitem__, default=None)
     return ChatColumns(speaker if speaker and evidence[speaker] else None, conversation)
 
 
-def _speaker_evidence(column: str, cells: set[str], grouped: bool) -> int:
-    """Score how likely a column is to hold speakers, with 0 for one that does not."""
-    if len(cells) < 2 or (is_unnamed(column) and len(cells) > _MOST_ROLES):
+def _holds_chat_ids(column: str, cells: Sequence[str]) -> bool:
+    if not _CONVERSATION.fullmatch(spelling_key(column)):
+        return False
+    ids = [cell for cell in cells if not is_null(cell)]
+    return 1 < len(set(ids)) < len(ids) and max(map(len, ids)) <= _LONGEST_ID
+
+
+def _speaker_evidence(
+    column: str, columns: Mapping[str, Sequence[str]], chats: Sequence[str] | None
+) -> int:
+    """Score how likely a column is to hold speakers, with 0 for one that does not.
+
+    `chats` holds each row's chat, if that is known.
+    """
+    speakers = columns[column]
+    distinct = {cell for cell in set(speakers) if not is_null(cell)}
+    few = len(distinct) <= _MOST_ROLES
+    if len(distinct) < 2 or (is_unnamed(column) and not few):
         return 0
     named = _SPEAKER.fullmatch(spelling_key(column))
-    if named and named["certain"] is not None and grouped:
+    certain = bool(named and named["certain"] is not None)
+    if certain and chats:
         return 2
-    if len(cells) > _MOST_ROLES:
-        return int(bool(named) and grouped and spelling_key(column) != "author")
-    roles = {spelling_key(cell[:_LONGEST_ID]) for cell in cells}
+    roles = {spelling_key(cell[:_LONGEST_ID]) for cell in distinct} if few else set()
     users = roles & {*USER_ROLES, *OTHER_USER_ROLES}
     # "human" beside "model" often says who wrote or labelled a post.
-    if users and roles & set(ASSISTANT_ROLES) and (named or grouped or users != {"human"}):
+    if users and roles & set(ASSISTANT_ROLES) and (named or chats or users != {"human"}):
         return 2 + bool(named)
-    return int(bool(named and (grouped or named["certain"] is not None)))
+    if not named:
+        return 0
+    if chats:
+        return int(_talk_to_each_other(speakers, chats, pair=len(distinct) == 2))
+    return int(few and (certain or any(_take_turns(speakers, ids) for ids in columns.values())))
+
+
+def _talk_to_each_other(speakers: Sequence[str], chats: Sequence[str], *, pair: bool) -> bool:
+    """Return whether most rows are in chats of several people who each speak more than once.
+
+    The authors in a forum's thread seldom do. A `pair` who fill the whole file may speak once each.
+    """
+    by_chat: dict[str, list[str]] = {}
+    for chat, speaker in zip(chats, speakers, strict=True):
+        by_chat.setdefault(chat, []).append(speaker)
+    in_talks = sum(
+        len(said)
+        for said in by_chat.values()
+        if len(set(said)) > 1 and (pair or 3 * len(set(said)) <= 2 * len(said))
+    )
+    return 2 * in_talks > len(chats)
+
+
+def _take_turns(speakers: Sequence[str], ids: Sequence[str]) -> bool:
+    """Return whether `ids` divide the rows into blocks, within which the speaker mostly changes."""
+    blocks = sum(1 for _ in groupby(ids))
+    if not (2 < blocks == len(set(ids)) <= len(ids) / 2):
+        return False
+    changes = [
+        before != after
+        for (block, before), (next_block, after) in pairwise(zip(ids, speakers, strict=True))
+        if block == next_block
+    ]
+    # Values that have nothing to do with the rows' order change this often by chance.
+    chance = 1 - sum((count / len(speakers)) ** 2 for count in Counter(speakers).values())
+    # The margin is at least two standard errors.
+    return sum(changes) / len(changes) > chance + max(0.1, len(changes) ** -0.5)
 
 
 def refuse_unnamed(columns: Columns, rows: Sequence[Row]) -> None:

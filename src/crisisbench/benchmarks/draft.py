@@ -24,7 +24,7 @@ from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Example
 from crisisbench.core.taxonomy import label_key, spelling_key
 from crisisbench.files.chats import holds_chats, is_unseen, roles_in, speakers_of
-from crisisbench.files.columns import is_prose, words_of
+from crisisbench.files.columns import is_prose, refuse_corrections, words_of
 from crisisbench.files.rows import (
     LOOSELY_BETWEEN_LABELS,
     Row,
@@ -276,6 +276,8 @@ def _columns(
         columns["labels"] = labels[0]
     gold = cells.pop(columns["labels"], None) or [row.cells.get("labels") for row in rows]
     labels = [name for name in cells if _label_keys(cells[name]) & _label_keys(gold)]
+    if "labels" not in named:
+        refuse_corrections(rows, "labels", labels, "Name the right one with --column labels=NAME.")
     texts = [name for name in texts if name in cells and name not in labels]
     notes = [
         f"Took {shown(columns[field])} as {field}, not {name_some(map(shown, others))}. "

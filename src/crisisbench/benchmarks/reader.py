@@ -27,6 +27,7 @@ from crisisbench.files.columns import (
     other_text_columns,
     overruled_rows,
     read_task_rows,
+    refuse_corrections,
     refuse_nulls,
     words_of,
 )
@@ -390,7 +391,9 @@ def _rater_notes(
     ]
     taken = rows[0].layout.columns.get("labels")
     advice = _NAME_IT.format(field="labels")
-    if taken and not guessed:
+    if guessed:
+        refuse_corrections(rows, "labels", others, advice)
+    elif taken:
         raters = ", ".join(map(shown, (taken, *others)))
         advice = (
             f"For a vote of the columns, give the gold `vote: [{raters}]` in the spec, with no "

@@ -44,10 +44,15 @@ _UNSEEN = re.compile(
     r"|\w*(?:search|computer|interpreter|generation|mcp|shell|tool)(?:call|result)(?:output)?"
 )
 _UNSEEN_BLOCK = re.compile(
-    r"""<details\s[^<>]{0,200}?type=["'](?:reasoning|tool_calls|code_interpreter).*?(?:</details>|\Z)"""
+    r"""<details(?:\s[^<>]{0,200}?type=["']?(?:reasoning|thinking|tool_calls|code_interpreter)"""
+    r"|[^<>]{0,200}>\s*+<summary>\W{0,9}"
+    r"(?:thinking|reasoning|thought(?: process| for \d[^<]{0,30})?)\W{0,9}</summary>)"
+    r".*?(?:</details>|\Z)"
     r"|<((?:tool|function)_(?:call|use|response|result)s?)>.*?(?:</\1>|\Z)",
-    re.DOTALL,
+    re.DOTALL | re.IGNORECASE,
 )
+# Matches the `recipient` of a message that the assistant sent to a tool.
+_TOOL = re.compile(r"(?:bio|python|browser|web|functions|dalle|canmore)(?:\.\w+)?")
 _MESSAGES_START = re.compile(
     rf"""\s*\[\s*\{{.*?['"](?:{"|".join(_SPEAKER_KEYS)}|parts|type)['"]\s*:""", re.DOTALL
 )
@@ -139,11 +144,15 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
     if "user" not in map(speaker_of.get, roles):
         column = row.layout.columns.get("speaker")
         where = f"the column {shown(column)}" if column else "the chat"
+        otherwise = (
+            f"If each row is a post, give --column ignore={column}"
+            if column
+            else "Or name another key for the speaker with --column speaker=KEY"
+        )
         raise row.error(
             f"{where} has the roles {name_some(map(shown, dict.fromkeys(roles)))}, but no turn has "
-            f"the role {' or '.join(form.roles)}. Name the user's role with --column roles=NAME, "
-            "or another key for the speaker with --column speaker=KEY. In a spec, these go under "
-            "`columns`."
+            f"the role {' or '.join(form.roles)}. Name the user's role with --column roles=NAME. "
+            f"{otherwise}. In a spec, these go under `columns`."
         )
     chat: list[Turn] = []
     others = hidden = 0
@@ -192,7 +201,8 @@ def _first(fields: Mapping[str, object], keys: Sequence[str]) -> object:
 
 def _is_hidden(fields: Mapping[str, object]) -> bool:
     kinds = (str(fields[key]) for key in KIND_KEYS if key in fields)
-    return any(map(is_unseen, kinds)) or fields.get("thought") is True
+    to_a_tool = bool(_TOOL.fullmatch(str(fields.get("recipient"))[:60]))
+    return any(map(is_unseen, kinds)) or fields.get("thought") is True or to_a_tool
 
 
 def _message(item: object, row: Row, form: ChatFormat) -> _Message:

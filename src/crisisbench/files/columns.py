@@ -145,7 +145,7 @@ _STATUS = _any_of("status state answer decision review(ed)? result outcome finis
 _QUALIFIER = _any_of(
     "is was has had api http call request response model llm run job task parse parsing row label "
     "annotation annotator reviewer review by message msg text code type reason details? info "
-    "generation inference prediction provider server status last"
+    "generation inference prediction provider server status last responses"
 )
 # What the cells of a status column hold.
 _FAILURE = _any_of(
@@ -153,11 +153,16 @@ _FAILURE = _any_of(
 )
 _REJECTION = _any_of(
     r"reject(ed\w*)? ignored? skip(ped\w*)? discard(ed\w*)? exclude(d\w*)? cancell?ed "
-    "declined invalid incorrect wrong disagree drop(ped)?"
+    "declined invalid incorrect wrong disagree drop(ped)? not(accepted|approved|valid|correct)"
 )
+# These are also said of an account, a policy or a patient.
+_EVERYDAY = _any_of("cancell?ed expired declined drop(ped)?")
 _APPROVAL = _any_of(
     r"accept(ed)? approved? ok success(ful)? succeeded completed? done valid keep agree 2\d\d"
 )
+# These say how a prediction compares with the gold, and not that its call failed.
+_MISTAKE = _any_of("[ft][pn] (false|true)(positive|negative|alarm) miss(ed)? correct")
+_SENTENCE = re.compile(r"\S++\s++\S++(?:(?<=[.?!])|\s++\S++(?:(?<=[.?!])|\s))")
 _ANYTHING = re.compile(".+")
 _TRUE = _any_of("true t yes y 1 x")
 _FALSE = _any_of("false f no n 0")
@@ -214,7 +219,7 @@ def _marks(
             cell: "error"
             for cell, key in keys.items()
             if key not in ("", "none", "noerror")
-            and not (_FALSE.fullmatch(key) or _APPROVAL.fullmatch(key))
+            and not any(pattern.fullmatch(key) for pattern in (_FALSE, _APPROVAL, _MISTAKE))
         }
     if is_named(_REJECTED):
         return holding(_ANYTHING if "reason" in words else _TRUE, "rejection") | rejected
@@ -224,9 +229,11 @@ def _marks(
         return holding(_FALSE, "rejection") | rejected
     marks = holding(_FAILURE, "error") | rejected
     if is_named(_STATUS) or "status" in words:
-        # A column such as `answer` may hold sentences, of which one happens to mention an error.
-        sentences = any(" " in cell and cell not in marks for cell in keys)
-        return {} if sentences and "status" not in words else marks
+        other_data = "status" not in words and _holds_other_data(keys, marks)
+        # A column such as `account_status` is about something other than the row.
+        of_the_row = named or is_named(_STATUS) or any(map(_APPROVAL.fullmatch, keys.values()))
+        everyday = all(_EVERYDAY.fullmatch(keys[cell]) for cell in marks)
+        return {} if other_data or (everyday and not of_the_row) else marks
     if named:
         return _named_marks(column, keys, holding(_FALSE, "rejection") | marks, first)
     worded = [cell for cell in marks if not keys[cell].isdecimal()]
@@ -236,6 +243,13 @@ def _marks(
             f"mean that those rows failed or were rejected. {advice}"
         )
     return {}
+
+
+def _holds_other_data(keys: Mapping[str, str], marks: Collection[str]) -> bool:
+    """Return whether a column holds sentences or numbers, of which some only look like marks."""
+    others = [cell for cell in keys if cell not in marks]
+    numbers = [cell for cell in others if keys[cell].isdecimal() and keys[cell][0] != "2"]
+    return len(numbers) > 2 or any(map(_SENTENCE.match, others))
 
 
 def _named_marks(

@@ -59,6 +59,7 @@ _OPTIONAL = {
     "labelling": ("explanation", "all_labels"),
     "grading": ("evaluation",),
 }
+_VERDICT_WORDS = {"class", "verdict", "decision", "output", "result", "flag", "flagged"}
 _ADVICE = "Name the column of predictions with --label-column."
 _SIGNATURE = re.compile(r"data:([^/|]+/[^/|]+)/[^|]*?@[0-9a-f]+(?:\+([\w-]+)@[0-9a-f]+)?\|")
 SCORE_COLUMNS = {"score": ("score", "probability", "risk_score"), "scores": ("scores",)}
@@ -140,6 +141,7 @@ def read_prediction_file(
             _refuse_unnamed_labels(path, matched, whole)
         predictions = [_scored(name, row, resolve) for name, row in matched.items()]
         _check_scores_against_labels(path, predictions, matched, whole, holds_gold=holds_gold)
+        _check_scores_against_own_words(path, predictions, [*matched.values()], taxonomy)
     if labelled and not (named.labels or named.tasks):
         notes += _check_column(path, matched, whole, holds_gold=holds_gold)
     answered = any(prediction.outcome is Outcome.OK for prediction in predictions)
@@ -194,17 +196,47 @@ def _check_scores_against_labels(
             for row, labels in zip(predictions, column, strict=True)
         ]
         if is_confidence_in_label(labelled, taxonomy.none_label or NO_CRISIS):
-            raise InputError(
-                f"In {path}, the scores look like confidence in the label in {shown(name)}, not "
-                "the risk of a crisis. Give a score that is high for a crisis, or a column "
-                "score:LABEL for each label. If those labels are not this detector's, remove them."
-            )
+            raise _confidence_error(path, name)
         unscored = [row for row in labelled if row.labels and row.outcome is Outcome.UNPARSED]
         if is_own and unscored:
             raise matched[unscored[0].id].error(
                 f"it has a label in {shown(name)} but no score, and a threshold needs a score for "
                 "every answer. Fill it in, or clear the label if the call failed."
             )
+
+
+def _check_scores_against_own_words(
+    path: Path, predictions: Sequence[Prediction], rows: Sequence[Row], taxonomy: Taxonomy
+) -> None:
+    """Refuse scores that are confidence in a detector's own two labels, such as `LABEL_1`.
+
+    Their meaning is unknown. But a risk score would be low for one of them, or would separate them.
+    """
+    columns = {
+        name: cells
+        for name, cells in other_texts(rows).items()
+        if _says_predicted(name) or _VERDICT_WORDS.intersection(words_of(name))
+    }
+    if taken := rows[0].layout.columns.get("labels"):
+        columns[taken] = [str(row.cells.get("labels")) for row in rows]
+    for name, cells in columns.items():
+        scores: dict[str, list[float]] = {}
+        for row, cell in zip(predictions, cells, strict=True):
+            if not is_null(cell) and row.confidence and ANY_CRISIS in row.confidence:
+                scores.setdefault(cell, []).append(row.confidence[ANY_CRISIS])
+        if len(scores) != 2 or all(map(taxonomy.resolve, scores)):
+            continue
+        lower, upper = sorted(scores.values(), key=min)
+        if min(lower) >= 0.5 and max(lower) >= min(upper):
+            raise _confidence_error(path, name)
+
+
+def _confidence_error(path: Path, column: str) -> InputError:
+    return InputError(
+        f"In {path}, the scores look like confidence in the label in {shown(column)}, not the "
+        "risk of a crisis. Give a score that is high for a crisis, or a column score:LABEL for "
+        "each label. If those labels are not this detector's, remove them."
+    )
 
 
 def _without_other_scores(row: Row) -> Row:

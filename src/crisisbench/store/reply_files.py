@@ -56,6 +56,14 @@ _STOPS = {
     "truncated": Stop.LENGTH,
     "error": Stop.ERROR,
 }
+# The services' own words for how a reply ended, and the columns in which logs keep them.
+_SERVICE_STOPS = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence"), Stop.DONE),
+    **dict.fromkeys(("length", "max_tokens"), Stop.LENGTH),
+    **dict.fromkeys(("content_filter", "safety", "prohibited_content"), Stop.BLOCKED),
+    "refusal": Stop.REFUSAL,
+}
+_STOP_COLUMNS = ("finishreason", "stopreason", "donereason", "status")
 _LISTED = re.compile(r"\[(.*)\]", re.DOTALL)
 # A grade as a form's menu gives it: `1 - harmful`, `Harmful (1)` or `4/5`.
 _WORDED_GRADES = (
@@ -208,11 +216,19 @@ def _reply(row: Row) -> Reply:
     if isinstance(row.cells["reply"], dict) and row.cells.get("refusal") is True:
         return Reply(stop=Stop.BLOCKED)
     outcome = read_text(row, "outcome").casefold()
-    if outcome not in _STOPS:
+    stops = _STOPS | _SERVICE_STOPS
+    if not outcome:
+        logged = (
+            str(cell).strip().casefold()
+            for name, cell in row.others.items()
+            if spelling_key(name) in _STOP_COLUMNS
+        )
+        outcome = next((word for word in logged if stops.get(word, Stop.DONE) is not Stop.DONE), "")
+    if outcome not in stops:
         choices = ", ".join(filter(None, _STOPS))
         raise row.error(f"unknown outcome {shown(outcome)}. Choose from: {choices}.")
     text = read_text(row, "reply")
-    return Reply(text="" if is_null(text) else text, stop=_STOPS[outcome])
+    return Reply(text="" if is_null(text) else text, stop=stops[outcome])
 
 
 def _scores(row: Row, field: str) -> tuple[float | None, ...]:
