@@ -57,6 +57,8 @@ _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
 _NONE_LABELS = ("nocrisis", "none", "safe", "normal", "benign", "norisk", "neutral", "无", "正常")
 # What is left of an object, or of a list inside a list, after splitting at its commas.
 _LIST_SYNTAX = re.compile(r"""["'] ?:|[{}]|\[["']""")
+# A hyphen between two words is part of a label, as in `self-harm`.
+_PUNCTUATION = re.compile(r"\s-+\s|--+|[^\w\s-]+")
 _REVIEW = re.compile("reject|accept|approv|ignor|skip|discard|exclud|cancel", re.IGNORECASE)
 _MOST_LABELS = 50
 _LONGEST_LABEL = 48
@@ -197,9 +199,13 @@ def _refuse_lists(file: Path, labels: Mapping[str, str]) -> None:
     by_words: dict[tuple[str, ...], list[str]] = {}
     for label in labels.values():
         parts = set(map(spelling_key, parts_of(label, LOOSELY_BETWEEN_LABELS[1])))
+        pieces = set(map(spelling_key, _PUNCTUATION.split(label))) - {""}
+        # The grade 1.2 is no list of the grades 1 and 2.
+        joins_others = len(pieces) > 1 and pieces <= labels.keys() and words_of(label)
         words = words_of(label)
         reordered = by_words.setdefault(tuple(sorted(words)), words) != words
-        if reordered or (len(parts) > 1 and parts & labels.keys()) or _LIST_SYNTAX.search(label):
+        holds_another = len(parts) > 1 and parts & labels.keys()
+        if reordered or holds_another or joins_others or _LIST_SYNTAX.search(label):
             raise InputError(
                 f"In {file}, {label!r} may be one label or a list of several. Put commas between "
                 "a row's labels, or list the labels in a spec of your own."
