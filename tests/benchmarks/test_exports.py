@@ -310,7 +310,7 @@ def test_a_column_of_corrections_is_refused_until_one_is_named():
         assert read(file, labels="label").examples[1].gold == ("no_crisis",)
 
 
-@pytest.mark.parametrize("between", [" - ", "~", " -> ", "."])
+@pytest.mark.parametrize("between", [" - ", "--", " -> ", "."])
 def test_init_refuses_two_labels_joined_by_other_punctuation(between):
     with pytest.raises(InputError, match="one label or a list"):
         after_init(write(posts(["harm", "abuse", f"harm{between}abuse", "safe"] * 2)))
