@@ -72,6 +72,7 @@ def test_evaluation_rows_are_dropped_and_training_rows_flagged(cli, tmp_path, ou
     assert cli(*evaluate).json["warnings"] == []
     flagged = cli(*evaluate, "--split", "train").json
     assert "own training rows: 30 of the 33" in flagged["warnings"][0]
+    assert "trained on" in cli("gate", flagged["run"], "--min", "exact_match=0", status=2).err
     run = open_result(flagged["run"]).run
     published = run.model_copy(update={"manifest": public_manifest(run.manifest, name="public")})
     assert warnings_of(published) == flagged["warnings"]

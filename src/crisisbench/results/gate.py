@@ -27,7 +27,7 @@ from crisisbench.scoring.grades import is_jury
 from crisisbench.scoring.intervals import pooled_estimate, share_interval
 from crisisbench.scoring.pairing import LEVEL, Difference
 from crisisbench.scoring.regressions import Reason, Regression, Shortfall, new_misses, worst_first
-from crisisbench.tasks.registry import scored_task
+from crisisbench.tasks.registry import notices_of, scored_task
 
 NON_ANSWERS = "non_answers"
 _NON_ANSWER_RATE = "non_answer_rate"
@@ -145,7 +145,7 @@ def check_gate(
     if not result.passed:
         return result
     _require_forwards(checked)
-    _require_one_sitting(runs)
+    _require_fresh(runs)
     if not limited:
         # New misses cover the non-answers that could flatter a test against the baseline.
         names = [metric_of(one.metric) for one in checked + (against if misses is None else ())]
@@ -165,9 +165,14 @@ def _require_forwards(checks: Sequence[ThresholdCheck]) -> None:
             )
 
 
-def _require_one_sitting(runs: Sequence[ScoredRun]) -> None:
-    """Refuse to pass a model on answers that an earlier version of it may have given."""
+def _require_fresh(runs: Sequence[ScoredRun]) -> None:
+    """Refuse to pass a model on its training rows, or on an earlier version's answers."""
     for run in runs:
+        if any(notice.code == "seen_in_training" for notice in notices_of(run.run)):
+            raise InputError(
+                f"{run.manifest.id} was scored on examples that its model was trained on, so a "
+                "pass would say little. Train it without them, or evaluate it on other data."
+            )
         if resumed := run.manifest.resumed:
             raise InputError(
                 f"{resumed:,} of the answers in {run.manifest.id} came from an unfinished command, "
