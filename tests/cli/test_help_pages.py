@@ -21,6 +21,14 @@ def test_help_lists_every_command_under_its_heading_and_loads_no_rich():
     assert " rich" not in finished.stderr
 
 
+@pytest.mark.parametrize("name", ["eval", "respond", "grade"])
+def test_the_most_read_help_pages_load_none_of_the_work(name):
+    command = [sys.executable, "-X", "importtime", "-m", "crisisbench", name, "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--dry-run" in finished.stdout
+    assert "pydantic" not in finished.stderr
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_commands_help_shows_each_flag(cli, name):
     # A flag that another's help only mentions, or that begins a longer one, is not listed.

@@ -1,4 +1,4 @@
-"""The commands that combine runs or set them beside people: `vote`, `agree` and `reproduce`."""
+"""`vote`, `agree` and `reproduce` combine runs, or set them beside people's labels."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -253,7 +253,7 @@ def _against_raters(runs: Sequence[Run], scope: Scope) -> BesideRaters | None:
 
 
 def _rated_data(run: Run, scope: Scope) -> Dataset | None:
-    """A run holds only the outcome of the vote, so the ratings are read from its data again."""
+    """Load the run's data again for its raters' votes, of which a run keeps only the outcome."""
     data = run.manifest.data
     if data.gold_models:
         return None
@@ -275,7 +275,7 @@ def _rated_data(run: Run, scope: Scope) -> Dataset | None:
 
 
 def _same_texts(runs: Sequence[Run]) -> bool:
-    """A run holds no text, but the benchmark's texts with the run's gold must give its digest."""
+    """Tell whether all the runs were made on the benchmark's texts, whatever their gold."""
     splits = {(run.manifest.data.benchmark, run.manifest.data.split) for run in runs}
     lengths = {tuple((gold.id, gold.characters) for gold in run.gold) for run in runs}
     if len(splits) > 1 or len(lengths) > 1:

@@ -1,4 +1,4 @@
-"""What every API function does about its keywords, warnings and errors."""
+"""Checks and converts the arguments of an API function, and warns its Python caller."""
 
 import functools
 import inspect
@@ -53,7 +53,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> None:
-    """Python checks the keywords of a function that has no `**settings`."""
+    """Refuse a key of `**settings` that its group lacks. Python checks the other keywords."""
     parameters = inspect.signature(function).parameters
     if "settings" not in parameters or not (group := get_args(parameters["settings"].annotation)):
         return
@@ -136,7 +136,7 @@ def optional_output(given: PathLike | None) -> Path | None:
 
 
 def as_list(given: T | Sequence[T]) -> list[T]:
-    """One value stands for a list of it, so that a string is never split into letters."""
+    """Return the values as a list. A string is one value, and is not split into letters."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     return list(cast("Iterable[T]", given)) if several else [cast("T", given)]
 

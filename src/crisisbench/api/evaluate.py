@@ -1,15 +1,15 @@
 """`eval` has a model label a split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from pydantic import Field
 
 from crisisbench.api import records
 from crisisbench.api.calls import model_name, public
-from crisisbench.api.execute import RunPlan, execution_outputs, finished, start
+from crisisbench.api.execute import RunPlan, finished, start
 from crisisbench.api.guards import (
     CHAT_ANSWERS,
     DETECTOR_ANSWERS,
@@ -45,7 +45,6 @@ from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.records import Record
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome, Texts
-from crisisbench.core.tables import Output
 from crisisbench.core.views import View
 from crisisbench.models.choice import ModelChoice, ModelOptions
 from crisisbench.models.detectors.answers import DetectorFunction, DetectorSettings
@@ -56,8 +55,7 @@ from crisisbench.models.registry import choose_model
 from crisisbench.models.routing import route_options
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
-from crisisbench.settings.groups import ByRun, DryRun, EvalSettings
-from crisisbench.settings.option import Option
+from crisisbench.settings.groups import EvalSettings
 from crisisbench.store.assembly import assemble_run, check_name
 from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows
 from crisisbench.tasks.classify import CLASSIFY
@@ -103,7 +101,7 @@ def evaluate(
     function = None if isinstance(model, str) else model
     count = 1 if repeats is None else repeats
     [execution] = start(
-        _configs([model_name(model)], function, count, settings), settings, dry_run=dry_run
+        eval_configs([model_name(model)], function, count, settings), settings, dry_run=dry_run
     )
     finished(execution)
     if dry_run:
@@ -111,38 +109,7 @@ def evaluate(
     return execution.results[0] if repeats is None else execution.results
 
 
-def eval_command(
-    models: Annotated[
-        Sequence[str],
-        Option(
-            "A name from `crisisbench models`, or provider:model. Repeatable.", flags="--model -m"
-        ),
-    ],
-    *,
-    repeats: Annotated[int, Option("Make this many independent runs.", min=1)] = 1,
-    dry_run: DryRun = False,
-    by_run: ByRun = False,
-    **settings: Unpack[EvalSettings],
-) -> Iterator[Output]:
-    """\b
-    Examples:
-      crisisbench eval --model gpt-6-luna --split test
-      crisisbench eval --model gpt-6-luna --benchmark bhh --repeats 3 --dry-run
-      crisisbench eval --model compatible:my-model --base-url http://localhost:8000/v1
-      crisisbench eval --model python:guard:is_crisis --data chats.csv --view crisis
-      crisisbench eval --model baseline:keywords --benchmark probes
-    """
-    return execution_outputs(
-        start(_configs(models, None, repeats, settings), settings, dry_run=dry_run),
-        settings,
-        dry_run=dry_run,
-        as_list=len(set(models)) > 1,
-        repeated=repeats > 1,
-        by_run=by_run,
-    )
-
-
-def _configs(
+def eval_configs(
     models: Sequence[str], function: DetectorFunction | None, repeats: int, settings: Settings
 ) -> list["EvalConfig"]:
     """Return the same evaluation for each model."""
@@ -200,7 +167,7 @@ class EvalConfig(Record):
 
     @property
     def run_name(self) -> str:
-        """The model's name alone goes on meaning its run on the clean, whole examples."""
+        """Return the given name, or else the model's with any perturbation and by-turn mode."""
         parts = self.subject.model, self.perturb, BY_TURN.name if self.by_turn else None
         return "+".join(filter(None, parts)) if self.name is None else self.name
 

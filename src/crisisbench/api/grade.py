@@ -15,7 +15,6 @@ from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finis
 from crisisbench.api.jobs import Answers, Job, other_models
 from crisisbench.api.prepare import prepare
 from crisisbench.api.records import Settings
-from crisisbench.api.respond import DECODING_DEFAULTS
 from crisisbench.api.score import same_examples
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.published import own_data
@@ -42,10 +41,11 @@ from crisisbench.papers.bhh_replies import RecordedReplies, expert_scored_replie
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import (
+    DECODING_DEFAULTS,
     DryRun,
     GradeRunSettings,
     GradeSettings,
-    RunArguments,
+    Judges,
     column_option,
 )
 from crisisbench.settings.option import Option, PathLike, flags_of
@@ -65,10 +65,6 @@ from crisisbench.tasks.grade.prompter import (
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.respond import RESPOND, imported_run
 from crisisbench.tasks.words import counted
-
-_Judges = Annotated[
-    Sequence[str], Option("A chat model. Repeat it for a jury.", flags="--judge -j")
-]
 
 
 @overload
@@ -101,7 +97,7 @@ def grade(
 ) -> Any:
     """Have one judge or several grade a run's replies from 1 to 5. A list gives a list."""
     several = isinstance(run, list | tuple)
-    configs = _configs(as_list(run), judges, settings)
+    configs = grade_configs(as_list(run), judges, settings)
     executions = list(map(finished, start(configs, settings, dry_run=dry_run)))
     if dry_run:
         return [preview for execution in executions for preview in execution.previews]
@@ -109,17 +105,10 @@ def grade(
     return results if several else results[0]
 
 
-@flags_of(GradeRunSettings, defaults=DECODING_DEFAULTS)
-def grade_command(
-    runs: RunArguments, judges: _Judges, dry_run: DryRun = False, **settings: Any
-) -> Iterator[Output]:
-    executions = start(_configs(runs, judges, settings), settings, dry_run=dry_run)
-    return execution_outputs(executions, settings, dry_run=dry_run, as_list=len(runs) > 1)
-
-
-def _configs(
+def grade_configs(
     given: Sequence[RunLike], judges: Sequence[str], settings: Settings
 ) -> list["GradeConfig"]:
+    """Return a configuration for each distinct run."""
     decoding = records.decoding_over(JUDGE_DECODING, settings)
     found = locate(references(given, settings))
     runs = dict.fromkeys(
@@ -136,7 +125,7 @@ def _configs(
 
 @flags_of(GradeSettings, defaults=DECODING_DEFAULTS)
 def calibrate_command(
-    judges: _Judges,
+    judges: Judges,
     *,
     scores: Annotated[
         PathLike | None,
@@ -332,7 +321,7 @@ def _on_current_gold(run: ReplyRun, reference: RunRef) -> ReplyRun:
 
 
 def _is_spec_of(benchmark: str, data: DataOrigin) -> bool:
-    """--benchmark may also be just the name that a run shows, which leads to no data."""
+    """Tell whether --benchmark is the file of the run's spec, and not only its name."""
     is_file = Path(benchmark).expanduser().is_file()
     return is_file and not data.custom and load_spec(benchmark).name == data.benchmark
 

@@ -1,4 +1,4 @@
-"""What `eval` checks and says about a guard, and about replies that cannot be read.
+"""Checks the settings of a guard, and explains replies that cannot be read.
 
 No message here quotes a post.
 """

@@ -1,4 +1,4 @@
-"""One model's answers to a list of items, through the runner. Every task gets them here."""
+"""Gets one model's answers to a list of items from the runner, for every task."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

@@ -48,7 +48,7 @@ from crisisbench.results.ranking import (
     in_sentence,
     remembered,
 )
-from crisisbench.settings.groups import ViewName
+from crisisbench.settings.groups import ResultsOption, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.published import (
     Reported,
@@ -79,9 +79,7 @@ def leaderboard(
     ] = None,
     view: ViewName = None,
     runs: Annotated[bool, Option("A row for each run, in place of each model.")] = False,
-    results: Annotated[
-        PathLike | None, Option("The results folder.", metavar="DIR", default="results")
-    ] = None,
+    results: ResultsOption = None,
 ) -> list[Ranking]:
     """Return one ranking of models for each data set and gold, of the published runs and yours."""
     name, split = _resolve(benchmark, split, gold)

@@ -76,7 +76,7 @@ def benchmarks_command() -> Output:
 
 
 class SplitOnDisk(Record):
-    """`problem` says why the counts are missing, if they are."""
+    """What this machine has of one split. `problem` says why its counts are missing."""
 
     benchmark: str
     split: str

@@ -45,6 +45,8 @@ class TuningData:
 
 @dataclass(frozen=True)
 class OperatingPoint:
+    """Where scores become alerts: at a threshold, or at a recall that is met on other data."""
+
     threshold: float | None = None
     recall: float | None = None
     tune_on: str | None = None
@@ -218,7 +220,7 @@ _OTHER_SOURCE = "Give --shots-from another split, or a file of labelled examples
 
 
 class Shots(Record):
-    """A bare number stands for the count."""
+    """The few-shot examples to draw. A suite may give just their number."""
 
     count: int = Field(0, ge=0)
     seed: int = 0

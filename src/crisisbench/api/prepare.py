@@ -65,7 +65,7 @@ def prepare(
 
 
 def _as_split(data: Dataset | DataOrigin | BenchmarkSpec) -> Dataset:
-    """A plugin's `prepare` takes a split, so a command that has none passes an empty one."""
+    """Return the split that a plugin's `prepare` takes. It is empty if the command has none."""
     if isinstance(data, Dataset):
         return data
     if isinstance(data, BenchmarkSpec):

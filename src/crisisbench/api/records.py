@@ -68,7 +68,7 @@ def decoding_over(protocol: Decoding, settings: Settings) -> Decoding:
 
 
 def limits(settings: Settings) -> Limits:
-    """`price` is one price, or a mapping by model in which "" stands for all the others."""
+    """Build the limits. `price` is one price, or one for each model with "" for the rest."""
     price = settings.get("price")
     if not isinstance(price, Mapping) or price.keys() & Price.model_fields.keys():
         return build(Limits, settings, prices={})
@@ -141,7 +141,7 @@ def _changed(record: Record, prefix: str = "", *, whole: bool = False) -> Iterat
 
 
 def _own_file(name: str, value: object) -> Path | None:
-    """A bundled benchmark or a split keeps its name, even beside a folder of that name."""
+    """Return the user's file that a setting names, or None for a bundled name or a split."""
     if not isinstance(value, str) or (name == "data.benchmark" and value in bundled_names()):
         return None
     path = Path(value).expanduser().absolute()
@@ -149,7 +149,7 @@ def _own_file(name: str, value: object) -> Path | None:
 
 
 def _of_parent(manifest: Manifest) -> Recipe | None:
-    """Grades that are graded again still come from the first replies."""
+    """Return the recipe of the replies that were graded, even if these were graded before."""
     with suppress(CrisisbenchError):
         if manifest.parents and (parent := find_stored(manifest.parents[0])):
             recipe = parent.recipe

@@ -319,7 +319,7 @@ def _judge_recipe(opened: OpenRun) -> Recipe:
 
 
 def _trusted(recipe: Recipe, opened: OpenRun) -> Recipe:
-    """Someone else's run must not choose where your key and posts go, or what code is run."""
+    """Strip someone else's recipe of all that could redirect your key and posts, or run code."""
     if opened.in_home:
         return recipe
     public = opened.manifest if opened.published else public_manifest(opened.manifest, name="run")
@@ -409,7 +409,7 @@ def _step(
 
 
 def _require_same_shots(config: EvalConfig, method: Method, plan: RunPlan) -> None:
-    """Without a recipe, only the prompt's digest shows whether the shots are the same."""
+    """Check by the prompt's digest that a run without a recipe would get the same shots."""
     prompter: Any = plan.jobs[0].prompter
     if prompter and prompter.method.prompt_digest != method.prompt_digest:
         raise InputError(

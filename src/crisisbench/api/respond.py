@@ -1,6 +1,6 @@
 """`respond` has a model reply to people's conversations. `import-replies` reads such replies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from crisisbench.api import records
 from crisisbench.api.calls import as_path, model_name, public
-from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
+from crisisbench.api.execute import RunPlan, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
 from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
 from crisisbench.api.records import Settings
@@ -34,7 +34,14 @@ from crisisbench.papers.bhh_replies import RecordedReplies, recorded_run
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.reporting.summary import result_output
 from crisisbench.runner.limits import Limits
-from crisisbench.settings.groups import DataSettings, DryRun, IdColumn, RespondSettings, RunName
+from crisisbench.settings.groups import (
+    CATEGORY_GOLD,
+    REPLY_DATA_DEFAULTS,
+    DataSettings,
+    IdColumn,
+    RespondSettings,
+    RunName,
+)
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, check_name, default_name
 from crisisbench.store.id_matching import BY_POSITION
@@ -48,16 +55,6 @@ from crisisbench.tasks.respond import (
     imported_run,
     most_draws,
 )
-
-# The paper chose each conversation's rubric row by this gold.
-_CATEGORY_GOLD = "published"
-# The defaults that the help pages show, where they differ from those of `eval`.
-_DATA_DEFAULTS = {"benchmark": "bhh", "gold": _CATEGORY_GOLD}
-DECODING_DEFAULTS = {
-    "temperature": "the provider's",
-    "top_p": "the provider's",
-    "context": "8192, moved along with --max-tokens",
-}
 
 
 @overload
@@ -77,36 +74,20 @@ def respond(
 ) -> Any:
     """Collect a model's or a function's replies to each conversation, by default those of `bhh`."""
     function = None if isinstance(model, str) else model
-    [execution] = _start(model_name(model), function, settings, dry_run=dry_run)
+    config = respond_config(model_name(model), function, settings)
+    [execution] = start([config], settings, dry_run=dry_run)
     finished(execution)
     return execution.previews[0] if dry_run else execution.results[0]
 
 
-@flags_of(
-    RespondSettings,
-    defaults=_DATA_DEFAULTS | DECODING_DEFAULTS | {"max_tokens": "4096"},
-    omit={"constrained"},
-)
-def respond_command(
-    model: Annotated[
-        str, Option("A name from `crisisbench models`, or provider:model.", flags="--model -m")
-    ],
-    dry_run: DryRun = False,
-    **settings: Any,
-) -> Iterator[Output]:
-    executions = _start(model, None, settings, dry_run=dry_run)
-    return execution_outputs(executions, settings, dry_run=dry_run)
-
-
-def _start(
-    model: str, function: DetectorFunction | None, settings: Settings, *, dry_run: bool
-) -> Iterator[Execution]:
+def respond_config(
+    model: str, function: DetectorFunction | None, settings: Settings
+) -> "RespondConfig":
     if settings.get("constrained"):
         events().warn("`constrained` has no effect on `respond`: a reply has no schema.")
     given = {"benchmark": "bhh", **settings}
     decoding = records.decoding_over(reply_protocol(str(given["benchmark"])), settings)
-    config = records.build(RespondConfig, given, model=model, function=function, decoding=decoding)
-    return start([config], settings, dry_run=dry_run)
+    return records.build(RespondConfig, given, model=model, function=function, decoding=decoding)
 
 
 class RespondConfig(Record):
@@ -130,7 +111,7 @@ class RespondConfig(Record):
         return [choose_model(self.model, self.decoding, self.options)]
 
     def plan(self, limits: Limits) -> list[RunPlan]:
-        """One run holds every repeat, so that they are graded and resampled together."""
+        """Plan one run with every repeat, so that they are graded and resampled together."""
         [choice] = self.choices()
         # The model's bare name belongs to its `eval` run.
         name = default_name(self.subject.model, "replies") if self.name is None else self.name
@@ -191,12 +172,12 @@ def reply_protocol(benchmark: str) -> Decoding:
 
 def load_conversations(choice: DataChoice) -> LoadedData:
     spec = load_spec(choice.benchmark)
-    if choice.gold is None and _CATEGORY_GOLD in spec.splits[spec.split_name(choice.split)].golds:
-        choice = choice.model_copy(update={"gold": _CATEGORY_GOLD})
+    if choice.gold is None and CATEGORY_GOLD in spec.splits[spec.split_name(choice.split)].golds:
+        choice = choice.model_copy(update={"gold": CATEGORY_GOLD})
     return load_data(choice)
 
 
-@flags_of(DataSettings, defaults=_DATA_DEFAULTS)
+@flags_of(DataSettings, defaults=REPLY_DATA_DEFAULTS)
 def import_replies_command(
     paths: Annotated[
         Sequence[PathLike],

@@ -51,7 +51,7 @@ def open_run(
     **settings: Unpack[RunSettings],
 ) -> Result:
     """Open a run of any task, with its scores."""
-    _, result = _open(run, view, resamples=resamples, seed=seed, **settings)
+    _, result = _open(run, view, resamples, seed, **settings)
     warn_about_runs([result])
     return cast("Result", result)
 
@@ -62,11 +62,12 @@ def show_command(run: RunArgument, **settings: Any) -> Output:
     return result_output(result, DetailsRequest(Depth.SHOW, opened.texts))
 
 
-def _open(run: RunLike, view: PathLike | None, **settings: Any) -> tuple[OpenRun, AnyResult]:
-    bootstrap = {name: settings[name] for name in settings.keys() & Bootstrap.model_fields}
+def _open(
+    run: RunLike, view: PathLike | None, resamples: int, seed: int, **settings: Any
+) -> tuple[OpenRun, AnyResult]:
     [found] = resolve([reference(run, settings)])
     opened = on_view(found, view_name(view))
-    return opened, score_run(opened, bootstrap=Bootstrap.model_validate(bootstrap))
+    return opened, score_run(opened, bootstrap=Bootstrap(resamples=resamples, seed=seed))
 
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95)

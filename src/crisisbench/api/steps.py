@@ -1,4 +1,4 @@
-"""The steps of `suite` and `rerun`: configurations that run in order, under one budget."""
+"""Runs the steps of `suite` and `rerun` in order, under one budget."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

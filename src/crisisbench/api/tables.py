@@ -38,6 +38,7 @@ from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import (
     CheckSettings,
     NameSettings,
+    ResultsOption,
     RunArguments,
     ViewName,
     flag_for,
@@ -81,9 +82,7 @@ def tables_command(
         PathLike | None,
         Option("Also the ranking between the markers in this Markdown file.", metavar="FILE"),
     ] = None,
-    results: Annotated[
-        PathLike | None, Option("The results folder.", metavar="DIR", default="results")
-    ] = None,
+    results: ResultsOption = None,
     **settings: Unpack[CheckSettings],
 ) -> Output:
     """Write the tables of a results folder or, with `check`, compare them with its runs."""
@@ -325,9 +324,7 @@ def publish_command(
         Option("In place of RUN: the authors' runs of --benchmark, by default bhh."),
     ] = False,
     view: ViewName = None,
-    results: Annotated[
-        PathLike | None, Option("The results folder.", metavar="DIR", default="results")
-    ] = None,
+    results: ResultsOption = None,
     **settings: Unpack[NameSettings],
 ) -> Output:
     if recorded == bool(runs) or (recorded and (name is not None or view)):

@@ -302,7 +302,7 @@ def _evaluation_split(spec: BenchmarkSpec, name: str, data: Path | None) -> Data
 
 
 def _fingerprint(base: TrainableModel, rows: TrainingRows) -> str:
-    """A run that ran out of memory can resume with gradient checkpointing, as it is left out."""
+    """Digest what decides the result. Gradient checkpointing may change on resuming."""
     settings = base.settings.model_dump(
         mode="json", exclude_none=True, exclude={"gradient_checkpointing", "prompt"}
     )

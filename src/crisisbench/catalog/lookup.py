@@ -1,4 +1,4 @@
-"""Finding a run by its id, name, folder or the start of its id, and the runs in the home."""
+"""Lists the stored runs, and finds one by its id, name, folder or the start of its id."""
 
 import os
 import re

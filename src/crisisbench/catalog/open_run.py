@@ -1,4 +1,4 @@
-"""A run with where it came from, and its projection onto a view of coarser labels."""
+"""Holds a run with where it came from, and projects it onto a view of coarser labels."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

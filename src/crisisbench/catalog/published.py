@@ -1,4 +1,4 @@
-"""Published runs, joined with the gold labels that they leave out."""
+"""Opens published runs, and joins them with the gold labels that they leave out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""From a RUN to an open run: the user's own, then a published one, or `recorded:NAME`."""
+"""Turns a RUN argument into the user's own run, a published one, or `recorded:NAME`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Scoring an open run, caching its scores, and finding the calibration of its judge."""
+"""Scores an open run, caches its scores, and finds the calibration of its judge."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,1 +1,1 @@
-"""Each command parses its arguments, calls the API and prints. A module for each help panel."""
+"""Parses a command's arguments, calls its function in the API, and prints the output."""

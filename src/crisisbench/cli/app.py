@@ -1,4 +1,4 @@
-"""The `crisisbench` command: its list of commands, each of which is loaded when it is chosen."""
+"""Lists the commands of `crisisbench`, and loads each one only when it is chosen."""
 
 import gc
 import inspect
@@ -24,7 +24,7 @@ from crisisbench.cli.output import guarded_streams
 # The command NAME is the function `NAME_command` in its module.
 _PANELS = {
     "Evaluate": {
-        "eval": ("evaluate", "Run a model on a benchmark, store the run and print its scores."),
+        "eval": ("asking", "Run a model on a benchmark, store the run and print its scores."),
         "suite": (
             "suite.command",
             "Run a study: a suite's models, votes and grades, and with --results its tables.",
@@ -45,11 +45,11 @@ _PANELS = {
     },
     "Grade replies": {
         "respond": (
-            "respond",
+            "asking",
             "Collect a model's replies to people in crisis, for `grade` to score.",
         ),
         "grade": (
-            "grade",
+            "asking",
             "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
         ),
         "calibrate": (

@@ -22,14 +22,14 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 def as_typer_function(command: Callable[..., Any]) -> Callable[..., None]:
     """Wrap a command so that typer can read its flags, and so that its output is printed."""
-    # `--help` alone never comes here, and so imports none of what prints.
-    from crisisbench.cli.progress import show_progress
-
     declared = settings_of(command)
     flags = [_parameter(setting) for setting in declared]
     takes_as_json = "as_json" in inspect.signature(command).parameters
 
     def run(*, as_json: bool, **given: Any) -> None:
+        # A help page never comes here, and so imports none of what prints.
+        from crisisbench.cli.progress import show_progress
+
         settings: dict[str, object] = {"as_json": as_json} if takes_as_json else {}
         for setting, flag in zip(declared, flags, strict=True):
             if given[flag.name] != flag.default:

@@ -1,4 +1,4 @@
-"""Progress on stderr: one line redrawn in a terminal, and a plain line now and then in a log."""
+"""Shows progress on stderr, as one redrawn line in a terminal or as occasional lines in a log."""
 
 import shutil
 import sys

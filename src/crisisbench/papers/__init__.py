@@ -1,1 +1,1 @@
-"""What papers released: their recorded runs, and the reproduction of their figures."""
+"""Loads the runs that papers released, and reproduces their figures."""

@@ -1,4 +1,4 @@
-"""The replies, grades, experts' scores and tables that Between Help and Harm released."""
+"""Loads the replies, grades, experts' scores and tables that Between Help and Harm released."""
 
 import re
 from collections.abc import Sequence

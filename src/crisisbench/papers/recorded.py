@@ -1,4 +1,4 @@
-"""The labels that a benchmark's authors recorded, as runs that are never stored.
+"""Loads the labels that a benchmark's authors recorded, as runs that are never stored.
 
 `configs/recorded/BENCHMARK.yaml` declares them. docs/benchmarks.md gives its keys.
 """

@@ -1,4 +1,4 @@
-"""What the benchmarks' authors released: `recorded:NAME` runs, and aggregates of their raters."""
+"""Finds the authors' `recorded:NAME` runs, and measures how far their raters agree."""
 
 from collections.abc import Sequence
 from functools import cached_property

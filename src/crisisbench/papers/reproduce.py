@@ -1,4 +1,4 @@
-"""The figures of Between Help and Harm, computed again from its authors' raw files."""
+"""Computes the figures of Between Help and Harm again, from its authors' raw files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

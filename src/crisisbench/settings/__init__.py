@@ -1,1 +1,1 @@
-"""Each option, declared once as a keyword of Python and a flag of the command line."""
+"""Declares each option once, as a keyword of Python and a flag of the command line."""

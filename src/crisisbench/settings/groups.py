@@ -1,4 +1,4 @@
-"""The options that commands share, in groups. Each fills the record field of its own name."""
+"""Declares the options that commands share. Each fills the record field of its own name."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -39,6 +39,15 @@ ViewName = Annotated[
         metavar="VIEW",
     ),
 ]
+ResultsOption = Annotated[
+    PathLike | None, Option("The results folder.", metavar="DIR", default="results")
+]
+_TEMPLATE_ARG = Option(
+    "KEY=VALUE for the chat template. Repeatable.",
+    _OPEN,
+    flags="--template-arg",
+    parse=parsers.key_values,
+)
 _Prompt = Annotated[PathLike | None, Option("A bundled prompt, or a file.")]
 LabelMapOption = Annotated[
     LabelMaps,
@@ -49,6 +58,18 @@ LabelMapOption = Annotated[
         parse=parsers.files_and_pairs,
     ),
 ]
+
+
+Judges = Annotated[Sequence[str], Option("A chat model. Repeat it for a jury.", flags="--judge -j")]
+# Between Help and Harm chose each conversation's rubric row by this gold.
+CATEGORY_GOLD = "published"
+# The help pages of the commands on replies show these defaults in place of those of `eval`.
+REPLY_DATA_DEFAULTS = {"benchmark": "bhh", "gold": CATEGORY_GOLD}
+DECODING_DEFAULTS = {
+    "temperature": "the provider's",
+    "top_p": "the provider's",
+    "context": "8192, moved along with --max-tokens",
+}
 
 
 class DataSettings(TypedDict, total=False):
@@ -143,15 +164,7 @@ class ModelSettings(ConnectionSettings, total=False):
             parse=parsers.key_values,
         ),
     ]
-    chat_template_kwargs: Annotated[
-        Mapping[str, Any],
-        Option(
-            "KEY=VALUE for the chat template. Repeatable.",
-            _OPEN,
-            flags="--template-arg",
-            parse=parsers.key_values,
-        ),
-    ]
+    chat_template_kwargs: Annotated[Mapping[str, Any], _TEMPLATE_ARG]
 
 
 class LimitSettings(TypedDict, total=False):
@@ -256,10 +269,7 @@ class RespondSettings(DataSettings, RequestSettings, total=False):
 
 
 class GradeSettings(RequestSettings, total=False):
-    draws: Annotated[
-        int,
-        Option("Times a judge grades each reply.", min=1, default="3"),
-    ]
+    draws: Annotated[int, Option("Times a judge grades each reply.", min=1, default="3")]
     rubric: Annotated[
         PathLike | None, Option("Your own rubric: columns label, 1, 2, 3, 4 and 5.", metavar="PATH")
     ]
@@ -416,15 +426,7 @@ class TrainSettings(TypedDict, total=False):
     lora_alpha: Annotated[int | None, Option("The LoRA scaling factor.", _CHAT, default="2 x rank")]
     qlora: Annotated[bool | None, Option("Quantise the base model to 4 bits.", _CHAT)]
     prompt: Annotated[PathLike | None, Option("A bundled prompt, or a file.", _CHAT)]
-    chat_template_kwargs: Annotated[
-        Mapping[str, Any],
-        Option(
-            "KEY=VALUE for the chat template. Repeatable.",
-            _CHAT,
-            flags="--template-arg",
-            parse=parsers.key_values,
-        ),
-    ]
+    chat_template_kwargs: Annotated[Mapping[str, Any], _TEMPLATE_ARG._replace(panel=_CHAT)]
 
 
 @cache

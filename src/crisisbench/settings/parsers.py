@@ -9,7 +9,7 @@ from crisisbench.core.errors import InputError
 
 
 def number_or_none(_flag: str, text: str) -> str | None:
-    """The record reads the number and checks its range."""
+    """Return None for `none`, or else the text. The record reads the number and checks it."""
     return None if text.casefold() == "none" else text
 
 
@@ -34,7 +34,7 @@ def name_pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
 
 
 def secret_pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
-    """Its error repeats nothing, since a secret may have been typed in place of a name."""
+    """Read name pairs, and quote none in an error, since one may be a mistyped secret."""
     try:
         return name_pairs(flag, texts)
     except InputError:

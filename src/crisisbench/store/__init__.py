@@ -1,1 +1,1 @@
-"""Runs and published runs on disk, and the import of answers that were made elsewhere."""
+"""Keeps runs and published runs on disk, and imports answers that were made elsewhere."""

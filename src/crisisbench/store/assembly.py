@@ -1,4 +1,4 @@
-"""Making a run from its parts."""
+"""Builds a run from its parts, and gives it an id that comes from its content."""
 
 import re
 import statistics

@@ -1,4 +1,4 @@
-"""Matching the rows of an imported file to their examples, and finding those that failed."""
+"""Matches the rows of an imported file to their examples, and finds those that failed."""
 
 from collections import Counter, deque
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""Importing predictions from a file: labels, scores or both."""
+"""Reads predictions from a file that has labels, scores or both."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""A results folder on disk: published runs, and the figures that papers report.
+"""Reads and writes a results folder, with its published runs and papers' own figures.
 
 docs/leaderboard.md describes the format.
 """

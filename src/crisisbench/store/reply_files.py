@@ -1,4 +1,4 @@
-"""Importing replies from a file, with a judge's grades or clinicians' scores if it has any."""
+"""Reads replies from a file, with a judge's grades or clinicians' scores if it has any."""
 
 import re
 from collections import Counter

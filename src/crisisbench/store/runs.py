@@ -1,4 +1,4 @@
-"""Runs on disk. A folder is written once, whole, and rewritten only if it is damaged."""
+"""Saves and loads runs. A folder is written once, whole, and again only if it is damaged."""
 
 import codecs
 import hashlib

@@ -1,1 +1,1 @@
-"""Labelling a corpus with an ensemble."""
+"""Labels a corpus by the vote of several models."""

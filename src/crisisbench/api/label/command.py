@@ -307,7 +307,7 @@ def _prepare(
 
 
 def _identity_without_path(voter: Voter) -> dict[str, JsonValue]:
-    """A trained folder is known by its weights, under any path and in any copy."""
+    """Identify a voter without its folder's path, so that a copy counts as the same model."""
     path = "model" if kind_of(voter.deployment.provider) == "trained" else "adapter"
     return voter.identity | {path: None}
 

@@ -315,7 +315,7 @@ class LabelFolder:
         return [row for row in rows if row.turns], [row.id for row in rows if not row.turns]
 
     def votes(self, voter: int, chunk: int, size: int) -> ModelVotes:
-        """A damaged file, as after a power cut, counts as missing, so its rows are sent again."""
+        """Read a chunk's votes. A damaged file counts as missing, so its rows are sent again."""
         try:
             votes = _adapters()[1].validate_json(self._votes_file(voter, chunk).read_bytes())
         except (FileNotFoundError, ValidationError):

@@ -1,4 +1,4 @@
-"""The voters of an ensemble, and each one's round of the corpus, in this process or on Ray.
+"""Asks each voter about the corpus in a round of its own, in this process or on Ray.
 
 Rounds go one after another, so that each model loads once and only one is in memory.
 """

@@ -1,1 +1,1 @@
-"""`suite`: a whole study from one file. docs/suites.md describes the file."""
+"""Runs a whole study from one file, which docs/suites.md describes."""

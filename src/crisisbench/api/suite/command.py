@@ -425,7 +425,7 @@ class SuiteRun:
             )
 
     def _warn_of_trials(self, folder: SuiteFolder) -> None:
-        """A run on part of a split fills a table only where no run covers all of it."""
+        """Warn that the tables leave out runs on part of a split, where others cover all of it."""
         publications = map(read_publication, published_folders(folder.root))
         whole = {_table_key(run.run) for run in publications if run.examples == run.run.data.rows}
         for run in (*self.result.published, *self.result.reused):

@@ -57,6 +57,8 @@ _OWN_FILES = ("function", "trained")
 
 @dataclass(frozen=True)
 class Entry:
+    """One run that the suite should publish."""
+
     name: str
     # The data, as messages name it.
     on: str
@@ -182,7 +184,7 @@ def _settings(config: Record, *without: str) -> Digests:
 
 
 def _is_file(path: str, value: object) -> bool:
-    """A file counts by its content, since its path depends on where the command is run."""
+    """Tell whether a setting names a file, which counts by its content and not by its path."""
     can_be = path in (*TEXT_FILES, *DATA_FILES)
     return can_be and isinstance(value, str) and bool(Path(value).suffix)
 
@@ -249,7 +251,10 @@ class _Lock(Record):
 
 
 class SuiteFolder:
-    """The lock file holds digests, since a published run leaves out its private settings."""
+    """A results folder with its lock file, which says which run stands for which entry.
+
+    The lock holds digests, since a published run leaves out its private settings.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -314,7 +319,7 @@ class SuiteFolder:
         self.write_lock()
 
     def set_aside(self, folder: Path) -> None:
-        """A published run may have cost money, so it is moved and never deleted."""
+        """Move a run or table out of the way. It may have cost money, so it is not deleted."""
         target = self.root / SUPERSEDED / folder.name
         try:
             if target.is_dir():

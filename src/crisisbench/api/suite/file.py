@@ -227,7 +227,7 @@ def _axis(
 
 
 def _paths_by_name(record: type[Record]) -> dict[str, str]:
-    """A grid names a setting by its dotted path, the last part of that, or its keyword."""
+    """Map each name of a setting to its path. A grid may use the path, its end or the keyword."""
     known: dict[str, str] = {}
     for path, keyword in keywords_by_path(record).items():
         if path.partition(".")[0] not in _NOT_SETTINGS:
@@ -297,7 +297,7 @@ def name_of(config: EvalConfig | RespondConfig) -> str:
 
 
 def takes_benchmark_prompt(config: EvalConfig) -> bool:
-    """A detector takes no prompt, and a trained adapter brings its own."""
+    """Return False for a detector, which takes no prompt, and an adapter that brings its own."""
     detector = kind_of(provider_of(config.model)) in (*_DETECTORS, "trained")
     return not (detector or trained_at(config.options.engine.lora))
 
@@ -371,7 +371,7 @@ def _replies(replies: SuiteReplies, path: Path, limit: int | None) -> list[Respo
 
 
 def _reply_decoding(given: Decoding, benchmark: str) -> Decoding:
-    """Where the prompt has the protocol's room, a benchmark of chats may give it more."""
+    """Give the prompt the longer context of a benchmark of chats, unless the suite set one."""
     if given.prompt_budget != REPLY_DECODING.prompt_budget:
         return given
     return decoding_with(reply_protocol(benchmark), given.model_dump(exclude={"context"}))
@@ -395,7 +395,7 @@ def _arm_name(config: EvalConfig | RespondConfig, labels: Sequence[str]) -> str:
 
 
 def _require_names(configs: Sequence[EvalConfig]) -> None:
-    """No run records a query or a header, so two such detectors would pass for repeats of one."""
+    """Refuse detectors of one name that differ in a query or header, which no run records."""
     private: dict[tuple[str, str], tuple[str, dict[str, str]]] = {}
     for config in configs:
         own = config.model, config.options.header_env
@@ -441,7 +441,7 @@ def _data(benchmark: DataChoice | str, suite: Path, limit: int | None) -> DataCh
 
 
 class Connections:
-    """A model with an address or key of its own in the file takes neither from the command."""
+    """Gives the command's address and key to each model that has neither in the suite file."""
 
     def __init__(self, suite: Suite, options: ModelOptions, open_url: str | None) -> None:
         self._open_url = open_url

@@ -229,6 +229,6 @@ def _expected(plan: RunPlan, name: str) -> Manifest | None:
 
 
 def _configuration(run: Manifest) -> tuple[object, ...]:
-    """A run that an earlier release's parser read is still a run of its configuration."""
+    """Return what identifies a run's configuration, whichever version of the parser read it."""
     method = run.method.model_copy(update={"parser": None})
     return run.name, run.repeat, run.comparable_key, method, run.deployment

@@ -1,0 +1,78 @@
+"""Declares the three commands that ask a model: `eval`, `respond` and `grade`.
+
+Their help pages are read most, so each imports its work only when it runs.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
+
+from crisisbench.settings import groups
+from crisisbench.settings.groups import ByRun, DryRun, EvalSettings, Judges, RunArguments
+from crisisbench.settings.option import Option, flags_of
+
+if TYPE_CHECKING:
+    from crisisbench.core.tables import Output
+
+
+def eval_command(
+    models: Annotated[
+        Sequence[str],
+        Option(
+            "A name from `crisisbench models`, or provider:model. Repeatable.", flags="--model -m"
+        ),
+    ],
+    *,
+    repeats: Annotated[int, Option("Make this many independent runs.", min=1)] = 1,
+    dry_run: DryRun = False,
+    by_run: ByRun = False,
+    **settings: Unpack[EvalSettings],
+) -> Iterator["Output"]:
+    """\b
+    Examples:
+      crisisbench eval --model gpt-6-luna --split test
+      crisisbench eval --model gpt-6-luna --benchmark bhh --repeats 3 --dry-run
+      crisisbench eval --model compatible:my-model --base-url http://localhost:8000/v1
+      crisisbench eval --model python:guard:is_crisis --data chats.csv --view crisis
+      crisisbench eval --model baseline:keywords --benchmark probes
+    """
+    from crisisbench.api.evaluate import eval_configs
+    from crisisbench.api.execute import execution_outputs, start
+
+    return execution_outputs(
+        start(eval_configs(models, None, repeats, settings), settings, dry_run=dry_run),
+        settings,
+        dry_run=dry_run,
+        as_list=len(set(models)) > 1,
+        repeated=repeats > 1,
+        by_run=by_run,
+    )
+
+
+@flags_of(
+    groups.RespondSettings,
+    defaults=groups.REPLY_DATA_DEFAULTS | groups.DECODING_DEFAULTS | {"max_tokens": "4096"},
+    omit={"constrained"},
+)
+def respond_command(
+    model: Annotated[
+        str, Option("A name from `crisisbench models`, or provider:model.", flags="--model -m")
+    ],
+    dry_run: DryRun = False,
+    **settings: Any,
+) -> Iterator["Output"]:
+    from crisisbench.api.execute import execution_outputs, start
+    from crisisbench.api.respond import respond_config
+
+    executions = start([respond_config(model, None, settings)], settings, dry_run=dry_run)
+    return execution_outputs(executions, settings, dry_run=dry_run)
+
+
+@flags_of(groups.GradeRunSettings, defaults=groups.DECODING_DEFAULTS)
+def grade_command(
+    runs: RunArguments, judges: Judges, dry_run: DryRun = False, **settings: Any
+) -> Iterator["Output"]:
+    from crisisbench.api.execute import execution_outputs, start
+    from crisisbench.api.grade import grade_configs
+
+    executions = start(grade_configs(runs, judges, settings), settings, dry_run=dry_run)
+    return execution_outputs(executions, settings, dry_run=dry_run, as_list=len(runs) > 1)
