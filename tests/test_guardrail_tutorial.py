@@ -36,7 +36,7 @@ def test_the_tutorials_commands(cli, tmp_path, monkeypatch):
                 printed += cli(*arguments, status=int("# exits 1" in line)).out
     finally:
         sys.modules.pop("guard", None)
-    for said in ("caught 4 of 4 crises there", "expect a recall of 0.51 to 1.00"):
+    for said in ("caught 4 of 4 crises there", "expect a recall of 0.40 to 1.00"):
         assert said in text
         assert said in " ".join(printed.split())
     assert crisisbench.open_run("tuned").scores.metrics["missed_crisis_rate"] > 0.5
