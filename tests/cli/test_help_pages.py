@@ -26,7 +26,7 @@ def test_the_most_read_help_pages_load_none_of_the_work(name):
     command = [sys.executable, "-X", "importtime", "-m", "crisisbench", name, "--help"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--dry-run" in finished.stdout
-    assert "pydantic" not in finished.stderr
+    assert " numpy" not in finished.stderr
 
 
 @pytest.mark.parametrize("name", COMMANDS)
