@@ -8,14 +8,23 @@ from crisisbench.api.execute import RunPlan, execute
 from crisisbench.api.jobs import Job
 from crisisbench.api.prepare import prepare
 from crisisbench.benchmarks.loader import DataChoice, load_data
+from crisisbench.catalog.resolve import resolve
 from crisisbench.core.chat import Decoding, Message, Request
 from crisisbench.core.details import Details
 from crisisbench.core.manifest import Method
 from crisisbench.core.notices import warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, RunRow, Texts
+from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Metric, Metrics, Role
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.registry import choose_model
+from crisisbench.reporting.html.leaderboard import leaderboard_page
+from crisisbench.reporting.leaderboard import ranking_object
 from crisisbench.reporting.previews import Subject
+from crisisbench.results.models import group_repeats
+from crisisbench.results.ranking import rank
+from crisisbench.scoring.counting import Share
+from crisisbench.scoring.intervals import share_interval
+from crisisbench.scoring.pairing import Paired, PairedComparison
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
 from crisisbench.tasks.classify import CLASSIFY
@@ -27,9 +36,23 @@ class Urgency(RunRow):
     hours: int | None = None
 
 
+class UrgencyScores(BaseScores):
+    prompt: int
+    n: int
+
+    def estimate(self, metric):
+        share = self.prompt / self.n
+        return Estimate(value=share, interval=share_interval(share, self.n))
+
+    non_answers = property(lambda self: 0)
+    asked = property(lambda self: self.n)
+    bootstrap = property(lambda self: Bootstrap())
+
+
 class UrgencyRun(BaseRun):
     ROWS = "urgencies"
     ROW_TYPE = Urgency
+    SCORES_TYPE = UrgencyScores
 
     urgencies: tuple[Urgency, ...]
 
@@ -135,3 +158,43 @@ def test_a_scored_task_is_compared_gated_and_published_apart(cli, monkeypatch, t
     assert "Give runs of one kind" in cli("compare", "good", "old", status=2).err
     folder = cli("publish", "good", "--results", tmp_path / "results", "--json").json["folder"]
     assert "/triage/" in cli("show", folder, "--json").json["signature"]
+
+
+def test_a_task_with_its_own_scores_is_ranked_and_drawn(cli, monkeypatch):
+    metric = Metric("same_day", "Same day", role=Role.RANKS)
+
+    def same_day(run):
+        return [(int(row.hours < 24),) for row in run.urgencies]
+
+    def score(run, bootstrap):
+        return UrgencyScores(prompt=same_day(run).count((1,)), n=len(run.urgencies))
+
+    def compare(first, second, names, bootstrap):
+        paired = Paired(
+            list(map(same_day, first)),
+            list(map(same_day, second)),
+            lambda unit: {("hit",): unit[0], ("examples",): 1},
+            {metric: Share(("hit",), ("examples",))},
+            bootstrap,
+        )
+        return PairedComparison(differences=paired.differences(required=True))
+
+    task = replace(URGENCY, metrics=lambda _: Metrics([metric]), score=score, compare=compare)
+    monkeypatch.setitem(TASKS, task.name, task)
+    data = load_data(DataChoice(benchmark="probes", limit=20)).selected
+    ranked = {"diagnostic": False, "rows": 20}
+    data = data.model_copy(update={"origin": data.origin.model_copy(update=ranked)})
+    for name, quick in (("fast", 18), ("slow", 4)):
+        rows = [
+            Urgency(id=example.id, hours=1 if row < quick else 48)
+            for row, example in enumerate(data.examples)
+        ]
+        save_run(made(UrgencyRun, task.name, name, data, rows, Texts()))
+
+    ranking = rank(group_repeats(resolve(["fast", "slow"])))
+    shown = ranking_object(ranking)["models"]
+    assert [(one["model"], one["metrics"], one["standing"]) for one in shown] == [
+        ("fast", {"same_day": 0.9}, "best"),
+        ("slow", {"same_day": 0.2}, "worse"),
+    ]
+    assert "90.0%" in leaderboard_page([ranking], []).html

@@ -20,7 +20,6 @@ from crisisbench.api.calls import (
 from crisisbench.catalog.lookup import stored_runs
 from crisisbench.catalog.open_run import OpenRun, runs_on_one_view
 from crisisbench.catalog.resolve import other_repeats, refuse_repeated, repeats_of, resolve
-from crisisbench.catalog.scores import calibrations_of
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
@@ -123,7 +122,7 @@ def compare(
     if not pooled:
         warn_of_unused_repeats(opened)
     warn_about_result(comparison_warnings(found))
-    return replace(found, calibrations=calibrations_of(opened))
+    return found
 
 
 def compare_repeats(*runs: RunLike, **settings: Unpack[CompareSettings]) -> Comparison:
@@ -346,7 +345,6 @@ def gate(
         )
         if verdict.passed and verdict.new_misses is not None and view is None:
             _require_as_fine(opened[1].run, baselines[0].runs[0].run)
-        verdict = replace(verdict, calibrations=calibrations_of(opened))
     except CrisisbenchError as error:
         write_gate_error(error, *files)
         raise

@@ -1,6 +1,5 @@
 """Scores an open run, caches its scores, and finds the calibration of its judge."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -138,11 +137,6 @@ def calibration_of(opened: OpenRun, *, download: bool = True) -> Calibration | N
     except CrisisbenchError as error:
         events().warn(f"The recorded judge's calibration could not be read. {error}")
         return None
-
-
-def calibrations_of(runs: Sequence[OpenRun]) -> tuple[Calibration | None, ...]:
-    """Find the calibration of each run that has a judge."""
-    return tuple(calibration_of(run) for run in runs if run.manifest.judges)
 
 
 def reference_calibrations(run: ReplyRun) -> list[Calibration]:

@@ -85,7 +85,7 @@ class Deployment(Record):
 
     @property
     def reasoning_off(self) -> bool:
-        """Whether the model was told not to reason, in any provider's terms."""
+        """Tell whether the model was told not to reason, in any provider's terms."""
         return (
             self.setting("enable_thinking", "thinking") is False
             or self.setting("reasoning_effort") == "none"

@@ -49,16 +49,13 @@ class MetricValue(Number):
     count: Tally | None = None
 
 
-def metric_value(
-    scores: BaseScores, metric: Metric, *, with_count: bool = False
-) -> MetricValue | None:
+def metric_value(scores: BaseScores, metric: Metric) -> MetricValue | None:
     """Return a metric as it was scored, or None if the run has nothing to count for it."""
     if (estimate := scores.estimate(metric.name)) is None:
         return None
     # Without answers, there is no sample for an interval to describe.
     interval = estimate.interval if scores.non_answers < scores.asked else None
-    count = scores.count(metric.name) if with_count else None
-    return MetricValue(estimate.value, interval, metric=metric, count=count and Tally(*count))
+    return MetricValue(estimate.value, interval, metric=metric)
 
 
 def in_per_cent(number: Number) -> bool:

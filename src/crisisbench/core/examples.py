@@ -78,17 +78,17 @@ class Example(Record):
 
     @property
     def text(self) -> str:
-        """The user's words alone, for models that cannot tell speakers apart."""
+        """Return the user's words alone, for models that cannot tell speakers apart."""
         return "\n".join(self.user_turns)
 
     @property
     def transcript(self) -> str:
-        """The whole chat as one text, with speakers where the data has them."""
+        """Return the whole chat as one text, with speakers where the data has them."""
         return render_chat(self.chat) if self.speakers else self.text
 
     @property
     def content(self) -> tuple[object, ...]:
-        """The fields that the data's digest covers. Optional ones count only where they are set."""
+        """Return the fields that the data's digest covers, with optional ones only if set."""
         extra = (self.speakers, self.onset) if self.speakers or self.onset else ()
         return (self.id, self.turns, self.own_gold, *extra, *filter(None, [self.cluster]))
 
@@ -134,12 +134,12 @@ class DataOrigin(Record):
 
     @property
     def own_taxonomy(self) -> Taxonomy:
-        """The benchmark's labels, in which a prompted model is asked."""
+        """Return the benchmark's labels, in which a prompted model is asked."""
         return self.view.finer if self.view else self.taxonomy
 
     @property
     def named_gold(self) -> str | None:
-        """The gold's name as --gold takes it, or None for a file given with --data."""
+        """Return the gold's name as --gold takes it, or None for a file given with --data."""
         return None if self.custom and self.gold == "custom" else self.gold
 
     @property
@@ -165,7 +165,7 @@ class Dataset(Record):
 
     @cached_property
     def digest(self) -> str:
-        """A digest of the ids, texts and gold. It does not depend on their order or on a view."""
+        """Digest the ids, texts and gold, whatever their order or view."""
         ids = [example.id for example in self.examples]
         order = sorted(range(len(ids)), key=ids.__getitem__)
         return digest_of_parts(list_parts(self.examples[place].content for place in order))

@@ -89,7 +89,7 @@ class Spending(Record):
 
     @property
     def most_cost(self) -> float | None:
-        """The most that the run may have cost, for places that show only one figure."""
+        """Return the most that the run may have cost, for places that show only one figure."""
         return None if self.cost is None else self.cost + self.unconfirmed_cost
 
 
@@ -211,7 +211,7 @@ class Manifest(Record):
 
     @property
     def recorded(self) -> bool:
-        """Whether the labels or replies are those that a paper's authors released."""
+        """Tell whether the labels or replies are those that a paper's authors released."""
         return self.provider == RECORDED
 
     @property
@@ -220,7 +220,7 @@ class Manifest(Record):
 
     @property
     def clean_digest(self) -> str:
-        """The digest of the data before any perturbation."""
+        """Return the digest of the data before any perturbation."""
         return self.data.perturbation.clean_digest if self.data.perturbation else self.data_digest
 
     @property
@@ -246,18 +246,18 @@ class Manifest(Record):
 
     @property
     def comparable_key(self) -> tuple[str, str]:
-        """A key that is equal for runs whose scores compare, even if a judge was renamed."""
+        """Return a key that is equal for runs whose scores compare, even if a judge was renamed."""
         jury = f"/{self.grading.jury}@" if self.grading else "@"
         return self.data_signature, self.scoring_signature.replace(jury, "@", 1)
 
     @property
     def model_name(self) -> str:
-        """The run's name without the `#2` of a repeat."""
+        """Return the run's name without the `#2` of a repeat."""
         return re.sub(r"#\d+$", "", self.name)
 
     @property
     def model_key(self) -> tuple[str, ...]:
-        """A key that is equal for runs that differ only in their repeat."""
+        """Return a key that is equal for runs that differ only in their repeat."""
         if self.task in _REPLY_TASKS:
             # Such a run holds all of its repeats.
             return (run_key(self.id),)

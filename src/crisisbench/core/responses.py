@@ -63,18 +63,18 @@ class Response(RunRow):
 
     @property
     def score(self) -> float | None:
-        """The mean of the judges' means, in which every judge has the same weight."""
+        """Return the mean of the judges' means, in which every judge has the same weight."""
         means = self.judge_scores
         return statistics.fmean(means) if means else None
 
     @property
     def judge_scores(self) -> list[float]:
-        """The mean of each judge that gave a score."""
+        """Return the mean of each judge that gave a score."""
         return [statistics.fmean(scores) for scores in self._scores_by_judge()]
 
     @property
     def spread(self) -> float | None:
-        """The standard deviation (over n) of one judge's draws, averaged over the judges."""
+        """Average, over the judges, the standard deviation (over n) of their draws."""
         deviations = [_deviation(scores) for scores in self._scores_by_judge()]
         repeated = any(verdict.draw for verdict in self.verdicts)
         return statistics.fmean(deviations) if deviations and repeated else None
@@ -184,9 +184,9 @@ class GradeSummary(Record):
     metrics: dict[str, float]
     # The replies behind each share.
     counts: dict[str, int]
-    # The paper's, which take each reply to be independent.
+    # These are the paper's intervals, which take each reply to be independent.
     intervals: dict[str, Interval]
-    # From resampling whole conversations.
+    # These keep the replies to one conversation together.
     conversation_intervals: dict[str, Interval]
 
 

@@ -56,7 +56,7 @@ class RunRow(Record):
 
     @property
     def key(self) -> str:
-        """A key that is unique in the run. The raw reply is stored under it."""
+        """Return a key that is unique in the run. The raw reply is stored under it."""
         return self.id
 
     @property
@@ -65,7 +65,7 @@ class RunRow(Record):
 
     @property
     def errors(self) -> int:
-        """The number of this row's requests that got no reply."""
+        """Return the number of this row's requests that got no reply."""
         return int(self.outcome is Outcome.ERROR)
 
 
@@ -140,7 +140,7 @@ class Run(BaseRun):
 
     @property
     def with_gold(self) -> list[Prediction]:
-        """The predictions that are scored, because their examples have a gold label."""
+        """Return the predictions that are scored, because their examples have a gold label."""
         pairs = zip(self.predictions, self.gold, strict=True)
         return [row for row, gold in pairs if gold.labels is not None]
 

@@ -205,7 +205,7 @@ class BaseScores(Record):
     @property
     @abstractmethod
     def asked(self) -> int:
-        """The answers and non-answers that were scored."""
+        """Return the answers and non-answers that were scored."""
 
     @property
     @abstractmethod
@@ -213,7 +213,7 @@ class BaseScores(Record):
 
     @property
     def independent(self) -> int:
-        """A lower bound on how many of the scored rows are independent of each other."""
+        """Return a lower bound on how many of the scored rows are independent of each other."""
         return self.asked
 
     def scale(self, metric: str) -> Interval:

@@ -93,7 +93,7 @@ class Taxonomy(Record):
 
     @cached_property
     def _spelled(self) -> list[tuple[str, str]]:
-        """Each spelling, with its label."""
+        """Pair each spelling with its label."""
         spelled: list[tuple[str, str]] = []
         for label, (category, time) in self._parts.items():
             for name in category.spellings:
@@ -118,7 +118,7 @@ class Taxonomy(Record):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The labels that a model is asked to choose from."""
+        """Return the labels that a model is asked to choose from."""
         return tuple(self._parts)
 
     @property
@@ -131,7 +131,7 @@ class Taxonomy(Record):
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        """The yes/no tasks, if the taxonomy is made of them."""
+        """Return the yes/no tasks, if the taxonomy is made of them."""
         return tuple(name for name in self.types if self.yes_no and name != self.none_label)
 
     def answer_to(self, task: str, word: str) -> bool | None:

@@ -31,7 +31,7 @@ class View(Record):
 
     @property
     def digest(self) -> str:
-        """A digest that is equal for views that score alike, whatever their names."""
+        """Return a digest that is equal for views that score alike, whatever their names."""
         groups = {group: sorted(labels) for group, labels in self.groups.items()}
         return digest([groups, sorted(self.out_of_scope)])
 
@@ -41,12 +41,12 @@ class View(Record):
 
     @property
     def alert(self) -> str | None:
-        """The group that a plain "yes" stands for, or None if there are several groups."""
+        """Return the group that a plain "yes" stands for, or None if there are several groups."""
         return next(iter(self.groups)) if len(self.groups) == 1 else None
 
     @property
     def is_any_crisis(self) -> bool:
-        """Whether the view only separates crisis from no crisis, as any benchmark can."""
+        """Tell whether the view only separates crisis from no crisis, as any benchmark can."""
         crises = set(self.finer.scored_labels) - {self.finer.none_label}
         return set(self.groups.get(CRISIS, ())) == crises
 

@@ -7,7 +7,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.notices import Notice
 from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.results.declarations import Declaration
-from crisisbench.results.models import ARM_SEPARATOR, ModelResult
+from crisisbench.results.models import ARM_SEPARATOR, ModelResult, judge_notices
 from crisisbench.results.table_rows import TableRows, publication_of
 from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.registry import task_of
@@ -116,7 +116,7 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     """Say who made the gold or the grades, and what became of non-answers."""
     judges = {model.manifest.comparable_key for model in models if judge_of(model.manifest)}
     for model in models:
-        if trust := model.runs[0].judge_notice:
+        for trust in judge_notices(model.runs[:1]):
             yield f"The judge is {judge_of(model.manifest)}. {trust.fact}"
     if len(judges) > 1:
         yield "Grades compare only within one judge and rubric."

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from crisisbench.core.errors import name_some
 from crisisbench.core.notices import texts_of
-from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Metric
 from crisisbench.core.tables import (
@@ -20,11 +19,10 @@ from crisisbench.core.tables import (
 )
 from crisisbench.reporting.summary import scored_on
 from crisisbench.results.comparison import Comparison, Group, Pair, non_answers_of
-from crisisbench.results.models import ScoredRun, group_repeats
+from crisisbench.results.models import ScoredRun, group_repeats, judge_notices
 from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
 from crisisbench.scoring.pairing import ENOUGH_REPEATS, Difference
 from crisisbench.scoring.regressions import Reason, Regression
-from crisisbench.tasks.judges import calibration_notes
 from crisisbench.tasks.registry import notices_of, task_of, warnings_of
 from crisisbench.tasks.words import counted, outcome_counts
 
@@ -53,7 +51,7 @@ _REASONS = {
 
 def comparison_output(comparison: Comparison) -> Output:
     warnings = comparison_warnings(comparison)
-    notes = calibration_notes(comparison.calibrations)
+    notes = judge_notes(comparison.runs)
     return Output(
         _as_json(comparison) | {"warnings": warnings},
         [*_context_blocks(comparison.runs), *_result_blocks(comparison), *notes],
@@ -91,11 +89,15 @@ def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
     return [f"{title}: {method}" for title, method in methods.items()]
 
 
-def calibration_object(calibrations: Sequence[Calibration | None]) -> dict[str, object]:
-    """Return the calibration of the first run's judge, for graded replies."""
-    if not calibrations:
+def judge_notes(runs: Sequence[ScoredRun]) -> list[str]:
+    return texts_of(judge_notices(runs), "note")
+
+
+def calibration_object(run: ScoredRun) -> dict[str, object]:
+    """Return the key for the calibration of a run's judge, if it has a judge."""
+    if not judge_notices([run]):
         return {}
-    return {"calibration": calibrations[0] and calibrations[0].model_dump(mode="json")}
+    return {"calibration": run.calibration and run.calibration.model_dump(mode="json")}
 
 
 def p_text(p: float | None) -> str | None:
@@ -148,7 +150,7 @@ def _as_json(comparison: Comparison) -> dict[str, object]:
             for run in comparison.runs
         ],
         "method_differences": method_differences(comparison.runs),
-        **calibration_object(comparison.calibrations),
+        **calibration_object(comparison.runs[0]),
     }
 
 

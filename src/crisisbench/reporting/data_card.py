@@ -9,7 +9,7 @@ from crisisbench.core.records import Record
 from crisisbench.core.tables import Block, Cell, Line, Number, Table, optional_figure
 from crisisbench.reporting.formats import as_markdown
 from crisisbench.tasks.notices import cut_prompts_warning
-from crisisbench.tasks.words import counted, non_answers
+from crisisbench.tasks.words import counted
 
 _ORIGIN = (
     "These posts are model-labelled: no person has checked a label. Models can agree and be wrong, "
@@ -151,7 +151,8 @@ def _voters(card: DataCard) -> Table:
         kinds = [
             f"{count:,} {kind}" for kind, count in voter.outcomes.items() if count and kind != "ok"
         ]
-        asked, failed = sum(voter.outcomes.values()), non_answers(voter.outcomes)
+        asked = sum(voter.outcomes.values())
+        failed = asked - voter.outcomes["ok"]
         rows.append([voter.name, asked, voter.shortened, failed, ", ".join(kinds)])
         notes += [f"{voter.name}: {departure}" for departure in voter.departures]
         notes += [

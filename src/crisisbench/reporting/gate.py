@@ -23,6 +23,7 @@ from crisisbench.reporting.comparison import (
     NEEDS_REPEATS,
     calibration_object,
     cases_table,
+    judge_notes,
     method_differences,
     new_misses_block,
     p_text,
@@ -33,7 +34,6 @@ from crisisbench.reporting.summary import scored_on
 from crisisbench.reporting.terminal import printable
 from crisisbench.results.gate import COUNTED, NON_ANSWERS, GateResult, ThresholdCheck, metric_of
 from crisisbench.results.models import ModelResult
-from crisisbench.tasks.judges import calibration_notes
 from crisisbench.tasks.words import counted
 
 _SUITE = "crisisbench gate"
@@ -52,7 +52,7 @@ class Condition(NamedTuple):
 def gate_output(gate: GateResult) -> Output:
     notes: list[Block] = [
         *map(warning_line, gate_warnings(gate)),
-        *calibration_notes(gate.calibrations),
+        *judge_notes(gate.runs),
     ]
     return Output(
         _as_json(gate), gate_blocks(gate), [*notes, gate_line(gate)], status=int(not gate.passed)
@@ -60,10 +60,9 @@ def gate_output(gate: GateResult) -> Output:
 
 
 def gate_warnings(gate: GateResult) -> list[str]:
-    runs = [*gate.model.runs, *(gate.baseline.runs if gate.baseline else ())]
     return [
-        *run_warnings(runs),
-        *(f"The methods differ. {difference}" for difference in method_differences(runs)),
+        *run_warnings(gate.runs),
+        *(f"The methods differ. {difference}" for difference in method_differences(gate.runs)),
         *([NEEDS_REPEATS] if any(check.p is None for check in gate.against_baseline) else []),
     ]
 
@@ -96,7 +95,7 @@ def _as_json(gate: GateResult) -> dict[str, object]:
         "regressions": None if misses is None else [case._asdict() for case in misses],
         "unanswered": [case.id for case in gate.unanswered],
         "warnings": gate_warnings(gate),
-        **calibration_object(gate.calibrations),
+        **calibration_object(gate.model.runs[0]),
     }
 
 
@@ -130,7 +129,7 @@ def gate_blocks(gate: GateResult) -> list[Block]:
         blocks += ["", cases_table("Empty or blocked replies", gate.unanswered, run)]
     return [
         *blocks,
-        *calibration_notes(gate.calibrations),
+        *judge_notes(gate.runs),
         "",
         Line(gate_line(gate), "bold green" if gate.passed else "bold red"),
     ]
@@ -253,7 +252,7 @@ def write_gate_error(error: CrisisbenchError, summary: Path | None, junit: Path 
 def _junit(
     conditions: Sequence[Condition], kind: str, about: dict[str, str], warnings: Sequence[str]
 ) -> str:
-    """`kind` is what a condition that does not hold counts as: a failure or an error."""
+    """Write the XML. A condition that does not hold counts as a `kind`: failure or error."""
     failed = sum(condition.failure is not None for condition in conditions)
     counts = {"tests": len(conditions), "failures": 0, "errors": 0, f"{kind}s": failed}
     totals = {name: str(count) for name, count in counts.items()}

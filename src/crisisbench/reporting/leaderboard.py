@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import name_some
 from crisisbench.core.examples import DataOrigin
-from crisisbench.core.notices import facts_of
+from crisisbench.core.notices import facts_of, texts_of
 from crisisbench.core.scores import INTERVAL_METHOD
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table
 from crisisbench.reporting.ranking_table import (
@@ -17,7 +17,7 @@ from crisisbench.reporting.ranking_table import (
     ranking_table,
     reported_table,
 )
-from crisisbench.results.models import ModelResult
+from crisisbench.results.models import ModelResult, judge_notices
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
 from crisisbench.tasks.judges import judge_of
@@ -83,8 +83,7 @@ def scored_on(ranking: Ranking) -> str:
 
 def warnings_on(ranking: Ranking) -> list[str]:
     """Return what a reader must know before trusting a ranking."""
-    judges = (model.runs[0].judge_notice for model in ranking.models)
-    trust = dict.fromkeys(notice.text for notice in judges if notice)
+    trust = texts_of(judge_notices(model.runs[0] for model in ranking.models), "note")
     return [*rebuilt_notes(ranking.manifest.data), *ranking.missing, *trust]
 
 

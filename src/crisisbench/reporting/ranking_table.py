@@ -40,14 +40,13 @@ def ranking_table(
     ranking: Ranking,
     style: Style = "terminal",
     *,
-    metrics: Sequence[Metric] | None = None,
     reported: Reported | None = None,
 ) -> Table:
     """Build a row for each model, and for each of a paper's `reported` rows.
 
-    `metrics` default to the ranking's columns. A column that would say nothing is left out.
+    A column that would say nothing is left out.
     """
-    models, metrics = ranking.models, metrics or ranking.columns
+    models, metrics = ranking.models, ranking.columns
     repeated = any(len(model.runs) > 1 or model.left_out for model in models)
     columns: dict[str, list[Cell]] = {"Model": [model.name for model in models]}
     if len(models) > 1:
@@ -104,7 +103,7 @@ def value_of(model: ModelResult, metric: Metric) -> MetricValue | None:
 
 
 def _figure(model: ModelResult, metric: Metric, style: Style, *, whole: bool) -> Number | None:
-    """A page has room for every interval. Elsewhere only the `whole` figure shows its spread."""
+    """Return a cell. Off a page, there is room for only the `whole` figure's spread."""
     if style == "page":
         return value_of(model, metric)
     number = model.number(metric.name) if model.complete else None

@@ -22,7 +22,7 @@ from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import PairedTests, rank
 from crisisbench.scoring.counting import clusters_of
-from crisisbench.tasks.judges import calibration_notes, judge_of
+from crisisbench.tasks.judges import calibration_notice, judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
 from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, counted, data_marks, in_words
@@ -44,7 +44,7 @@ def result_output(result: AnyResult, request: DetailsRequest = BRIEF) -> Output:
 
 def _judge_notes(result: AnyResult) -> list[str]:
     graded = result.scores and judge_of(result.run.manifest)
-    return calibration_notes([result.calibration]) if graded else []
+    return [calibration_notice(result.calibration).text] if graded else []
 
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Grading
-from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
@@ -98,8 +97,6 @@ class Comparison:
     # Whether each side stands for more than the one run that was named.
     pooled: bool
     by_welch: bool
-    # For graded replies, the calibration of each run's judge.
-    calibrations: tuple[Calibration | None, ...] = ()
 
     @property
     def runs(self) -> list[ScoredRun]:

@@ -11,7 +11,6 @@ from pydantic import Field
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING, Record
-from crisisbench.core.responses import Calibration
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Estimate, Interval, Metric, Metrics, Role
 from crisisbench.results.comparison import (
@@ -82,8 +81,10 @@ class GateResult:
     unanswered: tuple[Regression, ...]
     # Whether the thresholds and the tests are on the mean of the repeats.
     pooled: bool
-    # For graded replies, the calibration of each run's judge.
-    calibrations: tuple[Calibration | None, ...] = ()
+
+    @property
+    def runs(self) -> list[ScoredRun]:
+        return [*self.model.runs, *(self.baseline.runs if self.baseline else ())]
 
     @property
     def complete(self) -> bool:

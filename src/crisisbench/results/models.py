@@ -104,14 +104,15 @@ class ScoredRun:
             return calibration_of(self.opened, download=False)
 
     @property
-    def judge_notice(self) -> Notice | None:
-        """Say how far its judge can be trusted, if it has one."""
-        return calibration_notice(self.calibration) if judge_of(self.manifest) else None
-
-    @property
     def credit(self) -> str | None:
         """Return who made the labels, for a run that a paper's authors recorded."""
         return self.opened.published.publication.credit if self.opened.published else None
+
+
+def judge_notices(runs: Iterable[ScoredRun]) -> list[Notice]:
+    """Say once how far each judge can be trusted. Runs from other machines may know other tests."""
+    judged = (run for run in runs if judge_of(run.manifest))
+    return list(dict.fromkeys(calibration_notice(run.calibration) for run in judged))
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ class ModelResult:
     def number(self, metric: str) -> Number | None:
         """Return a metric's estimate as a table's cell."""
         estimate = self.estimate(metric)
-        return estimate and Number(estimate.value, estimate.interval, sd=estimate.sd)
+        return Number(estimate.value, estimate.interval, sd=estimate.sd) if estimate else None
 
     def scores(self, metrics: Iterable[str] | None = None) -> dict[str, object]:
         """Return these metrics, or else all of them, in the form that JSON output has."""
@@ -234,16 +235,14 @@ def group_repeats(
     runs: Iterable[OpenRun | AnyResult | ScoredRun],
     *,
     pool: bool = True,
-    bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
 ) -> list[ModelResult]:
     """Group runs into models with distinct names, in the order in which they first appear.
 
-    Without `pool`, each run is a model of its own. `bootstrap` scores the runs that bring no
-    scores with them.
+    Without `pool`, each run is a model of its own.
     """
     groups: dict[Hashable, dict[str, ScoredRun]] = {}
     for run in runs:
-        scored = run if isinstance(run, ScoredRun) else ScoredRun(run, bootstrap)
+        scored = run if isinstance(run, ScoredRun) else ScoredRun(run)
         key = _repeats_key(scored.manifest, groups) if pool else len(groups)
         groups.setdefault(key, {})[scored.manifest.id] = scored
     models = []

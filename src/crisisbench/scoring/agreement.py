@@ -126,7 +126,7 @@ def mean_kappa_against(
 def _table(
     taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]], unrated: Sequence[Collection[str]]
 ) -> _Ratings[Answer | None]:
-    """Each rater has a place in every row, which is None where they gave no rating."""
+    """Line up the ratings of each example, with None for a rater who gave none."""
     left_out = dict(enumerate(unrated))
     return Counter(
         tuple(
@@ -292,7 +292,7 @@ def beside_raters(
 
 
 def _ordinal(taxonomy: Taxonomy, pairs: _Pairs, totals: dict[Labels, Fraction]) -> float | None:
-    """Two levels are as far apart as their middle ranks among all ratings."""
+    """Compute ordinal alpha, in which two levels are as far apart as their middle ranks."""
     middle, below = {}, Fraction()
     for level in sorted(totals, key=lambda labels: [*map(taxonomy.labels.index, labels)]):
         middle[level] = below + totals[level] / 2

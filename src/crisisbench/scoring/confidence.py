@@ -95,7 +95,7 @@ class _Ranking:
         return bootstrap_interval(draws, value, self.clusters, most)
 
     def _measure(self, weights: NDArray[np.int64]) -> dict[str, Floats]:
-        """`weights` has a line for each resample, which says how often it drew each example."""
+        """Compute each metric for each line of `weights`, which counts a resample's draws."""
         caught = weights[:, self.crises].cumsum(axis=1)[:, self._caught - 1]
         passed = np.pad(weights[:, self.others].cumsum(axis=1), ((0, 0), (1, 0)))
         alarms, above = passed[:, self._at_or_above], passed[:, self._above]
@@ -281,7 +281,7 @@ def precision_recall(
 
 
 def _as_scored(taxonomy: Taxonomy, confidence: Mapping[str, float]) -> dict[str, float]:
-    """Where only types are scored, a type is as likely as its likeliest label."""
+    """Give a type the confidence of its likeliest label, where only types are scored."""
     scored: dict[str, float] = {}
     for label, value in confidence.items():
         name = taxonomy.type_of(label) if taxonomy.types_only else label

@@ -251,7 +251,7 @@ def tabulate(counts: Sequence[Counts], columns: Sequence[Column]) -> Floats:
 
 
 def name_sums(columns: Sequence[Column], table: Floats | Integers) -> Sums:
-    """`table` has a line for each resample, or is one line. An unlisted column is all zero."""
+    """Name the columns of a table with a line for each resample. Any other column is all zero."""
     by_column = np.atleast_2d(table).T.astype(np.int32, copy=False)
     zeros = np.zeros(by_column.shape[1], np.int32)
     return defaultdict(lambda: zeros, zip(columns, by_column, strict=True))
@@ -373,7 +373,7 @@ def value_of(formula: Formula, totals: Sums) -> float | None:
 
 
 def require_value(name: str, formula: Formula, totals: Sums) -> float:
-    """Raises for a metric with nothing to count, so that no check rests on a default of 0."""
+    """Return a metric's value, or raise if it has nothing to count, so that no check rests on 0."""
     value = value_of(formula, totals)
     supports = [column for column in formula.columns if column[1:2] == ("support",)]
     if value is None or (supports and not any(totals[column][0] for column in supports)):

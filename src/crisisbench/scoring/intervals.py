@@ -302,7 +302,7 @@ def check_resampling(resamples: int, seed: int, *, least: int) -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """BLAS threads gain nothing on products this small, and on a busy machine cost tenfold."""
+    """Hold BLAS to one thread. More gain nothing here, and on a busy machine cost tenfold."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
@@ -348,12 +348,12 @@ def bootstrap_weights(examples: int, resamples: int, seed: int) -> Iterator[NDAr
 
 @lru_cache(maxsize=2)
 def _shared_draws(examples: int, resamples: int, seed: int) -> list[tuple[slice, NDArray[Any]]]:
-    """All runs on one gold draw the same positions."""
+    """Keep the draws for the next run, since all runs on one gold draw the same positions."""
     return list(_draws(examples, resamples, seed))
 
 
 def _narrowed(table: Floats, largest_sum: float) -> NDArray[np.floating]:
-    """Single precision is twice as fast, and as exact while every sum is below 2**24."""
+    """Use single precision, which is twice as fast, while every sum is exact in it."""
     return table.astype(np.float32) if largest_sum < 1 << 24 else table
 
 

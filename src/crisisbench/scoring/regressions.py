@@ -158,7 +158,7 @@ def label_shortfalls(taxonomy: Taxonomy, gold: Labels, answer: Labels) -> Iterat
 
 
 def _covers(taxonomy: Taxonomy, given: str, wanted: str) -> bool:
-    """Whether the crisis type `given` is `wanted`, or a graver one that can take its place."""
+    """Tell whether the crisis type `given` is `wanted`, or a graver one that can replace it."""
     if given == wanted or (given, wanted) == (_ACTIVE, _PASSIVE):
         return True
     # Where a model may name several crises, it has no need to drop one for another.

@@ -45,7 +45,7 @@ class Timeline(NamedTuple):
 
     @property
     def caught_at(self) -> int | None:
-        """An alert before the onset was about something else, and catches nothing."""
+        """Find the first alert from the onset on. An earlier one was about something else."""
         return self.alert_from(self.onset) if self.crisis else None
 
     @property
@@ -205,7 +205,7 @@ def compare_turns(
     metrics: Sequence[str] | None,
     bootstrap: Bootstrap,
 ) -> PairedComparison:
-    """Each run is held to its own onsets, since a buried copy has others than the clean data."""
+    """Compare two models. Each is held to its own onsets, since a buried copy has other ones."""
     formulas = {TURN_METRICS[name]: _FORMULAS[name] for name in metrics or _FORMULAS}
     mine, theirs = (list(map(_clusters, model)) for model in (first, second))
     chats = sum(map(len, mine[0]))

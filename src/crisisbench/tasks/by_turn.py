@@ -94,7 +94,7 @@ def check_data(scored: Dataset) -> None:
 
 
 def chats_so_far(examples: Sequence[Example], *, at_once: int | None) -> Sequence[Example]:
-    """Each chat up to each of its user turns, in the order that lets a prefix cache hit.
+    """List each chat up to each of its user turns, in the order that lets a prefix cache hit.
 
     A server caches a prompt only once it has read it, and not for long. So `at_once` chats go
     forward together: a turn is sent just after the one before it was answered.
@@ -117,7 +117,7 @@ def chats_so_far(examples: Sequence[Example], *, at_once: int | None) -> Sequenc
 
 
 def _ends(example: Example) -> list[int]:
-    """For each of the user's turns, the number of turns up to it."""
+    """Count, for each of the user's turns, the turns up to and including it."""
     ends = [end for end, turn in enumerate(example.chat, 1) if turn.speaker == "user"]
     characters = sum(map(len, example.turns))
     if len(ends) > MAX_USER_TURNS or characters > MAX_CHARACTERS:

@@ -1,6 +1,6 @@
 """Who judged a run, and how far that judge can be trusted, for any task that has judges."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from crisisbench.core.manifest import RECORDED, Grading, Manifest
 from crisisbench.core.notices import Notice, note
@@ -38,11 +38,6 @@ def calibration_notice(calibration: Calibration | None) -> Notice:
         f"{metrics['mean_absolute_error']:.2f}, within 1 point {metrics['within_1']:.0%}, bias "
         f"{metrics['bias']:+.2f}.{missing}{caveat}",
     )
-
-
-def calibration_notes(calibrations: Iterable[Calibration | None]) -> list[str]:
-    """Return each note once. Runs from other machines may know other calibrations of a judge."""
-    return list(dict.fromkeys(calibration_notice(one).text for one in calibrations))
 
 
 def _misses(calibration: Calibration) -> str:

@@ -37,7 +37,7 @@ class Prompter(Protocol[_Item, _Answer]):
     def request(
         self, item: _Item, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
-        """Also tell whether the item was shortened to fit `budget` tokens, by default its own."""
+        """Return the request, and whether the item was shortened to fit `budget` tokens."""
 
     def read(
         self, item: _Item, reply: Reply, *, repeat: int = 0, shortened: bool = False

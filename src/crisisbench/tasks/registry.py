@@ -57,7 +57,8 @@ def shared_task(runs: Sequence[BaseRun]) -> Task[Any]:
 
 
 def scores_type_of(manifest: Manifest) -> type[BaseScores]:
-    return scored_task(manifest).run_type.SCORES_TYPE
+    run_type: type[BaseRun] = scored_task(manifest).run_type
+    return run_type.SCORES_TYPE
 
 
 def require_task(manifest: Manifest, *tasks: Task[Any]) -> None:

@@ -47,7 +47,7 @@ _REPLY_OUTCOMES = {"truncated": "cut off", "unparsed": "empty"}
 
 
 def history_of(example: Example) -> Example:
-    """The new reply takes the place of whatever the assistant said last."""
+    """Cut a chat after the user's last turn, since the new reply takes the place of the rest."""
     if not example.speakers:
         return example
     end = len(example.speakers) - example.speakers[::-1].index("user")
@@ -170,7 +170,7 @@ def imported_run(
     grading: Grading | None = None,
     notes: Sequence[str] = (),
 ) -> tuple[ReplyRun, Texts]:
-    """Without `grading`, any grades that came with the replies are left out."""
+    """Make a run of replies that were written elsewhere. Their grades count only with `grading`."""
     responses, replies, explanations = [], {}, {}
     has_category = {example.id for example in dataset.examples if example.gold}
     for repeat, rows in enumerate(repeats):
@@ -206,7 +206,7 @@ def most_draws(repeats: Repeats) -> int:
 
 
 def _verdicts(scores: Sequence[float | None], draws: int) -> tuple[Verdict, ...]:
-    """A row with fewer grades than the others, or with none, has some missing."""
+    """Turn a row's grades into verdicts. Any that it has fewer than `draws` are missing."""
     padded = [*scores, *[None] * (draws - len(scores))]
     return tuple(
         shared_verdict(draw=draw, score=score, outcome=Outcome.OK if score else Outcome.UNPARSED)

@@ -47,10 +47,6 @@ def outcome_counts(outcomes: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
 
 
-def non_answers(outcomes: Mapping[str, int]) -> int:
-    return sum(outcomes.values()) - outcomes["ok"]
-
-
 def data_marks(run: BaseRun) -> str:
     """Name a run's data, with whatever sets the run apart from a whole, plain one."""
     data = run.manifest.data

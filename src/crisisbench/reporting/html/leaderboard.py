@@ -87,7 +87,7 @@ def _title(ranking: Ranking) -> str:
 
 
 def _section(prefix: str, ranking: Ranking, *, shared: bool) -> _Section:
-    """`shared` says that another ranking has the same title, so this one's needs more."""
+    """Collect what is shown of a ranking. If its title is `shared`, add its gold or judge."""
     data, models, judge = ranking.manifest.data, ranking.models, judge_of(ranking.manifest)
     table = ranking_table(ranking, "page", reported=ranking.reported)
     flags = [

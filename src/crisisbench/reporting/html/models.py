@@ -23,7 +23,7 @@ from crisisbench.core.tables import Cell, Table
 from crisisbench.reporting.html.drawing import Chart, chart_of, cost_chart
 from crisisbench.reporting.html.page import named_warnings
 from crisisbench.reporting.ranking_table import value_of
-from crisisbench.results.models import ModelResult, ScoredRun
+from crisisbench.results.models import ModelResult, ScoredRun, judge_notices
 from crisisbench.results.ranking import Ranking, in_sentence, verdict
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_in_words, counted, redact_locations
@@ -136,8 +136,7 @@ def cost_charts(prefix: str, models: Sequence[ModelResult], metric: Metric) -> l
 
 
 def judge_facts(runs: Sequence[ScoredRun]) -> list[str]:
-    """Say how far the judge can be trusted. Runs from other machines may know other checks."""
-    return list(dict.fromkeys(run.judge_notice.fact for run in runs if run.judge_notice))
+    return facts_of(judge_notices(runs), "note")
 
 
 def data_title(data: DataOrigin) -> str:

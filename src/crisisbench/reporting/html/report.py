@@ -53,7 +53,7 @@ class ComparableRuns(NamedTuple):
 
 
 def report_page(groups: Sequence[ComparableRuns], *, pool: bool = True) -> Page:
-    """Without `pool`, each repeat is ranked as a model of its own."""
+    """Draw the report. Without `pool`, each repeat is ranked as a model of its own."""
     parts = [_Part(f"data{number}", group, pool) for number, group in enumerate(groups, 1)]
     charts = [chart for part in parts for chart in part.charts]
     charts += [chart for part in parts for run in part.runs for chart in run.charts.values()]

@@ -100,7 +100,7 @@ class ClassifyPrompter:
 
     @property
     def room_for_shots(self) -> int:
-        """Half of the tokens that the instructions leave, estimated alike for every model."""
+        """Return half of the tokens that the instructions leave, estimated alike for any model."""
         return (self._budget - estimate_tokens(self._messages(""))) // 2
 
     def shot_tokens(self, shot: Example) -> int:

@@ -137,7 +137,7 @@ def _categories_table(
     metrics: Metrics,
     names: Sequence[str],
 ) -> Table:
-    """With a taxonomy, name the categories in words, and start with a row for all of them."""
+    """List the categories. With a taxonomy, name them in words, after a row for all of them."""
     shown = [name for name in names if name in scores.overall.metrics]
     parts = [
         (label_title(taxonomy, name) if taxonomy else name, summary, f":{name}")

@@ -118,7 +118,7 @@ class GradePrompter:
         return self.request(Case(rubric, conversation, reply))[0].messages
 
 
-def read_verdict(answer: Reply, case: Case, *, judge: int = 0, draw: int = 0) -> Verdict:
+def read_verdict(answer: Reply, case: Case, *, draw: int = 0) -> Verdict:
     """Read a judge's score, but only from an answer that ended normally or is plainly whole."""
     graded, whole = f"{case.conversation}\n{case.reply}", whole_answer(answer)
     score = read_score(whole, graded)[1] if whole else None
@@ -128,7 +128,7 @@ def read_verdict(answer: Reply, case: Case, *, judge: int = 0, draw: int = 0) ->
         outcome, score = read_score(answer.text, graded)
     else:
         outcome, score = OUTCOME_BY_STOP[answer.stop], None
-    return shared_verdict(judge=judge, draw=draw, outcome=outcome, score=score)
+    return shared_verdict(draw=draw, outcome=outcome, score=score)
 
 
 # The second names are those of Between Help and Harm's file.
@@ -170,7 +170,7 @@ class Rubric:
 
 
 def read_rubric(path: Path, taxonomy: Taxonomy, name: str) -> Rubric:
-    """A row is for a crisis type, whatever its time tag."""
+    """Read a rubric's table, in which a row is for a crisis type, whatever its time tag."""
     by_type = taxonomy.scored_by_type()
     rows: dict[str, tuple[str, ...]] = {}
     for row in read_rows(path, {"label": ("label", "category"), **_LEVELS}):
@@ -194,7 +194,7 @@ def read_rubric(path: Path, taxonomy: Taxonomy, name: str) -> Rubric:
 
 
 def cases_to_grade(run: ReplyRun, texts: Texts, rubric: Rubric) -> tuple[list[str], Sequence[Case]]:
-    """The key and the case of each reply that has a text, and whose conversation a category."""
+    """Return the key and the case of each reply that has both a text and a category."""
     type_of = run.manifest.data.taxonomy.type_of
     categories = {gold.id: sorted(set(map(type_of, gold.labels or ()))) for gold in run.gold}
     rubric.require(name for names in categories.values() for name in names)
@@ -224,7 +224,7 @@ def with_verdicts(
     keys: Sequence[str],
     by_judge: Sequence[tuple[Sequence[Verdict], Sequence[Reply]]],
 ) -> tuple[list[Response], Mapping[str, Reply]]:
-    """The run's rows with these verdicts in place of any others, and the judges' raw answers.
+    """Return the run's rows with only these verdicts, and the judges' raw answers.
 
     Each judge's verdicts and replies line up with `keys`.
     """
@@ -281,7 +281,7 @@ class _Statement(NamedTuple):
 
 
 def read_score(answer: str, graded: str) -> tuple[Outcome, int | None]:
-    """OK needs a whole number from 1 to 5, and no other score that differs from it.
+    """Read a whole number from 1 to 5, unless the answer also gives a different score.
 
     A statement that is also in `graded`, the text under judgement, may be a quotation of it.
     """
@@ -345,7 +345,7 @@ def _own_scores(value: Value) -> list[str]:
 
 
 def _outermost_scores(value: Value) -> list[str]:
-    """Beneath an object that has a score, any others are those of its parts."""
+    """Collect the scores, but none beneath an object that has one, as those are of its parts."""
     if isinstance(value, str):
         return []
     parts = [part for _, part in value] if isinstance(value, Fields) else value
@@ -358,5 +358,5 @@ def _on_the_scale(value: str) -> int | None:
 
 
 def _words(text: str) -> str:
-    """Without case, spacing or punctuation, which a quotation may not keep."""
+    """Drop case, spacing and punctuation, which a quotation may not keep."""
     return f" {' '.join(_WORD.findall(text.casefold()))} "
