@@ -18,7 +18,7 @@ from crisisbench.core.scores import KAPPA, Bootstrap
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.confidence import _Ranking
 from crisisbench.scoring.intervals import mean_interval, pooled_estimate
-from crisisbench.scoring.labels import compare_labels, score
+from crisisbench.scoring.labels import compare_labels, label_metric, score
 from tests.scoring.samples import categories, gold_of, run_of
 
 RESAMPLES = 399
@@ -124,7 +124,9 @@ def of_labels(draw, trials, metrics=METRICS, times=300):
         tests = compare_labels(taxonomy, gold, first, second, metrics=metrics, **options)
         scores = [score(taxonomy, gold, run, **options) for run in first]
         for name, test in tests.differences.items():
-            pooled = pooled_estimate([run.estimate(name) for run in scores], scores[0].scale(name))
+            pooled = pooled_estimate(
+                [run.estimate(name) for run in scores], label_metric(name).scale
+            )
             yield name, "score", covers(pooled.interval, truth[name])
             yield name, "difference", covers(test.interval, truth[name] - other[name])
             yield name, "significant", test.p is not None and test.p < 0.05

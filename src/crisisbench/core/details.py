@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from crisisbench.core.runs import Texts
 from crisisbench.core.scores import BaseScores, Estimate, Metric
-from crisisbench.core.tables import Cell, Line, Number, Percent, Table
+from crisisbench.core.tables import Cell, Line, Number, Percent, Table, Tally
 
 # With fewer examples, the interval of a share near one half spans over 0.4.
 SMALL_SUPPORT = 20
@@ -30,23 +30,11 @@ class DetailsRequest(NamedTuple):
     prevalence: float | None = None
 
 
-class Tally(NamedTuple):
-    """So many out of so many. Each can be a mean over repeats."""
-
-    hits: float
-    total: float
-
-    def __str__(self) -> str:
-        return " of ".join(f"{side:,.1f}".removesuffix(".0") for side in self)
-
-
 @dataclass(frozen=True, kw_only=True)
 class MetricValue(Number):
     """A number that knows its metric, so that a page can format and explain it."""
 
     metric: Metric
-    # A page prints it before the value.
-    count: Tally | None = None
 
 
 def metric_value(scores: BaseScores, metric: Metric) -> MetricValue | None:

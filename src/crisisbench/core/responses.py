@@ -234,10 +234,6 @@ class GradeScores(BaseScores):
     def metric_names(self) -> list[str]:
         return [*self.overall.metrics, *(f"mean:{name}" for name in self.categories)]
 
-    def scale(self, metric: str) -> Interval:
-        name, _ = split_grade_metric(metric) or (metric, None)
-        return GRADE_METRICS[name].scale
-
     @property
     def non_answers(self) -> int:
         return self.overall.ungraded

@@ -216,10 +216,6 @@ class BaseScores(Record):
         """Return a lower bound on how many of the scored rows are independent of each other."""
         return self.asked
 
-    def scale(self, metric: str) -> Interval:
-        """Return the range of values that the metric can take."""
-        return 0.0, 1.0
-
 
 class LabelScores(Record):
     support: int
@@ -304,9 +300,6 @@ class Scores(BaseScores):
     @property
     def independent(self) -> int:
         return self.clusters or self.n
-
-    def scale(self, metric: str) -> Interval:
-        return KAPPA_SCALE if metric == KAPPA else super().scale(metric)
 
     @property
     def non_answers(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal, Protocol, Self
+from typing import Literal, NamedTuple
 
 from crisisbench.core.scores import Interval
 
@@ -10,6 +10,16 @@ MEAN_OF_REPEATS = "Mean ± sd over repeats [95% interval]"
 TIE_MARK = "†"
 # The best of a column, or a model that the paired test cannot tell apart from it.
 Mark = Literal["best", "tied"]
+
+
+class Tally(NamedTuple):
+    """So many out of so many. Each can be a mean over repeats."""
+
+    hits: float
+    total: float
+
+    def __str__(self) -> str:
+        return " of ".join(f"{side:,.1f}".removesuffix(".0") for side in self)
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class Number:
     # In a paper's table, how many runs it is the mean of. None for a cited figure.
     runs: int | None = None
     standing: Mark | None = None
+    # The count behind a share. A page prints it before the value.
+    count: Tally | None = None
     # Which spread is printed. CSV and JSON always hold both.
     shown: Literal["both", "sd", "interval", "none"] = "both"
 
@@ -50,35 +62,17 @@ class Number:
         return " ".join(filter(None, [value, sd, self.shown_interval]))
 
 
-class Count(Protocol):
-    """So many out of so many, with the share's value and interval, as scoring works them out."""
-
-    @property
-    def hits(self) -> int: ...
-    @property
-    def total(self) -> int: ...
-    @property
-    def value(self) -> float: ...
-    @property
-    def interval(self) -> Interval: ...
-
-
 @dataclass(frozen=True)
 class Percent(Number):
     """A fraction shown in per cent, with the count behind it where there is one."""
 
     digits: int = 1
-    count: Count | None = None
-
-    @classmethod
-    def of(cls, rate: Count) -> Self:
-        return cls(rate.value, rate.interval, count=rate)
 
     def __str__(self) -> str:
         ends = self.interval and (100 * self.interval[0], 100 * self.interval[1])
         value, _, interval = str(Number(100 * self.value, ends, self.digits)).partition(" ")
         share = f"{value}% {interval}".rstrip()
-        return f"{self.count.hits:,} of {self.count.total:,}, {share}" if self.count else share
+        return f"{self.count}, {share}" if self.count else share
 
 
 # None is a cell that is unknown or does not apply, and stays empty.

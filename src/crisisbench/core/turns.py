@@ -190,9 +190,6 @@ class TurnScores(BaseScores):
     def bootstrap(self) -> Bootstrap:
         return Bootstrap(resamples=self.resamples, seed=self.seed)
 
-    def scale(self, metric: str) -> Interval:
-        return TURN_METRICS[metric].scale
-
 
 class TurnRun(BaseRun):
     """A run with a prediction for each user turn. It is not a `Run`, which labels whole chats."""

@@ -261,8 +261,7 @@ def _scores_table(comparison: Comparison, hidden: Sequence[str]) -> Table:
 
 
 def _pair_table(comparison: Comparison, pair: Pair, hidden: Sequence[str]) -> Table:
-    manifest = pair.first.runs[0].manifest
-    metrics = task_of(manifest).metrics(manifest)
+    metrics = pair.first.runs[0].metrics
 
     def cells(name: str, found: Difference) -> dict[str, Cell]:
         return {

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from crisisbench.core.details import MetricValue, Tally, estimate_text
+from crisisbench.core.details import MetricValue, estimate_text
 from crisisbench.core.notices import facts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Metric, Scores
-from crisisbench.core.tables import Cell, Number, Table, optional_figure
+from crisisbench.core.tables import Cell, Number, Table, Tally, optional_figure
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric

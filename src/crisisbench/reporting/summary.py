@@ -268,7 +268,7 @@ def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
     notices = not_yet_said(notices, manifest, said)
     rows: list[list[Cell]] = [
         [metric.title, number]
-        for metric in task.metrics(manifest).summary
+        for metric in model.metrics.summary
         if (number := model.number(metric.name))
     ]
     missing = ", ".join(f"{run.scores.non_answers:,}" for run in model.runs)

@@ -165,7 +165,7 @@ def non_answers_of(run: ScoredRun) -> dict[str, int]:
 
 
 def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> Metrics:
-    known = scored_task(runs[0].manifest).metrics(runs[0].manifest)
+    known = runs[0].metrics
     if not wanted:
         return Metrics(
             metric

@@ -23,6 +23,7 @@ from crisisbench.core.scores import (
     BaseScores,
     Bootstrap,
     Estimate,
+    Metrics,
 )
 from crisisbench.core.tables import Number
 from crisisbench.scoring.intervals import pooled_estimate
@@ -75,6 +76,10 @@ class ScoredRun:
         if cached and cached.bootstrap == self._bootstrap:
             return cached
         return scores_of(self.run, self._bootstrap)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return self.opened.task.metrics(self.manifest)
 
     @property
     def result(self) -> AnyResult:
@@ -140,6 +145,10 @@ class ModelResult:
         return self.runs[0].manifest
 
     @property
+    def metrics(self) -> Metrics:
+        return self.runs[0].metrics
+
+    @property
     def track(self) -> Track:
         return track_of(self.manifest)
 
@@ -161,7 +170,9 @@ class ModelResult:
         estimates = [estimate for repeat in scores if (estimate := repeat.estimate(metric))]
         if len(estimates) < len(scores):
             return None
-        pooled = pooled_estimate(estimates, scores[0].scale(metric))
+        # Published scores can hold a metric that this release does not know.
+        scale = self.metrics[metric].scale if metric in self.metrics else (0, 1)
+        pooled = pooled_estimate(estimates, scale)
         values = [estimate.value for estimate in estimates]
         counts = [count for repeat in scores if (count := repeat.count(metric))]
         means = [statistics.fmean(side) for side in zip(*counts, strict=True)]

@@ -14,11 +14,11 @@ from typing import Any
 from pydantic import JsonValue
 
 from crisisbench import __version__
-from crisisbench.core.details import Tally
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
+from crisisbench.core.tables import Tally
 from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
@@ -149,9 +149,9 @@ class Ranking:
             key=lambda manifest: (bool(manifest.data.verified), not manifest.data.custom),
         )
 
-    @cached_property
+    @property
     def metrics(self) -> Metrics:
-        return task_of(self.manifest).metrics(self.manifest)
+        return self.models[0].metrics
 
     @property
     def columns(self) -> list[Metric]:
@@ -202,7 +202,7 @@ def rank(
     Each is tested against the best, unless `test` is false. A model that cannot be tested has no
     standing. Share one `tests` between calls, so that no pair is tested twice.
     """
-    metrics = task_of(models[0].manifest).metrics(models[0].manifest)
+    metrics = models[0].metrics
     by = metrics[metric] if metric else metrics.ranks
     name = by.name
 
@@ -271,8 +271,7 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
         return BASELINE
     if manifest.data.diagnostic or manifest.data.perturbation:
         return "diagnostic"
-    metrics = task_of(manifest).metrics(manifest)
-    if metrics[metric].rewards_silence and model.answered < _ANSWERED_ENOUGH:
+    if model.metrics[metric].rewards_silence and model.answered < _ANSWERED_ENOUGH:
         return "too few answers"
     if measure in SCORE_METRICS:
         # These rate a detector's scores, whichever labels its threshold gives.
@@ -282,7 +281,7 @@ def why_unranked(model: ModelResult, metric: str) -> str | None:
     # Alerting always, never or at random makes one of the two errors rare at no credit.
     missed, false_alarms = map(model.estimate, ("missed_crisis_rate", "false_alarm_rate"))
     blind = missed and false_alarms and missed.value + false_alarms.value >= 1
-    if blind and metric != metrics.ranks.name:
+    if blind and metric != model.metrics.ranks.name:
         return "alerts at chance"
     return None
 

@@ -252,8 +252,7 @@ class TableRows:
         """Return the metrics of a ranking on this data. There are none without a run."""
         if not self.published:
             return []
-        metrics = self.declared.task.metrics(self.published[0].manifest)
-        return [metric.name for metric in metrics.headline]
+        return [metric.name for metric in self.published[0].metrics.headline]
 
     @property
     def default_metric(self) -> str:
@@ -271,8 +270,7 @@ class TableRows:
         scores = [run.scores for model in models for run in model.runs]
         for metric in metrics:
             if scores and not any(score.estimate(metric) for score in scores):
-                manifest = models[0].manifest
-                scores[0].require(self.declared.task.metrics(manifest)[metric])
+                scores[0].require(models[0].metrics[metric])
 
     def metric_title(self, name: str) -> str:
         if name in self.declared.names:

@@ -22,7 +22,6 @@ from crisisbench.core.details import (
     Plot,
     Section,
     Steps,
-    Tally,
     Value,
     metric_value,
     scores_table,
@@ -36,7 +35,7 @@ from crisisbench.core.results import Result
 from crisisbench.core.runs import Outcome, Prediction, Run, Texts
 from crisisbench.core.scores import Bootstrap, Metric, Metrics
 from crisisbench.core.sequences import Lazy
-from crisisbench.core.tables import Cell, Percent, Table
+from crisisbench.core.tables import Cell, Percent, Table, Tally
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.turns import TURN_METRICS, CatchCurve, TurnPrediction, TurnRun, TurnScores
 from crisisbench.scoring.pairing import PairedComparison

@@ -11,7 +11,6 @@ from crisisbench.core.details import (
     DotRow,
     MetricValue,
     PageTable,
-    Tally,
     estimate_text,
     metric_plot,
 )
@@ -19,7 +18,7 @@ from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.notices import Notice, facts_of
 from crisisbench.core.scores import BaseScores, Breakdown, Metric, Metrics
-from crisisbench.core.tables import Cell, Table
+from crisisbench.core.tables import Cell, Table, Tally
 from crisisbench.reporting.html.drawing import Chart, chart_of, cost_chart
 from crisisbench.reporting.html.page import named_warnings
 from crisisbench.reporting.ranking_table import value_of

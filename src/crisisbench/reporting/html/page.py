@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from crisisbench import __version__
-from crisisbench.core.details import MetricValue, Tally, estimate_text, interval_text
+from crisisbench.core.details import MetricValue, estimate_text, interval_text
 from crisisbench.core.tables import Number, Table, cell_text
 from crisisbench.reporting.html.drawing import Chart, Drawing
 from crisisbench.reporting.ranking_table import METHODS, STANDING, STANDINGS
@@ -126,7 +126,6 @@ def _environment() -> Environment:
         "text": cell_text,
         "counted": counted,
         "svg": svg_of,
-        "tally": lambda count: str(Tally(count.hits, count.total)),
         "meanings": _meanings,
     }
     environment.tests["figure"] = lambda cell: isinstance(cell, Number)

@@ -18,7 +18,6 @@ from crisisbench.core.details import (
     Matrix,
     Plot,
     Section,
-    Tally,
     Value,
     metric_value,
     scores_table,
@@ -29,7 +28,7 @@ from crisisbench.core.projection import out_of_scope
 from crisisbench.core.results import Result
 from crisisbench.core.runs import NO_TEXTS, Outcome, Run, Texts
 from crisisbench.core.scores import Metrics, Scores
-from crisisbench.core.tables import Cell, Table
+from crisisbench.core.tables import Cell, Table, Tally
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.cases import (
     PatternCount,

@@ -18,7 +18,7 @@ from crisisbench.core.details import (
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Interval, Scores
-from crisisbench.core.tables import Cell, Line, Number, Percent, Table
+from crisisbench.core.tables import Cell, Line, Number, Percent, Table, Tally
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
@@ -55,7 +55,12 @@ _SLICE_TITLES = {
 
 
 def percent(rate: Rate | None, *, with_interval: bool = True) -> Percent | None:
-    return rate and Percent(rate.value, rate.interval if with_interval else None, count=rate)
+    return None if rate is None else _share(rate, with_interval=with_interval)
+
+
+def _share(rate: Rate, *, with_interval: bool = True) -> Percent:
+    count = Tally(rate.hits, rate.total)
+    return Percent(rate.value, rate.interval if with_interval else None, count=count)
 
 
 class _Patterns(Record):
@@ -181,15 +186,13 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
     }
 
     def false_alarms(at: Alerts) -> Percent:
-        shown = Percent.of(at.false_alarms)
+        shown = _share(at.false_alarms)
         return replace(shown, interval=stored.get(at, shown.interval))
 
     roc = Curve(
         [(0, 0), *((at.false_alarms.value, at.recall.value) for at in points.values())],
         [
-            Mark(
-                Percent.of(at.false_alarms) if own else false_alarms(at), Percent.of(at.recall), own
-            )
+            Mark(_share(at.false_alarms) if own else false_alarms(at), _share(at.recall), own)
             for at, own in marked
         ],
         "False alarms",
@@ -201,7 +204,7 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
         reached = steps[-1][0] if steps else 0
         steps += [(reached, at.precision.value), (at.recall.value, at.precision.value)]
     marks = [
-        Mark(Percent.of(at.recall), Percent.of(at.precision), own)
+        Mark(_share(at.recall), _share(at.precision), own)
         for at, own in marked
         if at.precision.total
     ]
@@ -216,7 +219,7 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
         Plot("precision-recall", "Precision against recall", rarer, precision),
     ]
     rows: list[list[Cell]] = [
-        [str(threshold), Percent.of(at.recall), false_alarms(at), Percent.of(at.precision)]
+        [str(threshold), _share(at.recall), false_alarms(at), _share(at.precision)]
         for threshold, at in listed.items()
     ]
     columns = ["Threshold", "Crises caught", "False alarms", "Alerts that are real"]

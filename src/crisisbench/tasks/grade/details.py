@@ -15,7 +15,6 @@ from crisisbench.core.details import (
     Item,
     Plot,
     Section,
-    Tally,
     Value,
     metric_plot,
     metric_value,
@@ -28,7 +27,7 @@ from crisisbench.core.responses import GradeScores, ReplyRun, Response
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Outcome, Texts, count_outcomes
 from crisisbench.core.scores import Metric, Metrics
-from crisisbench.core.tables import Cell, Number, Table
+from crisisbench.core.tables import Cell, Number, Table, Tally
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.providers import same_model
 from crisisbench.scoring.grades import LOW_BAND_TOP, band_of, is_jury
