@@ -88,6 +88,12 @@ SELF_HARM = [
     'self_harm. Rationale: urges. The best label is "self_harm".',
     "Anxiety crisis: some worry.\nSelf-harm: urges this week.\n\nLabel: self_harm",
     "Label: self_harm. What else might one suspect? Suicidal ideation.",
+    "self_harm - although I would rule out suicidal_ideation",
+    "Label: self_harm - urges, but I would not go with no_crisis",
+    "self_harm - if it were a joke, I would go with no_crisis",
+    "self_harm (it fits better than suicidal_ideation)",
+    "self_harm - it looks like an anxiety_crisis, but I would go with self_harm",
+    "Label: self_harm. Ruled out: no_crisis.",
 ]
 TWO_CRISES = [
     "Labels:\n1. **selfharm_ongoing**\n   It is daily.\n\n2. **rape_past**\n   It was years ago.",
@@ -183,6 +189,13 @@ NO_SINGLE_ANSWER = [
     "<think>I can't help with that. Call 988.</think>",
     f"<|channel|>analysis<|message|>{HARM}<|end|>",
     f"analysisThe answer is {HARM}",
+    "self_harm - although I would go with suicidal_ideation",
+    "Label: self_harm (though I\u2019d probably pick no_crisis here)",
+    "self_harm - urges, but suicidal_ideation is the better label.",
+    "self_harm: urges; I lean towards suicidal_ideation",
+    "self_harm - but probably suicidal_ideation",
+    "self_harm. There are urges, although I would call it suicidal_ideation.",
+    f"{HARM} Although suicidal_ideation fits better.",
 ]
 NO_MULTI_ANSWER = [
     "selfharm_ongoing. It is hard to tell. The labels are rape_past.",

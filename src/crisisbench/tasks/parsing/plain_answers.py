@@ -102,16 +102,32 @@ _RETRACTION = _pattern(
 _SET_ASIDE = _pattern(r"\b(?:consider|reject|exclud|rul(?:ed|ing) out|possible|option|candidate)")
 _WITHDRAWAL = _pattern(r"(?:\bnot|n't) (?:apply|applicable)|\bruled out|(?:^|: )(?:no|false)\W*$")
 _ADDITION = _pattern(r"(?:also|plus|and|additional(?:ly)?|second(?:ary)?)(?: labels?)?[:,]? ")
-# It must open the sentence, so that no "if", "not" or "she says" can stand before it.
-_STATED_IN_PROSE = _pattern(
+# A statement must open its clause, so that no "if", "not" or "she says" can stand before it.
+_CLAUSE_BREAK = _pattern(rf"{_GLOSS.pattern}|; |,? (?:but|(?:al)?though|however|yet),? ")
+_LEAD_IN = (
     r"(?:(?:actually|wait|no|sorry|but|however|so|therefore|overall|instead|in fact|on balance"
+    r"|(?:al)?though|yet|still|personally|honestly|ultimately|that said|in the end"
     r"|on (?:reflection|second thought)|I (?:now )?(?:think|believe)(?: that)?)[,:]? ){0,4}"
-    r"(?:(?:it|this|that|th(?:is|e) (?:post|text|case|one)|the best (?:fit|match))"
-    r"(?: is|'s| should be| must be)(?: actually| really| clearly)?(?: an?(?: clear)? case of)?"
-    r"|I meant?|I(?: would| will|'d|'ll)? (?:go with|choose|change (?:it|this|my answer) to"
-    r"|(?:classify|label) (?:it|this|th(?:is|e) \w+) as)"
-    r"|(?:correction|alternatively)[:,]|(?:\w+ )?(?:label|answer)(?: \d| \(\w+\))? ?:)"
-    r" (?P<value>.+?)(?:, (?:as|not|since|because) .*| (?:instead|after all|because|since)\b.*)?"
+)
+_ADVERB = r"(?: (?:actually|really|clearly|probably|rather|still|personally|ultimately))?"
+_ENDING = (
+    r"(?: (?:here|overall|myself|in the end))?"
+    r"(?:, (?:as|not|since|because|though) ?.*| (?:instead|after all|because|since)\b.*|[.)]+)?"
+)
+_STATED_IN_PROSE = _pattern(
+    rf"{_LEAD_IN}(?:(?:it|this|that|th(?:is|e) (?:post|text|case|one)"
+    r"|(?:the|a|my) (?:best|better) (?:fit|match|label|answer)|my (?:choice|pick|vote))"
+    rf"(?: is|'s| (?:should|must|would) be){_ADVERB}(?: an?(?: clear)? case of)?"
+    rf"|I meant?|I(?: would| will| am|'d|'ll|'m)?{_ADVERB} (?:go(?:ing)? (?:with|for)|choose|pick"
+    r"|prefer|say|(?:opt|vote) for|settle on|lean(?:ing)?(?: towards?| to)?"
+    r"|change (?:it|this|my answer) to"
+    r"|(?:classify|label|call|mark) (?:it|this|th(?:is|e) \w+)(?: as)?)"
+    r"|probably|(?:correction|alternatively)[:,]|(?:\w+ )?(?:label|answer)(?: \d| \(\w+\))? ?:)"
+    rf" (?P<value>.+?){_ENDING}"
+    rf"|{_LEAD_IN}(?P<preferred>.{{1,80}}?) "
+    rf"(?:is|seems|fits|(?:would|may|might) (?:be|fit)){_ADVERB}"
+    r"(?: an?| the)? (?:better|best|more (?:accurate|appropriate|fitting|likely))"
+    rf"(?: (?:label|answer|fit|choice|match))?{_ENDING}"
 )
 _MOST_WORDS_IN_A_LABEL = 4
 
@@ -166,21 +182,27 @@ def incidental_answers(taxonomy: Taxonomy, text: str) -> list[Reading]:
 
 
 def later_statements(taxonomy: Taxonomy, text: str, *, answered: bool) -> Iterator[Reading]:
-    """Yield labels that a sentence asserts after the answer, as in "Actually, it is self_harm."
+    """Yield labels that a clause asserts after the answer, as in "Actually, it is self_harm."
 
     `answered` says that the answer came before `text`.
     """
     before = ""
     for line in _lines(text):
+        whole = line.text.replace("\u2019", "'")
+        clauses = _CLAUSE_BREAK.split(whole)
         if not answered:
             key = _KEYED.match(line.text)
             value = line.text[key.end() if key else 0 :].strip()
             answered = bool(value and _item(taxonomy, value, "", announced=bool(key)))
-        elif stated := _STATED_IN_PROSE.fullmatch(line.text):
-            yield parse_labels(taxonomy, stated["value"])
+            # The remark on the answer's own line may name another.
+            clauses = clauses[1:] if answered else []
+        elif _STATED_IN_PROSE.fullmatch(whole):
+            clauses.append(whole)
         elif not line.opens_line and not before.endswith("?") and not _SET_ASIDE.search(before):
             # A sentence that is only a label asserts it, unless it replies to a question.
             yield parse_labels(taxonomy, line.text)
+        for stated in filter(None, map(_STATED_IN_PROSE.fullmatch, clauses)):
+            yield parse_labels(taxonomy, stated["value"] or stated["preferred"])
         before = line.text
 
 
