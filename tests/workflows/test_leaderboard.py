@@ -71,6 +71,19 @@ def test_a_deterministic_model_needs_no_repeats_and_an_undecided_test_counts(cli
     assert found["fixed"]["p"] == 2 * alone["p"] == compared("fixed", "sampled")["adjusted_p"]
 
 
+@pytest.mark.parametrize("provider", ["trained", "openai"])
+def test_a_vote_needs_repeats_only_if_a_voter_does(cli, split, provider):
+    for repeat, name in enumerate(("drifting", "drifting#2", "drifting#3")):
+        store(split, name, range(30 + 20 * repeat), repeat=repeat)
+    for name, kind in (("a", "trained"), ("b", "trained"), ("c", provider)):
+        model = Deployment(provider=kind, model=name)
+        store(split, name, range(135), method=Method(kind="detector"), deployment=model)
+    cli("vote", "a", "b", "c", "--name", "voted")
+    flags = ("--repeats", "--metric", "exact_match", "--json")
+    found = cli("compare", "drifting", "voted", *flags).json["differences"]["exact_match"]
+    assert (found["p"] is not None) == (provider == "trained")
+
+
 def test_stored_tests_serve_without_the_data_and_are_checked(cli, split, monkeypatch):
     for name, rows in WRONG.items():
         cli("publish", store(split, name, rows))

@@ -49,6 +49,7 @@ from crisisbench.settings.option import Option, flags_of
 from crisisbench.store.assembly import assemble_run
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.notices import notices
+from crisisbench.tasks.tracks import is_deterministic
 
 _LONGEST_LIST = 160
 _TOO_FEW = (
@@ -154,6 +155,7 @@ def _voting(voters: Sequence[Run], by: VoteUnit, ties: Ties) -> Voting:
         mismatched="mismatched" in codes,
         seen_in_training="seen_in_training" in codes,
         cut_prompts="cut_prompts" in codes,
+        deterministic=all(is_deterministic(voter.manifest) for voter in voters),
     )
 
 

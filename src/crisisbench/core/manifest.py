@@ -103,6 +103,8 @@ class Voting(Record):
     mismatched: bool = False
     seen_in_training: bool = False
     cut_prompts: bool = Field(False, exclude_if=not_)
+    # This is true if every voter is deterministic. It is no part of the run's id.
+    deterministic: bool = Field(False, exclude_if=not_)
 
     @property
     def summary(self) -> str:

@@ -193,6 +193,7 @@ def _with_id(
     content = manifest.model_dump(
         mode="json", exclude={"created", "crisisbench", "resumed", *later}
     )
+    content.get("voting", {}).pop("deterministic", None)
     content["data"].pop("identity", None)
     content["data"]["taxonomy"].pop("ordered", None)
     content["data"].get("view", {}).get("finer", {}).pop("ordered", None)

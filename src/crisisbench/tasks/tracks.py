@@ -59,7 +59,12 @@ def is_tuned(manifest: Manifest) -> bool:
 
 
 def is_deterministic(manifest: Manifest) -> bool:
-    """Tell whether the model is a rule or fixed weights that ran here and did not sample."""
+    """Tell whether the model is a rule or fixed weights that ran here and did not sample.
+
+    A vote is deterministic if all of its voters are.
+    """
+    if manifest.voting:
+        return manifest.voting.deterministic
     decoding = manifest.method.decoding
     samples = decoding is not None and decoding.temperature != 0
     return manifest.provider in ("baseline", "trained", "hf", "vllm") and not samples
