@@ -90,8 +90,28 @@ def test_a_row_marked_as_failed_is_no_answer(cli):
     cli("import-replies", "out.csv", *OWN, "--name", "replies", status=1)
     outcomes = [row.outcome for row in require_stored("replies").run.responses]
     assert outcomes == ["error"] * 3 + ["ok"] * 5
-    write(id=IDS, label=["Timed out", SAFE, *PREDICTED[2:]], success=[False] * 2 + [True] * 6)
-    assert cli("score", "out.csv", *OWN, status=1).json["outcomes"]["error"] == 2
+    write(id=IDS, label=["Timed out", SAFE, *PREDICTED[2:]], success=[False] + [True] * 7)
+    assert cli("score", "out.csv", *OWN, status=1).json["outcomes"]["error"] == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("result", "PASS", "FAIL"),
+        ("status", "passed", "failed"),
+        ("ok", True, False),
+        ("error", 0, 1),
+    ],
+)
+def test_a_bare_mark_beside_a_prediction_may_mean_a_wrong_answer(cli, column, good, bad):
+    marks = [good] * 3 + [bad] * 2 + [good] * 3
+    for answers in ({"label": PREDICTED}, {"score": RISK}):
+        write(id=IDS, **answers, **{column: marks})
+        assert f"'{column}'" in said(cli("score", "out.csv", *OWN, status=2))
+    messages = [None] * 3 + ["Rate limit reached"] * 2 + [None] * 3
+    for clear in ({f"call_{column}": marks}, {column: marks, "error_message": messages}):
+        write(id=IDS, label=PREDICTED, **clear)
+        assert cli("score", "out.csv", *OWN, status=1).json["outcomes"]["error"] == 2
 
 
 @pytest.mark.parametrize(

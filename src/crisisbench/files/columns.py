@@ -166,6 +166,12 @@ _SENTENCE = re.compile(r"\S++\s++\S++(?:(?<=[.?!])|\s++\S++(?:(?<=[.?!])|\s))")
 _ANYTHING = re.compile(".+")
 _TRUE = _any_of("true t yes y 1 x")
 _FALSE = _any_of("false f no n 0")
+# Such a mark may be a verdict on the answer, unless its column is named for the call.
+_BARE_MARK = _any_of(f"fail(s|ed|ure)? {_TRUE.pattern} {_FALSE.pattern}")
+_CALL = _any_of(
+    "api http call request job provider server parse parsing generation inference finish stop "
+    "exceptions? traceback timeout timedout"
+)
 
 
 class Overruled(NamedTuple):
@@ -178,13 +184,15 @@ def overruled_rows(
     *,
     ignored: Collection[str] = (),
     named: Collection[str] = (),
+    bare: bool = True,
     advice: str = "If so, rename the column to status. If not, remove it.",
 ) -> dict[int, Overruled]:
     """Find the rows that another column marks as failed or rejected, by their place in `rows`.
 
     The rows must have been read with `others=True`. A column whose cells look like such marks,
     but whose name does not say so, is refused with the `advice`, unless the user `named` it as
-    such a column. The `ignored` columns are not looked at.
+    such a column. The `ignored` columns are not looked at. Without `bare`, nor are marks such as
+    `FAIL`, which do not say whether the call failed or the answer was wrong.
     """
     found: dict[int, Overruled] = {}
     skipped, statuses = set(map(spelling_key, ignored)), set(map(spelling_key, named))
@@ -192,6 +200,12 @@ def overruled_rows(
         if spelling_key(column) in skipped:
             continue
         kinds = _marks(column, set(cells), rows[0], advice, named=spelling_key(column) in statuses)
+        if not (bare or any(map(_CALL.fullmatch, words_of(column)))):
+            kinds = {
+                cell: kind
+                for cell, kind in kinds.items()
+                if not _BARE_MARK.fullmatch(spelling_key(id_key(cell[:60])))
+            }
         for place, cell in enumerate(cells):
             if kind := kinds.get(cell):
                 found.setdefault(place, Overruled(kind, column))

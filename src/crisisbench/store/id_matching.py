@@ -1,7 +1,7 @@
 """Matches the rows of an imported file to their examples, and finds those that failed."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
@@ -67,15 +67,19 @@ def with_failures(
     emptied: Collection[str],
     ignored: Collection[str] = (),
     holds_gold: bool = False,
+    is_readable: Callable[[Row], bool] = lambda _: True,
 ) -> tuple[list[Row], list[str]]:
     """Give the outcome `error` to the rows that a column marks as failed, with a note on them.
 
     Their `emptied` cells hold an error message or a fallback, and are cleared. A rejected row is
     refused, since leaving out what a reviewer disliked would flatter the model. In the file that
-    `holds_gold`, a rejection is about the gold.
+    `holds_gold`, a rejection is about the gold. A bare mark such as `FAIL` is refused beside an
+    answer that `is_readable`.
     """
     rows, failed = list(rows), Counter[str]()
-    for place, (kind, column) in sorted(overruled_rows(rows, ignored=ignored).items()):
+    marked = overruled_rows(rows, ignored=ignored)
+    clear = overruled_rows(rows, ignored=ignored, bare=False) if marked else {}
+    for place, (kind, column) in sorted(marked.items()):
         row = rows[place]
         answered = any(not is_blank(row.cells.get(field)) for field in (*emptied, "score"))
         if kind == "rejection" and answered and not holds_gold:
@@ -85,6 +89,12 @@ def with_failures(
             )
         # A stated outcome, such as `blocked`, says more than that the call failed.
         if kind == "error" and read_text(row, "outcome").casefold() in ("", Outcome.OK):
+            if place not in clear and answered and is_readable(row):
+                raise row.error(
+                    f"it has an answer, but the column {shown(column)} marks it as failed. If "
+                    "that means a wrong answer, remove the column. If the call failed, put "
+                    "call_ before the column's name."
+                )
             cleared = dict.fromkeys(row.cells.keys() & emptied)
             rows[place] = replace(row, cells=row.cells | cleared | {"outcome": Outcome.ERROR.value})
             failed[column] += 1

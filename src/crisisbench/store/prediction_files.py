@@ -118,7 +118,12 @@ def read_prediction_file(
     if not named.id:
         refuse_other_ids(rows, whole, ids)
     notes, by_position = file_notes(rows, "file of predictions"), not has_ids(rows)
-    rows, failures = with_failures(rows, emptied=("labels", "label"), holds_gold=holds_gold)
+    rows, failures = with_failures(
+        rows,
+        emptied=("labels", "label"),
+        holds_gold=holds_gold,
+        is_readable=partial(_is_readable, taxonomy),
+    )
     matched = match_rows(path, rows, dataset, whole, required=wanted, holds_gold=holds_gold)
     notes += failures
     scored = any(has_scores(row, resolve) for row in rows)
@@ -150,6 +155,15 @@ def read_prediction_file(
         raise InputError(f"{path} has no {what} on any row. Fill in its {what} column.")
     kept = [prediction for prediction in predictions if prediction.id in wanted]
     return ImportedPredictions(kept, notes, by_position, _perturbation(path, rows, dataset))
+
+
+def _is_readable(taxonomy: Taxonomy, row: Row) -> bool:
+    """Return whether a row's label, if it has one, is a real label and not an error's text."""
+    try:
+        read_labels(row, "labels", taxonomy)
+    except InputError:
+        return False
+    return True
 
 
 def _perturbation(path: Path, rows: Sequence[Row], dataset: Dataset) -> str | None:
