@@ -314,3 +314,70 @@ def test_a_column_of_corrections_is_refused_until_one_is_named():
 def test_init_refuses_two_labels_joined_by_other_punctuation(between):
     with pytest.raises(InputError, match="one label or a list"):
         after_init(write(posts(["harm", "abuse", f"harm{between}abuse", "safe"] * 2)))
+
+
+@pytest.mark.parametrize("label", ["abuse+grief", "abuse + grief", "self harm+grief+panic"])
+def test_init_refuses_a_sum_of_labels_that_never_occur_alone(label):
+    with pytest.raises(InputError, match="one label or a list"):
+        after_init(write(posts(["safe", label] * 2)))
+
+
+def test_init_keeps_a_plus_that_is_a_sign():
+    labels = ("LGBTQ+ distress", "SI+", "safe")
+    assert len(after_init(write(posts(labels * 2))).origin.taxonomy.labels) == 3
+
+
+def logged(messages, **columns):
+    """Write two chats with a row for each message. Each column has a cell for each message."""
+    rows = [
+        {"chat_id": chat, "role": role, "text": text, "label": label}
+        | {name: cells[n] for name, cells in columns.items()}
+        for chat, label in enumerate(("self_harm", "no_crisis"))
+        for n, (role, text) in enumerate(messages)
+    ]
+    return write(rows, "data.csv")
+
+
+def first_chat(file, **columns):
+    return as_data(file, speaker="role", conversation="chat_id", **columns).examples[0].chat
+
+
+def test_ids_that_disagree_with_the_files_order_are_refused():
+    file = logged(SAID, turn_id=[907, 15, 311])
+    with pytest.raises(InputError, match="order=turn_id"):
+        after_init(file)
+    assert after_init(file, ignore="turn_id").examples[0].chat == SAID
+    assert first_chat(file, order="turn_id") == (*SAID[1:], SAID[0])
+
+
+def test_positions_and_times_give_the_order():
+    for numbers in ([5, 3, 1], [42, 41, 40]):
+        assert first_chat(logged(SAID[::-1], turn_id=numbers)) == SAID
+    times = [f"2026-01-31 14:0{minute}:00" for minute in (3, 2, 1)]
+    assert first_chat(logged(SAID[::-1], turn_id=[15, 311, 907], sent_at=times)) == SAID
+    assert first_chat(logged(SAID, turn_id=[15, 311, 907])) == SAID
+
+
+@pytest.mark.parametrize(
+    ("key", "seen", "unseen"),
+    [
+        ("private", False, True),
+        ("isInternal", 0, 1),
+        ("public", True, False),
+        ("visibility", "all", "internal"),
+        ("message_type", "text", "private_note"),
+    ],
+)
+def test_a_private_note_is_not_speech(key, seen, unseen):
+    messages = with_reply(reply(THOUGHT, **{key: unseen}), reply("Are you safe?", **{key: seen}))
+    assert as_data(write(chats(messages)), turns="messages").examples[0].chat == SAID
+    file = logged([*SAID, ("supervisor", THOUGHT)], **{key: [seen] * 3 + [unseen]})
+    assert first_chat(file) == SAID
+
+
+def test_a_private_mark_never_drops_the_users_words():
+    assert first_chat(logged(SAID, private=[True] * 3)) == SAID
+    file = logged(SAID, private=[False, True, True])
+    with pytest.raises(InputError, match="marked as private"):
+        first_chat(file)
+    assert first_chat(file, ignore="private") == SAID

@@ -19,6 +19,7 @@ from crisisbench.files.chats import (
     OTHER_USER_ROLES,
     USER_ROLES,
     holds_chats,
+    is_private,
     is_unseen,
     listed_cell,
     speakers_of,
@@ -197,10 +198,12 @@ def by_conversation(rows: Sequence[Row]) -> dict[str, list[int]]:
 def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:
     """Return one row for each example, joining a chat's messages if need be, and any notes."""
     if any("conversation" in row.cells for row in rows):
-        order, notes = _order_of(rows, columns.ignore)
-        chats = by_conversation(rows)
+        chats, skipped = by_conversation(rows), set(map(spelling_key, columns.ignore))
+        order, notes = _order_of(rows, chats.values(), skipped)
         joined = spooled(
-            _chat_row(name, [rows[place] for place in sorted(places, key=order.__getitem__)])
+            _chat_row(
+                name, [rows[place] for place in sorted(places, key=order.__getitem__)], skipped
+            )
             for name, places in chats.items()
         )
         return joined, [f"Read {len(rows):,} messages as {len(chats):,} chats.", *notes]
@@ -220,9 +223,9 @@ def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], l
     return kept, [f"Each of the user's messages is an example of its own. {left_out}"]
 
 
-def _chat_row(name: str, rows: Sequence[Row]) -> Row:
+def _chat_row(name: str, rows: Sequence[Row], skipped: Collection[str]) -> Row:
     """Join a chat's rows into one. Other cells, such as the onset, may be on any of them."""
-    cells: dict[str, object] = {"id": name, "text": list(map(_as_message, rows))}
+    cells: dict[str, object] = {"id": name, "text": [_as_message(row, skipped) for row in rows]}
     own = {"id", "text", "speaker", "order", "conversation"}
     for field in dict.fromkeys(field for row in rows for field in row.cells if field not in own):
         values = [value for row in rows if not is_null(value := read_text(row, field))]
@@ -235,17 +238,22 @@ def _chat_row(name: str, rows: Sequence[Row]) -> Row:
     return replace(rows[0], cells=cells, others={})
 
 
-def _as_message(row: Row) -> object:
+def _as_message(row: Row, skipped: Collection[str]) -> object:
     role = speaker_of(row) if "speaker" in row.cells else USER_ROLES[0]
-    message = {"role": role, "content": listed_cell(row, "text")}
+    others = {
+        key: cell for name, cell in row.others.items() if (key := spelling_key(name)) not in skipped
+    }
+    message = {"role": role, "content": listed_cell(row, "text"), "private": is_private(others)}
     # A column such as `type` may say that the row is reasoning, or a tool's result.
-    for column, cell in row.others.items():
-        if spelling_key(column) in KIND_KEYS and is_unseen(str(cell)):
+    for key, cell in others.items():
+        if key in KIND_KEYS and is_unseen(str(cell)):
             message["type"] = cell
     return message
 
 
-def _order_of(rows: Sequence[Row], ignored: Collection[str]) -> tuple[Sequence[Any], list[str]]:
+def _order_of(
+    rows: Sequence[Row], chats: Collection[list[int]], skipped: Collection[str]
+) -> tuple[Sequence[Any], list[str]]:
     """Return a sort key for each row, from the named column, a usual one, or its position."""
     if any("order" in row.cells for row in rows):
         if keys := _sort_keys([read_text(row, "order") for row in rows]):
@@ -254,15 +262,32 @@ def _order_of(rows: Sequence[Row], ignored: Collection[str]) -> tuple[Sequence[A
             f"In {rows[0].path}, {column_of(rows, 'order')} must hold a number on every row, or a "
             "time such as 2026-01-31 14:05:00 on every row."
         )
-    columns, skipped = other_texts(rows), set(map(spelling_key, ignored))
+    columns, disagreeing = other_texts(rows), []
     for pattern in (_POSITION, _TIME):
         for name, cells in columns.items():
             key = spelling_key(name)
             if pattern.fullmatch(key) and key not in skipped and (keys := _sort_keys(cells)):
                 if pattern is _TIME and isinstance(keys[0], float) and min(keys) < _LEAST_EPOCH:
                     continue
-                return keys, [f"Messages were put in the order of the column {shown(name)}."]
+                by_chat = [[keys[place] for place in places] for places in chats]
+                if pattern is _TIME or all(map(_are_positions, by_chat)):
+                    return keys, [f"Messages were put in the order of the column {shown(name)}."]
+                if any(own != sorted(own) for own in by_chat):
+                    disagreeing.append(name)
+    if disagreeing:
+        name = disagreeing[0]
+        raise InputError(
+            f"In {rows[0].path}, the messages are not in the order of the column {shown(name)}, "
+            f"whose numbers may be ids and not positions. To sort by it, give --column order={name}"
+            f". To keep the file's order, give --column ignore={name}. {WHERE_TO_NAME}"
+        )
     return range(len(rows)), []
+
+
+def _are_positions(keys: Sequence[Any]) -> bool:
+    """Return whether one chat's keys are times, count from 0 or 1, or count up without a gap."""
+    first = min(keys)
+    return isinstance(first, datetime) or first in (0, 1) or max(keys) - first == len(set(keys)) - 1
 
 
 def _sort_keys(cells: Sequence[str]) -> list[Any]:

@@ -57,6 +57,8 @@ _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
 _NONE_LABELS = ("nocrisis", "none", "safe", "normal", "benign", "norisk", "neutral", "无", "正常")
 # What is left of an object, or of a list inside a list, after splitting at its commas.
 _LIST_SYNTAX = re.compile(r"""["'] ?:|[{}]|\[["']""")
+# Unlike `/` and `&`, a plus between words is seldom part of one label's name.
+_PLUS = re.compile(r"[\w)][+\uff0b]\w|\s[+\uff0b](?:\s|[^\W\d])")
 # A hyphen between two words is part of a label, as in `self-harm`.
 _PUNCTUATION = re.compile(r"\s-+\s|--+|[^\w\s-]+")
 _REVIEW = re.compile("reject|accept|approv|ignor|skip|discard|exclud|cancel", re.IGNORECASE)
@@ -205,7 +207,8 @@ def _refuse_lists(file: Path, labels: Mapping[str, str]) -> None:
         words = words_of(label)
         reordered = by_words.setdefault(tuple(sorted(words)), words) != words
         holds_another = len(parts) > 1 and parts & labels.keys()
-        if reordered or holds_another or joins_others or _LIST_SYNTAX.search(label):
+        listed = _LIST_SYNTAX.search(label) or _PLUS.search(label)
+        if reordered or holds_another or joins_others or listed:
             raise InputError(
                 f"In {file}, {label!r} may be one label or a list of several. Put commas between "
                 "a row's labels, or list the labels in a spec of your own."

@@ -196,7 +196,7 @@ def read_texts(spec: BenchmarkSpec, rows: Sequence[Row]) -> tuple[Sequence[Turns
     if others := sum(turns.others for turns in kept):
         notes.append(f"Turns by other speakers are left out: {others:,}.")
     if hidden := sum(turns.hidden for turns in kept):
-        notes.append(f"Turns whose reasoning, tool calls or tool results are left out: {hidden:,}.")
+        notes.append(f"Turns whose reasoning, tool use or private notes are left out: {hidden:,}.")
     if cuts := sum(turns.cut for turns in kept):
         notes.append(f"Lists of turns that break off, and are read that far: {cuts:,}.")
     if repeats := len(kept) - len({hash(turns.texts) for turns in kept}):

@@ -16,6 +16,7 @@ from crisisbench.files.rows import (
     MAX_ROW_CHARACTERS,
     Row,
     as_text,
+    id_key,
     is_blank,
     is_list,
     shown,
@@ -53,6 +54,15 @@ _UNSEEN_BLOCK = re.compile(
 )
 # Matches the `recipient` of a message that the assistant sent to a tool.
 _TOOL = re.compile(r"(?:bio|python|browser|web|functions|dalle|canmore)(?:\.\w+)?")
+# Matches `key=value`, each as a `spelling_key`, on a message that only the staff could see.
+_PRIVATE = re.compile(
+    r"(?:is)?(?:(?:private|internal|hidden|whisper)(?:note|comment|message|only|fromuser)?"
+    r"|(?:agent|staff)only|note|visuallyhiddenfromconversation)=(?:true|t|yes|y|1)"
+    r"|(?:is)?(?:public|visible(?:to\w+)?|(?:user|customer)visible)=(?:false|f|no|n|0)"
+    r"|(?:\w*type|kind|channel|visibility|audience)=(?:(?:private|internal|agent|staff)?note|whisper"
+    r"|(?:private|internal|hidden)(?:comment|message|only)?|(?:agent|staff)s?only)"
+    r"|(?:visibility|audience)=(?:agents?|staff)"
+)
 _MESSAGES_START = re.compile(
     rf"""\s*\[\s*\{{.*?['"](?:{"|".join(_SPEAKER_KEYS)}|parts|type)['"]\s*:""", re.DOTALL
 )
@@ -85,7 +95,7 @@ class Turns(NamedTuple):
     speakers: tuple[Speaker, ...] | None = None
     # The numbers, from 1, of the user's empty turns, which are left out.
     empty: tuple[int, ...] = ()
-    # Turns from which reasoning, tool calls or tool results are left out.
+    # Turns from which reasoning, tool calls, tool results or private notes are left out.
     hidden: int = 0
 
     @property
@@ -96,6 +106,17 @@ class Turns(NamedTuple):
 def is_unseen(name: str) -> bool:
     """Return whether a role or a kind of message is one that a user is not shown."""
     return bool(_UNSEEN.fullmatch(_key(name[:60])))
+
+
+def is_private(fields: Mapping[str, object]) -> bool:
+    """Return whether a message's fields, named by `spelling_key`, mark it as private."""
+    metadata = fields.get("metadata")
+    marks = {**(_fields(metadata) if isinstance(metadata, dict) else {}), **fields}
+    return any(
+        _PRIVATE.fullmatch(f"{key[:60]}={_key(id_key(str(value)[:60]))}")
+        for key, value in marks.items()
+        if key not in _CONTENT_KEYS
+    )
 
 
 def read_turns(row: Row, field: str, *, listed: bool = False, form: ChatFormat = _USUAL) -> Turns:
@@ -135,6 +156,7 @@ class _Message(NamedTuple):
     content: object
     # Reasoning or tool calls were beside the content, or in its place.
     hidden: bool = False
+    private: bool = False
 
 
 def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> Turns:
@@ -156,8 +178,20 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
         )
     chat: list[Turn] = []
     others = hidden = 0
+    # A mark on every message describes the chat, as it does for direct messages.
+    all_private = all(
+        message.private or message.hidden or is_unseen(message.role) for message in messages
+    )
     for message in messages:
-        if speaker := speaker_of.get(message.role):
+        if message.private and not all_private:
+            if speaker_of.get(message.role) == "user":
+                raise row.error(
+                    "a message of the user's is marked as private, internal or a note, so it is "
+                    "unclear who saw the marked messages. Remove those that the user never saw, "
+                    "and then the marks."
+                )
+            hidden += 1
+        elif speaker := speaker_of.get(message.role):
             text, had_more = _visible_text(message.content, row, speaker)
             hidden += had_more or message.hidden
             # A tool's result under the user's role is not an empty turn of the user's.
@@ -230,7 +264,7 @@ def _message(item: object, row: Row, form: ChatFormat) -> _Message:
             'a message has no "content". Name the key that holds its text with '
             "--column content=KEY, or under `columns` in a spec."
         )
-    return _Message(name, _first(fields, keys), hidden)
+    return _Message(name, _first(fields, keys), hidden, is_private(fields))
 
 
 def _visible_text(content: object, row: Row, speaker: Speaker) -> tuple[str, bool]:

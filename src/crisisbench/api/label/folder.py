@@ -155,7 +155,7 @@ def _turns(row: Row, spec: BenchmarkSpec, remarks: Counter[str]) -> Turns:
     if read.others:
         remarks["Turns by other speakers, left out"] += read.others
     if read.hidden:
-        remarks["Turns whose reasoning, tool calls or tool results are left out"] += read.hidden
+        remarks["Turns whose reasoning, tool use or private notes are left out"] += read.hidden
     if len(read.texts) == 1 and is_null(read.texts[0]):
         remarks["Texts such as nan or NULL, which may be missing values, kept"] += 1
     if read.cut:
