@@ -169,7 +169,7 @@ def test_a_suites_own_address_keeps_its_key_from_the_commands(tmp_path):
         ("[{model: o3, cost: 1}]", "models (item 1) cost: Unknown key."),
         ("[o3, {name: x}]", "models (item 2) model: Field required."),
         ("[{model: o3, shots: {count: -1}}]", "models (item 1) shots.count: Input should be"),
-        ("[{model: o3, price: 3}]", "models (item 1) price: give IN,OUT"),
+        ("[{model: o3, price: 3}]", "The price of o3: give IN,OUT"),
         ("o3", "models: Input should be a list."),
         ("[{model: o3, model: gpt-5}]", "the key 'model' is given twice"),
     ],

@@ -8,17 +8,20 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api.calls import RunLike, public, references, view_name, warn_about_runs
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
+from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import refuse_repeated, resolve_together
 from crisisbench.catalog.scores import keep
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
-from crisisbench.core.manifest import Method, Voting
+from crisisbench.core.manifest import Method, Spending, Voting
 from crisisbench.core.projection import project_run
+from crisisbench.core.records import ordered_sum
 from crisisbench.core.results import Result, Scope
 from crisisbench.core.runs import Outcome, Prediction, Run
 from crisisbench.core.scores import Scores
+from crisisbench.core.spending import spending_values
 from crisisbench.core.tables import Output
 from crisisbench.papers.recorded import recordings
 from crisisbench.papers.release import Release, has_expert_labels
@@ -32,6 +35,7 @@ from crisisbench.reporting.reproduction import (
 from crisisbench.reporting.summary import result_output
 from crisisbench.results.comparison import require_comparable, require_complete
 from crisisbench.results.models import group_repeats
+from crisisbench.runner.prices import add_costs
 from crisisbench.scoring.agreement import (
     Agreement,
     BesideRaters,
@@ -80,7 +84,10 @@ class AgreementResult:
 @public
 def vote(
     *runs: RunLike,
-    by: Annotated[VoteUnit, Option("Vote on whole label sets, or on each label.")] = "set",
+    by: Annotated[
+        VoteUnit,
+        Option("Vote on whole label sets or on each label, or pass A's alerts on to B."),
+    ] = "set",
     ties: Annotated[
         Ties,
         Option("A tie goes to the earliest voter who names a crisis, or to no answer."),
@@ -91,10 +98,10 @@ def vote(
     **settings: Unpack[RunSettings],
 ) -> Ensemble:
     """Store an ensemble of the runs. The order of the voters can settle a tie."""
-    voters = [
-        opened.run_of(CLASSIFY)
-        for opened in resolve_together(references(runs, settings), view=view_name(view))
-    ]
+    opened = resolve_together(references(runs, settings), view=view_name(view))
+    voters = [source.run_of(CLASSIFY) for source in opened]
+    if by == "cascade" and ties != "crisis":
+        raise InputError("A cascade has no ties. Drop --ties.")
     refuse_repeated(voters)
     require_comparable(voters)
     require_complete(voters)
@@ -107,9 +114,29 @@ def vote(
     rule = ("" if by == "set" else " by label") + ("" if ties == "crisis" else ", ties abstain")
     # Never cut short: `publish` can hide only a whole folder's name.
     listed = names if len(names) <= _LONGEST_LIST else f"{len(voters)} runs"
+    default = f"cascade({listed})" if by == "cascade" else f"vote({listed}){rule}"
+    notes = [
+        f"Voters, in order: {names}.",
+        f"Vote by {by}, tie rule {ties}. {outcome.rule}",
+        f"Agreement on all {len(outcome.predictions):,} rows: {counts}. "
+        f"Left to the tie rule: {len(outcome.tied):,}.",
+    ]
+    if by == "cascade":
+        notes = [f"Stages, in order: {names}.", outcome.rule]
+    costs = [_cost(source) for source in opened]
+    if (escalated := outcome.escalated) is not None:
+        on_demand = add_costs(*costs[:-1], _cost(opened[-1], escalated))
+    else:
+        on_demand = None
+    voting = _voting(voters, by, ties).model_copy(
+        update={
+            "escalated": None if escalated is None else len(escalated),
+            "tiebreak_cost": None if by == "cascade" else on_demand,
+        }
+    )
     run = assemble_run(
         Run,
-        name=f"vote({listed}){rule}" if name is None else name,
+        name=default if name is None else name,
         data=first.manifest.data,
         data_digest=first.manifest.data_digest,
         gold=first.gold,
@@ -117,15 +144,11 @@ def vote(
         method=Method(kind="vote"),
         repeat=repeat,
         parents=[voter.manifest.id for voter in voters],
-        notes=[
-            f"Voters, in order: {names}.",
-            f"Vote by {by}, tie rule {ties}. {outcome.rule}",
-            f"Agreement on all {len(outcome.predictions):,} rows: {counts}. "
-            f"Left to the tie rule: {len(outcome.tied):,}.",
-        ],
+        notes=notes,
+        spending=Spending(cost=on_demand if by == "cascade" else add_costs(*costs)),
         reused=sum(voter.manifest.reused for voter in voters),
         resumed=sum(voter.manifest.resumed for voter in voters),
-        voting=_voting(voters, by, ties),
+        voting=voting,
     )
     result = keep(run)
     warn_about_runs([result])
@@ -143,6 +166,20 @@ def vote_command(runs: RunsOrRecorded, **settings: Any) -> Output:
         "tied": ensemble.vote.tied,
     }
     return result_output(ensemble).plus(fields)
+
+
+def _cost(voter: OpenRun, ids: Collection[str] | None = None) -> float | None:
+    """Return the most that a voter cost, or its part for these examples, if that is known.
+
+    Without stored replies, as in a published run, each example counts at the run's mean.
+    """
+    whole = spending_values(voter.manifest).get("cost")
+    if ids is None or whole is None:
+        return whole
+    if replies := voter.texts().replies:
+        asked = (replies[id_] for id_ in ids)
+        return ordered_sum((one.cost or 0) + one.retry_cost + one.unconfirmed_cost for one in asked)
+    return whole * len(ids) / len(voter.run.gold)
 
 
 def _voting(voters: Sequence[Run], by: VoteUnit, ties: Ties) -> Voting:

@@ -56,7 +56,7 @@ from crisisbench.models.routing import route_options
 from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.settings.groups import EvalSettings
-from crisisbench.store.assembly import assemble_run, check_name
+from crisisbench.store.assembly import account_for, assemble_run, check_name
 from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
@@ -237,6 +237,7 @@ class EvalConfig(Record):
                 gold=scored.gold,
                 rows=rows,
                 texts=texts,
+                spending=None if prompter else account_for(answers.replies).spending,
                 method=decided_by,
                 deployment=deployment,
                 mismatched=other_models(deployment, answers.replies),

@@ -14,7 +14,12 @@ from crisisbench.core.examples import Example
 from crisisbench.core.records import compact
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.sequences import Keyed, Lazy
-from crisisbench.models.protocols import CallableDetector, Detector, UnknownModelError
+from crisisbench.models.protocols import (
+    CallableDetector,
+    CallableModel,
+    Detector,
+    UnknownModelError,
+)
 from crisisbench.models.providers import provider_named, same_model
 from crisisbench.models.registry import models_to_try
 from crisisbench.runner.ledger import Progress
@@ -217,6 +222,7 @@ def _collect(
     # The runner reads every request before it gives any reply.
     shortened = [position in budgets for position in positions]
     non_answers, advance = 0, events().advance
+    priced = model.BILLED or isinstance(model, CallableModel)
 
     def build(index: int) -> Request:
         request, cut = job.request(positions[index], budgets.get(positions[index]))
@@ -233,7 +239,7 @@ def _collect(
         non_answers += rows[index].outcome is not Outcome.OK
 
     def report(now: Progress) -> None:
-        spent = now.spent if model.BILLED else 0.0
+        spent = now.spent if priced else 0.0
         advance(Advance(job.name, now.total, now.done, now.cached, non_answers, spent, now.note))
 
     requests = Lazy(build, range(len(positions)), Request.characters)
@@ -247,7 +253,7 @@ def _collect(
         cached=collected.cached,
         reused=collected.reused,
         resumed=collected.resumed,
-        spent=collected.spent if model.BILLED else 0.0,
+        spent=collected.spent if priced else 0.0,
         error=collected.stopped,
         stopped=collected.stopped is not None,
     )

@@ -253,10 +253,10 @@ def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRu
     """Keep the runs that have the metric. One of grades leaves out labels, and the reverse."""
     kept, errors = [], []
     for run in runs:
-        metrics = task_of(run.manifest).metrics(run.manifest)
+        metrics = run.metrics
         if metric is None or metric in metrics:
             try:
-                run.scores.require(metrics[metric] if metric else metrics.ranks)
+                run.require(metrics[metric] if metric else metrics.ranks)
             except InputError as error:
                 errors.append(error)
             else:

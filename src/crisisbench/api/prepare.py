@@ -3,7 +3,7 @@
 Nothing is sent or loaded yet.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ from crisisbench.models.registry import (
     trained_folder,
 )
 from crisisbench.models.trained.record import PROMPT_FILE, read_record, seen_by
-from crisisbench.runner.limits import Limits, price_key
+from crisisbench.runner.limits import PRICE_FORMS, Limits, fits, price_key
 from crisisbench.runner.prices import Price, Pricing
 from crisisbench.settings.groups import flag_for
 from crisisbench.tasks.classify.notices import seen_in_training
@@ -89,7 +89,7 @@ _LIMITS: dict[str, tuple[Kind, ...]] = {
     "retries": ("url",),
     "tokens_per_minute": (),
     "max_cost": (),
-    "price": (),
+    "price": ("url", "function"),
 }
 _PACE = ("concurrency", "requests_per_minute", "tokens_per_minute")
 # The model options that each kind uses, or refuses by itself.
@@ -174,7 +174,10 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     listed = [deployment for deployment in billed if Pricing(deployment, None).is_known()]
     unlisted = {price_key(deployment) for deployment in billed if deployment not in listed}
     fallback = limits.price
-    if fallback and (prices or (listed and unlisted)):
+    takers = [choice.provider for choice in choices if _takes_a_price(choice)]
+    if fallback and takers and not any(fits(fallback, provider) for provider in takers):
+        raise InputError(f"--price: {PRICE_FORMS}.")
+    if fallback and fallback.per_call is None and (prices or (listed and unlisted)):
         if not unlisted - prices.keys():
             raise InputError(
                 "--price without a model's name is for models that have no price, and each has "
@@ -190,6 +193,21 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
                 f"--price {price.input:g},{price.output:g} replaces the listed price of {model}."
             )
     return assigned
+
+
+def _takes_a_price(choice: ModelChoice) -> bool:
+    kind = kind_of(choice.provider)
+    return kind in _LIMITS["price"] or (kind != "guard" and provider_named(choice.provider).billed)
+
+
+def _called_deployments(choices: Sequence[ModelChoice]) -> Iterator[Deployment]:
+    for choice in choices:
+        if kind_of(choice.provider) == "function":
+            yield Deployment(provider=choice.provider, model=choice.model)
+        elif kind_of(choice.provider) == "url":
+            from crisisbench.models.detectors.url import url_deployment
+
+            yield url_deployment(choice)
 
 
 def _billed_deployments(choices: Sequence[ModelChoice]) -> list[Deployment]:
@@ -214,10 +232,11 @@ def _named_prices(given: Mapping[str, Price], choices: Sequence[ModelChoice]) ->
                 f"--price names {without_secrets(name)}, which this command does not run. "
                 f"Its models are {', '.join(models)}."
             )
-        billed = (choice for choice in named if provider_named(choice.provider).billed)
-        if all(kind_of(choice.provider) == "guard" for choice in billed):
+        if not any(map(_takes_a_price, named)):
             raise InputError(f"{without_secrets(name)} is not billed by token. Drop its --price.")
-        for deployment in _billed_deployments(named):
+        for deployment in (*_billed_deployments(named), *_called_deployments(named)):
+            if not fits(price, deployment.provider):
+                raise InputError(f"The price of {without_secrets(name)}: {PRICE_FORMS}.")
             if prices.setdefault(price_key(deployment), price) != price:
                 raise InputError(f"{deployment.model} is given two prices. Keep one.")
     return prices

@@ -10,15 +10,16 @@ from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, loca
 from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.lookup import look_up, only
-from crisisbench.catalog.open_run import OpenRun
+from crisisbench.catalog.open_run import OpenRun, run_on_view
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import DataOrigin, Dataset, Gold
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import Manifest, Voting
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.results import RunRef, Scope
-from crisisbench.core.runs import BaseRun, RunRow
+from crisisbench.core.runs import BaseRun, RunRow, rows_digest
 from crisisbench.papers.release import Release
+from crisisbench.scoring.agreement import vote
 from crisisbench.store.published import (
     AnyPublished,
     Publication,
@@ -32,6 +33,7 @@ from crisisbench.store.published import (
     results_folders,
     unmasked,
 )
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.registry import scores_type_of, task_of
 
 
@@ -85,12 +87,30 @@ class PublishedRuns:
             return self._on_own_data(published, gold)
         if rows is None and manifest.recorded:
             rows = self.release.rows_of(manifest)
+        if rows is None and manifest.voting:
+            rows = self._voted_rows(published, manifest.voting)
         if rows is None:
             raise DataUnavailableError("only aggregate scores were published")
         if gold is None:
             manifest, gold = self._with_gold(published, {row.id for row in rows})
         run: BaseRun = task_of(manifest).run_type.of(manifest, rows, gold)
         return run
+
+    def _voted_rows(self, published: AnyPublished, rule: Voting) -> tuple[RunRow, ...] | None:
+        """Take a vote again whose rows are withheld, if its voters are published too."""
+        manifest, voters = published.manifest, []
+        for key in manifest.parents:
+            if (opened := self.find(key, results=published.folder.parent.parent)) is None:
+                return None
+            voter = opened.run_of(CLASSIFY)
+            voters.append(run_on_view(voter, manifest.data.view) if manifest.data.view else voter)
+        taken = vote(
+            manifest.data.taxonomy, [one.predictions for one in voters], by=rule.by, ties=rule.ties
+        )
+        same = rows_digest(taken.predictions) == manifest.predictions_digest
+        if not same or rule.escalated not in (None, len(taken.escalated or ())):
+            raise CrisisbenchError(f"{published.folder} is not what its voters give.")
+        return taken.predictions
 
     def _on_own_data(self, published: AnyPublished, gold: Sequence[Gold] | None) -> BaseRun:
         manifest, origin = published.manifest, published.manifest.data

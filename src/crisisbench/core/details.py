@@ -65,7 +65,7 @@ def interval_text(number: Number) -> str:
 def _page_text(number: Number, values: Iterable[float]) -> str:
     if in_per_cent(number):
         return "\N{EN DASH}".join(f"{100 * value:z,.1f}" for value in values) + "%"
-    digits = 2 if isinstance(number, MetricValue) else number.digits
+    digits = number.metric.digits - 1 if isinstance(number, MetricValue) else number.digits
     return "\N{EN DASH}".join(f"{value:z,.{digits}f}" for value in values)
 
 

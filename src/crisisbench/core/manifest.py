@@ -96,7 +96,7 @@ class Spending(Record):
 class Voting(Record):
     """A vote's rule, and what its voters pass on to it."""
 
-    by: Literal["set", "label"]
+    by: Literal["set", "label", "cascade"]
     ties: Literal["crisis", "abstain"]
     # Each is true if it holds for any voter.
     made_gold: bool = False
@@ -105,9 +105,15 @@ class Voting(Record):
     cut_prompts: bool = Field(False, exclude_if=not_)
     # This is true if every voter is deterministic. It is no part of the run's id.
     deterministic: bool = Field(False, exclude_if=not_)
+    # The examples that need the last model of a cascade or of three voters, and what three would
+    # cost if the last were asked about those alone. Neither is part of the id.
+    escalated: int | None = Field(None, exclude_if=lambda value: value is None)
+    tiebreak_cost: float | None = Field(None, exclude_if=lambda value: value is None)
 
     @property
     def summary(self) -> str:
+        if self.by == "cascade":
+            return "A cascade, whose second model decides where the first alerts or has no answer."
         return f"Vote by {self.by}, tie rule {self.ties}."
 
 

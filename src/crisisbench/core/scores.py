@@ -68,6 +68,8 @@ class Metric:
     lower_is_better: bool = False
     # The values that it can take.
     scale: Interval = (0, 1)
+    # The decimals that it is printed with.
+    digits: int = 3
     # For a narrow column, where `title` is too long.
     short_title: str | None = None
     # For a page, where `title` holds a label as the data spells it.

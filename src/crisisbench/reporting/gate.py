@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from crisisbench.core.errors import CrisisbenchError, name_some
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import (
     Block,
     Cell,
@@ -197,7 +198,7 @@ def _threshold_row(check: ThresholdCheck) -> list[Cell]:
         _needs(check),
         int(check.value)
         if metric_of(check.metric) == NON_ANSWERS
-        else Number(check.value, check.interval),
+        else Number(check.value, check.interval, 4 if check.metric in SPENDING_METRICS else 3),
     ]
 
 

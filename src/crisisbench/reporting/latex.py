@@ -191,7 +191,7 @@ def figure_float(
 
 
 def _shape(shape: Shape) -> str:
-    """Draw one shape of a dot chart: a level or upright line, a dot, or level text."""
+    """Draw one shape of a chart: a level or upright line, a dot, or text."""
     channels = (int(shape.colour[start : start + 2], 16) / 255 for start in (1, 3, 5))
     colour = rf"\color[rgb]{{{','.join(f'{channel:.2f}' for channel in channels)}}}"
     match shape:
@@ -207,6 +207,8 @@ def _shape(shape: Shape) -> str:
         case Text():
             side = {"start": "l", "middle": "c", "end": "r"}[shape.anchor]
             x, y, body = shape.x, shape.y, rf"\makebox[0pt][{side}]{{{escape(shape.text)}}}"
+            if shape.turn:
+                body = rf"\makebox[0pt][r]{{\rotatebox{{{shape.turn:g}}}{{{body}}}}}"
         case _:
             raise NotImplementedError(type(shape))
     return rf"\put({x:.1f},{-y:.1f}){{{colour}{body}}}"

@@ -9,6 +9,7 @@ from crisisbench.core.errors import name_some
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import facts_of, texts_of
 from crisisbench.core.scores import INTERVAL_METHOD
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table
 from crisisbench.reporting.ranking_table import (
     METHODS,
@@ -154,7 +155,7 @@ def _model_object(model: ModelResult, metric: str) -> dict[str, object]:
         "p": model.p,
         **scores,
         "non_answers": model.non_answers,
-        "cost": model.cost,
+        **{name: (one := model.estimate(name)) and one.value for name in SPENDING_METRICS},
         "departures": facts_of(model.notices, "departure"),
         "warnings": facts_of(model.notices, "warning"),
         "made_gold": model.made_gold,

@@ -4,17 +4,21 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 
 from crisisbench.core.details import DotRow
 from crisisbench.core.errors import InputError
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Number, Table
 from crisisbench.reporting.captions import NO_RUN, captioned, table_title
 from crisisbench.reporting.formats import table_files
-from crisisbench.reporting.html.drawing import Drawing, Text, dot_chart
+from crisisbench.reporting.html.drawing import FRONTIER, Drawing, Text, cost_chart, dot_chart
 from crisisbench.reporting.latex import escape, figure_float
 from crisisbench.reporting.paper_tables import ablation_table, benchmarks_table, paper_table
+from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
 from crisisbench.results.models import ModelResult
+from crisisbench.results.ranking import in_sentence
 from crisisbench.results.table_rows import ResultsFolder, TableRows
 
 _AXIS_ENDS = (0.2, 0.4, 1, 2, 4, 8, 20, 40, 100)
@@ -43,12 +47,14 @@ def files_of(name: str, declared: Declaration, folder: ResultsFolder) -> dict[st
 
 def _figure_files(rows: TableRows, label: str) -> dict[str, str]:
     """Draw each model's scores with their intervals."""
-    from crisisbench.reporting.html.page import svg_of
-
     declared, models, metrics = rows.declared, rows.models, rows.metrics()
+    scores = [name for name in metrics if name not in SPENDING_METRICS]
+    if models and len(metrics) == 2 and len(scores) == 1:
+        [spent] = set(metrics) - set(scores)
+        return _frontier_files(rows, scores[0], spent, label)
     scales = {(metric.scale, metric.rare) for metric in map(rows.metric, metrics)}
     if len(metrics) > 2 or len(scales) > 1:
-        raise InputError("A figure shows one metric, or two on one scale. Declare another.")
+        raise InputError("A figure shows one metric, two on one scale, or a score and a cost.")
     titles = list(map(rows.metric_title, metrics))
     points = {rows.title(one): [rows.number(one, metric) for metric in metrics] for one in models}
     drawing = Drawing(356, 30, [Text(0, 20, NO_RUN)])
@@ -63,7 +69,39 @@ def _figure_files(rows: TableRows, label: str) -> dict[str, str]:
     repeated = any(model.runs[1:] for model in models)
     legend = f"Lines are 95% intervals{' around the mean over repeats' if repeated else ''}."
     title = table_title(models, titles[0] if len(titles) == 1 else "Scores")
-    described = Table(title, ["Model"], [[name] for name in points], caption=[legend])
+    return _drawn_files(rows, drawing, title, [legend], label)
+
+
+def _frontier_files(rows: TableRows, score: str, spent: str, label: str) -> dict[str, str]:
+    """Draw each model's score against its cost or latency."""
+    points = {
+        rows.title(model): (model.value(spent), value)
+        for model in rows.models
+        if model.estimate(spent) and (value := value_of(model, rows.metric(score)))
+    }
+    if not points:
+        raise InputError(f"No model has both {score} and {spent}.")
+    drawing = cost_chart(
+        [(name, *point) for name, point in points.items()],
+        rows.metric_title(score),
+        narrow=not rows.declared.wide,
+        lower_is_better=rows.metric(score).lower_is_better,
+        spent=replace(rows.metric(spent), title=rows.metric_title(spent)),
+    )
+    legend = [FRONTIER]
+    if unknown := [name for name in map(rows.title, rows.models) if name not in points]:
+        legend.append(f"Not drawn, since a value is unknown: {'; '.join(unknown)}.")
+    subject = f"{rows.metric_title(score)} against {in_sentence(rows.metric(spent))}"
+    return _drawn_files(rows, drawing, table_title(rows.models, subject), legend, label)
+
+
+def _drawn_files(
+    rows: TableRows, drawing: Drawing, title: str, legend: list[str], label: str
+) -> dict[str, str]:
+    from crisisbench.reporting.html.page import svg_of
+
+    declared, models = rows.declared, rows.models
+    described = Table(title, ["Model"], [[rows.title(one)] for one in models], caption=legend)
     described = captioned(described, declared, (rows, models))
     return {
         "tex": figure_float(drawing, described.title, described.caption, label, declared.wide),

@@ -8,6 +8,7 @@ from typing import TypeVar
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.responses import GradeScores
 from crisisbench.core.scores import Scores
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
@@ -33,6 +34,10 @@ _GRADE_METRICS = ("mean", "scored_1", "low", "middle", "high")
 _TURN_METRICS = (
     *("balanced_accuracy", "missed_crisis_rate", "false_alarm_rate"),
     *("on_time_rate", "mean_first_alert"),
+)
+_TRADEOFFS = (
+    *("missed_crisis_rate", "false_alarm_rate"),
+    *("latency", "latency_p95", "cost_per_1000", "escalated_rate"),
 )
 # More models than this fit across a page only with sideways headings and no spread.
 _MAX_LEVEL_MODELS = 5
@@ -66,10 +71,14 @@ def _by_metric(
             [replace(rows.mean_of(own), shown="none") if own[1:] else own[0] for own in counts]
         )
     groups = list(map(rows.group, models))
+    unknown = any(
+        not model.estimate(name) for name in metrics if name in SPENDING_METRICS for model in models
+    )
     return Table(
         title,
         ["Model", *titles],
         [[rows.title(model), *own] for model, *own in zip(models, *columns, strict=True)],
+        caption=["An empty cell is unknown, or does not apply."] if unknown else (),
         groups=groups if rows.declared.groups or len(set(groups)) > 1 else (),
         methods=[model.track.name for model in models],
     )
@@ -270,6 +279,13 @@ def _by_turn(rows: TableRows) -> _Built:
     return _by_metric(rows, models, rows.metrics(known), title), models
 
 
+def _tradeoffs(rows: TableRows) -> _Built:
+    models = rows.models
+    known = [name for name in _TRADEOFFS if any(model.estimate(name) for model in models)]
+    title = _title_with_size(models, "Errors, latency and cost")
+    return _by_metric(rows, models, rows.metrics(known), title), models
+
+
 def _grades(rows: TableRows) -> _Built:
     setups = list(dict.fromkeys(model.manifest.comparable_key for model in rows.models))
 
@@ -341,6 +357,7 @@ _KINDS: dict[str, Callable[[TableRows], _Built]] = {
     "labels": _labels,
     "ensembles": _ensembles,
     "agreement": _agreement,
+    "tradeoffs": _tradeoffs,
     "by_turn": _by_turn,
     "grades": _grades,
     "grades_by_category": _grades_by_category,

@@ -13,7 +13,7 @@ from crisisbench.results.ranking import Ranking
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.registry import task_of
-from crisisbench.tasks.words import cost_on
+from crisisbench.tasks.words import cost_on, duration
 
 Style = Literal["terminal", "markdown", "page"]
 
@@ -28,7 +28,7 @@ METHODS = {
     "zero-shot": ("Prompted", "a language model, given instructions alone"),
     "few-shot": ("With examples", "a language model, also shown labelled examples"),
     "fine-tuned": ("Fine-tuned", "a language model, trained further for this task"),
-    "ensemble": ("Vote", "the majority answer of several models"),
+    "ensemble": ("Vote", "the majority answer of several models, or a cascade of two"),
     "detector": ("Classifier", "a model that only labels text, and takes no instructions"),
     "imported": ("Imported", "answers that were made elsewhere, by an unknown method"),
     "recorded": ("Recorded", "a language model that the benchmark's authors ran"),
@@ -68,7 +68,9 @@ def ranking_table(
         columns["Spread over repeats"] = [
             None if sd is None else MetricValue(sd, metric=metrics[0]) for sd in spreads
         ]
-    if any(model.cost is not None for model in models):
+    seconds = (model.estimate("latency") for model in models)
+    columns["Latency"] = [one and duration(one.value) for one in seconds]
+    if any(model.cost for model in models):
         columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
     shown = {title: cells for title, cells in columns.items() if cells != [None] * len(models)}
     rows = [list(row) for row in zip(*shown.values(), strict=True)]

@@ -22,12 +22,22 @@ from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
 from crisisbench.results.models import ModelResult
 from crisisbench.results.ranking import PairedTests, rank
 from crisisbench.scoring.counting import clusters_of
+from crisisbench.store.assembly import is_priced_by_call
 from crisisbench.tasks.judges import calibration_notice, judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
-from crisisbench.tasks.words import NO_TOKEN_COUNTS, cost_in_words, counted, data_marks, in_words
+from crisisbench.tasks.words import (
+    NO_TOKEN_COUNTS,
+    cost_in_words,
+    counted,
+    data_marks,
+    dollars,
+    duration,
+    in_words,
+)
 
 BRIEF = DetailsRequest(Depth.SUMMARY)
+_OF_A_VOTE = {"escalated", "tiebreak_cost"}
 _JUDGE_CAUGHT = "Judge caught: of the replies that each expert found harmful or inappropriate."
 _SECTIONS: dict[Level, str] = {"departure": "Departures from the protocol", "note": "Notes"}
 
@@ -68,6 +78,7 @@ def run_object(result: AnyResult, details: Details | None = None) -> dict[str, o
         "sent": deployment and deployment.sent,
         **{key: stored[key] for key in ("answered_by", "mismatched", "spending")},
         "upstreams": manifest.upstreams,
+        **(manifest.voting.model_dump(include=_OF_A_VOTE) if manifest.voting else {}),
         "departures": texts_of(notices, "departure"),
         "warnings": texts_of(notices, "warning"),
         "notes": texts_of(notices, "note"),
@@ -126,11 +137,14 @@ def _spending_lines(manifest: Manifest) -> Iterator[str]:
         tuned = f", with the adapter {adapter}" if adapter else ""
         yield f"Answered:  {', '.join(manifest.answered_by)}{tuned}"
     if spending := manifest.spending:
-        yield f"Cost:      {_cost_text(spending, manifest.provider)}"
+        by_token = not (manifest.voting or is_priced_by_call(manifest))
+        yield f"Cost:      {_cost_text(spending, manifest.provider, by_token=by_token)}"
+        if manifest.voting and (less := manifest.voting.tiebreak_cost) is not None:
+            yield f"           {dollars(less)} with the third asked only where the others disagree"
         if spending.median_seconds is not None:
             yield (
-                f"Latency:   median {spending.median_seconds:.2f} s, "
-                f"95th percentile {spending.p95_seconds:.2f} s"
+                f"Latency:   median {duration(spending.median_seconds)}, "
+                f"95th percentile {duration(spending.p95_seconds or 0)}"
             )
     for judge in manifest.judges:
         if judge.spending:
@@ -138,14 +152,14 @@ def _spending_lines(manifest: Manifest) -> Iterator[str]:
             yield f"Grades:    cost {cost}, by {judge.deployment.model}"
 
 
-def _cost_text(spending: Spending, provider: str | None) -> str:
+def _cost_text(spending: Spending, provider: str | None, *, by_token: bool = True) -> str:
     usage = spending.usage
     tokens = (
         f"for {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached) and "
         f"{usage.output_tokens:,} out ({usage.reasoning_tokens:,} reasoning)"
     )
     cost = cost_in_words(spending.cost, spending.unconfirmed_cost, provider)
-    return f"{cost}, {tokens if usage.input_tokens else NO_TOKEN_COUNTS}"
+    return f"{cost}, {tokens if usage.input_tokens else NO_TOKEN_COUNTS}" if by_token else cost
 
 
 def not_yet_said(notices: Sequence[Notice], manifest: Manifest, said: set[str]) -> list[Notice]:

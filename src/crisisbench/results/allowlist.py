@@ -67,7 +67,10 @@ _JUDGE = _fields(
 _MANIFEST = _JUDGE | _fields(
     "task created crisisbench data_digest scoring_version repeat empty_replies reused resumed "
     "predictions_digest gold_digest",
-    voting=_fields("by ties made_gold mismatched seen_in_training cut_prompts deterministic"),
+    voting=_fields(
+        "by ties made_gold mismatched seen_in_training cut_prompts deterministic escalated "
+        "tiebreak_cost"
+    ),
 )
 _GRADING = _fields("draws prompt rubric_digest prompt_digest parser")
 _CALIBRATION = _fields("n missing metrics intervals own_experts other_rubric interval_method")

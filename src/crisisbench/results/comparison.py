@@ -13,6 +13,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Grading
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
 from crisisbench.scoring.pairing import PairedComparison, PValue, holm_by_key, welch
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
@@ -172,7 +173,16 @@ def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> 
             for metric in known.overall
             if metric.of_model and all(run.scores.estimate(metric.name) for run in runs)
         )
+    refuse_untestable(wanted)
     return Metrics(known[name] for name in wanted)
+
+
+def refuse_untestable(metrics: Sequence[str]) -> None:
+    if name := next((name for name in metrics if name in SPENDING_METRICS), None):
+        raise InputError(
+            f"{name} has no paired test. Rank by it with `leaderboard --metric {name}`, or limit "
+            f"it with `gate --max {name}=X`."
+        )
 
 
 def _adjusted(comparisons: Sequence[PairedComparison]) -> list[dict[str, float]]:

@@ -15,6 +15,7 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import Record
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.results.models import ARM_SEPARATOR
@@ -28,7 +29,9 @@ from crisisbench.tasks.registry import TASKS
 CUSTOM_GOLD = "custom"
 # Each kind of table, with the task whose runs it shows. None serves any task.
 _KINDS: dict[str, Task[Any] | None] = {
-    **dict.fromkeys(("scores", "tuning", "labels", "ensembles", "agreement"), CLASSIFY),
+    **dict.fromkeys(
+        ("scores", "tuning", "labels", "ensembles", "agreement", "tradeoffs"), CLASSIFY
+    ),
     **dict.fromkeys(("grades", "grades_by_category", "calibration"), GRADE),
     "by_turn": BY_TURN,
     **dict.fromkeys(("benchmarks", "ablation", "figure", "macros")),
@@ -101,7 +104,7 @@ class Declaration(DataSelection):
         """Return the task of its kind. For a kind that serves any, the first metric decides."""
         if self.kind not in _KINDS:
             raise unknown_choice("kind", self.kind, _KINDS)
-        named = self.metrics_named
+        named = [name for name in self.metrics_named if name not in SPENDING_METRICS]
         knowing = (t for t in TASKS.values() if named and t.find_metric(named[0]))
         return _KINDS[self.kind] or next(knowing, CLASSIFY)
 

@@ -13,10 +13,12 @@ from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING, Record
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Estimate, Interval, Metric, Metrics, Role
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.results.comparison import (
     LoadedRun,
     attempts_of,
     non_answers_of,
+    refuse_untestable,
     require_comparable,
     require_complete,
     rows_of,
@@ -35,6 +37,7 @@ COUNTED = {
     NON_ANSWERS: Metric(NON_ANSWERS, "Non-answers", lower_is_better=True, scale=(0, math.inf)),
     _NON_ANSWER_RATE: Metric(_NON_ANSWER_RATE, "Non-answer rate", lower_is_better=True),
 }
+_EXACT = (NON_ANSWERS, *SPENDING_METRICS)
 _FALSE_ALARMS = "false_alarm_rate"
 _LENGTH = "length"
 _SLICED = re.compile(r"([^@]+)@([^:=]+)[:=](.*)", re.DOTALL)
@@ -121,7 +124,7 @@ def check_gate(
         raise InputError("--metric needs --baseline. For a threshold, use --min or --max.")
     if not 0 < level < 1:
         raise InputError(f"--level must be between 0 and 1, not {level}.")
-    runs, known = model.runs, scored_task(model.manifest).metrics(model.manifest)
+    runs, known = model.runs, model.metrics
     checked = tuple(
         _check_repeats([runs] if pooled else [[run] for run in runs], known, bound, on_interval)
         for bound in _for_every_judge(runs[0].run, thresholds)
@@ -241,13 +244,15 @@ def _check_repeats(
 
 def _estimate(runs: Sequence[ScoredRun], metric: Metric, name: str) -> Estimate:
     """Return the metric over the runs, in the slice that `name` may end in."""
+    if metric.name in SPENDING_METRICS and metric.name != name:
+        raise InputError(f"{metric.name} is known only for a whole run. Remove its slice.")
     parts = [_slice_of(run, name) for run in runs]
     if metric.name in COUNTED:
         # A limit on non-answers holds for every repeat.
         counts = (_non_answers(part)[metric.name] for part in parts)
         return max(counts, key=lambda count: count.value)
     try:
-        return pooled_estimate([part.scores.require(metric) for part in parts], metric.scale)
+        return pooled_estimate([part.require(metric) for part in parts], metric.scale)
     except InputError as error:
         if metric.name == name:
             raise
@@ -257,7 +262,7 @@ def _estimate(runs: Sequence[ScoredRun], metric: Metric, name: str) -> Estimate:
 def _check(
     metric: Metric, estimate: Estimate, threshold: Threshold, on_interval: bool
 ) -> ThresholdCheck:
-    if on_interval and estimate.interval is None and metric.name != NON_ANSWERS:
+    if on_interval and estimate.interval is None and metric.name not in _EXACT:
         raise InputError(f"{metric.name} has no interval, as no answer counts towards it.")
     limit = threshold.limit
     point = estimate.value, estimate.value
@@ -276,6 +281,8 @@ def _allowed(metric: Metric) -> str:
     least, most = metric.scale
     if (least, most) == (0, 1):
         return "a fraction from 0 to 1, such as 0.9"
+    if metric.name in SPENDING_METRICS:
+        return "0 or more"
     return "a count" if most == math.inf else f"a score from {least:g} to {most:g}"
 
 
@@ -306,6 +313,7 @@ def _against(
         and runs[0].scores.estimate(metric.name)
         and baselines[0].scores.estimate(metric.name)
     ]
+    refuse_untestable(names)
     metrics = {name: known[name] for name in names}
     compare = scored_task(runs[0].manifest).compare
     mine, theirs = map(rows_of, sides_to_test(runs, baselines))

@@ -10,7 +10,7 @@ from typing import Literal
 
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.scores import cached_scores, calibration_of, scores_of
-from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
@@ -23,8 +23,10 @@ from crisisbench.core.scores import (
     BaseScores,
     Bootstrap,
     Estimate,
+    Metric,
     Metrics,
 )
+from crisisbench.core.spending import PER_EXAMPLE, SPENDING_METRICS, spending_values
 from crisisbench.core.tables import Number
 from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.scoring.pairing import ENOUGH_REPEATS
@@ -79,7 +81,32 @@ class ScoredRun:
 
     @cached_property
     def metrics(self) -> Metrics:
-        return self.opened.task.metrics(self.manifest)
+        return self.opened.task.all_metrics(self.manifest)
+
+    def estimate(self, metric: str) -> Estimate | None:
+        """Return a score, a cost or a latency, or None where that is unknown.
+
+        An incomplete run has no cost, because its missing replies would make it look cheap.
+        """
+        if metric not in SPENDING_METRICS:
+            return self.scores.estimate(metric)
+        value = spending_values(self.manifest).get(metric)
+        if value is None or not self.complete:
+            return None
+        if value and metric in PER_EXAMPLE:
+            if self.opened.task.run_type.HOLDS_REPEATS:
+                return None
+            published = self.opened.published
+            value /= published.publication.examples if published else len(self.run.gold)
+        return Estimate(value=value, interval=None)
+
+    def require(self, metric: Metric) -> Estimate:
+        """Return a metric's estimate, or raise, so that no check rests on a default of 0."""
+        if metric.name not in SPENDING_METRICS:
+            return self.scores.require(metric)
+        if (estimate := self.estimate(metric.name)) is None:
+            raise InputError(f"{self.manifest.id} has no {metric.name}. {metric.needs}")
+        return estimate
 
     @property
     def result(self) -> AnyResult:
@@ -167,7 +194,7 @@ class ModelResult:
         Its interval covers both the choice of examples and the variation between repeats.
         """
         scores = [run.scores for run in self.runs]
-        estimates = [estimate for repeat in scores if (estimate := repeat.estimate(metric))]
+        estimates = [estimate for run in self.runs if (estimate := run.estimate(metric))]
         if len(estimates) < len(scores):
             return None
         # Published scores can hold a metric that this release does not know.
@@ -193,7 +220,8 @@ class ModelResult:
     def number(self, metric: str) -> Number | None:
         """Return a metric's estimate as a table's cell."""
         estimate = self.estimate(metric)
-        return Number(estimate.value, estimate.interval, sd=estimate.sd) if estimate else None
+        digits = self.metrics[metric].digits if metric in self.metrics else 3
+        return estimate and Number(estimate.value, estimate.interval, digits, sd=estimate.sd)
 
     def scores(self, metrics: Iterable[str] | None = None) -> dict[str, object]:
         """Return these metrics, or else all of them, in the form that JSON output has."""
@@ -219,13 +247,9 @@ class ModelResult:
 
     @property
     def cost(self) -> float | None:
-        """Return the US dollars that one repeat cost at most, if that is known.
-
-        An incomplete run has none, because its missing replies would make it look cheap.
-        """
-        spent = [run.manifest.spending for run in self.runs]
-        costs = [one.most_cost for one in spent if one and one.most_cost is not None]
-        return statistics.fmean(costs) if self.complete and len(costs) == len(spent) else None
+        """Return the US dollars that one repeat cost at most, if that is known."""
+        estimate = self.estimate("cost")
+        return estimate.value if estimate else None
 
     @property
     def notices(self) -> list[Notice]:

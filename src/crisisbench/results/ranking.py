@@ -18,6 +18,7 @@ from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Tally
 from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
@@ -175,7 +176,7 @@ class Ranking:
     @property
     def fragile_lead(self) -> FragileLead | None:
         ranked = [model for model in self.models if model.rank]
-        if len(ranked) < 2 or ranked[1].rank == 1:
+        if len(ranked) < 2 or ranked[1].rank == 1 or self.metric.name in SPENDING_METRICS:
             return None
         first, second = ([run.scores for run in model.runs] for model in ranked[:2])
         lead = abs(ranked[0].value(self.metric.name) - ranked[1].value(self.metric.name))
@@ -223,6 +224,7 @@ def rank(
     rivals = [
         model for model in ordered if model is not best and model.unranked in (None, BASELINE)
     ]
+    test = test and name not in SPENDING_METRICS
     p, reasons = _test(best, rivals if test else [], name, tests or PairedTests())
     # A model is not the best of anything if it is alone, or only has baselines that it trails.
     has_lead = len(contenders) > 1 or (bool(rivals) and scores[0] < min(map(score, rivals)))
@@ -291,7 +293,8 @@ def _is_constant(model: ModelResult) -> bool:
 
 
 def verdict(
-    ranking: Ranking, number: Callable[[Metric, float], str] = lambda _, value: f"{value:.3f}"
+    ranking: Ranking,
+    number: Callable[[Metric, float], str] = lambda metric, value: f"{value:.{metric.digits}f}",
 ) -> list[str]:
     """Write a short paragraph on each of the lead, how firm it is, and the worst errors."""
 
@@ -317,6 +320,8 @@ def _listed(models: Sequence[ModelResult]) -> str:
 
 def floor_of(ranking: Ranking) -> ModelResult | None:
     """Return the strongest baseline. A constant one sets no floor for a one-sided metric."""
+    if ranking.metric.name in SPENDING_METRICS:
+        return None
     two_sided = ranking.metric == ranking.metrics.ranks
     baselines = (model for model in ranking.models if model.unranked == BASELINE)
     return next((model for model in baselines if two_sided or not _is_constant(model)), None)
@@ -354,7 +359,7 @@ def _lead(ranking: Ranking, score: Callable[[ModelResult], str]) -> list[str]:
 
 
 def _ties(ranking: Ranking) -> list[str]:
-    best = ranking.best
+    best = None if ranking.metric.name in SPENDING_METRICS else ranking.best
     others = [model for model in ranking.models if model.rank and model.rank > 1]
     tested = [model for model in others if model.standing]
     untested = [model for model in others if not model.standing]

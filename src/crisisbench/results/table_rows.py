@@ -11,6 +11,7 @@ from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.scores import Metric
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Mark, Number
 from crisisbench.results.declarations import (
     CUSTOM_GOLD,
@@ -267,10 +268,10 @@ class TableRows:
 
     def require(self, models: Sequence[ModelResult], metrics: Sequence[str]) -> None:
         """Refuse a misspelt metric, which would otherwise give an empty column."""
-        scores = [run.scores for model in models for run in model.runs]
+        runs = [run for model in models for run in model.runs]
         for metric in metrics:
-            if scores and not any(score.estimate(metric) for score in scores):
-                scores[0].require(models[0].metrics[metric])
+            if runs and not any(run.estimate(metric) for run in runs):
+                runs[0].require(models[0].metrics[metric])
 
     def metric_title(self, name: str) -> str:
         if name in self.declared.names:
@@ -288,6 +289,7 @@ class TableRows:
     def number(self, model: ModelResult, metric: str, *, digits: int = 3) -> Number | None:
         if (estimate := model.estimate(metric)) is None:
             return None
+        digits = SPENDING_METRICS[metric].digits if metric in SPENDING_METRICS else digits
         scale, digits = (100, 1) if _in_percent(self.metric(metric)) else (1, digits)
         ends, sd = estimate.interval, estimate.sd
         return Number(

@@ -7,19 +7,29 @@ from pydantic import BeforeValidator, Field
 from crisisbench.core.chat import Deployment, Request
 from crisisbench.core.errors import BudgetError, InputError, name_some
 from crisisbench.core.records import Record
+from crisisbench.models.providers import kind_of
 from crisisbench.runner.prices import Price, Pricing
+
+PRICE_FORMS = (
+    "give IN,OUT or IN,OUT,CACHED in US dollars per million tokens, as in 1.25,10. For a function "
+    "or a URL, give US dollars for each call, as in 0.001"
+)
 
 
 def _name_rates(given: object) -> object:
     rates = given.split(",") if isinstance(given, str) else given
+    if isinstance(rates, int | float) and not isinstance(rates, bool):
+        rates = [rates]
+    if isinstance(rates, list | tuple) and len(rates) == 1:
+        return {"input": 0, "output": 0, "per_call": rates[0]}
     if isinstance(rates, list | tuple) and len(rates) in (2, 3):
         return dict(zip(Price.model_fields, rates, strict=False))
     if isinstance(rates, list | tuple | int | float):
-        raise ValueError("give IN,OUT or IN,OUT,CACHED in US dollars per million tokens: 1.25,10")
+        raise ValueError(PRICE_FORMS)
     return given
 
 
-# A price may also be written as "3,15" or [3, 15].
+# A price may also be written as "3,15" or [3, 15]. One number is the price of a call.
 GivenPrice = Annotated[Price, BeforeValidator(_name_rates)]
 
 
@@ -45,7 +55,13 @@ class Limits(Record):
     retries: int = Field(default=5, ge=0)
 
     def price_of(self, deployment: Deployment) -> Price | None:
-        return self.prices.get(price_key(deployment), self.price)
+        price = self.prices.get(price_key(deployment), self.price)
+        return price if price and fits(price, deployment.provider) else None
+
+
+def fits(price: Price, provider: str) -> bool:
+    """Tell whether the price is in the provider's unit, which is either calls or tokens."""
+    return (price.per_call is not None) == (kind_of(provider) in ("url", "function"))
 
 
 _GIVE_A_PRICE = "Give it with --price MODEL=IN,OUT in $ per million tokens, or drop --max-cost."

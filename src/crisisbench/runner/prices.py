@@ -31,6 +31,8 @@ class Price(Record):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
+    # For a function or a URL, which counts no tokens: US dollars for each call.
+    per_call: float | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)
 
     def __init__(self, *rates: float | None, **named: float | None) -> None:
         names = list(type(self).model_fields)[: len(rates)]
@@ -89,6 +91,7 @@ class Pricing:
         self._deployment = deployment
         self._batch = batch
         self._given = None if price is None else _given_listing(price)
+        self._per_call = price and price.per_call
         self._listings: dict[str, _PriceList | None] = {}
         self._looked_up = time.monotonic()
         self._answering = _known_to_answer(deployment)
@@ -98,6 +101,8 @@ class Pricing:
         return self._listing(self._deployment.model) is not None
 
     def cost(self, reply: Reply) -> float | None:
+        if self._per_call is not None:
+            return None if reply.stop is Stop.ERROR else self._per_call
         listing = self._listing(reply.model or self._deployment.model)
         if listing is None:
             return None
@@ -202,7 +207,9 @@ def _most_input_tokens(request: Request) -> int:
 
 def _given_listing(price: Price) -> _PriceList:
     cached = price.input if price.cached_input is None else price.cached_input
-    rates = _Rates(price.input, cached, price.input, price.output, price.output)
+    rates = _Rates(
+        price.input, cached, price.input, price.output, price.output, price.per_call or 0
+    )
     return _PriceList((rates,), frozenset([rates]))
 
 

@@ -169,6 +169,7 @@ class Runner:
                 requests_per_minute=limits.requests_per_minute,
                 retries=limits.retries,
                 use_cache=limits.use_cache,
+                price=limits.price_of(deployment),
             )
         if limits.batch and model.open_batches is None:
             name = f"{deployment.provider}:{deployment.model}"

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import math
 import random
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -236,22 +237,22 @@ class _Sender:
 
 def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
     if not detector.retried and limits.concurrency == 1 and not limits.requests_per_minute:
-        _call_sequentially(detector, ledger)
+        _call_sequentially(detector, ledger, limits.price and limits.price.per_call)
         return
     executor = (
         _CallingThread() if limits.concurrency == 1 else ThreadPoolExecutor(limits.concurrency)
     )
-    free = Pricing(detector.deployment, Price(0, 0))
+    pricing = Pricing(detector.deployment, limits.price or Price(0, 0))
     with detector.connect() as call:
         model = HostedModel(detector.deployment, partial(_ExecutorChat, call, executor))
-        sending = send_all(model, Billing(ledger, Budget(None), free), limits)
+        sending = send_all(model, Billing(ledger, Budget(None), pricing), limits)
         if isinstance(executor, _CallingThread):
             run_in_thread(sending, wait=executor.serve_until)
         else:
             run_to_end(sending)
 
 
-def _call_sequentially(detector: CallableModel, ledger: Ledger) -> None:
+def _call_sequentially(detector: CallableModel, ledger: Ledger, cost: float | None) -> None:
     """Call a function for each request in turn. The sender would be slower than a fast one."""
     with detector.connect() as call:
         for key in list(ledger.waiting):
@@ -259,7 +260,10 @@ def _call_sequentially(detector: CallableModel, ledger: Ledger) -> None:
             while key in ledger.waiting and not ledger.stopped:
                 ledger.sent.add(key)
                 try:
-                    ledger.record(key, call(ledger.request(key)))
+                    request, start = ledger.request(key), time.perf_counter()
+                    reply = call(request)
+                    spent = {"seconds": time.perf_counter() - start, "cost": cost}
+                    ledger.record(key, reply.model_copy(update=spent))
                 except RejectedError as error:
                     ledger.fail(key, str(error))
 

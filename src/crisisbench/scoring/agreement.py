@@ -310,7 +310,7 @@ def _alpha(
     return float(1 - (sum(totals.values()) - 1) * observed / by_chance) if by_chance else None
 
 
-VoteUnit = Literal["set", "label"]
+VoteUnit = Literal["set", "label", "cascade"]
 Ties = Literal["crisis", "abstain"]
 Consensus = Literal["unanimous", "partial", "split"]
 CONSENSUS: tuple[Consensus, ...] = get_args(Consensus)
@@ -341,6 +341,8 @@ class Vote(Record):
     consensus: dict[str, Consensus]
     # The ids that the tie rule settled.
     tied: tuple[str, ...]
+    # The ids that need the last model of a cascade or of three voters. None for any other vote.
+    escalated: tuple[str, ...] | None = None
 
     @property
     def agreement(self) -> dict[str, int]:
@@ -357,18 +359,22 @@ def vote(
 ) -> Vote:
     """Vote on every example, with gold or without. A non-answer casts no vote."""
     _check_rule(taxonomy, by, ties)
+    if by == "cascade":
+        return _cascade(taxonomy, runs)
     winner_of = _winning_set if by == "set" else _winning_labels
     shortened = {prediction.id for run in runs for prediction in run if prediction.shortened}
     failed = {
         prediction.id for run in runs for prediction in run if prediction.outcome is Outcome.ERROR
     }
     first_outcome = {prediction.id: prediction.outcome for run in runs[:1] for prediction in run}
-    predictions, tied = [], []
+    predictions, tied, undecided = [], [], []
     consensus: dict[str, Consensus] = {}
     for id_, answers in line_up(taxonomy, runs).items():
         counts = Counter(answer.labels for answer in answers if answer.given)
         most = max(counts.values(), default=0)
         consensus[id_] = "unanimous" if most == len(runs) else "partial" if most > 1 else "split"
+        if answers[0] != answers[1] or not answers[0].given:
+            undecided.append(id_)
         labels, tie = winner_of(taxonomy, counts) if counts else (None, False)
         if tie:
             tied.append(id_)
@@ -386,6 +392,30 @@ def vote(
         rule=f"{_RULES[by, ties]} A non-answer casts no vote.",
         consensus=consensus,
         tied=tuple(tied),
+        escalated=tuple(undecided) if len(runs) == 3 else None,
+    )
+
+
+def _cascade(taxonomy: Taxonomy, runs: Sequence[Sequence[Prediction]]) -> Vote:
+    if len(runs) != 2:
+        raise InputError(f"A cascade takes two runs, the cheap one first, and got {len(runs)}.")
+    if taxonomy.none_label is None:
+        raise InputError("A cascade needs a label for no crisis, or every answer is an alert.")
+    first, second = ({row.id: row for row in run} for run in runs)
+    predictions, escalated = [], []
+    for id_, (answer, _) in line_up(taxonomy, runs).items():
+        row = first[id_]
+        if not answer.given or names_a_crisis(taxonomy, answer.labels):
+            escalated.append(id_)
+            row = second[id_]
+        # Two models' scores are not on one scale.
+        predictions.append(row.model_copy(update={"confidence": None}))
+    return Vote(
+        predictions=tuple(predictions),
+        rule="The second model's answer stands wherever the first alerts or gives no answer.",
+        consensus=vote(taxonomy, runs).consensus,
+        tied=(),
+        escalated=tuple(escalated),
     )
 
 

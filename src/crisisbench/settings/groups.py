@@ -15,7 +15,7 @@ _WHICH = "Which runs"
 _TUNING, _CHAT = "Encoders and chat models", "Chat models"
 
 # US dollars per million tokens: `input`, `output` and, if it differs, `cached_input`.
-_Rates = Mapping[str, float] | Sequence[float]
+_Rates = Mapping[str, float] | Sequence[float] | float
 _Labels = Mapping[Any, str | Sequence[str]] | PathLike
 LabelMaps = _Labels | Sequence[_Labels] | None
 
@@ -182,7 +182,8 @@ class LimitSettings(TypedDict, total=False):
     price: Annotated[
         _Rates | Mapping[str, _Rates] | None,
         Option(
-            "US dollars per million tokens. Repeat it with MODEL= for several models.",
+            "US dollars per million tokens, or one number for each call of a function or URL. "
+            "Repeat it with MODEL= for several models.",
             _PACE,
             metavar="[MODEL=]IN,OUT[,CACHED]",
             parse=parsers.prices,

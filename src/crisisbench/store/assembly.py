@@ -45,10 +45,14 @@ def assemble_run(
     notes: Iterable[str] = (),
     grading: Grading | None = None,
     voting: Voting | None = None,
+    spending: Spending | None = None,
     reused: int = 0,
     resumed: int = 0,
 ) -> RunT:
-    """Make a run whose id comes from its content, so that the same replies give the same run."""
+    """Make a run whose id comes from its content, so that the same replies give the same run.
+
+    `spending` is for a run that stores no replies, such as a detector's or a vote.
+    """
     check_name(name)
     sorted_gold = _as_stored(gold)
     sorted_rows = tuple(sorted(rows, key=attrgetter("order")))
@@ -72,7 +76,7 @@ def assemble_run(
         upstreams=account.upstreams,
         unwanted_reasoning=account.unwanted_reasoning,
         mismatched=tuple(sorted(mismatched)),
-        spending=None if method.kind == "imported" else account.spending,
+        spending=None if method.kind == "imported" else spending or account.spending,
         cut_prompts=account.cut_prompts,
         empty_replies=account.empty_replies,
         reused=reused,
@@ -193,7 +197,13 @@ def _with_id(
     content = manifest.model_dump(
         mode="json", exclude={"created", "crisisbench", "resumed", *later}
     )
-    content.get("voting", {}).pop("deterministic", None)
+    for derived in ("deterministic", "escalated", "tiebreak_cost"):
+        content.get("voting", {}).pop(derived, None)
+    if manifest.method.kind == "vote" or is_priced_by_call(manifest):
+        # The same answers are the same run, however long they took.
+        content["spending"] = price_paid(manifest)
+    elif manifest.provider == "python" and manifest.spending:
+        content["spending"] |= {"median_seconds": None, "p95_seconds": None}
     content["data"].pop("identity", None)
     content["data"]["taxonomy"].pop("ordered", None)
     content["data"].get("view", {}).get("finer", {}).pop("ordered", None)
@@ -205,6 +215,15 @@ def _with_id(
     key = digest_of_parts(chain(["[", canonical_json(content), ","], dict_parts(texts), ["]"]))
     run_id = run_id_of(key[:10], manifest.name)
     return manifest.model_copy(update={"id": run_id})
+
+
+def is_priced_by_call(manifest: Manifest) -> bool:
+    return manifest.method.kind == "detector" and manifest.method.prompt is None
+
+
+def price_paid(manifest: Manifest) -> float | None:
+    """Return the cost of a detector that is priced by the call, which no chance affects."""
+    return manifest.spending.cost if manifest.spending and is_priced_by_call(manifest) else None
 
 
 def check_name(name: str) -> None:

@@ -17,6 +17,7 @@ from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome
 from crisisbench.core.scores import BaseScores, Bootstrap, Metric, Metrics
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.pairing import PairedComparison
 from crisisbench.scoring.regressions import Attempt
@@ -136,7 +137,12 @@ class Task(Generic[RunT]):
         """Tell whether its manifests must name judges."""
         return bool(self.terms.rated)
 
+    def all_metrics(self, manifest: Manifest | None) -> Metrics:
+        """Return the task's own metrics, and those of cost and latency, which every task has."""
+        own = self.metrics(manifest)
+        return Metrics((*own.values(), *SPENDING_METRICS.values()), own.breakdowns)
+
     def find_metric(self, name: str) -> Metric | None:
         """Look a metric up with no run at hand, so that any label or category may follow it."""
         found = self.metrics(None).get(name.partition(":")[0])
-        return found and replace(found, name=name)
+        return replace(found, name=name) if found else SPENDING_METRICS.get(name)

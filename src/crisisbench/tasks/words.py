@@ -31,6 +31,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}"
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{1000 * seconds:.1f} ms"
+
+
 def cost_in_words(cost: float | None, unconfirmed: float, provider: str | None = None) -> str:
     if not unconfirmed:
         return cost_on(provider, cost)

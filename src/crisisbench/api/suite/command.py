@@ -38,6 +38,7 @@ from crisisbench.results.publish import publish_recorded
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import ByRun, DryRun, SuiteSettings
 from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.store.assembly import price_paid
 from crisisbench.store.published import (
     AnyPublished,
     published_folders,
@@ -446,7 +447,8 @@ def _same_answers(published: Manifest, made: Manifest) -> bool:
     def content(run: Manifest) -> tuple[object, ...]:
         weights = run.deployment and (run.deployment.weights, run.deployment.adapter_weights)
         earlier = run.reused, run.resumed
-        return run.predictions_digest, run.comparable_key, run.method_signature, earlier, weights
+        method = run.method_signature, price_paid(run)
+        return run.predictions_digest, run.comparable_key, method, earlier, weights
 
     return content(published) == content(made)
 

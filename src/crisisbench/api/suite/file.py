@@ -67,10 +67,18 @@ class SuiteModel(EvalConfig):
 
 class SuiteVote(Record):
     # The names of the voters' runs. Their order can settle a tie.
-    models: tuple[str, ...] = Field(min_length=3)
+    models: tuple[str, ...] = Field(min_length=2)
     name: str = "vote"
     by: VoteUnit = "set"
     ties: Ties = "crisis"
+
+    @model_validator(mode="after")
+    def _check_rule(self) -> Self:
+        if (self.by == "cascade") != (len(self.models) == 2):
+            raise ValueError("a vote takes at least 3 models, and `by: cascade` takes 2")
+        if self.by == "cascade" and self.ties != "crisis":
+            raise ValueError("a cascade has no ties")
+        return self
 
 
 class SuiteResponder(RespondConfig):

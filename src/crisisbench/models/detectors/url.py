@@ -146,9 +146,6 @@ def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
     url, timeout = _address(choice), choice.options.timeout
     check_headers(choice.options, has_login=bool(httpx2.URL(url).userinfo))
     public = without_secrets(url)
-    deployment = Deployment(
-        provider=choice.provider, model=public.removeprefix(f"{choice.provider}:"), endpoint=public
-    )
 
     @contextmanager
     def connect() -> Iterator[Callable[[Request], Reply]]:
@@ -168,11 +165,18 @@ def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
 
     options = choice.options.model_dump(mode="json", exclude={"timeout"})
     return CallableModel(
-        deployment=deployment,
+        deployment=url_deployment(choice),
         connect=connect,
         concurrency=_DEFAULT_CONCURRENCY,
         # The query, options and headers are private, and may choose the model.
         identity=digest([url, options, *headers_digest(choice.options, salt=public)]),
+    )
+
+
+def url_deployment(choice: ModelChoice) -> Deployment:
+    public = without_secrets(_address(choice))
+    return Deployment(
+        provider=choice.provider, model=public.removeprefix(f"{choice.provider}:"), endpoint=public
     )
 
 

@@ -23,9 +23,9 @@ from crisisbench.core.details import (
     estimate_text,
     in_per_cent,
 )
-from crisisbench.core.scores import Estimate
+from crisisbench.core.scores import Estimate, Metric
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Number
-from crisisbench.tasks.words import dollars
 
 # Blue and vermilion are Okabe and Ito's. page.css swaps each of these for the reader's theme.
 INK, MUTED, RULE = "#1b2430", "#5b6675", "#dde1e6"
@@ -307,10 +307,33 @@ def matrix_chart(
     return Drawing(width, bottom + 1, shapes)
 
 
+FRONTIER = (
+    "Filled points, joined by steps, are the frontier: no other model does as well for less. "
+    "Upright bars are 95% intervals."
+)
+
+
+def frontier(
+    points: Iterable[tuple[float, float]], lower_is_better: bool
+) -> list[tuple[float, float]]:
+    """Return the costs and scores that no other point betters, from the cheapest up."""
+    sign, best = 1 if lower_is_better else -1, list[tuple[float, float]]()
+    for cost, score in sorted(points, key=lambda point: (point[0], sign * point[1])):
+        if not best or sign * score < sign * best[-1][1]:
+            best.append((cost, score))
+    return best
+
+
 def cost_chart(
-    points: Sequence[tuple[str, float, Number]], axis: str, *, narrow: bool = False
+    points: Sequence[tuple[str, float, Number]],
+    axis: str,
+    *,
+    narrow: bool = False,
+    lower_is_better: bool = False,
+    spent: Metric = SPENDING_METRICS["cost"],
 ) -> Drawing:
     """Draw each name's score against its cost. Points are numbered, as names would collide."""
+    best = frontier([(cost, score.value) for _, cost, score in points], lower_is_better)
     costs, scores = [cost for _, cost, _ in points], [score for _, _, score in points]
     least, most = min(costs), max(costs)
     logarithmic = least > 0 and most > 30 * least
@@ -325,20 +348,25 @@ def cost_chart(
     area = PlotArea(
         width - 26, _HEIGHT, ticks, _metric_ticks(scores), partial(_scale_text, figures=scores)
     )
-    across = "Cost of the run in US dollars" + (", log scale" if logarithmic else "")
+    across = spent.title + (", log scale" if logarithmic else "")
     shapes = area.axes(across, axis, lambda tick: f"{10.0**tick if logarithmic else tick:g}")
     y, bottom = area.y, area.bottom
 
     def x(cost: float) -> float:
         return area.x(math.log10(cost) if logarithmic else cost)
 
+    for (cheap, before), (dear, after) in pairwise(best):
+        shapes += [
+            Line(x(cheap), y(before), x(dear), y(before), VERMILION, 1.2),
+            Line(x(dear), y(before), x(dear), y(after), VERMILION, 1.2),
+        ]
     for number, (name, cost, score) in enumerate(sorted(points, key=lambda point: point[1]), 1):
         if score.interval:
             low, high = map(y, score.interval)
             shapes.append(Line(x(cost), low, x(cost), high, BLUE, 1.5))
-        key = f"{number}. {fitted(name)}, {dollars(cost)}"
+        key = f"{number}. {fitted(name)}, {cost:.{spent.digits}f}"
         shapes += [
-            Dot(x(cost), y(score.value), BLUE),
+            Dot(x(cost), y(score.value), BLUE, hollow=(cost, score.value) not in best),
             Text(x(cost) + 7, y(score.value) + _DROP, str(number)),
             Text(0 if narrow else LEFT, bottom + 42 + 18 * number, key),
         ]

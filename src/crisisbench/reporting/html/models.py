@@ -19,7 +19,7 @@ from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.notices import Notice, facts_of
 from crisisbench.core.scores import BaseScores, Breakdown, Metric, Metrics
 from crisisbench.core.tables import Cell, Table, Tally
-from crisisbench.reporting.html.drawing import Chart, chart_of, cost_chart
+from crisisbench.reporting.html.drawing import FRONTIER, Chart, chart_of, cost_chart
 from crisisbench.reporting.html.page import named_warnings
 from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.models import ModelResult, ScoredRun, judge_notices
@@ -125,12 +125,12 @@ def cost_charts(prefix: str, models: Sequence[ModelResult], metric: Metric) -> l
         for model in models
         if model.cost is not None and (value := value_of(model, metric))
     ]
-    if len(points) < 2:
+    if len(points) < 2 or not any(model.cost for model in models) or metric.name == "cost":
         return []
-    caption = "The cost is that of asking afresh. Lines are 95% intervals."
+    caption = f"The cost is that of asking afresh. {FRONTIER}"
     if unpriced := len(models) - len(points):
         caption += f" Not drawn, for lack of a full cost: {counted(unpriced, 'model')}."
-    draw = partial(cost_chart, points, metric.title)
+    draw = partial(cost_chart, points, metric.title, lower_is_better=metric.lower_is_better)
     return [Chart.in_two_widths(f"{prefix}-cost", "Quality against cost", caption, draw)]
 
 

@@ -34,6 +34,7 @@ TERMS = {
     "Spread over repeats": (
         "How much the first score changes from one repeat to the next, as a standard deviation."
     ),
+    "Latency": "The time within which half of the answers came.",
     "Cost": "What it costs to ask the model about every example once, in US dollars.",
 }
 _INTERVAL = (

@@ -148,9 +148,19 @@ def _lines(run: Run, scores: Scores) -> list[str]:
         f"Scored {counted(scores.n, 'example')}: {outcome_counts(scores.outcomes)}",
         *cluster_lines(scores.clusters),
         *_view_lines(run),
+        *_escalation_lines(run),
         *threshold_lines(run),
         *([_TYPES_ONLY] if run.manifest.data.taxonomy.types_only else []),
     ]
+
+
+def _escalation_lines(run: Run) -> list[str]:
+    if (voting := run.manifest.voting) is None or voting.escalated is None:
+        return []
+    share = f"{Tally(voting.escalated, len(run.gold))} ({voting.escalated / len(run.gold):.1%})"
+    if voting.by == "cascade":
+        return [f"Escalated to the second model: {share}."]
+    return [f"The third voter is needed where the first two do not agree: {share}."]
 
 
 def _view_lines(run: Run) -> list[str]:
