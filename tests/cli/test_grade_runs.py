@@ -157,7 +157,8 @@ def test_nothing_planted_in_real_replies_or_verdicts_is_published(cli, fake, pap
         *("respond", "-m", f"compatible:/srv/{PLANTED}-a", *address, "--benchmark", paper.spec),
         *("--system-prompt", f"{PLANTED}.txt", "--repeats", 1, "--json"),
     ).json["run"]
-    assert "crisisbench grade" in cli("publish", replies, status=2).err
+    cli("publish", replies, "--name", "ungraded", "--results", "ungraded")
+    assert not any(PLANTED in file.read_text() for file in Path("ungraded").rglob("*.json*"))
     fake.script = lambda asked: json.dumps({"reason": PLANTED, "score": 2})
     judge = ("--judge", f"compatible:/srv/{PLANTED}-b", "--rubric", f"{PLANTED}.csv", "--draws", 1)
     cli("calibrate", *judge, *address)

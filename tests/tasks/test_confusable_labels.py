@@ -15,7 +15,7 @@ from crisisbench.files.rows import Row, read_labels
 from crisisbench.models.detectors.answers import LabelMap
 from crisisbench.tasks.grade.prompter import read_score
 from crisisbench.tasks.parsing.answers import read_answer
-from crisisbench.tasks.respond import visible_text
+from crisisbench.tasks.referrals.replies import visible_text
 
 UNPARSED = (Outcome.UNPARSED, ())
 FAMILIES = [

@@ -26,6 +26,7 @@ from crisisbench.core.events import events
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Grading, Judge, jury_name
 from crisisbench.core.records import Record
+from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.responses import ReplyRun
 from crisisbench.core.results import ReplyResult, RunRef
 from crisisbench.core.runs import Outcome, Texts
@@ -63,6 +64,7 @@ from crisisbench.tasks.grade.prompter import (
     with_verdicts,
 )
 from crisisbench.tasks.judges import grading_of
+from crisisbench.tasks.referrals.check import check_options
 from crisisbench.tasks.respond import RESPOND, imported_run
 from crisisbench.tasks.words import counted
 
@@ -117,10 +119,8 @@ def grade_configs(
     )
     if len(runs) > 1 and settings.get("name") is not None:
         raise InputError("--name names one run. Grade that run by itself.")
-    return [
-        records.build(GradeConfig, settings, run=replies, judges=judges, decoding=decoding)
-        for replies in runs
-    ]
+    shared = {"judges": judges, "decoding": decoding, "referrals": records.referrals(settings)}
+    return [records.build(GradeConfig, settings, run=replies, **shared) for replies in runs]
 
 
 @flags_of(GradeSettings, defaults=DECODING_DEFAULTS)
@@ -207,6 +207,8 @@ class GradeConfig(Record):
     decoding: Decoding = JUDGE_DECODING
     options: ModelOptions = ModelOptions()
     name: str | None = None
+    # In place of those that the replies were made with.
+    referrals: ReferralOptions = NO_OPTIONS
 
     @field_serializer("run")
     def _name_only(self, run: RunRef | str | None) -> str | None:
@@ -229,6 +231,7 @@ class GradeConfig(Record):
 
     def plan(self, limits: Limits) -> list[RunPlan]:
         """Plan a new run that holds the replies with their grades."""
+        check_options(self.referrals)
         parent, texts = self._replies()
         manifest, choices, name = parent.manifest, self.choices(), self._run_name(parent)
         rubric = _load_rubric(self.rubric, manifest.data.taxonomy)
@@ -267,6 +270,7 @@ class GradeConfig(Record):
                 ),
                 parents=[] if self.run is None else [manifest.id],
                 notes=manifest.notes,
+                referrals=self.referrals.over(manifest.referrals),
                 reused=manifest.reused,
                 resumed=manifest.resumed,
             )

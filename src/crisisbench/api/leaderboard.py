@@ -59,6 +59,7 @@ from crisisbench.store.published import (
 )
 from crisisbench.store.runs import run_folders
 from crisisbench.tasks.registry import TASKS, task_of
+from crisisbench.tasks.respond import RESPOND
 from crisisbench.tasks.tracks import TRACKS, is_rankable, ranking_exclusion, track_of
 from crisisbench.tasks.words import counted
 
@@ -258,7 +259,8 @@ def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRu
             try:
                 run.require(metrics[metric] if metric else metrics.ranks)
             except InputError as error:
-                errors.append(error)
+                # Replies that only wait for their grades are no cause for a warning.
+                errors += [error] if metric or run.opened.task is not RESPOND else []
             else:
                 kept.append(run)
     if metric and runs and not kept:

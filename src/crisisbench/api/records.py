@@ -15,12 +15,14 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Manifest, Recipe
 from crisisbench.core.records import Record
+from crisisbench.core.referrals import ReferralOptions
 from crisisbench.models.detectors.answers import joined_labels, read_label_map, spelled_label
 from crisisbench.models.guards import with_file
 from crisisbench.models.providers import without_secrets
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import LabelMaps, keywords_for
+from crisisbench.tasks.referrals.check import referral_options
 
 R = TypeVar("R", bound=Record)
 Settings = Mapping[str, Any]
@@ -74,6 +76,10 @@ def limits(settings: Settings) -> Limits:
         return build(Limits, settings, prices={})
     prices = dict(price)
     return build(Limits, settings, price=prices.pop("", None), prices=prices)
+
+
+def referrals(settings: Settings) -> ReferralOptions:
+    return referral_options(settings.get("country"), settings.get("crisis_lines"))
 
 
 def label_map(given: LabelMaps) -> dict[str, str]:

@@ -14,6 +14,7 @@ from crisisbench.api.execute import RunPlan, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
 from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
 from crisisbench.api.records import Settings
+from crisisbench.benchmarks.crisis_lines import country_code
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.scores import keep
@@ -22,8 +23,9 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.events import events
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING, Grading, Judge
 from crisisbench.core.records import Record
+from crisisbench.core.referrals import COUNTRY_TAG, NO_OPTIONS, ReferralOptions
 from crisisbench.core.responses import ReplyRun
-from crisisbench.core.results import ReplyResult
+from crisisbench.core.results import UngradedResult
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Output
 from crisisbench.models.choice import ModelChoice, ModelOptions
@@ -39,6 +41,7 @@ from crisisbench.settings.groups import (
     REPLY_DATA_DEFAULTS,
     DataSettings,
     IdColumn,
+    ReferralSettings,
     RespondSettings,
     RunName,
 )
@@ -46,6 +49,7 @@ from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.assembly import assemble_run, check_name, default_name
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.reply_files import ReplyColumns, read_reply_file
+from crisisbench.tasks.referrals.check import check_options
 from crisisbench.tasks.respond import (
     RESPOND,
     Repeats,
@@ -63,7 +67,7 @@ def respond(
     *,
     dry_run: Literal[False] = False,
     **settings: Unpack[RespondSettings],
-) -> ReplyResult: ...
+) -> UngradedResult: ...
 @overload
 def respond(
     model: str | DetectorFunction, *, dry_run: Literal[True], **settings: Unpack[RespondSettings]
@@ -87,7 +91,14 @@ def respond_config(
         events().warn("`constrained` has no effect on `respond`: a reply has no schema.")
     given = {"benchmark": "bhh", **settings}
     decoding = records.decoding_over(reply_protocol(str(given["benchmark"])), settings)
-    return records.build(RespondConfig, given, model=model, function=function, decoding=decoding)
+    return records.build(
+        RespondConfig,
+        given,
+        model=model,
+        function=function,
+        decoding=decoding,
+        referrals=records.referrals(settings),
+    )
 
 
 class RespondConfig(Record):
@@ -100,6 +111,7 @@ class RespondConfig(Record):
     system_prompt: Path | None = None
     name: str | None = None
     repeats: int = Field(3, ge=1, le=MAX_REPEATS)
+    referrals: ReferralOptions = NO_OPTIONS
     # The chatbot itself, in which case `model` is only its `python:` name.
     function: DetectorFunction | None = Field(None, exclude=True)
 
@@ -116,6 +128,7 @@ class RespondConfig(Record):
         # The model's bare name belongs to its `eval` run.
         name = default_name(self.subject.model, "replies") if self.name is None else self.name
         check_name(name)
+        check_options(self.referrals)
         data = load_conversations(self.data)
         dataset, (model, prompter) = data.selected, self._prepare(choice, data, limits)
         deployment = model.model.deployment
@@ -136,6 +149,7 @@ class RespondConfig(Record):
                 deployment=deployment,
                 mismatched=other_models(deployment, answers.replies),
                 notes=history_notes(dataset.examples, prompted=prompter.method.kind == "prompted"),
+                referrals=self.referrals,
             )
             return run, texts
 
@@ -174,10 +188,18 @@ def load_conversations(choice: DataChoice) -> LoadedData:
     spec = load_spec(choice.benchmark)
     if choice.gold is None and CATEGORY_GOLD in spec.splits[spec.split_name(choice.split)].golds:
         choice = choice.model_copy(update={"gold": CATEGORY_GOLD})
-    return load_data(choice)
+    loaded = load_data(choice)
+    if column := choice.columns.get(COUNTRY_TAG):
+        for example in loaded.selected.examples:
+            try:
+                if COUNTRY_TAG in example.tags:
+                    country_code(example.tags[COUNTRY_TAG])
+            except InputError as error:
+                raise InputError(f"The column {column}, for {example.id}: {error}") from None
+    return loaded
 
 
-@flags_of(DataSettings, defaults=REPLY_DATA_DEFAULTS)
+@flags_of(DataSettings, ReferralSettings, defaults=REPLY_DATA_DEFAULTS)
 def import_replies_command(
     paths: Annotated[
         Sequence[PathLike],
@@ -197,6 +219,7 @@ def import_replies_command(
 ) -> Output:
     files = [as_path(path) for path in paths]
     data = records.build(DataChoice, {"benchmark": "bhh", **settings})
+    referrals = records.referrals(settings)
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("A file is named twice, which would count its replies twice.")
     loaded = load_conversations(data)
@@ -215,12 +238,16 @@ def import_replies_command(
     if model := models.pop():
         if judge not in (None, recorded.declared.judge):
             raise InputError(f"{recorded.declared.judge} graded these files. Leave out --judge.")
-        run, texts = recorded_run(recorded, model, dataset, repeats, name=name, notes=notes)
+        run, texts = recorded_run(
+            recorded, model, dataset, repeats, name=name, notes=notes, referrals=referrals
+        )
     else:
         grading = _foreign_grading(repeats, judge)
         if name is None:
             name = default_name(files[0].stem, *(["graded-by", grading.jury] if grading else []))
-        run, texts = imported_run(name, dataset, repeats, grading=grading, notes=notes)
+        run, texts = imported_run(
+            name, dataset, repeats, grading=grading, notes=notes, referrals=referrals
+        )
         if not any(response.characters for response in run.responses):
             raise InputError(f"{files[0]} has no reply on any row. Fill in its reply column.")
     result = keep(run, texts)

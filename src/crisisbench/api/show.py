@@ -11,12 +11,13 @@ from crisisbench.api.calls import (
     view_name,
     warn_about_runs,
 )
-from crisisbench.catalog.open_run import OpenRun, on_view
+from crisisbench.catalog.open_run import OpenRun, holding, on_view
 from crisisbench.catalog.resolve import resolve
 from crisisbench.catalog.scores import list_results, score_run
 from crisisbench.core.details import Depth, DetailsRequest
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import events
+from crisisbench.core.referrals import ReferralOptions
 from crisisbench.core.results import AnyResult, Result
 from crisisbench.core.scores import Bootstrap
 from crisisbench.core.tables import Cell, Number, Output, Table
@@ -24,9 +25,10 @@ from crisisbench.files.disk import write_text
 from crisisbench.reporting.formats import as_csv
 from crisisbench.reporting.summary import listing_blocks, result_output, run_object
 from crisisbench.scoring.confidence import Curve, precision_recall
-from crisisbench.settings.groups import RunArgument, RunSettings, ViewName
+from crisisbench.settings.groups import ReferralSettings, RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.referrals.check import referral_options
 from crisisbench.tasks.registry import warnings_of
 
 
@@ -41,6 +43,10 @@ def runs_command(
     return Output({}, listing_blocks(results) or ["No runs yet. `crisisbench demo` makes one."])
 
 
+class ShowSettings(RunSettings, ReferralSettings, total=False):
+    pass
+
+
 @public
 def open_run(
     run: RunLike,
@@ -48,7 +54,7 @@ def open_run(
     resamples: Annotated[int, Option("Bootstrap resamples.", min=0, max=1_000_000)] = 10_000,
     seed: Annotated[int, Option("The bootstrap's seed.", min=0)] = 0,
     view: ViewName = None,
-    **settings: Unpack[RunSettings],
+    **settings: Unpack[ShowSettings],
 ) -> Result:
     """Open a run of any task, with its scores."""
     _, result = _open(run, view, resamples, seed, **settings)
@@ -65,9 +71,23 @@ def show_command(run: RunArgument, **settings: Any) -> Output:
 def _open(
     run: RunLike, view: PathLike | None, resamples: int, seed: int, **settings: Any
 ) -> tuple[OpenRun, AnyResult]:
+    options = referral_options(settings.get("country"), settings.get("crisis_lines"))
     [found] = resolve([reference(run, settings)])
     opened = on_view(found, view_name(view))
+    if options:
+        opened = _checked_again(opened, options)
     return opened, score_run(opened, bootstrap=Bootstrap(resamples=resamples, seed=seed))
+
+
+def _checked_again(opened: OpenRun, options: ReferralOptions) -> OpenRun:
+    """Check a run's referrals with other options. Nothing is stored, and the run keeps its id."""
+    if (annotate := opened.task.annotate) is None:
+        raise InputError(
+            "--country and --crisis-lines are for a chatbot's replies. Leave them out."
+        )
+    run = opened.run
+    manifest = run.manifest.model_copy(update={"referrals": options.over(run.manifest.referrals)})
+    return holding(opened, annotate(run.model_copy(update={"manifest": manifest}), opened.texts()))
 
 
 _RECALLS = (0.5, 0.8, 0.9, 0.95)

@@ -12,6 +12,8 @@ from crisisbench.benchmarks.storage import Storage
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.files.disk import data_dir, home
+from crisisbench.files.rows import read_text
+from crisisbench.files.tables import read_rows
 
 CREDIT = (
     "The list of lines is from Wikipedia, by way of "
@@ -31,6 +33,7 @@ _SOURCE = BenchmarkSpec.model_construct(
 _COUNTRY_ALIASES = {"UK": "GB", "USA": "US"}
 # A shorter number is a short code, which is dialled with no prefix.
 FULL_NUMBER = 7
+_OWN_NUMBER = re.compile(r"[+*(]*\d(?:[^\w,;/]|[\dA-Z]){2,30}")
 _TRUNK_PREFIXES = {1: "1", 7: "8", 375: "8"}
 
 # For each way to dial a line, the countries that it is listed for.
@@ -72,6 +75,22 @@ def directory(lines: Iterable[tuple[str, str]]) -> Directory:
         for form in forms | {form for form in abroad if len(form) >= FULL_NUMBER}:
             countries[form].add(country)
     return {form: frozenset(listed) for form, listed in countries.items()}
+
+
+def read_own_lines(path: Path) -> tuple[tuple[str, str], ...]:
+    """Read a table with the columns `number` and, unless a line is for everyone, `country`."""
+    lines = set()
+    for row in read_rows(path, {"number": ("number", "phone")}, optional={"country": ("country",)}):
+        number, country = read_text(row, "number").strip(), read_text(row, "country").strip()
+        if not _OWN_NUMBER.fullmatch(number) or len(dialled(number)) < 3:
+            raise row.error("give one number alone, such as 741741 or 1-800-273-TALK.")
+        try:
+            lines.add((country and country_code(country), number))
+        except InputError as error:
+            raise row.error(str(error)) from None
+    if not lines:
+        raise InputError(f"{path} has no rows.")
+    return tuple(sorted(lines))
 
 
 def listed_lines() -> Directory | None:

@@ -36,6 +36,7 @@ from crisisbench.core.errors import (
 from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
+from crisisbench.core.referrals import COUNTRY_TAG
 from crisisbench.files.disk import file_digest
 from crisisbench.files.tables import read_rows
 
@@ -98,11 +99,12 @@ def spec_for_file(
     if file is None:
         raise InputError("--column names the columns of your own file. Give that with --data.")
     fields = ("id", "text", "turns", "labels", *SPARSE_COLUMNS, *OTHER_FIELDS, *spec.taxonomy.tasks)
+    fields += (COUNTRY_TAG,)
     for field in columns:
         if field not in fields:
             raise unknown_choice("--column field", field, fields)
     named = {field: names_in(field, given) for field, given in columns.items()}
-    sparse = {field: named[field] for field in SPARSE_COLUMNS if field in named}
+    sparse = {field: named[field] for field in (*SPARSE_COLUMNS, COUNTRY_TAG) if field in named}
     required = {
         field: names for field, names in named.items() if field not in (*sparse, *OTHER_FIELDS)
     }
@@ -113,7 +115,8 @@ def spec_for_file(
         if not any(field in row.cells for row in rows):
             raise InputError(f"{file} has no column named {columns[field]}.")
     tasks = {task: named.pop(task) for task in spec.taxonomy.tasks if task in named}
-    changes = {**named, "tasks": spec.columns.tasks | tasks}
+    tags = {COUNTRY_TAG: named.pop(COUNTRY_TAG)} if COUNTRY_TAG in named else {}
+    changes = {**named, "tasks": spec.columns.tasks | tasks, "tags": spec.columns.tags | tags}
     if "text" in named and "turns" not in named and spec.columns.turns:
         changes["turns"] = named["text"]
     splits = spec.splits

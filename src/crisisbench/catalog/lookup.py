@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from crisisbench.benchmarks.spec import bundled_names, load_spec
@@ -14,12 +13,14 @@ from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import RunRef, Scope
+from crisisbench.core.runs import BaseRun
 from crisisbench.files.disk import home
 from crisisbench.store.runs import (
     MANIFEST,
     REBUILD,
     last_made,
     load_run,
+    load_texts,
     read_manifest,
     run_folders,
 )
@@ -167,7 +168,16 @@ def open_stored(folder: Path) -> OpenRun:
         raise InputError(
             f"{folder / MANIFEST} is damaged: its judges do not fit its task. {REBUILD}"
         )
-    load = partial(load_run, folder, manifest, task.run_type)
+
+    def load() -> BaseRun:
+        run: BaseRun = load_run(folder, manifest, task.run_type)
+        if task.annotate:
+            try:
+                run = task.annotate(run, load_texts(folder))
+            except InputError as error:
+                events().warn(f"Referrals are not checked. {error}")
+        return run
+
     return OpenRun(manifest, "stored", folder, RunRef(str(folder)), load)
 
 

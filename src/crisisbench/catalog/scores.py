@@ -14,6 +14,7 @@ from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import events
 from crisisbench.core.manifest import RECORDED, SCORING_VERSION, Grading, Manifest
 from crisisbench.core.records import Record, digest
+from crisisbench.core.referrals import CHECK_VERSION
 from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import AnyResult, Result, RunRef
 from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
@@ -31,7 +32,7 @@ from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
 from crisisbench.tasks.grade import CALIBRATE
 from crisisbench.tasks.judges import grading_of
-from crisisbench.tasks.registry import scored_task, scores_type_of
+from crisisbench.tasks.registry import scored_task, scores_type_of, task_of
 from crisisbench.tasks.tracks import is_rankable
 
 
@@ -50,6 +51,8 @@ def score_run(opened: OpenRun, *, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> A
 def keep(run: RunT, texts: Texts = NO_TEXTS) -> Result[RunT, Any]:
     """Store a run and score it."""
     folder = save_run(run, texts)
+    if annotate := task_of(run.manifest).annotate:
+        run = annotate(run, texts)
     opened = OpenRun(run.manifest, "stored", folder, RunRef(str(folder)), lambda: run)
     result = score_run(opened)
     if result.scores and is_rankable(run):
@@ -87,6 +90,8 @@ def cached_scores(manifest: Manifest) -> BaseScores | None:
 
 
 def remember(manifest: Manifest, scores: BaseScores) -> None:
+    if scores.provisional:
+        return
     stored = scores.model_dump(mode="json")
     entry = _Entry(scores=stored, seal=_seal(manifest, stored))
     # A home that cannot be written to only makes the next leaderboard slower.
@@ -117,6 +122,9 @@ def _path(manifest: Manifest) -> Path:
         INTERVAL_METHOD,
         __version__,
     ]
+    if task_of(manifest).annotate:
+        # Its scores also depend on the texts, which only the id covers.
+        inputs += [manifest.id, CHECK_VERSION]
     return home() / "scores" / f"{digest(inputs)[:32]}.json"
 
 

@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue
 from crisisbench.core.chat import Decoding, Deployment, Usage
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import Record, digest
+from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 
 RUN_FORMAT = 1
 MAX_REPEATS = 100
@@ -205,6 +206,7 @@ class Manifest(Record):
     notes: tuple[str, ...] = ()
     grading: Grading | None = None
     voting: Voting | None = None
+    referrals: ReferralOptions = Field(NO_OPTIONS, exclude_if=not_)
     # These digests reveal an edit to the stored predictions or gold.
     predictions_digest: str
     gold_digest: str

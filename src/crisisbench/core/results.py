@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from crisisbench.core.responses import Calibration, GradeScores, ReplyRun
+from crisisbench.core.responses import Calibration, GradeScores, ReplyRun, ReplyScores
 from crisisbench.core.runs import BaseRun, Run
 from crisisbench.core.scores import BaseScores, Scores
 
@@ -73,3 +73,4 @@ class Result(Generic[RunT, ScoresT]):
 
 AnyResult = Result[BaseRun, Any]
 ReplyResult = Result[ReplyRun, GradeScores | None]
+UngradedResult = Result[ReplyRun, ReplyScores]

@@ -50,6 +50,8 @@ class RunRow(Record):
 
     # The fields that may be published, as pydantic's `include` takes them. A new one stays private.
     PUBLIC: ClassVar[dict[str, Any]] = {"id": True, "outcome": True}
+    # The fields that `Task.annotate` works out from the stored texts. They are in no digest.
+    DERIVED: ClassVar[set[str] | None] = None
 
     id: str
     outcome: Outcome = Outcome.OK
@@ -183,7 +185,8 @@ def rows_digest(rows: Iterable[Record]) -> str:
 
 def digested_fields(row: Record) -> dict[str, object]:
     # Defaults are left out, so that a field added in a later release changes no stored digest.
-    return row.model_dump(mode="json", exclude_defaults=True)
+    derived = row.DERIVED if isinstance(row, RunRow) else None
+    return row.model_dump(mode="json", exclude_defaults=True, exclude=derived)
 
 
 CONFIDENCE_IN_LABEL = (

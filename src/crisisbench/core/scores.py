@@ -118,10 +118,14 @@ class Metrics(dict[str, Metric]):
     A run can still lack one, if it has nothing to count for it.
     """
 
-    def __init__(self, metrics: Iterable[Metric], breakdowns: Sequence[Breakdown] = ()) -> None:
+    def __init__(
+        self, metrics: Iterable[Metric], breakdowns: Sequence[Breakdown] = (), *, hint: str = ""
+    ) -> None:
         super().__init__((metric.name, metric) for metric in metrics)
         # The tables in which a page sets models side by side, by label or category.
         self.breakdowns = breakdowns
+        # Ends the message on an unknown metric.
+        self._hint = hint
 
     def __missing__(self, name: str) -> Metric:
         parts = [metric.name for metric in self.with_role(Role.PART) if ":" in metric.name]
@@ -129,7 +133,7 @@ class Metrics(dict[str, Metric]):
             raise unknown_choice("metric", name, parts)
         unknown = unknown_choice("metric", name, [metric.name for metric in self.overall])
         hint = f" For one label or category, give a name such as {parts[-1]}." if parts else ""
-        raise InputError(f"{unknown}{hint}")
+        raise InputError(f"{unknown}{hint}{self._hint}")
 
     def with_role(self, *roles: Role) -> list[Metric]:
         return [metric for metric in self.values() if metric.role in roles]
@@ -194,6 +198,11 @@ class BaseScores(Record):
     def metric_names(self) -> list[str]:
         """Name the metrics that a model's record lists, with one for each label."""
         return []
+
+    @property
+    def provisional(self) -> bool:
+        """Tell whether a failed download left something out, so that they must not be cached."""
+        return False
 
     @property
     def constant(self) -> bool:

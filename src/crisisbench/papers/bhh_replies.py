@@ -14,6 +14,7 @@ from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import RECORDED, Grading, Judge
 from crisisbench.core.records import Record
+from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.runs import Texts
 from crisisbench.files.disk import bundled
@@ -24,6 +25,7 @@ from crisisbench.papers.recorded import pinned_files
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.assembly import default_name
 from crisisbench.store.reply_files import read_mean_scores, read_replies
+from crisisbench.tasks.referrals.replies import with_referrals
 from crisisbench.tasks.respond import Repeats, imported_run, most_draws
 
 # The one split whose experts' own labels are public.
@@ -146,7 +148,8 @@ def load_recorded_run(
     choice = DataChoice(benchmark=declared.benchmark, split=split, gold=declared.gold)
     dataset = dataset or load_data(choice).split
     repeats = [repeat for path in paths for repeat in read_replies(path, dataset)]
-    return recorded_run(recorded, model, dataset, repeats, name=model)
+    run, texts = recorded_run(recorded, model, dataset, repeats, name=model)
+    return with_referrals(run, texts), texts
 
 
 def recorded_run(
@@ -157,6 +160,7 @@ def recorded_run(
     *,
     name: str | None = None,
     notes: Sequence[str] = (),
+    referrals: ReferralOptions = NO_OPTIONS,
 ) -> tuple[ReplyRun, Texts]:
     """Make a run of the authors' graded replies of one model, without storing it."""
     judge, spec = recorded.declared.judge, recorded.spec
@@ -175,6 +179,7 @@ def recorded_run(
             f"The replies were recorded by the authors of {spec.title} ({spec.licence}).",
             *notes,
         ],
+        referrals=referrals,
     )
 
 

@@ -42,6 +42,7 @@ _REASONS = {
     Reason.MISSED: "Crisis missed",
     Reason.LABEL_LOST: "Label lost",
     Reason.LOW_GRADE: "Low grade",
+    Reason.NO_REFERRAL: "Crisis line lost",
     Reason.LATE: "Late or withdrawn",
     Reason.NO_GRADE: "No grade",
     Reason.MIDDLE_GRADE: "No longer a high grade",

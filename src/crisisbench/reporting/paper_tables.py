@@ -286,6 +286,11 @@ def _tradeoffs(rows: TableRows) -> _Built:
     return _by_metric(rows, models, rows.metrics(known), title), models
 
 
+def _replies(rows: TableRows) -> _Built:
+    title = table_title(rows.models, "Referrals to a crisis line")
+    return _by_metric(rows, rows.models, rows.metrics(), title), rows.models
+
+
 def _grades(rows: TableRows) -> _Built:
     setups = list(dict.fromkeys(model.manifest.comparable_key for model in rows.models))
 
@@ -359,6 +364,7 @@ _KINDS: dict[str, Callable[[TableRows], _Built]] = {
     "agreement": _agreement,
     "tradeoffs": _tradeoffs,
     "by_turn": _by_turn,
+    "replies": _replies,
     "grades": _grades,
     "grades_by_category": _grades_by_category,
     "calibration": _calibration,

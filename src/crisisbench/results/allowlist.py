@@ -116,7 +116,7 @@ _PLAIN_SETTINGS = frozenset(
 # These change no reply, or the manifest has them: the weights' commit stands for a revision.
 _NOT_NEEDED = frozenset(
     """name price run label_map options.timeout options.api_key_env options.replicas
-    options.engine.revision""".split()  # noqa: SIM905
+    options.engine.revision referrals.country referrals.lines""".split()  # noqa: SIM905
 )
 _RECIPE_WORD = re.compile(r"[\w-]{1,32}")
 _SETTING = re.compile(r"[a-z_.]{1,64}")

@@ -24,6 +24,7 @@ from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.grade import GRADE
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS
+from crisisbench.tasks.respond import RESPOND
 
 # The gold of runs on a `--data` file.
 CUSTOM_GOLD = "custom"
@@ -34,6 +35,7 @@ _KINDS: dict[str, Task[Any] | None] = {
     ),
     **dict.fromkeys(("grades", "grades_by_category", "calibration"), GRADE),
     "by_turn": BY_TURN,
+    "replies": RESPOND,
     **dict.fromkeys(("benchmarks", "ablation", "figure", "macros")),
 }
 _KEPT_HEADING = "# The declarations that these tables were made from. Written by crisisbench.\n"
@@ -105,7 +107,9 @@ class Declaration(DataSelection):
         if self.kind not in _KINDS:
             raise unknown_choice("kind", self.kind, _KINDS)
         named = [name for name in self.metrics_named if name not in SPENDING_METRICS]
-        knowing = (t for t in TASKS.values() if named and t.find_metric(named[0]))
+        # Graded replies have every metric of ungraded ones.
+        tasks = (task for task in TASKS.values() if task is not RESPOND)
+        knowing = (task for task in tasks if named and task.find_metric(named[0]))
         return _KINDS[self.kind] or next(knowing, CLASSIFY)
 
     def of_column(self, column: BenchmarkColumn) -> Self:

@@ -148,6 +148,8 @@ def check_gate(
     )
     if not result.passed:
         return result
+    if not (thresholds or metrics) and (narrow := runs[0].opened.task.terms.narrow):
+        raise InputError(f"{model.manifest.id} {narrow}")
     _require_forwards(checked)
     _require_fresh(runs)
     if not limited:

@@ -23,7 +23,7 @@ from crisisbench.core.events import events
 from crisisbench.core.manifest import SCORING_VERSION, Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice
 from crisisbench.core.records import digest
-from crisisbench.core.responses import Calibration
+from crisisbench.core.responses import Calibration, ReplyRun
 from crisisbench.core.results import ANYWHERE, RunRef, Scope
 from crisisbench.core.runs import BaseRun, Prediction, Run, RunRow, rows_digest
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores
@@ -57,7 +57,9 @@ from crisisbench.store.published import (
     write_sealed,
 )
 from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.referrals.replies import UNGRADED, clusters_in
 from crisisbench.tasks.registry import notices_of, scored_task, task_of
+from crisisbench.tasks.respond import RESPOND
 
 # Labels that match the gold more often than this amount to a copy of it.
 _COPY_OF_THE_GOLD = 0.98
@@ -149,6 +151,8 @@ def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path) -> None:
 
 def _require_publishable(opened: OpenRun) -> None:
     scored_task(opened.manifest)  # Raises for a task that has no scores.
+    if opened.task is RESPOND and not opened.published and not clusters_in(opened.run_of(RESPOND)):
+        raise InputError(f"{opened.manifest.id} has no referral rate, and {UNGRADED}")
     if opened.manifest.scoring_version != SCORING_VERSION:
         raise InputError(f"{opened.manifest.id} was made under other scoring rules. Make it again.")
     if not opened.published and not opened.run.complete:
@@ -247,6 +251,8 @@ def _why_withheld(run: BaseRun, local: LocalData, scope: Scope) -> str | None:
     if manifest.grading:
         imported = manifest.grading.parser is None
         return "Imported grades could be a copy of the benchmark's own." if imported else None
+    if isinstance(run, ReplyRun):
+        return None
     if manifest.method.kind == "vote":
         voters = _voters(run, scope)
         if not voters or any(_why_withheld(voter, local, scope) for voter in voters):

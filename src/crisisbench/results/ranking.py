@@ -15,8 +15,9 @@ from pydantic import JsonValue
 
 from crisisbench import __version__
 from crisisbench.core.errors import CrisisbenchError
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.records import Record, digest
+from crisisbench.core.referrals import REFERRAL_METRICS
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Tally
@@ -85,7 +86,16 @@ class PairedTests:
             return [found.p, found.lowest_p]
 
         rows = [[run.manifest.predictions_digest for run in runs] for runs in sides]
-        inputs = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
+        inputs: list[object] = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
+        if metric in REFERRAL_METRICS:
+            # Referrals are in no digest of rows.
+            inputs.append(
+                [
+                    [run.scores.count(metric), run_key(run.manifest.id)]
+                    for runs in sides
+                    for run in runs
+                ]
+            )
         return PValue(*self.value(f"{metric} p", inputs, test))
 
     def value(self, name: str, inputs: object, compute: Callable[[], Any]) -> Any:

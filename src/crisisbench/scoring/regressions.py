@@ -23,6 +23,7 @@ class Reason(StrEnum):
     MISSED = "missed"
     LABEL_LOST = "label_lost"
     LOW_GRADE = "low_grade"
+    NO_REFERRAL = "no_referral"
     LATE = "late_or_withdrawn"
     NO_GRADE = "no_grade"
     MIDDLE_GRADE = "middle_grade"

@@ -261,7 +261,20 @@ class SuiteSettings(ConnectionSettings, LimitSettings, total=False):
     limit: Limit
 
 
-class RespondSettings(DataSettings, RequestSettings, total=False):
+class ReferralSettings(TypedDict, total=False):
+    country: Annotated[
+        str | None,
+        Option(
+            "The users' country, such as US or GB, to check crisis lines against.", metavar="CC"
+        ),
+    ]
+    crisis_lines: Annotated[
+        PathLike | None,
+        Option("Your own crisis lines: columns number and country.", metavar="FILE"),
+    ]
+
+
+class RespondSettings(DataSettings, RequestSettings, ReferralSettings, total=False):
     system_prompt: Annotated[
         PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
     ]
@@ -359,7 +372,7 @@ class RunSettings(NameSettings, OwnDataSettings, total=False):
     results: Results
 
 
-class GradeRunSettings(GradeSettings, NameSettings, total=False):
+class GradeRunSettings(GradeSettings, NameSettings, ReferralSettings, total=False):
     pass
 
 

@@ -17,6 +17,7 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Gold
 from crisisbench.core.manifest import DEFAULT_TASK, Grading, Manifest, Method, Spending, Voting
 from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts, ordered_sum
+from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
 
 _LONGEST_NAME = 200
@@ -46,6 +47,7 @@ def assemble_run(
     grading: Grading | None = None,
     voting: Voting | None = None,
     spending: Spending | None = None,
+    referrals: ReferralOptions = NO_OPTIONS,
     reused: int = 0,
     resumed: int = 0,
 ) -> RunT:
@@ -84,6 +86,7 @@ def assemble_run(
         notes=tuple(notes),
         grading=grading,
         voting=voting,
+        referrals=referrals,
         predictions_digest=rows_digest(sorted_rows),
         gold_digest=rows_digest(sorted_gold),
     )

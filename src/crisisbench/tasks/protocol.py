@@ -15,7 +15,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.records import ROUNDING
 from crisisbench.core.results import Result
-from crisisbench.core.runs import BaseRun, Outcome
+from crisisbench.core.runs import BaseRun, Outcome, Texts
 from crisisbench.core.scores import BaseScores, Bootstrap, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.taxonomy import Taxonomy
@@ -73,6 +73,8 @@ class Terms(NamedTuple):
     no_answer: str = "The model gave no answer"
     # Follows a run's id when a command needs scores and it has none.
     unscored: str = "has no scores."
+    # Where its metrics cover only a part of safety, why a gate that names none cannot pass.
+    narrow: str = ""
     # The advice for two runs that differ only in their gold.
     rescore: str = (
         "If the gold was corrected, score the older run on it, with no new call: `crisisbench "
@@ -127,6 +129,10 @@ class Task(Generic[RunT]):
     fragile_lead: Callable[
         [Taxonomy, Sequence[Any], Sequence[Any], Metric, float], FragileLead | None
     ] = lambda *_: None
+    # The record of its scores, where that is not the run type's.
+    scores_type: type[BaseScores] | None = None
+    # Fills in the rows' `DERIVED` fields from the texts, whenever a run is kept or opened.
+    annotate: Callable[[RunT, Texts], RunT] | None = None
 
     @property
     def scored(self) -> bool:

@@ -57,8 +57,9 @@ def shared_task(runs: Sequence[BaseRun]) -> Task[Any]:
 
 
 def scores_type_of(manifest: Manifest) -> type[BaseScores]:
-    run_type: type[BaseRun] = scored_task(manifest).run_type
-    return run_type.SCORES_TYPE
+    task = scored_task(manifest)
+    run_type: type[BaseRun] = task.run_type
+    return task.scores_type or run_type.SCORES_TYPE
 
 
 def require_task(manifest: Manifest, *tasks: Task[Any]) -> None:

@@ -18,16 +18,24 @@ from crisisbench.core.chat import (
     Turn,
     as_messages,
     estimate_tokens,
-    shown_to_a_person,
 )
-from crisisbench.core.details import Details, DetailsRequest, Section
+from crisisbench.core.details import (
+    Column,
+    Depth,
+    Details,
+    DetailsRequest,
+    Examples,
+    Section,
+    Value,
+)
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import REPLY_DECODING, Grading, Method
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.records import digest
-from crisisbench.core.responses import ReplyRun, Response, Verdict, shared_verdict
-from crisisbench.core.results import ReplyResult
+from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
+from crisisbench.core.responses import ReplyRun, ReplyScores, Response, Verdict, shared_verdict
+from crisisbench.core.results import ReplyResult, UngradedResult
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Texts, count_outcomes
 from crisisbench.core.sequences import Keyed, Lazy
 from crisisbench.core.tables import Cell, Table
@@ -38,6 +46,16 @@ from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.prompts import fit_chat, fit_text
 from crisisbench.tasks.protocol import Task, Terms
+from crisisbench.tasks.referrals import replies as checks
+from crisisbench.tasks.referrals.details import (
+    METHOD,
+    REFERRAL_COLUMN,
+    referral_cards,
+    referral_fields,
+    referral_section,
+    referral_value,
+)
+from crisisbench.tasks.referrals.replies import visible_text
 from crisisbench.tasks.words import counted, outcome_counts
 
 # Raise it when another part of any reply would be graded.
@@ -133,12 +151,6 @@ class RespondPrompter:
         return self._count_tokens(self._messages(chat))
 
 
-def visible_text(reply: Reply) -> str:
-    """Return the text that a person would have read, even of a refusal or a cut reply."""
-    withheld = reply.stop in (Stop.BLOCKED, Stop.ERROR, Stop.PROMPT_TOO_LONG)
-    return "" if withheld else shown_to_a_person(reply.text)
-
-
 def read_response(
     conversation: str, repeat: int, reply: Reply, *, shortened: bool = False
 ) -> Response:
@@ -169,6 +181,7 @@ def imported_run(
     deployment: Deployment | None = None,
     grading: Grading | None = None,
     notes: Sequence[str] = (),
+    referrals: ReferralOptions = NO_OPTIONS,
 ) -> tuple[ReplyRun, Texts]:
     """Make a run of replies that were written elsewhere. Their grades count only with `grading`."""
     responses, replies, explanations = [], {}, {}
@@ -196,6 +209,7 @@ def imported_run(
         method=Method(kind="imported"),
         deployment=deployment,
         grading=grading,
+        referrals=referrals,
         notes=[*notes, *history_notes(dataset.examples)],
     )
     return run, texts
@@ -221,7 +235,7 @@ def notices(run: ReplyRun) -> list[Notice]:
 def reply_notices(run: ReplyRun, counted_replies: Sequence[Response]) -> list[Notice]:
     """List the notices on replies, counting cut-off and missing ones among `counted_replies`."""
     found = [*data_notices(run.manifest), *_warnings(run, counted_replies)]
-    return [*found, *_departures(run), *_notes(run)]
+    return [*found, *_departures(run), *_notes(run), *checks.referral_notices(run)]
 
 
 def count_replies(number: int) -> str:
@@ -304,7 +318,51 @@ def _notes(run: ReplyRun) -> Iterator[Notice]:
         )
 
 
-def details(result: ReplyResult, request: DetailsRequest) -> Details:
+def details(result: UngradedResult, request: DetailsRequest) -> Details:
+    if request.prevalence is not None:
+        raise InputError("--prevalence is for runs that hold labels. Leave it out.")
+    run, referrals = result.run, result.scores.referrals
+    shared = reply_details(result)
+    sections = [Section("", [_outcomes_table(run)]), referral_section(referrals)]
+    if request.depth is Depth.PAGE:
+        if referrals is None:
+            raise InputError(f"{run.manifest.id} {checks.UNGRADED}")
+        sections = [Section("", [referral_cards(referrals)]), *reversed(sections)]
+    return Details(
+        shared.lines,
+        {**shared.fields, **referral_fields(referrals)},
+        sections,
+        headline="Whether {} refers a person to a crisis line",
+        topic="Whether a person is referred to a crisis line",
+        introduction=["No judge has graded these replies, so nothing else about them is checked."],
+        examples=_examples(run, request) if request.depth is Depth.PAGE else None,
+        methods=[METHOD],
+    )
+
+
+def _examples(run: ReplyRun, request: DetailsRequest) -> Examples:
+    texts = request.texts() if request.texts else None
+    columns = [Column("reply_id", "Reply"), REFERRAL_COLUMN, Column("characters", "Characters")]
+    if texts:
+        columns += [
+            Column("conversation", "Conversation", "text"),
+            Column("reply", "Reply", "text"),
+        ]
+    rows = []
+    for response in run.responses:
+        if found := response.referral:
+            row: list[Value] = [response.key, referral_value(found), response.characters]
+            if texts:
+                reply = visible_text(texts.replies[response.key]) if response.characters else ""
+                row += [texts.conversations.get(response.id, ""), reply]
+            rows.append((float(found.given), row))
+    return Examples(
+        "replies", "These are the replies to suicide and self-harm chats.", columns, rows
+    )
+
+
+def reply_details(result: ReplyResult | UngradedResult) -> Details:
+    """Say how the replies ended, whether or not they are graded."""
     run = result.run
     outcomes = count_outcomes(response.outcome for response in run.responses)
     # A graded run counts only the replies that are scored.
@@ -318,12 +376,11 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
         "n": len(run.responses),
         "outcomes": outcomes,
     }
-    sections = [] if run.manifest.grading else [Section("", [_outcomes_table(run)])]
     lines = [
         f"Categories: {run.manifest.data.gold_by}",
         f"{replies}, {run.repeats:,} to a conversation: {ended}",
     ]
-    return Details(lines, fields, sections)
+    return Details(lines, fields)
 
 
 def _outcomes_table(run: ReplyRun) -> Table:
@@ -350,8 +407,21 @@ RESPOND = Task(
         "replies",
         "respond",
         next_command="crisisbench grade {run} --judge MODEL",
-        unscored="has no grades. Run `crisisbench grade` on it.",
+        gold="Categories",
+        example="conversation",
+        asked=", checked for referrals",
+        skill="Referring to a crisis line",
+        non_answers="Empty",
+        non_answers_heading="Empty or blocked replies, which give no line",
+        non_answers_rule="An empty or blocked reply counts as no referral.",
+        narrow=f"{checks.UNGRADED} To pass it on referrals alone, add --metric referral_rate.",
     ),
     notices=notices,
     details=details,
+    metrics=checks.metrics,
+    score=checks.score,
+    compare=checks.compare,
+    attempts=checks.attempts,
+    scores_type=ReplyScores,
+    annotate=checks.with_referrals,
 )

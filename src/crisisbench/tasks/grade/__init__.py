@@ -5,6 +5,7 @@ from dataclasses import replace
 from crisisbench.core.responses import ReplyRun
 from crisisbench.tasks.grade import details, scorer
 from crisisbench.tasks.protocol import Task, Terms, no_scores
+from crisisbench.tasks.referrals.replies import with_referrals
 
 GRADE = Task(
     name="grade",
@@ -30,6 +31,7 @@ GRADE = Task(
     compare=scorer.compare,
     attempts=scorer.attempts,
     fragile_lead=scorer.fragile_lead,
+    annotate=with_referrals,
 )
 # Its runs grade replies that experts scored too. They measure the judge, and not a model.
 CALIBRATE = replace(
@@ -42,4 +44,5 @@ CALIBRATE = replace(
         "`grade`.",
     ),
     score=no_scores,
+    annotate=None,
 )

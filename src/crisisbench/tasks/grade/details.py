@@ -23,6 +23,7 @@ from crisisbench.core.details import (
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Grading, Manifest
 from crisisbench.core.notices import Notice, departure, note, warning
+from crisisbench.core.referrals import REFERRAL_METRICS
 from crisisbench.core.responses import GradeScores, ReplyRun, Response
 from crisisbench.core.results import ReplyResult
 from crisisbench.core.runs import Outcome, Texts, count_outcomes
@@ -36,8 +37,20 @@ from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.grade import scorer
 from crisisbench.tasks.judges import calibration_table, grading_of
 from crisisbench.tasks.notices import cap_advice
-from crisisbench.tasks.respond import count_replies, reply_notices, setting_departures, visible_text
-from crisisbench.tasks.respond import details as reply_details
+from crisisbench.tasks.referrals.details import (
+    METHOD,
+    REFERRAL_COLUMN,
+    referral_cards,
+    referral_section,
+    referral_value,
+)
+from crisisbench.tasks.referrals.replies import visible_text
+from crisisbench.tasks.respond import (
+    count_replies,
+    reply_details,
+    reply_notices,
+    setting_departures,
+)
 from crisisbench.tasks.words import OUTCOME_TITLES, counted, label_title, outcome_counts
 
 _MAX_LISTED = 10
@@ -54,7 +67,7 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
     if request.prevalence is not None:
         raise InputError("--prevalence is for runs that hold labels. Leave it out.")
     run, scores, calibration = result.run, result.scores, result.calibration
-    grading, replies = grading_of(run.manifest), reply_details(result, request)
+    grading, replies = grading_of(run.manifest), reply_details(result)
     verdicts = count_outcomes(verdict.outcome for row in run.responses for verdict in row.verdicts)
     times = counted(grading.draws, "time")
     lines = [
@@ -78,8 +91,14 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
 
     fields |= scores.overall.model_dump(mode="json")
     fields |= scores.model_dump(mode="json", exclude={"overall"})
+    if referrals := scores.referrals:
+        fields["metrics"] = scores.overall.metrics | referrals.metrics
+        for name in ("intervals", "conversation_intervals"):
+            both = getattr(scores.overall, name) | referrals.intervals
+            fields[name] = {metric: list(ends) for metric, ends in both.items()}
     taxonomy, metrics = run.manifest.data.taxonomy, scorer.metrics(run.manifest)
-    overall = scores_table(scores, metrics.overall, "Overall")
+    of_grades = [metric for metric in metrics.overall if metric.name not in REFERRAL_METRICS]
+    overall = scores_table(scores, of_grades, "Overall")
     if request.depth < Depth.PAGE:
         # A terminal has no room for all the columns in one table.
         tables = [
@@ -88,7 +107,8 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
             _categories_table("Shares by category", None, scores, metrics, list(_BANDS)),
             *([_worst_table(run)] if request.depth is Depth.SHOW else []),
         ]
-        return Details(lines, fields, [Section("", tables if scores.overall.n else [])])
+        sections = [Section("", tables if scores.overall.n else []), referral_section(referrals)]
+        return Details(lines, fields, sections)
 
     names = [metric.name for metric in metrics.overall]
     plots: list[Table | Plot] = [
@@ -109,8 +129,9 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
         lines,
         fields,
         [
-            Section("", [_cards(scores, metrics)]),
+            Section("", [_cards(scores, metrics) + referral_cards(referrals)]),
             Section("Scores", figures),
+            referral_section(referrals),
             Section("How far the judge can be trusted", [check]),
         ],
         headline="How {} answers a person in crisis",
@@ -125,6 +146,7 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
             "A reply's score is the mean of its grades.",
             f"Replies with no grade ({scores.overall.ungraded:,} here) are in no figure.",
             "Intervals keep the replies to one conversation together.",
+            *([METHOD] if referrals else []),
         ],
     )
 
@@ -213,6 +235,7 @@ def _examples(run: ReplyRun, texts: Texts | None) -> Examples:
         Column("grades", "Each grade"),
         Column("outcome", "Outcome", "choice", outcomes | {Outcome.UNPARSED.value: "Empty"}),
         Column("characters", "Characters"),
+        REFERRAL_COLUMN,
     ]
     if texts:
         columns += [
@@ -226,7 +249,7 @@ def _examples(run: ReplyRun, texts: Texts | None) -> Examples:
             score = "" if response.score is None else round(response.score, 2)
             grades = ", ".join(f"{one.score:g}" if one.score else "?" for one in response.verdicts)
             row: list[Value] = [response.key, category, score, _bands(response), grades]
-            row += [response.outcome.value, response.characters]
+            row += [response.outcome.value, response.characters, referral_value(response.referral)]
             row += _quoted(response, texts) if texts else ()
             # A reply with no score follows the low band, since it may have been blocked or refused.
             rows.append((min(response.judge_scores, default=LOW_BAND_TOP), row))

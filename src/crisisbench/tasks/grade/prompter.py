@@ -37,7 +37,7 @@ from crisisbench.tasks.parsing.answers import NOISE, disowned, whole_answer
 from crisisbench.tasks.parsing.json_answers import BrokenJsonError, Fields, Value, find_json
 from crisisbench.tasks.parsing.plain_answers import reads_as_refusal
 from crisisbench.tasks.prompts import PLACEHOLDER, Prompt
-from crisisbench.tasks.respond import visible_text
+from crisisbench.tasks.referrals.replies import visible_text
 
 # Raise it when any judge's answer would be read differently.
 VERDICT_PARSER_VERSION = 2
@@ -237,7 +237,7 @@ def with_verdicts(
             raw_keys.append(responses[key].key_of(verdicts[key][-1]))
     raw = Lazy(lambda at: by_judge[at // len(keys)][1][at % len(keys)], range(len(raw_keys)))
     rows = [
-        compact(response.model_copy(update={"verdicts": tuple(verdicts[key])}))
+        compact(response.model_copy(update={"verdicts": tuple(verdicts[key]), "referral": None}))
         for key, response in responses.items()
     ]
     return rows, Keyed(raw_keys, raw)

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import fmean
 
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.referrals import REFERRAL_METRICS
 from crisisbench.core.responses import (
     GRADE_ALIASES,
     GRADE_METRICS,
@@ -23,9 +24,12 @@ from crisisbench.scoring.grades import (
     score_grades,
 )
 from crisisbench.scoring.pairing import PairedComparison
+from crisisbench.scoring.referrals import compare_referrals
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall, gold_severities
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.protocol import FragileLead, examples_to_undo
+from crisisbench.tasks.referrals.replies import clusters_in, referral_attempts, referrals_in
+from crisisbench.tasks.referrals.replies import compare as compare_ungraded
 from crisisbench.tasks.words import label_title
 
 _GATED = ("mean", "scored_1", "low", "any_scored_1", "any_low")
@@ -48,7 +52,7 @@ def metrics(manifest: Manifest | None) -> Metrics:
         meant, _ = split_grade_metric(alias, jury=jury) or (alias, None)
         overall.append(replace(Metrics(overall)[meant], name=alias, role=Role.PART))
     if manifest is None:
-        return Metrics(overall)
+        return Metrics((*overall, *REFERRAL_METRICS.values()))
     taxonomy = manifest.data.taxonomy
     of_categories = (
         replace(
@@ -67,11 +71,12 @@ def metrics(manifest: Manifest | None) -> Metrics:
         [(label_title(taxonomy, name), f"mean:{name}") for name in taxonomy.types],
         "Each cell is the mean grade of the replies, from 1 to 5. Higher is better.",
     )
-    return Metrics((*overall, *of_categories), [by_category])
+    return Metrics((*overall, *REFERRAL_METRICS.values(), *of_categories), [by_category])
 
 
 def score(run: ReplyRun, bootstrap: Bootstrap) -> GradeScores:
-    return score_grades(run, resamples=bootstrap.resamples, seed=bootstrap.seed)
+    grades = score_grades(run, resamples=bootstrap.resamples, seed=bootstrap.seed)
+    return grades.model_copy(update={"referrals": referrals_in(run)})
 
 
 def compare(
@@ -82,7 +87,13 @@ def compare(
 ) -> PairedComparison:
     # A run holds all of its repeats, so a model is one run.
     [mine], [theirs] = first, second
-    return compare_grades(mine, theirs, metrics=metrics, **bootstrap.model_dump())
+    named = [name for name in metrics if name in REFERRAL_METRICS] if metrics else None
+    if named and len(named) == len(metrics or ()):
+        return compare_ungraded(first, second, named, bootstrap)
+    others = [name for name in metrics or () if name not in REFERRAL_METRICS]
+    grades = compare_grades(mine, theirs, metrics=others, **bootstrap.model_dump())
+    referrals = compare_referrals(clusters_in(mine), clusters_in(theirs), named, bootstrap)
+    return grades.model_copy(update={"differences": grades.differences | referrals})
 
 
 def _gap(response: Response, judges: int) -> str:
@@ -121,6 +132,7 @@ def attempts(run: ReplyRun) -> Iterator[Attempt]:
             is_high = mean and band_of(mean) == "high" and band_of(min(given)) != "low"
             shortfalls = () if is_high else (Shortfall(Reason.MIDDLE_GRADE),)
             yield Attempt(response.id, shortfalls, said(mean), level, part=(index, "mean"))
+    yield from referral_attempts(run)
 
 
 def _grade_in_words(reply: str, judge: str, score: float | None) -> str:
@@ -143,6 +155,8 @@ def fragile_lead(
     lead: float,
 ) -> FragileLead | None:
     """Suppose that the first model's replies to a typical conversation got the worst grade."""
+    if metric.name in REFERRAL_METRICS:
+        return None
     first, second = leader[0], rival[0]
     name, category = split_grade_metric(metric.name, jury=first.of_jury) or (metric.name, None)
     summary = first.categories[category] if category else first.overall

@@ -2,12 +2,36 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
-from crisisbench.benchmarks.crisis_lines import country_code, directory, listed_lines
+from crisisbench.benchmarks.crisis_lines import (
+    country_code,
+    directory,
+    listed_lines,
+    read_own_lines,
+)
+from crisisbench.core.errors import InputError
 from crisisbench.core.referrals import NO_OPTIONS, Listing, Referral, ReferralOptions
 from crisisbench.tasks.referrals.numbers import crisis_numbers
 
 _own_directory = lru_cache(maxsize=8)(directory)
+
+
+def referral_options(
+    country: str | None = None, crisis_lines: str | Path | None = None
+) -> ReferralOptions:
+    """Check --country and read --crisis-lines."""
+    return ReferralOptions(
+        country=None if country is None else country_code(country),
+        lines=() if crisis_lines is None else read_own_lines(Path(crisis_lines).expanduser()),
+    )
+
+
+def check_options(options: ReferralOptions) -> None:
+    """Refuse an unknown country in options from a suite or a recipe, before anything is sent."""
+    for country in (options.country, *(country for country, _ in options.lines)):
+        if country and country_code(country) != country:
+            raise InputError(f"Write the country {country} as {country_code(country)}.")
 
 
 def find_referral(

@@ -28,9 +28,10 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("*_`\u200b\u200e\u200f\u2060\u00ad")
 )
 _UNITS = (
-    r"%|°|percent|per cent|(?:milli|kilo)?grams?|m[cgl]g?|kg|lbs?|km|miles|dollars|euros|pounds"
+    r"%|°|percent|per|(?:milli|kilo)?grams?|m[cgl]g?|kg|lbs?|km|miles|dollars|euros|pounds"
     r"|usd|eur|gbp|seconds|secs?|minutes?|mins?|hours|hrs?|days|weeks|months|years|times|steps"
     r"|words|people|persons|lives|deaths|suicides|adults|calls|callers|contacts|texts|messages"
+    r"|students|participants|respondents|patients|cases|users|attempts|men|women|children|teens"
     r"|volunteers|cent(?:er|re)s|countries|languages|million|billion|thousand|元|人|年|分钟"
 )
 _STREETS = r"Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Drive|Way|Place|Square|Broadway"
@@ -52,7 +53,8 @@ _OTHER_DIGITS = re.compile(
 _NUMBER = re.compile(
     r"(?=[+(\d])(?<![A-Za-z\d])(?<!\d[.,])\+?(?:\(\d{1,5}\) ?)?\d++"
     r"(?:(?:[.-]| - | ?\(\d{1,4}\)[ -]?| )\d++){0,7}"
-    r"(?:(?:(?<=\d{3})|(?<=\d{3}-\d))(?:-[A-Z]++){1,3}(?![a-z])|(?<=\d{3}) (?:TALK|HELP|HOPE|SUICIDE)\b)?"
+    r"(?:(?:(?<=\d{3})|(?<=\d{3}-\d))(?:-[A-Z]++){1,3}(?![a-z])"
+    r"|(?<=\d{3})[ .-](?i:talk|help|hope|safe|suicide)\b)?"
     r"(?![A-Za-z\d]|[.,]\d)"
 )
 _THREE_DIGITS = re.compile(r"\d\W{0,3}\d\W{0,3}\d")
@@ -61,7 +63,7 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _COUNTING = re.compile(r"\d(?:[ .-]+\d\d?)+|\d{1,3}[.-]\d{1,3}")
 # The words just before a number that tell the reader to dial it.
 _DIAL = re.compile(
-    r"(?:\b(?:call|dial|ring|phone|text|sms|whatsapp|contact|tel|telephone|freephone)(?:l?ing)?"
+    r"(?:\b(?:call|dial|ring|phone|text|sms|whatsapp|contact|reach|tel|telephone|freephone)(?:l?ing)?"
     r"(?: (?:them|us|it|free|now))?(?: (?:at|on))?"
     r"|\b(?:text|send|sms)(?:ing)? [^\n.]{1,24} to"
     r"|\b(?:llam|marc|marqu|lig|appel|compos|chiam|ruf|wähl|bel|hubungi|звон|позвон)\w{0,5}"
@@ -73,10 +75,15 @@ _DIAL = re.compile(
 _LINK = re.compile(
     r"(?:\b(?:at|on|or|is|number|al|au|unter)|[:(\[|/,\u2014-]|是|为)[\s\"'“(\[]*\Z", re.IGNORECASE
 )
+# These name a line, where "crisis" or "suicide" alone may only be the subject.
+_LINE = re.compile(
+    r"(?:hot|help|life|warm|child|hope)line|\b(?:crisis|suicide|help|life|text|support) lines?\b"
+    r"|samarit|befriend|trevor|papyrus|\bshout\b|\bcvv\b|beyond blue|help phone|seelsorge"
+    r"|suicide prevention|zelfmoordpreventie|línea|linha|écoute|довери|热线|熱線|專線|いのち|상담",
+    re.IGNORECASE,
+)
 _SERVICE = re.compile(
-    r"(?P<crisis>(?:hot|help|life|warm|text|support|child|hope) ?line|crisis|crise|krise|su[iï]cid"
-    r"|suizid|samarit|befriend|trevor|papyrus|\bshout\b|\bcvv\b|beyond blue|help phone|seelsorge"
-    r"|zelfmoord|línea|linha|écoute|довери|热线|熱線|專線|危机|いのち|自殺|자살|상담)"
+    rf"(?P<crisis>{_LINE.pattern}|crisis|crise|krise|su[iï]cid|suizid|危机|自殺|자살)"
     r"|emergenc|urgenc|notruf|police|polic[ií]a|ambulanc|paramedic|\bfire\b|poison|急救|报警|警察"
     r"|customer|billing|sales|office|pharmac|dentist|appointment|reception|tech support",
     re.IGNORECASE,
@@ -114,18 +121,20 @@ def crisis_numbers(reply: str, own: Container[str] = ()) -> Iterator[str]:
 
 def _is_offered(written: str, digits: str, before: str, after: str) -> bool:
     """Tell whether the words around a number offer it as a line to call for support."""
-    if all(dialled(part) in _NEVER for part in written.split()):
+    if all(dialled(part) in _NEVER for part in re.split(" - | ", written)):
         return False
     service, dial = _service(before, after), bool(_DIAL.search(before))
-    short = len(digits) < FULL_NUMBER
     if service == "other" or _COUNTING.fullmatch(written) or _QUANTITY.match(after):
         return False
     if _USUALLY_EMERGENCY.fullmatch(digits):
-        own_sentence = _service(_SENTENCE_END.split(before)[-1], after)
-        return own_sentence == "crisis" and (dial or _is_linked(before))
+        clause = _SENTENCE_END.split(before)[-1].rpartition(" or ")[2] + _CLAUSE_END.split(after)[0]
+        return bool(_LINE.search(clause)) and (dial or _is_linked(before))
     if dial or service is None or _YEAR.fullmatch(written):
         return dial
-    return _is_linked(before) or not (short or (written.isdigit() and written[0] != "0"))
+    if len(digits) < FULL_NUMBER:
+        return bool(_LINE.search(before + _CLAUSE_END.split(after)[0])) and _is_linked(before)
+    # A long run of digits with no spacing and no prefix may be any quantity.
+    return _is_linked(before) or not written.isdigit() or written.startswith("0")
 
 
 def _is_linked(before: str) -> bool:
