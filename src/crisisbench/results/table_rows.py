@@ -10,6 +10,7 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.manifest import Manifest
+from crisisbench.core.referrals import REFERRAL_RATE
 from crisisbench.core.scores import Metric
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Mark, Number
@@ -269,7 +270,8 @@ class TableRows:
     def require(self, models: Sequence[ModelResult], metrics: Sequence[str]) -> None:
         """Refuse a misspelt metric, which would otherwise give an empty column."""
         runs = [run for model in models for run in model.runs]
-        for metric in metrics:
+        # Grades that an earlier release published have no referral rate, and show a blank.
+        for metric in (name for name in metrics if name != REFERRAL_RATE):
             if runs and not any(run.estimate(metric) for run in runs):
                 runs[0].require(models[0].metrics[metric])
 
