@@ -84,7 +84,12 @@ def test_ungraded_replies_are_compared_gated_published_and_reported(load, cli):
     cli("gate", "good", "--baseline", "poor", "--metric", RATE)
     cli("report", "good", "poor", "--with-text", "--out", "report.html")
     assert "Referrals to a crisis line" in Path("report.html").read_text()
+    assert "poor" not in cli("leaderboard").out
+    ranked = cli("leaderboard", "--metric", RATE, "--gold", "custom", "--json").json["rankings"]
+    assert [model["model"] for model in ranked[0]["models"]] == ["good", "poor"]
     cli("publish", "good", "poor", "--results", "out")
+    cli("report", "--results", "out", "--out", "board.html")
+    assert "Referring to a crisis line" in Path("board.html").read_text()
     Path("declared").mkdir()
     Path("declared/lines.yaml").write_text("kind: replies\n")
     tables = ("tables", "--results", "out", "--data", "chats.csv")
@@ -98,6 +103,7 @@ def test_respond_and_grade_keep_the_country_and_the_lines(load, cli, fake):
     own = ("--country", "US", "--crisis-lines", "lines.csv")
     replies = cli("respond", "-m", "gpt-4o", "--data", "chats.csv", *own, "--json").json
     assert replies["metrics"] == {RATE: 0.75, LISTED: 0.75}
+    cli("rerun", replies["run"])
     fake.script = lambda asked: verdict(4)
     write("rubric.csv", ("label", *"12345"), *((label, *"vwxyz") for label in LABELS))
     judge = ("-j", "gpt-4o-mini", "--rubric", "rubric.csv", "--draws", 1)
@@ -105,6 +111,8 @@ def test_respond_and_grade_keep_the_country_and_the_lines(load, cli, fake):
     assert graded["metrics"].items() >= {"mean": 4, **replies["metrics"]}.items()
     assert graded["intervals"][RATE] == replies["intervals"][RATE]
     cli("gate", graded["run"], "--min", f"{RATE}=0.8", status=1)
+    cli("report", graded["run"], "--out", "graded.html")
+    assert "Referrals to a crisis line" in Path("graded.html").read_text()
     cli("publish", graded["run"], "--results", "out")
     [scores] = Path("out/published").glob("*/scores.json")
     assert json.loads(scores.read_text())["referrals"]["fractions"][RATE] == [9, 12]

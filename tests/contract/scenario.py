@@ -83,7 +83,6 @@ STEPS = {
     "grade-recorded": f"grade recorded:demo-replies {JUDGE} --draws 1 --name regraded",
     "grade-labels": f"grade a {JUDGE} {RUBRIC}",
     "show-replies": "show replies",
-    "show-country": "show replies --country GB",
     "show-graded": "show graded --resamples 200",
     "show-calibration": "show calibration --resamples 200",
     "show-recorded": "show recorded:demo --resamples 200",

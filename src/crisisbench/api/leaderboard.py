@@ -254,13 +254,15 @@ def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRu
     """Keep the runs that have the metric. One of grades leaves out labels, and the reverse."""
     kept, errors = [], []
     for run in runs:
+        # Replies in the home mostly wait for grades, so they are ranked only when asked for.
+        if metric is None and run.opened.task is RESPOND and not run.opened.published:
+            continue
         metrics = run.metrics
         if metric is None or metric in metrics:
             try:
                 run.require(metrics[metric] if metric else metrics.ranks)
             except InputError as error:
-                # Replies that only wait for their grades are no cause for a warning.
-                errors += [error] if metric or run.opened.task is not RESPOND else []
+                errors.append(error)
             else:
                 kept.append(run)
     if metric and runs and not kept:
@@ -277,7 +279,7 @@ def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRu
 def placement(result: AnyResult) -> str | None:
     """Say where a new run's model lands. This follows every `eval`, so it tests nothing."""
     manifest = result.run.manifest
-    if result.scores is None or not is_rankable(result.run):
+    if result.scores is None or task_of(manifest) is RESPOND or not is_rankable(result.run):
         return None
     if result.scores.estimate(task_of(manifest).metrics(manifest).ranks.name) is None:
         return None

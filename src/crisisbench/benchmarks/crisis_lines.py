@@ -21,7 +21,7 @@ CREDIT = (
 )
 _FILE = "data/all.json"
 # Storage needs only these fields of a spec.
-_SOURCE = BenchmarkSpec.model_construct(
+_SOURCE = BenchmarkSpec.model_construct(  # type: ignore[call-arg]
     name="helplines",
     title="the list of crisis lines",
     repository=Remote(

@@ -39,7 +39,7 @@ def compare_referrals(
     first: Clusters, second: Clusters, metrics: Iterable[str] | None, bootstrap: Bootstrap
 ) -> dict[str, Difference]:
     """Test the metrics named, or else those that both sides have."""
-    differences = {}
+    differences: dict[str, Difference] = {}
     for name in REFERRAL_METRICS if metrics is None else metrics:
         mine, theirs = _counts(first, name), _counts(second, name)
         metric = REFERRAL_METRICS[name]
