@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -112,3 +113,19 @@ def test_a_shot_never_holds_an_evaluated_post_under_a_title(cli, mine, tmp_path)
     shots = shots_in(cli(*mine, "--shots", 2, "--dry-run", "--show-shots", "--json").json)
     assert sorted(answer["label"] for _, answer in shots) == ["calm", "worried"]
     assert "has 2" in cli(*mine, "--shots", 3, "--dry-run", status=2).err
+
+
+def test_every_prompt_and_context_gets_the_same_shots_and_instructions_once(cli, mine, tmp_path):
+    rows = [f"{'word ' * (37 * n % 200)}post{n},{('calm', 'urgent')[n % 2]}" for n in range(40)]
+    (tmp_path / "train.csv").write_text("\n".join(["text,label", *rows]))
+    (tmp_path / "long.txt").write_text(f"RULES {'Be careful. ' * 60}\n<m>{{post}}</m>\nANSWER")
+
+    def sent(*flags):
+        dry = (*mine, "--shots", 5, "--dry-run", "--show-shots", "--json", *flags)
+        text = " ".join(message["content"] for message in cli(*dry).json["messages"])
+        return re.findall(r"post\d+", text), text.count("RULES"), text.count("ANSWER")
+
+    shots, *_ = sent()
+    assert sent("--context", 16000)[0] == shots
+    assert sent("--prompt", "long.txt") == (shots, 1, 1)
+    assert sent("--prompt", "long.txt", "--shots-version", 1, "--context", 9000)[1:] == (6, 6)

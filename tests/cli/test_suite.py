@@ -287,3 +287,47 @@ def test_two_suites_at_once_take_turns_and_leave_no_litter(cli, study, fake, tmp
     cli(*RUN, "--check")
     assert {path.name for path in Path("out").glob(".*")} <= {".gitattributes", ".notes.partial"}
     assert Path("out", ".notes.partial").exists()
+
+
+def test_a_folder_and_its_reruns_keep_the_shots_that_they_were_made_with(cli, study, home):
+    def models(**version):
+        shots = {"count": 2, "source": "shots.csv", **version}
+        return [{"model": MODEL, "prompt": "short.txt", "shots": shots}]
+
+    study(models=models(version=1))
+    cli(*RUN)
+    assert "shots.version" not in Path("out/suite.lock.json").read_text()
+    study(models=models())
+    shutil.rmtree(home)
+    cli(*RUN, "--check")
+    assert cli(*RUN, "--json").json["requests"]["sent"] == 0
+    # The suite names the prompt, the shots and the spec.
+    again = cli("rerun", MODEL, "--results", "out", "--benchmark", "mine", "--json").json["rerun"]
+    assert again["differences"] == []
+    study(models=models(version=2))
+    assert "shots.version" in cli(*RUN, "--check", status=1).out
+
+
+def test_a_grid_takes_default_a_benchmarks_shots_and_a_vote_for_each_arm(cli, study):
+    voters = [MODEL, "gpt-5", "baseline:majority"]
+    keys = {
+        "models": voters,
+        "grid": {"prompt": {"usual": "default"}, "shots": [0, 1]},
+        "votes": [{"models": voters}],
+    }
+    study(benchmarks=[{"benchmark": "mine.yaml", "shots": {"source": "shots.csv"}}], **keys)
+    votes = [name for name in names(cli("suite", "study.yaml", "--json")) if "vote" in name]
+    assert votes == ["vote, usual, 0-shot", "vote, usual, 1-shot"]
+    study(**keys)
+    assert cli("suite", "study.yaml", "--dry-run", status=1).err.count("no other split") == 1
+    study(**keys | {"votes": [{"models": [*voters, "nobody"]}]})
+    assert '"gpt-5, usual, 0-shot"' in cli("suite", "study.yaml", status=2).err
+
+
+def test_the_key_of_open_url_goes_to_that_server_alone(cli, study, fake, monkeypatch):
+    monkeypatch.setenv("OPEN_KEY", "for-the-open-server")
+    study(models=[MODEL, "hf:org/open"])
+    address = ("--open-url", fake.base_url("compatible"), "--api-key-env", "OPEN_KEY")
+    cli("suite", "study.yaml", *address)
+    keyed = {asked.model for asked in fake.received if "for-the-open" in str(asked.headers)}
+    assert keyed == {"org/open"}

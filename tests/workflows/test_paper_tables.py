@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from crisisbench import compare
 from crisisbench.api.tables import check_tables, write_tables
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
+from crisisbench.reporting.formats import changed_numbers
 from crisisbench.reporting.paper_files import macro_words
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.publish import publish
@@ -229,3 +231,66 @@ def test_every_kind_compiles_within_the_page_and_names_stay_text(study, data, la
     assert done.returncode == 0, done.stdout[-1000:]
     assert "Float too large" not in done.stdout
     assert not re.search(r"Overfull \\hbox \(\d{2,}", done.stdout)
+
+
+def test_differences_and_p_values_are_those_of_compare_and_are_checked(data, monkeypatch):
+    for name, wrong in {"best": 4, "near": 10, "behind": 30}.items():
+        add(data, name, wrong)
+    lead = {"model": "best", "minus": "behind", "metric": "exact_match"}
+    keys = {"metrics": ["exact_match"], "reported": False}
+    table = write(
+        main=keys | {"against": "near"},
+        numbers=keys
+        | {"kind": "macros", "values": {"lead": lead, "gap": lead | {"minus": "near"}}},
+    )
+    rows = {row["Model"]: row for row in table["rows"]}
+    # McNemar's test: 6 and 20 discordant examples, all one way. Holm doubles the smaller p.
+    assert rows["best"]["Exact match, Holm p"]["value"] == pytest.approx(2 / 2**6)
+    assert rows["behind"]["Exact match, Holm p"]["value"] == pytest.approx(4 / 2**20)
+    assert rows["near"]["Exact match, difference"] is None
+    gap = rows["best"]["Exact match, difference"]
+    compared = (
+        compare("best", "near", metrics=["exact_match"])
+        .pairs[0]
+        .comparison.differences["exact_match"]
+    )
+    assert [gap["value"], *gap["interval"]] == pytest.approx([0.1, *compared.interval])
+    macros = dict(re.findall(r"newcommand\{.(\w+)\}\{(.*)\}%", text("numbers.tex")))
+    assert (macros["gap"], macros["gapP"]) == ("0.100", "0.031")
+    assert macros["gapLow"] == f"{gap['interval'][0]:.3f}"
+    assert macros["leadTest"] == r"\ensuremath{p<0.001}"
+    forget_everything(monkeypatch)
+    assert check_tables(strict=False, download=False).problems == []
+    (RESULTS / "tables" / "numbers.tex").write_text(text("numbers.tex").replace("0.031", "0.013"))
+    assert len(check_tables(strict=False, download=False).problems) == 1
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [(40, "holds across"), (19, "No reversal is significant"), (2, "each is significantly ahead")],
+)
+def test_an_ablation_says_whether_the_ranking_holds(data, wrong, said):
+    for name, errors in {"a, x": 3, "a, y": 20, "b, x": 30, "b, y": wrong}.items():
+        add(data, name, errors)
+    assert said in write(main={"kind": "ablation", "metrics": ["exact_match"]})["caption"]
+
+
+def test_a_row_shows_its_prompt_and_service_under_the_authors_own_caption(data):
+    add(data, "plain", 5)
+    add(data, "own", 6, prompt="custom-mine", prompt_digest="abcdef12")
+    stand_in = Deployment(provider="compatible", model="gpt-5", endpoint="http://127.0.0.1:1")
+    publish(store(data, "gpt-5", range(2), deployment=stand_in, method=PROMPTED))
+    keys = {"metrics": ["exact_match"], "reported": False, "caption": "Ours."}
+    table = write(main=keys)
+    assert [(row["Prompt"], row["Served by"]) for row in table["rows"]] == [
+        (PROMPTED.prompt, "custom address"),
+        (PROMPTED.prompt, "its maker"),
+        ("custom abcdef", "its maker"),
+    ]
+    assert table["caption"] == "Ours."
+    assert any("in bold" in note for note in table["notes"])
+    for suffix in ("md", "csv", "tex"):
+        assert re.search("(?m)^[^%]*?gpt-5.*custom address", text(f"main.{suffix}"))
+        # A table from before these columns still passes its check.
+        older = re.sub(r"( & |,| \| )(its maker|custom address)", "", text(f"main.{suffix}"))
+        assert changed_numbers(older, text(f"main.{suffix}"), f".{suffix}") == []

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from crisisbench.api import records
 from crisisbench.api.calls import model_name, public
@@ -40,7 +40,7 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.core.manifest import MAX_REPEATS, Method, repeat_name
+from crisisbench.core.manifest import MAX_REPEATS, SHOTS_VERSION, Method, repeat_name
 from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.records import Record
 from crisisbench.core.results import Result
@@ -159,6 +159,11 @@ class EvalConfig(Record):
     label_map: dict[str, str] = {}
     # The detector itself, in which case `model` is only its `python:` name.
     function: DetectorFunction | None = Field(None, exclude=True)
+
+    @field_validator("prompt")
+    @classmethod
+    def _default_is_the_benchmarks(cls, prompt: str | None) -> str | None:
+        return None if prompt == "default" else prompt
 
     @property
     def subject(self) -> Subject:
@@ -295,6 +300,7 @@ class EvalConfig(Record):
             load_prompt(self.prompt or default_prompt(model.choice, data.spec)),
             model.choice.decoding,
             model.chat.count_tokens,
+            shots_version=self.shots.version or SHOTS_VERSION,
             chats=any(example.speakers for example in data.selected.examples),
         )
         shots, notes = draw_shots(self.shots, self.data, data, prompter_with())

@@ -14,7 +14,14 @@ from crisisbench.api.prepare import limits_for
 from crisisbench.api.records import Settings, recipe_of
 from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
-from crisisbench.core.errors import BudgetError, CrisisbenchError, InputError, resume_advice
+from crisisbench.core.errors import (
+    BudgetError,
+    CrisisbenchError,
+    InputError,
+    name_some,
+    quoted,
+    resume_advice,
+)
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.records import Record
 from crisisbench.core.results import AnyResult
@@ -271,16 +278,25 @@ def execution_outputs(
         if error := execution.error:
             subject = execution.subject
             which = f"{subject.model} on {subject.benchmark}: " if as_list else ""
-            messages: list[Block] = [error_line(f"{which}{error}")]
+            again = any(str(earlier.error) == str(error) for earlier in ended[:-1])
+            messages: list[Block] = [error_line(f"{which}{'As above.' if again else error}")]
             if execution.resumable:
                 messages.append(resume_advice(use_cache=settings.get("use_cache"), after=error))
             yield Output({}, [], messages=messages)
     yield _final_output(ended, as_list=as_list, repeated=repeated, by_run=by_run)
 
 
+def failure_lines(failures: Iterable[tuple[Subject, CrisisbenchError]]) -> list[Line]:
+    """Give each error once, with the runs that it stopped."""
+    stopped: dict[str, dict[str, None]] = {}
+    for subject, error in failures:
+        stopped.setdefault(str(error), {})[f"{subject.model} on {subject.benchmark}"] = None
+    return [error_line(f"{name_some(runs, 3, '; ')}: {error}") for error, runs in stopped.items()]
+
+
 def did_not_finish(subjects: Iterable[Subject]) -> Line:
     models = dict.fromkeys(subject.model for subject in subjects)
-    return Line(f"Did not finish: {', '.join(models)}.", "red")
+    return Line(f"Did not finish: {', '.join(quoted(models))}.", "red")
 
 
 def _rank_line(result: AnyResult) -> list[str]:
@@ -293,12 +309,10 @@ def _rank_line(result: AnyResult) -> list[str]:
 
 
 def _previews_output(executions: Sequence[Execution], *, as_list: bool) -> Output:
-    errors = []
-    for execution in executions:
-        if execution.error and not as_list:
-            raise execution.error
-        if execution.error:
-            errors.append(error_line(f"{execution.subject.model}: {execution.error}"))
+    failed = [(execution.subject, execution.error) for execution in executions if execution.error]
+    if failed and not as_list:
+        raise failed[0][1]
+    errors = failure_lines(failed)
     previews = [preview for execution in executions for preview in execution.previews]
     objects = [preview_object(preview) for preview in previews]
     listed = {"previews": objects, "failures": _failures(executions)}

@@ -16,10 +16,11 @@ from crisisbench.benchmarks.loader import (
 )
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_names
 from crisisbench.benchmarks.views import load_view
+from crisisbench.core.chat import Decoding, estimate_tokens
 from crisisbench.core.errors import CrisisbenchError, DataUnavailableError, InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset, Example, overlap_with, shared_with, unseen
-from crisisbench.core.manifest import Method
+from crisisbench.core.manifest import SHOTS_VERSION, Method
 from crisisbench.core.projection import project_dataset, project_prediction
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome, Prediction
@@ -27,7 +28,9 @@ from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import CRISIS, View, crisis_score
 from crisisbench.scoring.counting import cluster_key, names_a_crisis
 from crisisbench.scoring.thresholds import decide, require_scores, threshold_for
+from crisisbench.store.upgrade import default_prompts
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, choose_shots
+from crisisbench.tasks.prompts import load_prompt
 from crisisbench.tasks.words import counted
 
 _OTHER_DATA = "Give --tune-on another split, or a file of other labelled examples."
@@ -217,6 +220,8 @@ def _of_another_benchmark(
 
 
 _OTHER_SOURCE = "Give --shots-from another split, or a file of labelled examples."
+# However many shots there are, each may take this many tokens on average.
+_TOKENS_A_SHOT = 128
 
 
 class Shots(Record):
@@ -226,6 +231,8 @@ class Shots(Record):
     seed: int = 0
     # A split's name, or a file of labelled examples.
     source: str | None = None
+    # By default the newest, or the one that a results folder or a run was made with.
+    version: int | None = Field(None, ge=1, le=SHOTS_VERSION)
 
     @model_validator(mode="before")
     @classmethod
@@ -242,7 +249,10 @@ class Shots(Record):
 def draw_shots(
     shots: Shots, choice: DataChoice, data: LoadedData, prompter: ClassifyPrompter
 ) -> tuple[tuple[Example, ...], tuple[str, ...]]:
-    """Return the shots, which are the same for every model and --limit, and the notes on them."""
+    """Return the shots and the notes on them.
+
+    No model, prompt, context or --limit changes the draw, so the arms of an ablation share it.
+    """
     if not shots.count:
         return (), ()
     source, where = _load_shots(shots.source, choice, data)
@@ -253,25 +263,33 @@ def draw_shots(
             f"cannot be scored here. {_OTHER_SOURCE}"
         )
 
+    measure = prompter if shots.version == 1 else _standard_prompter(data)
+
     def choose(pool: list[Example]) -> list[Example]:
         if len(pool) < shots.count:
             raise InputError(
                 f"--shots {shots.count} needs as many labelled examples whose text is not under "
                 f"evaluation, and {where} has {len(pool):,}. Lower --shots. Or: {_OTHER_SOURCE}"
             )
+        room, size = measure.room_for_shots, {shot.id: measure.shot_tokens(shot) for shot in pool}
+        if measure is not prompter:
+            room = max(room, _TOKENS_A_SHOT * shots.count)
+            least = sum(sorted(size.values())[: shots.count])
+            room = room if least <= room else 2 * least
         return choose_shots(
             taxonomy,
             pool,
             shots.count,
             seed=shots.seed,
-            tokens=prompter.shot_tokens,
-            room=prompter.room_for_shots,
+            tokens=lambda shot: size[shot.id],
+            room=room,
         )
 
     pool, overlaps = unseen(source.examples, data.split.examples), overlap_with(data.split.examples)
     # Searching the whole pool takes seconds, so it is done only where a draw needs it.
     if any(map(overlaps, chosen := choose(pool))):
         chosen = choose([example for example in pool if not overlaps(example)])
+    _require_room(chosen, prompter)
     ids = name_some((shot.id for shot in chosen), most=32)
     notes = [
         f"Shots: {ids}, drawn from {where} with seed {shots.seed}. "
@@ -281,6 +299,27 @@ def draw_shots(
     if unshown := [label for label in taxonomy.scored_labels if label not in shown]:
         notes.append(f"No shot has the label {name_some(unshown)}.")
     return tuple(chosen), tuple(notes)
+
+
+def _standard_prompter(data: LoadedData) -> ClassifyPrompter:
+    """Return the benchmark's first prompt in its own context, which no setting changes."""
+    return ClassifyPrompter(
+        data.split.origin.taxonomy,
+        load_prompt(default_prompts(data.spec)[-1]),
+        Decoding().with_default_context(data.spec.context),
+        estimate_tokens,
+    )
+
+
+def _require_room(shots: Sequence[Example], prompter: ClassifyPrompter) -> None:
+    """Keep for the post at least a quarter of the tokens that the instructions leave."""
+    taken, left = sum(map(prompter.shot_tokens, shots)), 2 * prompter.room_for_shots
+    if (lacking := taken * 4 // 3 - left) > 0:
+        raise InputError(
+            f"The instructions leave {max(left, 0):,} tokens and the shots take {taken:,}, so too "
+            f"few remain for the post. Raise --context by at least {lacking + 1:,}, shorten the "
+            "prompt, or lower --shots."
+        )
 
 
 def _load_shots(source: str | None, choice: DataChoice, data: LoadedData) -> tuple[Dataset, str]:

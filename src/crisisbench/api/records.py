@@ -13,7 +13,7 @@ from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
-from crisisbench.core.manifest import Manifest, Recipe
+from crisisbench.core.manifest import SHOTS_VERSION, Manifest, Recipe
 from crisisbench.core.records import Record
 from crisisbench.core.referrals import ReferralOptions
 from crisisbench.models.detectors.answers import joined_labels, read_label_map, spelled_label
@@ -115,6 +115,8 @@ def recipe_of(config: Record, manifest: Manifest | None = None) -> Recipe:
         given = settings[name]
         several = isinstance(given, list)
         settings[name] = list(map(without_secrets, given)) if several else without_secrets(given)
+    if "shots.count" in settings:
+        settings.setdefault("shots.version", SHOTS_VERSION)
     if "model" in settings:
         settings["model"] = with_file(settings["model"], Path.absolute)
     if arguments := settings.get("options.engine.engine_args"):

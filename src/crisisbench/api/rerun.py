@@ -19,6 +19,7 @@ from crisisbench.api.grade import GradeConfig
 from crisisbench.api.records import DATA_FILES, Settings
 from crisisbench.api.respond import RespondConfig
 from crisisbench.api.steps import Step, run_steps
+from crisisbench.api.suite.files_of_run import files_from_suite
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.lookup import find_stored
 from crisisbench.catalog.open_run import OpenRun
@@ -57,7 +58,7 @@ from crisisbench.settings.groups import (
 )
 from crisisbench.settings.option import flags_of, settings_of
 from crisisbench.store.runs import load_texts
-from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from
+from crisisbench.store.upgrade import judge_recipe_from, model_recipe_from, shots_version
 from crisisbench.tasks.grade import CALIBRATE
 from crisisbench.tasks.prompts import is_bundled_prompt
 
@@ -198,6 +199,11 @@ class _Part:
             if keyword in keywords and (alone or path in needed)
         }
 
+    def completed(self, given: Settings) -> Settings:
+        """Add what is withheld and not given, if the suite that published the run names it."""
+        wanted = set(self.recipe.withheld) - given.keys()
+        return {**files_from_suite(self.source, self.kind, wanted), **given}
+
     def keyword_of(self, path: str) -> str:
         return records.keywords_by_path(self.kind).get(path, path)
 
@@ -230,11 +236,12 @@ def _parts_with_flags(opened: OpenRun, keywords: Settings) -> list[tuple[_Part, 
         keywords = {name: value for name, value in keywords.items() if name != "benchmark"}
     distinct = {(part.source.folder, part.kind): part for part in _parts(opened)}.values()
     alone = len(distinct) == 1
-    parts = [(part, part.given(keywords, alone=alone)) for part in distinct]
+    flagged = [(part, part.given(keywords, alone=alone)) for part in distinct]
+    parts = [(part, part.completed(given)) for part, given in flagged]
     if missing := dict.fromkeys(line for part, given in parts for line in part.missing(given)):
         heading = f"{run_id} needs what it does not hold. Give it with:"
         raise InputError("\n".join([heading, *missing]))
-    used = {part.keyword_of(path) for part, given in parts for path in given}
+    used = {part.keyword_of(path) for part, given in flagged for path in given}
     # A benchmark can also just say which run is meant.
     if unused := sorted(keywords.keys() - used - {"benchmark"}):
         several = "" if alone else " For a vote or grades, a flag gives only what is private."
@@ -293,6 +300,8 @@ def _model_recipe(opened: OpenRun) -> Recipe:
     if data.named_gold:
         known["data.gold"] = data.named_gold
     known |= _decoding(manifest.method.decoding)
+    if manifest.method.shots:
+        known["shots.version"] = shots_version(recipe)
     if used.weights and _COMMIT.fullmatch(used.weights):
         known["options.engine.revision"] = used.weights
     if "map" in used.sent:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
 
 from crisisbench.benchmarks.views import load_view
+from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest, Recipe
@@ -18,6 +20,7 @@ from crisisbench.core.runs import NO_TEXTS, BaseRun, Texts
 from crisisbench.core.views import View
 from crisisbench.files.disk import home
 from crisisbench.models.providers import provider_named
+from crisisbench.models.registry import listing_of
 from crisisbench.store.published import AnyPublished
 from crisisbench.store.runs import load_texts, read_recipe
 from crisisbench.tasks.notices import data_notices
@@ -97,10 +100,20 @@ def ranking_notices(run: BaseRun) -> tuple[Notice, ...]:
     asked = [("The model", manifest.deployment)]
     asked += [("A judge", judge.deployment) for judge in manifest.judges]
     for who, used in asked:
-        if used and used.endpoint and provider_named(used.provider).service.host:
+        if used and _left_its_provider(used):
             fact = f"{who} was asked at a custom address, not the provider's default."
             notices.append(departure("custom_address", fact))
     return tuple(dict.fromkeys(notices))
+
+
+def _left_its_provider(used: Deployment) -> bool:
+    """Tell whether a model that has an address of its own was asked at another."""
+    listed = listing_of(used.provider, used.model)
+    host = (
+        provider_named(used.provider).service.host
+        or urlsplit((listed and listed.base_url) or "").hostname
+    )
+    return bool(used.endpoint and host) and urlsplit(used.endpoint or "").hostname != host
 
 
 def is_made_on(manifest: Manifest, view: str | View) -> bool:

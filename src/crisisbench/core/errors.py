@@ -39,21 +39,27 @@ class UnsavedRepliesInterrupt(KeyboardInterrupt):
     """The user pressed Ctrl-C after paid replies had failed to reach the cache."""
 
 
+def quoted(names: Iterable[str]) -> list[str]:
+    """Quote the names for a list if any holds a comma, as those of a grid's arms do."""
+    listed = list(names)
+    return [f'"{name}"' for name in listed] if any(", " in name for name in listed) else listed
+
+
 def did_you_mean(given: str, choices: Iterable[str]) -> str:
     """Suggest the closest choice, in a sentence with a leading space. Empty if none is close."""
     closest = get_close_matches(given, list(choices), n=1)
-    return f" Did you mean {closest[0]}?" if closest else ""
+    return f" Did you mean {quoted(closest)[0]}?" if closest else ""
 
 
 def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:
     known = list(choices)
     hint = did_you_mean(given, known)
-    return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(known)}.")
+    return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(quoted(known))}.")
 
 
 def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
     """Join the first few names for a message, and count the rest."""
-    listed = list(names)
+    listed = quoted(names) if separator == ", " else list(names)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return separator.join(listed[:most]) + rest
 

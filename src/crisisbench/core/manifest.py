@@ -17,6 +17,8 @@ RUN_FORMAT = 1
 MAX_REPEATS = 100
 # Raise it when the same predictions and gold would get another score.
 SCORING_VERSION = 1
+# Raise it when the same settings would draw other shots, or send them in other words.
+SHOTS_VERSION = 2
 # The provider of replies or labels that a paper's authors released, in files with checksums.
 RECORDED = "recorded"
 # The task of a manifest that names none.

@@ -75,6 +75,15 @@ class Percent(Number):
         return f"{self.count}, {share}" if self.count else share
 
 
+@dataclass(frozen=True)
+class Probability(Number):
+    """A p-value. One that is too small for the digits is shown as a bound."""
+
+    def rounded(self, value: float) -> str:
+        least = 10.0**-self.digits
+        return "<" + super().rounded(least) if value < least else super().rounded(value)
+
+
 # None is a cell that is unknown or does not apply, and stays empty.
 Cell = str | int | Number | None
 

@@ -1,11 +1,12 @@
 """A paper's caption: how to read the numbers, then the facts that a reader must know."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.notices import Notice
 from crisisbench.core.tables import TIE_MARK, Number, Table
+from crisisbench.reporting.ranking_table import source_columns
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult, judge_notices
 from crisisbench.results.table_rows import TableRows, publication_of
@@ -19,6 +20,10 @@ _MAX_NAMES = 3
 _IN_CAPTION = ("seen_in_training", "custom_address", "rebuilt_data")
 # These are stored as departures from the protocol, but are none.
 _NO_DEPARTURE = ("vote", "settings_withheld", *_IN_CAPTION)
+
+# How a caption sums up the other departures, by code.
+_DEPARTURES = {"shortened": "Some posts were shortened to fit the context"}
+_SETTINGS = "Some settings depart from the protocol"
 
 # A model, under the title that the table prints for it.
 Titled = tuple[str, ModelResult]
@@ -53,21 +58,37 @@ def captioned(
         *(fact for model in models for fact in _data_facts(model)),
         *([] if declared.kind == "agreement" else _scoring_facts(models)),
         *_model_facts(titled),
-        *declared.notes,
     ]
+    # What the author's caption replaces is still on record, among the notes.
+    generated = list(filter(None, sentences))
+    sentences = [*(generated if declared.caption is None else [declared.caption]), *declared.notes]
     left_out = [
         f"Left out: {counted(rows.on_rebuilt, 'run')} on a rebuilt copy, which differs from the "
         "authors' file."
         for rows, _ in shown
         if rows.on_rebuilt
     ]
-    notes = dict.fromkeys([*_details(titled), *left_out, *table.notes])
+    notes = dict.fromkeys([*generated, *_details(titled), *left_out, *table.notes])
     return replace(
         table,
         title=declared.title or table.title,
         caption=list(dict.fromkeys(filter(None, sentences))),
         notes=[note for note in notes if note not in sentences],
     )
+
+
+def with_sources(
+    table: Table, models: Mapping[str, Sequence[ModelResult]], *, prompts: bool = True
+) -> Table:
+    """Add each model's prompt and service, as last columns or, under columns of models, rows."""
+    if models and table.rows and models.keys() <= set(table.columns):
+        found = source_columns([models.get(title, ()) for title in table.columns], prompts=prompts)
+        lines = [[title, *cells[1:]] for title, cells in found.items()]
+        groups = table.groups and [*table.groups, *["Source"] * len(lines)]
+        return replace(table, rows=[*table.rows, *lines], groups=groups)
+    found = source_columns([models.get(str(row[0]), ()) for row in table.rows], prompts=prompts)
+    rows = [[*row, *own] for row, *own in zip(table.rows, *found.values(), strict=True)]
+    return replace(table, columns=[*table.columns, *found], rows=rows)
 
 
 def _legend(numbers: Sequence[Number], best: str) -> str:
@@ -135,12 +156,12 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
 def _model_facts(titled: Sequence[Titled]) -> Iterator[str]:
     """Give one fact for each kind of warning. The notes have every model's own."""
     by_code: dict[str, dict[Notice, dict[str, None]]] = {}
-    departing: dict[str, None] = {}
+    departing: dict[str, dict[str, None]] = {}
     for notice, titles in _titles_by_notice(titled).items():
         if notice.level == "warning" or notice.code in _IN_CAPTION:
             by_code.setdefault(notice.code, {})[notice] = titles
         elif notice.level == "departure" and notice.code not in _NO_DEPARTURE:
-            departing |= titles
+            departing.setdefault(_DEPARTURES.get(notice.code, _SETTINGS), {}).update(titles)
     for notices in by_code.values():
         (notice, titles), *others = notices.items()
         alike = dict.fromkeys(title for _, own in others for title in own if title not in titles)
@@ -150,8 +171,7 @@ def _model_facts(titled: Sequence[Titled]) -> Iterator[str]:
         else:
             likewise = f" Likewise for {_names(alike)}." if alike else ""
             yield f"{_names(titles)}: {notice.fact}{likewise}"
-    if departing:
-        yield f"Settings or inputs depart from the protocol for {_names(departing)}."
+    yield from (f"{what} for {_names(titles)}." for what, titles in departing.items())
 
 
 def _titles_by_notice(titled: Sequence[Titled]) -> dict[Notice, dict[str, None]]:

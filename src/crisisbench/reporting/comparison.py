@@ -1,8 +1,8 @@
 """A comparison of runs, models or groups, as text and JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from crisisbench.core.errors import name_some
+from crisisbench.core.errors import name_some, quoted
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Metric
@@ -13,6 +13,7 @@ from crisisbench.core.tables import (
     Line,
     Number,
     Output,
+    Probability,
     Table,
     optional_figure,
     warning_line,
@@ -55,7 +56,12 @@ def comparison_output(comparison: Comparison) -> Output:
     notes = judge_notes(comparison.runs)
     return Output(
         _as_json(comparison) | {"warnings": warnings},
-        [*_context_blocks(comparison.runs), *_result_blocks(comparison), *notes],
+        [
+            *_heading_blocks(comparison.runs[0]),
+            *_result_blocks(comparison),
+            *_caveat_blocks(comparison.runs),
+            *notes,
+        ],
         json_notes=[*map(warning_line, warnings), *notes],
     )
 
@@ -70,24 +76,36 @@ def run_titles(runs: Sequence[ScoredRun]) -> dict[str, str]:
     return {model.manifest.id: model.name for model in group_repeats(distinct, pool=False)}
 
 
+def _each_once(runs: Sequence[ScoredRun], texts: Callable[[ScoredRun], Iterable[str]]) -> list[str]:
+    """Give each text once, after its runs. A model's name stands for all of its repeats."""
+    titles, models = run_titles(runs), group_repeats(runs)
+    holders: dict[str, set[str]] = {}
+    for run in runs:
+        for text in texts(run):
+            holders.setdefault(text, set()).add(run.manifest.id)
+
+    def names(ids: set[str]) -> Iterable[str]:
+        for model in models:
+            own = [run.manifest.id for run in (*model.runs, *model.left_out)]
+            if own[1:] and ids.issuperset(own):
+                yield model.name
+            else:
+                yield from (titles[run] for run in own if run in ids)
+
+    return [f"{', '.join(quoted(names(ids)))}: {text}" for text, ids in holders.items()]
+
+
 def run_warnings(runs: Sequence[ScoredRun]) -> list[str]:
-    titles = run_titles(runs)
-    lines = (f"{titles[run.manifest.id]}: {text}" for run in runs for text in warnings_of(run.run))
-    return list(dict.fromkeys(lines))
+    return _each_once(runs, lambda run: warnings_of(run.run))
 
 
 def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
     """Say how each run was made, unless all were made alike."""
-    titles = run_titles(runs)
     methods = {
-        titles[run.manifest.id]: "; ".join(
-            [run.manifest.method_signature, *texts_of(notices_of(run.run), "departure")]
-        )
+        run: (run.manifest.method_signature, *texts_of(notices_of(run.run), "departure"))
         for run in runs
     }
-    if len(set(methods.values())) < 2:
-        return []
-    return [f"{title}: {method}" for title, method in methods.items()]
+    return _each_once(runs, methods.__getitem__) if len(set(methods.values())) > 1 else []
 
 
 def judge_notes(runs: Sequence[ScoredRun]) -> list[str]:
@@ -102,7 +120,7 @@ def calibration_object(run: ScoredRun) -> dict[str, object]:
 
 
 def p_text(p: float | None) -> str | None:
-    return None if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return None if p is None else str(Probability(p))
 
 
 def new_misses_block(cases: Sequence[Regression], run: BaseRun, other: str) -> Block:
@@ -185,18 +203,19 @@ def _group_object(comparison: Comparison, group: Group) -> dict[str, object]:
     return found
 
 
-def _context_blocks(runs: Sequence[ScoredRun]) -> list[Block]:
-    data, titles, task = runs[0].manifest.data, run_titles(runs), task_of(runs[0].manifest)
-    missing = [
-        f"{titles[run.manifest.id]}: {outcome_counts(counts)}"
-        for run in runs
-        if (counts := non_answers_of(run))
+def _heading_blocks(run: ScoredRun) -> list[Block]:
+    data = run.manifest.data
+    return [
+        Line(f"{data.title}, {data.split}: {scored_on(run.run)}", "bold"),
+        f"{task_of(run.manifest).terms.gold}: {data.gold_by}",
     ]
-    blocks: list[Block] = [
-        Line(f"{data.title}, {data.split}: {scored_on(runs[0].run)}", "bold"),
-        f"{task.terms.gold}: {data.gold_by}",
-        *(Line(warning, "bold yellow") for warning in run_warnings(runs)),
-    ]
+
+
+def _caveat_blocks(runs: Sequence[ScoredRun]) -> list[Block]:
+    task = task_of(runs[0].manifest)
+    missing = _each_once(runs, lambda run: map(outcome_counts, filter(None, [non_answers_of(run)])))
+    warnings = [Line(warning, "bold yellow") for warning in run_warnings(runs)]
+    blocks: list[Block] = ["", *warnings] if warnings else []
     for title, lines in (
         ("The methods differ", method_differences(runs)),
         (task.terms.non_answers_heading, missing),
@@ -213,11 +232,13 @@ def _result_blocks(comparison: Comparison) -> list[Block]:
         for name in comparison.metrics
     }
     same = same_as_exact_match(first.manifest.data.taxonomy, values)
-    blocks: list[Block] = ["", _scores_table(comparison, same)] if comparison.pooled else []
+    blocks: list[Block] = []
     for pair in pairs:
         blocks += ["", _pair_table(comparison, pair, same), *_pair_notes(pair)]
         if pair.new_misses is not None:
             blocks += ["", new_misses_block(pair.new_misses, first.run, "the clean data")]
+    if comparison.pooled:
+        blocks += ["", _scores_table(comparison, same)]
     notes = same_as_exact_match_note(same)
     if pairs and comparison.by_welch:
         notes.append(

@@ -29,6 +29,8 @@ _MARKUP = re.compile(r"\\(?:begin|end)\{tabular\}(?:\[.\]\{@\{\}.@\{\}\})?|-?[\d
 _COMMAND = re.compile(r"\\[A-Za-z]*")
 # Any caption may name the level of its intervals.
 _LEVEL = "95"
+# Versions differ in which rows a caption's sentence is about, and so in these counts.
+_ROWS_COUNTED = re.compile(r"\d+ (?:of the models|arms of|more\b)")
 
 
 def blocks_as_markdown(title: str, blocks: Sequence[Block]) -> str:
@@ -149,6 +151,7 @@ def changed_numbers(stored: str, expected: str, suffix: str) -> list[str]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error):
         return ["It cannot be read as a table."]
     new, own_words = _read(expected, suffix)
+    words = _ROWS_COUNTED.sub("", words)
     known = {_LEVEL, *_NUMBER.findall(own_words)}
     return [
         *(f"-{row}" for row in old - new),
@@ -170,7 +173,10 @@ def _read(text: str, suffix: str) -> tuple[Counter[str], str]:
             continue
         # In LaTeX, intervals are on a line of their own, under the row that they belong to.
         name = next((cell for cell in reversed(plain[:first]) if cell.strip("-")), name)
-        numbers = (" ".join(_NUMBER.findall(cell)) for cell in plain[first:])
+        # Versions differ in the columns of text that follow the numbers.
+        last = max(at for at, cell in enumerate(plain) if _is_numeric(cell)) + 1
+        words += cells[last:]
+        numbers = (" ".join(_NUMBER.findall(cell)) for cell in plain[first:last])
         rows[" | ".join([name, *numbers])] += 1
     return rows, "\n".join(words)
 

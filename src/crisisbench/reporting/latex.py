@@ -125,7 +125,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _signed(numbers: str) -> str:
-    return numbers.replace("-", "$-$").replace("%", r"\%")
+    return numbers.replace("-", "$-$").replace("%", r"\%").replace("<", "$<$")
 
 
 def _wrapped(text: str, width: int) -> list[str]:

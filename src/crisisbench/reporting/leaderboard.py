@@ -18,7 +18,7 @@ from crisisbench.reporting.ranking_table import (
     ranking_table,
     reported_table,
 )
-from crisisbench.results.models import ModelResult, judge_notices
+from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult, judge_notices
 from crisisbench.results.ranking import Ranking, fragility, verdict
 from crisisbench.store.published import Reported
 from crisisbench.tasks.judges import judge_of
@@ -146,6 +146,8 @@ def _model_object(model: ModelResult, metric: str) -> dict[str, object]:
         "model": model.name,
         "track": model.track.name,
         "method": model.track.method,
+        "prompt": model.prompt,
+        "served_by": model.served_by,
         "runs": [run.manifest.id for run in model.runs],
         "rank": model.rank,
         "unranked": model.unranked,
@@ -357,4 +359,6 @@ def _cell(model: ModelResult, ranking: Ranking, footnotes: Footnotes) -> str:
         text if has_room or text in footnotes.texts else "It has a warning: see its ranking."
         for text in facts_of(model.notices, "warning")
     ]
+    if model.served_by == CUSTOM_ADDRESS:
+        warnings.append("A custom address answered, and not the service of the model's maker.")
     return f"{model.value(ranking.metric.name):.3f}{mark}{footnotes.marks(warnings)}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crisisbench.core.details import DotRow
-from crisisbench.core.errors import InputError
+from crisisbench.core.errors import InputError, quoted
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Number, Table
 from crisisbench.reporting.captions import NO_RUN, captioned, table_title
@@ -17,9 +17,10 @@ from crisisbench.reporting.latex import escape, figure_float
 from crisisbench.reporting.paper_tables import ablation_table, benchmarks_table, paper_table
 from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
-from crisisbench.results.models import ModelResult
+from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult
 from crisisbench.results.ranking import in_sentence
 from crisisbench.results.table_rows import ResultsFolder, TableRows
+from crisisbench.tasks.words import and_list
 
 _AXIS_ENDS = (0.2, 0.4, 1, 2, 4, 8, 20, 40, 100)
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
@@ -103,6 +104,10 @@ def _drawn_files(
     declared, models = rows.declared, rows.models
     described = Table(title, ["Model"], [[rows.title(one)] for one in models], caption=legend)
     described = captioned(described, declared, (rows, models))
+    # A figure has no column for this, so it is said under any caption.
+    if elsewhere := [rows.title(one) for one in models if one.served_by == CUSTOM_ADDRESS]:
+        fact = f"Served by a custom address: {and_list(quoted(elsewhere))}."
+        described = replace(described, caption=[*described.caption, fact])
     return {
         "tex": figure_float(drawing, described.title, described.caption, label, declared.wide),
         "svg": f"{svg_of(drawing, described.title)}\n",
@@ -120,7 +125,7 @@ def _macros_file(name: str, rows: TableRows) -> str:
     declared, words = rows.declared, macro_words(name)
     prefix = declared.prefix or words[:1].lower() + words[1:]
     macros = [
-        *(_declared(macro, value, rows) for macro, value in declared.values.items()),
+        *(one for macro, value in declared.values.items() for one in _declared(macro, value, rows)),
         *_of_every_model(prefix, rows),
     ]
     meanings: dict[str, str] = {}
@@ -174,7 +179,7 @@ def _of_every_model(prefix: str, rows: TableRows) -> Iterator[_Macro]:
                         yield macro, number.rounded(value), f"{meaning} {ending.lower()}".strip()
 
 
-def _declared(macro: str, value: MacroValue, rows: TableRows) -> _Macro:
+def _declared(macro: str, value: MacroValue, rows: TableRows) -> Iterator[_Macro]:
     def score_of(name: str) -> tuple[ModelResult, Number]:
         model = rows.find(name)
         rows.require([model], [value.metric])
@@ -184,9 +189,24 @@ def _declared(macro: str, value: MacroValue, rows: TableRows) -> _Macro:
 
     model, score = score_of(value.model)
     if value.minus is None:
-        return macro, score.rounded(score.value), f"{model.name}: {value.metric}"
+        yield macro, score.rounded(score.value), f"{model.name}: {value.metric}"
+        return
     other, subtracted = score_of(value.minus)
     if model.manifest.comparable_key != other.manifest.comparable_key:
         raise InputError(f"{model.name} and {other.name} were not scored alike. Remove `minus`.")
-    lead = score.rounded(score.value - subtracted.value).replace("-", r"\ensuremath{-}")
-    return macro, lead, f"{model.name} minus {other.name}: {value.metric}"
+    meaning = f"{model.name} minus {other.name}: {value.metric}"
+    # The tests are those of a table of these models with `against`, so the two give the same p.
+    tested = rows.differences(rows.models, other, value.metric)
+    gap, p = tested.get(model.name, (Number(score.value - subtracted.value), None))
+    parts = {"": (score.rounded(gap.value), "")}
+    if gap.interval:
+        low, high = map(score.rounded, gap.interval)
+        parts |= {"Low": (low, " low"), "High": (high, " high")}
+    if model.name in tested:
+        shown, holm = str(p or "undecided"), f" p, with Holm's correction for {len(tested)}"
+        relation = "" if "<" in shown else "="
+        parts["P"] = shown, holm
+        parts["Test"] = rf"\ensuremath{{p{relation}{shown}}}" if p else f"$p$ {shown}", holm
+    for ending, (text, what) in parts.items():
+        if not ending or macro + ending not in rows.declared.values:
+            yield macro + ending, re.sub("^[-<]", r"\\ensuremath{\g<0>}", text), meaning + what

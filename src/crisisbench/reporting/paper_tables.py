@@ -12,7 +12,8 @@ from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
-from crisisbench.reporting.captions import captioned, table_title
+from crisisbench.reporting.ablation import ranking_across_arms, shots_by_prompt
+from crisisbench.reporting.captions import captioned, table_title, with_sources
 from crisisbench.reporting.ranking_table import reported_figures, reported_note
 from crisisbench.results.declarations import Declaration, any_match
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult, settings_of
@@ -49,7 +50,8 @@ _Built = tuple[Table, Sequence[ModelResult]]
 
 def paper_table(rows: TableRows) -> Table:
     table, models = _KINDS[rows.declared.kind](rows)
-    return captioned(table, rows.declared, (rows, models))
+    named = {rows.title(model): [model] for model in models}
+    return with_sources(captioned(table, rows.declared, (rows, models)), named)
 
 
 def _by_metric(
@@ -64,6 +66,21 @@ def _by_metric(
     columns: list[Sequence[Cell]] = [
         rows.marked(models, metric, digits=digits) for metric in metrics
     ]
+    caption = []
+    if rows.declared.against and models:
+        reference = rows.find(rows.declared.against)
+        complete = True
+        for metric in (name for name in metrics if name not in SPENDING_METRICS):
+            found = rows.differences(models, reference, metric, digits=digits)
+            cells = [found.get(model.name, (None, None)) for model in models]
+            columns += zip(*cells, strict=True)
+            titles += [f"{rows.metric_title(metric)}, {part}" for part in ("difference", "Holm p")]
+            complete &= sum(p is not None for _, p in cells) >= len(models) - 1
+        caption = [
+            f"A difference is the row minus {rows.title(reference)}; its p is from a paired test, "
+            "with Holm's correction within the column.",
+            "" if complete else "An empty p could not be tested, or needs more repeats.",
+        ]
     counts = [[run.scores.non_answers for run in model.runs] for model in models]
     if any(map(any, counts)):
         titles.append(rows.declared.task.terms.non_answers)
@@ -78,7 +95,7 @@ def _by_metric(
         title,
         ["Model", *titles],
         [[rows.title(model), *own] for model, *own in zip(models, *columns, strict=True)],
-        caption=["An empty cell is unknown, or does not apply."] if unknown else (),
+        caption=[*caption, "An empty cell is unknown, or does not apply." if unknown else ""],
         groups=groups if rows.declared.groups or len(set(groups)) > 1 else (),
         methods=[model.track.name for model in models],
     )
@@ -309,7 +326,7 @@ def _grades(rows: TableRows) -> _Built:
         groups = [f"Setup {setup(one)}: graded by {judge_of(one.manifest)}" for one in models]
         table = replace(table, groups=groups)
     bands = "Scores run from 1 to 5; the low band ends at 2.3, and the high is over 3.6."
-    return replace(table, caption=[bands]), models
+    return replace(table, caption=[bands, *table.caption]), models
 
 
 def _grades_by_category(rows: TableRows) -> _Built:
@@ -382,6 +399,7 @@ def benchmarks_table(declared: Declaration, folder: ResultsFolder) -> Table:
     titles = _data_titles([own.models[0] for _, own, _ in filled], declared)
     headings, scores = [], []
     groups: dict[str, str] = {}
+    by_name: dict[str, list[ModelResult]] = {}
     for (title, own, metric), data, metric_title in zip(filled, titles, metrics, strict=True):
         named = len(set(metrics)) > 1 and (not title or len(own.metrics()) > 1)
         headings.append(f"{title or data}, {metric_title}" if named else title or data)
@@ -389,6 +407,7 @@ def benchmarks_table(declared: Declaration, folder: ResultsFolder) -> Table:
         scores.append(dict(zip(map(own.title, own.models), marked, strict=True)))
         for model in own.models:
             groups.setdefault(own.title(model), own.group(model))
+            by_name.setdefault(own.title(model), []).append(model)
     order = list(dict.fromkeys([*declared.groups, OTHER_GROUP, *TRACKS.values()]))
     grouped = declared.groups or len(set(groups.values())) > 1
     names = sorted(groups, key=lambda name: order.index(groups[name]))
@@ -402,7 +421,8 @@ def benchmarks_table(declared: Declaration, folder: ResultsFolder) -> Table:
         caption=[f"Splits: {'; '.join(splits)}."] if splits else (),
         groups=[groups[name] for name in names] if grouped else (),
     )
-    return captioned(table, declared, *((own, own.models) for _, own in columns))
+    table = captioned(table, declared, *((own, own.models) for _, own in columns))
+    return with_sources(table, by_name)
 
 
 def _data_titles(models: Sequence[ModelResult], declared: Declaration) -> list[str]:
@@ -450,9 +470,18 @@ def ablation_table(rows: TableRows) -> Table:
         table_title(models, f"{'Scores' if several or not groups else groups[0]} by setting"),
         ["Model", *map(shown, columns)],
         cells,
+        caption=[
+            *(ranking_across_arms(rows, arms, metric) for metric in rows.metrics()),
+            shots_by_prompt(models),
+        ],
         groups=groups if several else (),
     )
-    return captioned(table, declared, (rows, models), best="each model's best")
+    by_name: dict[str, list[ModelResult]] = {}
+    for (line, _), model in zip(places, models, strict=True):
+        by_name.setdefault(shown(*line), []).append(model)
+    table = captioned(table, declared, (rows, models), best="each model's best")
+    # The arms' own names say which prompt each had.
+    return with_sources(table, by_name, prompts=False)
 
 
 def _arms(models: Sequence[ModelResult]) -> list[tuple[ModelResult, list[str]]]:

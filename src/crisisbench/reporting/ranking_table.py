@@ -8,7 +8,7 @@ from crisisbench.core.notices import facts_of
 from crisisbench.core.runs import Run
 from crisisbench.core.scores import Metric, Scores
 from crisisbench.core.tables import Cell, Number, Table, Tally, optional_figure
-from crisisbench.results.models import ModelResult
+from crisisbench.results.models import LOCAL_WEIGHTS, MAKER, ModelResult
 from crisisbench.results.ranking import Ranking
 from crisisbench.scoring.labels import PAPER_METRICS, label_metric
 from crisisbench.store.published import Reported, ReportedRow
@@ -72,6 +72,7 @@ def ranking_table(
     columns["Latency"] = [one and duration(one.value) for one in seconds]
     if any(model.cost for model in models):
         columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
+    columns |= source_columns([[model] for model in models])
     shown = {title: cells for title, cells in columns.items() if cells != [None] * len(models)}
     rows = [list(row) for row in zip(*shown.values(), strict=True)]
     notes = []
@@ -85,6 +86,28 @@ def ranking_table(
         notes += cited_notes
     headings = [_narrow(title) if style == "terminal" else title for title in shown]
     return Table("", headings, rows, notes)
+
+
+def source_columns(
+    rows: Sequence[Sequence[ModelResult]], *, prompts: bool = True
+) -> dict[str, list[Cell]]:
+    """Show the prompt and the service of each row's models, where a reader could assume wrongly.
+
+    That is where a prompt is the author's own or not everyone's, or a service is not the maker's.
+    """
+    models = [model for row in rows for model in row]
+
+    def cells(values: Iterable[Iterable[str | None]]) -> list[Cell]:
+        return [" / ".join(dict.fromkeys(filter(None, own))) or None for own in values]
+
+    columns = {}
+    used = {(model.manifest.data.benchmark, model.prompt) for model in models if model.prompt}
+    differ = len(used) > len({benchmark for benchmark, _ in used})
+    if prompts and (differ or any(prompt.startswith("custom") for _, prompt in used)):
+        columns["Prompt"] = cells((model.prompt for model in row) for row in rows)
+    if {model.served_by for model in models} - {None, MAKER, LOCAL_WEIGHTS}:
+        columns["Served by"] = cells((model.served_by for model in row) for row in rows)
+    return columns
 
 
 def mean_number(mean: float) -> Number:

@@ -107,7 +107,7 @@ _UNLISTED = "an unlisted model"
 # file's name is never one word here, since a recipe has its text or its whole path.
 _PLAIN_SETTINGS = frozenset(
     """repeats draws prompt view threshold recall perturb by_turn
-    data.split data.gold data.source data.limit shots.count shots.seed shots.source
+    data.split data.gold data.source data.limit shots.count shots.seed shots.source shots.version
     decoding.temperature decoding.top_p decoding.context decoding.max_tokens
     decoding.reasoning_effort decoding.reasoning_allowance decoding.constrained
     options.preset options.engine.dtype options.engine.quantization options.engine.batch_size

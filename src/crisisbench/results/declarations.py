@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import yaml
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
@@ -38,6 +38,7 @@ _KINDS: dict[str, Task[Any] | None] = {
     "replies": RESPOND,
     **dict.fromkeys(("benchmarks", "ablation", "figure", "macros")),
 }
+_TESTABLE = ("scores", "tuning", "by_turn", "grades")
 _KEPT_HEADING = "# The declarations that these tables were made from. Written by crisisbench.\n"
 
 
@@ -77,6 +78,10 @@ class Declaration(DataSelection):
     sort_by: str | None = None
     measure: Literal["precision", "recall", "f1"] = "f1"
     models: tuple[str, ...] = ()
+    # The model that each other is tested against, in columns of differences and p-values.
+    against: str | None = None
+    # In place of the generated sentences after the title.
+    caption: str | None = None
     notes: tuple[str, ...] = ()
     # What to print in place of a model's, an arm's, a label's or a metric's name.
     names: dict[str, str] = {}
@@ -92,6 +97,12 @@ class Declaration(DataSelection):
     across: str | None = None
     prefix: str | None = Field(None, pattern=r"^[A-Za-z]+$")
     values: dict[Annotated[str, Field(pattern=r"^[A-Za-z]+$")], MacroValue] = {}
+
+    @model_validator(mode="after")
+    def _test_only_rows_of_models(self) -> Self:
+        if self.against and self.kind not in _TESTABLE:
+            raise ValueError(f"`against` is for the kinds {', '.join(_TESTABLE)}")
+        return self
 
     def matches(self, *names: str) -> bool:
         """Tell whether `models` matches any of these."""
@@ -267,9 +278,9 @@ def _check_against(declared: Declaration, planned: Sequence[PlannedRun]) -> None
     runs = [run for run in runs if (run.data.view and run.data.view.name) == declared.view]
     for metric in filter(None, [*declared.metrics_named, declared.sort_by]):
         _check_metric(metric, task, runs)
-    for value in declared.values.values() if planned else ():
-        for model in filter(None, [value.model, value.minus]):
-            _check_model(model, declared, runs)
+    named = [name for value in declared.values.values() for name in (value.model, value.minus)]
+    for model in filter(None, [*named, declared.against]) if planned else ():
+        _check_model(model, declared, runs)
 
 
 def _check_metric(metric: str, task: Task[Any], runs: Sequence[PlannedRun]) -> None:

@@ -28,6 +28,8 @@ from crisisbench.core.scores import (
 )
 from crisisbench.core.spending import PER_EXAMPLE, SPENDING_METRICS, spending_values
 from crisisbench.core.tables import Number
+from crisisbench.models.providers import provider_named
+from crisisbench.models.registry import listing_of
 from crisisbench.scoring.intervals import pooled_estimate
 from crisisbench.scoring.pairing import ENOUGH_REPEATS
 from crisisbench.tasks.judges import calibration_notice, judge_of
@@ -36,6 +38,8 @@ from crisisbench.tasks.tracks import Track, is_deterministic, track_of
 # Stands between a model's name and each setting that sets it apart, as in `gpt-5, 5-shot`.
 ARM_SEPARATOR = ", "
 RECORDED_MARK = " (recorded)"
+# Values of `ModelResult.served_by`, which can also be a cloud's name.
+MAKER, CUSTOM_ADDRESS, LOCAL_WEIGHTS = "its maker", "custom address", "local weights"
 
 Standing = Literal["best", "tied", "worse"]
 
@@ -254,6 +258,31 @@ class ModelResult:
     @property
     def notices(self) -> list[Notice]:
         return list(dict.fromkeys(notice for run in self.runs for notice in run.notices))
+
+    @property
+    def prompt(self) -> str | None:
+        """Return its prompt's name. A user's own is known by a digest, which covers any shots."""
+        method = self.manifest.method
+        if method.kind != "prompted" or not method.prompt:
+            return None
+        if not method.prompt.startswith("custom"):
+            return method.prompt
+        return f"custom {(method.prompt_digest or '')[:6]}".strip()
+
+    @property
+    def served_by(self) -> str | None:
+        """Say whose service answered. A rule, a vote or an imported file has none."""
+        if any(notice.code == "custom_address" for notice in self.notices):
+            return CUSTOM_ADDRESS
+        if (used := self.manifest.deployment) is None:
+            return None
+        provider = provider_named(used.provider)
+        if provider.needs_base_url:
+            listed = listing_of(used.provider, used.model)
+            return MAKER if listed and listed.base_url else CUSTOM_ADDRESS
+        if provider.kind == "hosted":
+            return provider.service.name if provider.cloud_ids else MAKER
+        return LOCAL_WEIGHTS if provider.kind == "open" else None
 
     @property
     def made_gold(self) -> bool:

@@ -9,22 +9,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
 from crisisbench import __version__
-from crisisbench.core.errors import CrisisbenchError
+from crisisbench.core.errors import CrisisbenchError, quoted
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.records import Record, digest
 from crisisbench.core.referrals import REFERRAL_METRICS
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Metric, Metrics
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Interval, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Tally
 from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, PValue, holm_by_key
+from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, Difference, PValue, holm_by_key
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     Reported,
@@ -47,6 +47,15 @@ TESTS_FILE = "tests.json"
 class StoredValues(Record):
     # Each key names a metric or a view, and ends in a digest of the runs that the value is from.
     values: dict[str, JsonValue]
+
+
+class Gap(NamedTuple):
+    """One model's score minus another's, from the paired test."""
+
+    delta: float
+    interval: Interval | None
+    # After Holm's correction. None where it would take more repeats to tell.
+    p: float | None
 
 
 class PairedTests:
@@ -77,13 +86,46 @@ class PairedTests:
 
     def p(self, first: ModelResult, second: ModelResult, metric: str) -> PValue:
         """Return the uncorrected p-value. Raises if it is not stored and the rows are missing."""
+        p, lowest = self._tested(first, second, metric, "p", lambda one: [one.p, one.lowest_p])
+        return PValue(p, lowest)
+
+    def gaps(
+        self, pairs: Sequence[tuple[ModelResult, ModelResult]], metric: str
+    ) -> list[Gap | None]:
+        """Test the pairs as one family. A pair that cannot be tested gives None."""
+
+        def kept(found: Difference) -> list[float | None]:
+            # The last digits can differ between machines.
+            figures = (round(each, 12) for each in (found.delta, *(found.interval or ())))
+            return [found.p, found.lowest_p, *figures]
+
+        tested = {}
+        for at, (first, second) in enumerate(() if metric in SPENDING_METRICS else pairs):
+            if first.manifest.comparable_key == second.manifest.comparable_key:
+                with suppress(CrisisbenchError):
+                    tested[at] = self._tested(first, second, metric, "difference", kept)
+        adjusted = holm_by_key({at: PValue(*found[:2]) for at, found in tested.items()})
+        gaps = {
+            at: Gap(delta, (ends[0], ends[1]) if ends else None, adjusted.get(at))
+            for at, (_, _, delta, *ends) in tested.items()
+        }
+        return [gaps.get(at) for at in range(len(pairs))]
+
+    def _tested(
+        self,
+        first: ModelResult,
+        second: ModelResult,
+        metric: str,
+        what: str,
+        keep: Callable[[Difference], list[float | None]],
+    ) -> Any:
         sides = sides_to_test(first.runs, second.runs)
 
         def test() -> list[float | None]:
             mine, theirs = ([run.run for run in runs] for runs in sides)
             task = scored_task(first.manifest)
             found = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP).differences[metric]
-            return [found.p, found.lowest_p]
+            return keep(found)
 
         rows = [[run.manifest.predictions_digest for run in runs] for runs in sides]
         inputs: list[object] = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
@@ -96,7 +138,7 @@ class PairedTests:
                     for run in runs
                 ]
             )
-        return PValue(*self.value(f"{metric} p", inputs, test))
+        return self.value(f"{metric} {what}", inputs, test)
 
     def value(self, name: str, inputs: object, compute: Callable[[], Any]) -> Any:
         """Return the JSON value that `compute` gives for these inputs."""
@@ -323,6 +365,7 @@ def in_sentence(metric: Metric) -> str:
 
 def _listed(models: Sequence[ModelResult]) -> str:
     names = [model.name for model in models]
+    names = quoted(names) if names[1:] else names
     if len(names) > _MOST_NAMES:
         names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1:,} others"]
     return and_list(names)

@@ -13,7 +13,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.referrals import REFERRAL_RATE
 from crisisbench.core.scores import Metric
 from crisisbench.core.spending import SPENDING_METRICS
-from crisisbench.core.tables import Mark, Number
+from crisisbench.core.tables import Mark, Number, Probability
 from crisisbench.results.declarations import (
     CUSTOM_GOLD,
     BenchmarkColumn,
@@ -29,7 +29,7 @@ from crisisbench.results.models import (
     disambiguate,
     group_repeats,
 )
-from crisisbench.results.ranking import PairedTests, Ranking, rank
+from crisisbench.results.ranking import Gap, PairedTests, Ranking, rank
 from crisisbench.store.published import (
     Publication,
     RecordedAgreement,
@@ -124,11 +124,17 @@ class ResultsFolder:
         ]
 
     def rank(self, models: Sequence[ModelResult], metric: str) -> Ranking:
-        copies = [
-            replace(model, runs=tuple(self._copies[run.manifest.id] for run in model.runs))
-            for model in models
-        ]
-        return rank(copies, metric, self._tests)
+        return rank(list(map(self._copy, models)), metric, self._tests)
+
+    def gaps(
+        self, pairs: Sequence[tuple[ModelResult, ModelResult]], metric: str
+    ) -> list[Gap | None]:
+        return self._tests.gaps(
+            [(self._copy(one), self._copy(other)) for one, other in pairs], metric
+        )
+
+    def _copy(self, model: ModelResult) -> ModelResult:
+        return replace(model, runs=tuple(self._copies[run.manifest.id] for run in model.runs))
 
 
 def _is_ranked(run: ScoredRun) -> bool:
@@ -302,6 +308,23 @@ class TableRows:
             runs=len(model.runs),
             shown=self.declared.spread,
         )
+
+    def differences(
+        self, models: Sequence[ModelResult], reference: ModelResult, metric: str, *, digits: int = 3
+    ) -> dict[str, tuple[Number, Probability | None]]:
+        """Return each tested model's score minus the reference's, and its corrected p, by name."""
+        if (own := self.number(reference, metric, digits=digits)) is None:
+            return {}
+        scale = 100 if _in_percent(self.metric(metric)) else 1
+        others = [one for one in models if one.name != reference.name and one.estimate(metric)]
+        gaps = self.folder.gaps([(model, reference) for model in others], metric)
+        found = {}
+        for model, gap in zip(others, gaps, strict=True):
+            if gap:
+                ends = gap.interval and (scale * gap.interval[0], scale * gap.interval[1])
+                p = None if gap.p is None else Probability(gap.p)
+                found[model.name] = Number(scale * gap.delta, ends, own.digits), p
+        return found
 
     def mean_of(self, values: Sequence[float], digits: int = 1) -> Number:
         """Pool a count or a kappa, which is stored beside each repeat's scores."""

@@ -239,6 +239,15 @@ class EvalSettings(DataSettings, RequestSettings, ThresholdSettings, total=False
     shots_seed: Annotated[
         int, Option("The seed for sampling them.", _SHOTS, default="0", field="Shots.seed")
     ]
+    shots_version: Annotated[
+        int,
+        Option(
+            "1 draws and sends them as earlier releases did.",
+            _SHOTS,
+            default="2",
+            field="Shots.version",
+        ),
+    ]
     show_shots: Annotated[bool, Option("With --dry-run, print the shots' real texts.", _SHOTS)]
     label_map: LabelMapOption
     prompt: _Prompt

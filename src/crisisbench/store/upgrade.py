@@ -220,6 +220,12 @@ def kept_prompt(method: str, spec: BenchmarkSpec) -> str | None:
     return prompt if prompt in default_prompts(spec) else None
 
 
+def shots_version(recipe: Recipe | None) -> int:
+    """Return the version that a run's shots were made with. The first was not recorded."""
+    version = recipe.settings.get("shots.version") if recipe else None
+    return version if isinstance(version, int) else 1
+
+
 def without_parser_version(made_from: dict[str, JsonValue]) -> dict[str, JsonValue]:
     """Leave the parser's version out of a labelling's settings, so that its votes are kept."""
     return {

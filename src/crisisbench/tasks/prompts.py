@@ -19,6 +19,11 @@ from crisisbench.files.yaml_records import bundled_yaml, is_yaml, read_yaml
 # Only a bare name in braces is a placeholder, so JSON needs no escaping.
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 _POST = "{post}"
+# What marks off the post: a one-word heading such as `Post:`, and tags or quotation marks.
+_OPENING = re.compile(
+    r"""(^\w{1,20}[:\uff1a]\s*)?(<[\w-]{1,40}>\s*|["'`]{1,3}\s*)?\Z""", re.MULTILINE
+)
+_CLOSING = re.compile(r"""\s*(</[\w-]{1,40}>|["'`]{1,3})""")
 
 
 class Prompt(Record):
@@ -32,6 +37,13 @@ class Prompt(Record):
         """Return the system message, and the user message's text before and after the post."""
         before, _, after = self.user.strip().partition(_POST)
         return _fill(self.system, taxonomy).strip(), _fill(before, taxonomy), _fill(after, taxonomy)
+
+
+def frame_of(before: str, after: str) -> tuple[str, str]:
+    """Return the marks around the post in a user message, without the instructions there."""
+    opening, closing = _OPENING.search(before), _CLOSING.match(after)
+    assert opening
+    return (opening[0], closing[0]) if opening[2] and closing else (opening[1] or "", "")
 
 
 def load_prompt(name_or_path: str) -> Prompt:

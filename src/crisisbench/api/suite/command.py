@@ -10,7 +10,7 @@ from typing import Annotated, Any, Unpack
 from crisisbench.api import records
 from crisisbench.api.agree import vote as make_ensemble
 from crisisbench.api.calls import optional_path, public
-from crisisbench.api.execute import Execution, RunConfig, did_not_finish
+from crisisbench.api.execute import Execution, RunConfig, did_not_finish, failure_lines
 from crisisbench.api.steps import Step, run_steps
 from crisisbench.api.suite.entries import SUPERSEDED, Entry, SuiteFolder, may_have_changed
 from crisisbench.api.suite.file import Connections, load_suite
@@ -22,7 +22,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError, name_some, res
 from crisisbench.core.events import Advance, events, listening
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import ANYWHERE, AnyResult, Result, RunRef, Scope
-from crisisbench.core.tables import Block, Output, error_line
+from crisisbench.core.tables import Block, Output
 from crisisbench.models.choice import ModelOptions
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.publishing import check_blocks, check_object
@@ -105,16 +105,16 @@ def suite(
 
 @flags_of(suite)
 def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
-    """--base-url and --api-key-env go to the hosted models that have no address in the suite."""
+    """--base-url and --api-key-env go to the hosted models that have no address in the suite.
+
+    With --open-url and no --base-url, --api-key-env goes to that server alone.
+    """
     result = suite(**settings)
     if check := result.check:
         fields = suite_object(result) | check_object(check)
         return Output(fields, check_blocks(check), status=1 if check.problems else 0)
     failures, status = result.failures, 1 if result.failures else 0
-    messages: list[Block] = [
-        error_line(f"{subject.model} on {subject.benchmark}: {error}")
-        for subject, error, _ in failures
-    ]
+    messages: list[Block] = [*failure_lines((subject, error) for subject, error, _ in failures)]
     if failures and not result.dry_run:
         status = min(failure.error.exit_status for failure in failures)
         messages.append(did_not_finish(failure.subject for failure in failures))
@@ -317,7 +317,7 @@ class SuiteRun:
     def _vote(self, ballot: Ballot) -> None:
         subject = ballot.config.subject._replace(model=ballot.entry().name)
         if absent := [voter.name for voter in ballot.voters if voter not in self._runs]:
-            error = CrisisbenchError(f"No vote was taken without {', '.join(absent)}.")
+            error = CrisisbenchError(f"No vote was taken without {name_some(absent)}.")
             self.result.failures.append(Failure(subject, error))
             return
         entry, vote = ballot.entry(lambda voter: self._runs[voter][0]), ballot.vote
@@ -405,6 +405,7 @@ class SuiteRun:
             for path in extra:
                 folder.set_aside(path)
             self.result.replaced += len(extra)
+        folder.made_by(self._study.suite.path)
         folder.write_lock()
         stale: list[Path] = []
         if tables := self._study.suite.tables:

@@ -30,7 +30,7 @@ from crisisbench.catalog.published import PublishedRuns, read_published
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Dataset
-from crisisbench.core.manifest import Judge, Manifest, jury_name, repeat_name
+from crisisbench.core.manifest import SHOTS_VERSION, Judge, Manifest, jury_name, repeat_name
 from crisisbench.core.projection import project_dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.core.results import RunRef
@@ -119,7 +119,12 @@ class Entries:
         """Return an entry for each repeat."""
         spec, data = load_spec(config.data.benchmark), self._load(config.data)
         decoding = config.decoding.with_default_context(spec.context)
-        settings = _settings(config.model_copy(update={"decoding": decoding}), "repeats", "price")
+        # A lock names the version of its shots from the second on.
+        version = config.shots.version or SHOTS_VERSION
+        named_version = version if config.shots.count and version > 1 else None
+        shots = config.shots.model_copy(update={"version": named_version})
+        sent = config.model_copy(update={"decoding": decoding, "shots": shots})
+        settings = _settings(sent, "repeats", "price")
         prompt = load_prompt(config.prompt or _default_prompt(config, spec)).render(spec.taxonomy)
         settings |= digests_of({"model": _model(config.model), "prompt": prompt})
         settings["data"] = data.selected.digest[:12] if data else None
@@ -248,6 +253,8 @@ class _Locked(Record):
 class _Lock(Record):
     format: Literal[1] = 1
     runs: dict[str, _Locked] = {}
+    # The suite file, relative to the folder that holds the results folder.
+    suite: str | None = None
 
 
 class SuiteFolder:
@@ -259,7 +266,26 @@ class SuiteFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         stored = read_json_object(root / LOCK, advice=_RESTORE) if (root / LOCK).exists() else {}
-        self._locked = dict(validated(root / LOCK, _Lock, stored, _RESTORE).runs)
+        lock = validated(root / LOCK, _Lock, stored, _RESTORE)
+        self._locked, self._suite = dict(lock.runs), lock.suite
+
+    @property
+    def project(self) -> Path:
+        """Return the folder that holds this one, which is usually a paper's repository."""
+        return self.root.resolve().parent
+
+    def made_by(self, suite: Path) -> None:
+        """Note the suite file, unless it lies outside the project, where its path is private."""
+        inside = (path := suite.resolve()).is_relative_to(self.project)
+        self._suite = path.relative_to(self.project).as_posix() if inside else None
+
+    def suite_files(self) -> list[Path]:
+        """Return the suite file that the lock names, then any other that could be it."""
+        named = [self.project / self._suite] if self._suite else []
+        return [*named, *sorted(self.project.glob("*.y*ml"))]
+
+    def entry_of(self, run_id: str) -> str | None:
+        return next((key for key, locked in self._locked.items() if locked.run == run_id), None)
 
     def run_id(self, entry: Entry) -> str | None:
         """Return the id of the entry's published run, whether or not its settings still hold."""
@@ -271,9 +297,9 @@ class SuiteFolder:
         was, now = self._locked[str(entry)].settings, entry.settings
         known = [name for name in sorted({*was, *now}) if now.get(name, "") is not None]
         changed = [name for name in known if was.get(name) != now.get(name)]
-        if "prompt" in changed and (run := self.manifest(entry)) and run.method.kind != "prompted":
-            # The lock has the benchmark's prompt even for a detector, which never sees it.
-            changed.remove("prompt")
+        if changed and (run := self.manifest(entry)) and run.method.kind != "prompted":
+            # The lock has the prompt and the shots even for a detector, which never sees them.
+            return [name for name in changed if name not in ("prompt", "shots.version")]
         return changed
 
     def manifest(self, entry: Entry) -> Manifest | None:
@@ -331,7 +357,9 @@ class SuiteFolder:
 
     def write_lock(self) -> None:
         kept = {key: run for key, run in self._locked.items() if self._folder(run.run).is_dir()}
-        content = _Lock(runs=kept).model_dump()
+        content = _Lock(runs=kept, suite=self._suite).model_dump(
+            exclude=None if self._suite else {"suite"}
+        )
         write_text(self.root / LOCK, json.dumps(content, indent=1, sort_keys=True) + "\n")
 
     def _folder(self, run_id: str) -> Path:

@@ -16,7 +16,7 @@ from crisisbench.api.records import keywords_by_path
 from crisisbench.api.respond import RespondConfig, reply_protocol
 from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
-from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.events import events
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record, describe_invalid
@@ -39,6 +39,8 @@ Grid = dict[str, list[Any] | dict[str, Any]]
 
 
 _NOT_SETTINGS = ("model", "name", "data", "function", "label_map", "grid", "repeats", "price")
+# For these, the word `default` in a grid means what leaving the setting out does.
+_WITH_A_DEFAULT = ("prompt", "system_prompt", "shots.source")
 
 
 class SuiteModel(EvalConfig):
@@ -63,6 +65,18 @@ class SuiteModel(EvalConfig):
     @classmethod
     def _refuse(cls, _: object) -> object:
         raise ValueError("Unknown key")
+
+
+class BenchmarkShots(Record):
+    """Replaces these keys of the suite's `shots`. A model's own and a grid's come first."""
+
+    count: int = Field(0, ge=0)
+    seed: int = 0
+    source: str | None = None
+
+
+class SuiteBenchmark(DataChoice):
+    shots: BenchmarkShots = BenchmarkShots()
 
 
 class SuiteVote(Record):
@@ -121,7 +135,7 @@ class SuiteGrade(GradeConfig):
 
 class SuiteFile(Record):
     models: tuple[SuiteModel | str, ...] = ()
-    benchmarks: tuple[DataChoice | str, ...] = ()
+    benchmarks: tuple[SuiteBenchmark | str, ...] = ()
     decoding: Decoding = Decoding()
     shots: Shots = Shots()
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
@@ -222,8 +236,13 @@ def _axis(
         raise unknown_choice("grid setting", setting, [name for name in known if "." not in name])
     if not values:
         raise InputError(f"grid: {setting} has no values.")
+
+    def meant(value: object) -> object:
+        return None if value == "default" and path in _WITH_A_DEFAULT else value
+
     if isinstance(values, dict):
-        return [(label, path, value) for label, value in values.items()]
+        return [(label, path, meant(value)) for label, value in values.items()]
+    values = list(map(meant, values))
     labels = [label_of(path, value) for value in values]
     if len(set(labels)) < len(labels):
         raise InputError(
@@ -260,6 +279,7 @@ _DETECTORS = ("baseline", "function", "url", "guard")
 
 @dataclass(frozen=True)
 class Suite:
+    path: Path
     evaluations: list[EvalConfig]
     votes: Sequence[SuiteVote]
     replies: list[RespondConfig]
@@ -289,13 +309,41 @@ def load_suite(name_or_path: str, *, limit: int | None = None, published: bool =
     if published or file.votes:
         evaluations, replies = _disambiguate(evaluations), _disambiguate(replies)
     names = list(dict.fromkeys(map(name_of, evaluations)))
-    for voter in (voter for vote in file.votes for voter in vote.models if voter not in names):
-        raise InputError(f"{path}: votes: {unknown_choice('model', voter, names)}")
+    try:
+        votes = [arm for vote in file.votes for arm in _votes_by_arm(vote, names)]
+    except InputError as error:
+        raise InputError(f"{path}: votes: {error}") from error
     grades = [
         GradeConfig(**dict(grade) | {"rubric": grade.rubric and path.parent / grade.rubric})
         for grade in file.grades
     ]
-    return Suite(evaluations, file.votes, replies, grades, file.recorded, tables)
+    return Suite(path, evaluations, votes, replies, grades, file.recorded, tables)
+
+
+def _votes_by_arm(vote: SuiteVote, names: Sequence[str]) -> list[SuiteVote]:
+    """Take a vote in each arm that its voters share. A voter that is one run joins every one."""
+    endings = {
+        voter: [name.removeprefix(voter) for name in names if name.startswith(f"{voter}, ")]
+        for voter in vote.models
+        if voter not in names
+    }
+    if not endings:
+        return [vote]
+    for voter in (voter for voter, own in endings.items() if not own):
+        raise unknown_choice("model", voter, names)
+    first, *others = endings.values()
+    if not (shared := [ending for ending in first if all(ending in own for own in others)]):
+        arms = name_some(voter + ending for voter, own in endings.items() for ending in own)
+        raise InputError(f"The voters of {vote.name} share no arm. Name one of each: {arms}.")
+    return [
+        vote.model_copy(
+            update={
+                "name": vote.name + ending,
+                "models": tuple(one + ending if one in endings else one for one in vote.models),
+            }
+        )
+        for ending in shared
+    ]
 
 
 def name_of(config: EvalConfig | RespondConfig) -> str:
@@ -345,10 +393,8 @@ def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalCon
         own = SuiteModel(model=given) if isinstance(given, str) else given
         grid = _shared_grid(file, own)
         for arm in _arms(SuiteModel(**shared | {"grid": grid} | _given(own))):
-            source = arm.shots.source
             fields = _given(arm, "grid", "map") | {
                 "prompt": arm.prompt and beside(path, arm.prompt),
-                "shots": arm.shots.model_copy(update={"source": source and beside(path, source)}),
                 "view": beside(path, arm.view) if isinstance(arm.view, str) else arm.view,
                 "tune_on": arm.tune_on and beside(path, arm.tune_on),
                 "label_map": (
@@ -359,8 +405,28 @@ def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalCon
             }
             if (model := with_file(arm.model, path.parent.joinpath)) != arm.model:
                 fields |= {"model": model, "name": name_of(arm)}
-            configs += [EvalConfig(**fields, data=_data(b, path, limit)) for b in file.benchmarks]
+            for benchmark in file.benchmarks:
+                shots = _shots(own, arm, benchmark, path)
+                data = _data(benchmark, path, limit)
+                configs.append(EvalConfig(**fields | {"shots": shots}, data=data))
     return configs
+
+
+def _shots(
+    model: SuiteModel, arm: SuiteModel, benchmark: SuiteBenchmark | str, suite: Path
+) -> Shots:
+    """Return an arm's shots on one benchmark."""
+    shots = arm.shots
+    if isinstance(benchmark, SuiteBenchmark) and benchmark.shots.model_fields_set:
+        paths = _paths_by_name(SuiteModel)
+        fixed = {paths[setting].removeprefix("shots.") for setting in arm.grid}
+        given = benchmark.shots.model_dump(
+            exclude_unset=True, exclude=fixed | model.shots.model_fields_set
+        )
+        shots = shots.model_copy(update=given)
+    if not shots.count:
+        return Shots()
+    return shots.model_copy(update={"source": shots.source and beside(suite, shots.source)})
 
 
 def _replies(replies: SuiteReplies, path: Path, limit: int | None) -> list[RespondConfig]:
@@ -438,7 +504,10 @@ def _declared(table: Declaration | str) -> Declaration:
 
 
 def _data(benchmark: DataChoice | str, suite: Path, limit: int | None) -> DataChoice:
-    choice = DataChoice(benchmark=benchmark) if isinstance(benchmark, str) else benchmark
+    if isinstance(benchmark, str):
+        choice = DataChoice(benchmark=benchmark)
+    else:
+        choice = DataChoice(**benchmark.model_dump(exclude_unset=True, exclude={"shots"}))
     return choice.model_copy(
         update={
             "benchmark": beside(suite, choice.benchmark),
@@ -454,8 +523,19 @@ class Connections:
     def __init__(self, suite: Suite, options: ModelOptions, open_url: str | None) -> None:
         self._open_url = open_url
         configs: list[EvalConfig | RespondConfig] = [*suite.evaluations, *suite.replies]
-        if open_url and not any(map(self._is_served, configs)):
+        served = any(map(self._is_served, configs))
+        if open_url and not served:
             events().warn("--open-url has no effect: this suite has no vllm: or hf: model.")
+        # A key belongs to one address: that of --base-url if it is given, and else this one.
+        self._open_key = None
+        if served and not options.base_url:
+            self._open_key = options.api_key_env
+            options = options.model_copy(update={"api_key_env": None})
+        elif served and options.api_key_env:
+            events().warn(
+                "--api-key-env goes to --base-url alone. If the server at --open-url needs a key, "
+                "give its models `options: {api_key_env: NAME}`."
+            )
         free = [c.model for c in configs if _is_free(c.options) and not self._is_served(c)]
         free += [judge for g in suite.grades if _is_free(g.options) for judge in g.judges]
         if options.preset and not any(map(has_presets, free)):
@@ -483,6 +563,7 @@ class Connections:
         template = listing.chat_template_kwargs if listing else {}
         served = ModelOptions(
             base_url=self._open_url,
+            api_key_env=config.options.api_key_env or self._open_key,
             timeout=config.options.timeout,
             chat_template_kwargs=template | config.options.chat_template_kwargs,
         )

@@ -29,8 +29,8 @@ from crisisbench.results.allowlist import PATH_OR_URL, public_manifest
 from crisisbench.results.declarations import check_declarations
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import check_name
-from crisisbench.store.published import UNNAMED
-from crisisbench.store.upgrade import default_prompts
+from crisisbench.store.published import UNNAMED, read_publication
+from crisisbench.store.upgrade import default_prompts, shots_version
 from crisisbench.tasks.by_turn import BY_TURN
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.grade import GRADE
@@ -76,7 +76,8 @@ class Study:
 def plan_suite(suite: Suite, folder: SuiteFolder | None, *, dry_run: bool = False) -> Study:
     """List the suite's runs. With a results folder, also load the data to digest settings."""
     if folder:
-        suite = replace(suite, evaluations=with_kept_prompts(suite.evaluations, folder))
+        kept = with_kept_shots(with_kept_prompts(suite.evaluations, folder), folder)
+        suite = replace(suite, evaluations=kept)
     source = Entries()
 
     def repeats(config: EvalConfig) -> list[Entry]:
@@ -193,6 +194,31 @@ def with_kept_prompts(configs: Sequence[EvalConfig], folder: SuiteFolder) -> lis
         return config.model_copy(update={"prompt": prompt}) if prompt in defaults[1:] else config
 
     return list(map(kept, configs, runs))
+
+
+def with_kept_shots(configs: Sequence[EvalConfig], folder: SuiteFolder) -> list[EvalConfig]:
+    """Keep the version of shots that the folder's runs were made with. A new arm gets it too."""
+    versions = {
+        run: shots_version(read_publication(folder.root / "published" / run).recipe)
+        for run, manifest in folder.manifests.items()
+        if manifest.method.shots
+    }
+    names = set(map(name_of, configs))
+    of_suite = (
+        version
+        for run, version in versions.items()
+        if folder.entry_of(run) or folder.manifests[run].name in names
+    )
+    usual = min(of_suite, default=None)
+
+    def kept(config: EvalConfig) -> EvalConfig:
+        if config.shots.version or not config.shots.count:
+            return config
+        run = folder.run_id(Entry(name_of(config), data_name(config.data)))
+        shots = config.shots.model_copy(update={"version": versions.get(run or "", usual)})
+        return config.model_copy(update={"shots": shots})
+
+    return list(map(kept, configs))
 
 
 def published_by_hand(

@@ -20,12 +20,12 @@ from crisisbench.core.chat import (
 )
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
-from crisisbench.core.manifest import Method
+from crisisbench.core.manifest import SHOTS_VERSION, Method
 from crisisbench.core.records import digest
 from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.tasks.parsing.answers import read_answer, whole_answer
-from crisisbench.tasks.prompts import Prompt, fit_example
+from crisisbench.tasks.prompts import Prompt, fit_example, frame_of
 
 # Raise it when any reply would be read differently.
 PARSER_VERSION = 3
@@ -46,12 +46,15 @@ class ClassifyPrompter:
         count_tokens: Callable[[Sequence[Message]], int],
         *,
         shots: Sequence[Example] = (),
+        shots_version: int = SHOTS_VERSION,
         chats: bool = False,
     ) -> None:
         """Render the prompt. With `chats`, `sample` shows a chat with speakers."""
         system, self._before_post, self._after_post = prompt.render(taxonomy)
         self._instructions = [Message(role="system", content=system)] if system else []
         self._taxonomy, self._shots, self._chats = taxonomy, shots, chats
+        # Version 1 repeated the whole user message in each shot.
+        self._frame = frame_of(self._before_post, self._after_post) if shots_version > 1 else None
         self._prefix = self.messages_with(shots, "")[:-1]
         self._count_tokens = count_tokens
         # A model that keeps to the form gives the same few replies throughout.
@@ -110,7 +113,9 @@ class ClassifyPrompter:
         if not shot.gold:
             raise InputError(f"Example {shot.id} has no gold label, so it cannot be a shot.")
         answer = Message(role="assistant", content=answer_text(self._taxonomy, shot.gold))
-        return [self._question(shot.transcript, chat=bool(shot.speakers)), answer]
+        if self._frame is None:
+            return [self._question(shot.transcript, chat=bool(shot.speakers)), answer]
+        return [Message(role="user", content=shot.transcript.join(self._frame)), answer]
 
     def _question(self, post: str, *, chat: bool = False) -> Message:
         before = (_CHAT_NOTE if chat else "") + self._before_post
