@@ -101,6 +101,7 @@ def test_the_starter_runs_passes_its_ci_and_compiles(cli, tmp_path, monkeypatch,
     assert not re.search("Overfull|undefined", Path("paper.log").read_text(errors="replace"))
     text = " ".join(subprocess.check_output(["pdftotext", "paper.pdf", "-"], text=True).split())
     assert f"macro F1 of {runs['baseline:keywords']['metrics']['macro_f1']:.3f}" in text
+    assert re.search(r"p [<=] 0\.\d{3}", text)
     assert all(caption in text for caption in ("Table 1:", "Table 2:", "Figure 1:"))
     for file in ("numbers.tex", "scores.svg"):
         path = Path("results/tables", file)
@@ -131,6 +132,18 @@ def test_the_tutorials_commands(cli, fake, tmp_path, monkeypatch):
     assert "gpt-6-luna, short" in main
     assert "±" in main
     assert len(json.loads(Path("results/tables/ablation.json").read_text())["rows"]) == 2
+    review = {
+        row["Model"]: row
+        for row in json.loads(Path("results/tables/review.json").read_text())["rows"]
+    }
+    assert review["cascade"]["Macro F1, difference"]["interval"]
+    if shutil.which("pdflatex"):
+        added = r"\input{results/tables/ablation}\input{results/tables/review}\end{document}"
+        paper = Path("paper.tex")
+        paper.write_text(paper.read_text().replace(r"\end{document}", added))
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "paper"], check=True, stdin=subprocess.DEVNULL
+        )
 
 
 def cut_down(name, tmp_path, **keys):

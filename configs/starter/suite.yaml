@@ -21,6 +21,7 @@ repeats: 1
 
 # votes:
 #   - {name: vote, models: [gpt-6-luna, claude-sonnet-5-5, "compatible:my-model"]}
+#   - {name: cascade, by: cascade, models: [baseline:keywords, gpt-6-luna]}
 
 # Each is written to results/tables/ under its name. Once there are several benchmarks, say which
 # with `benchmark`.
@@ -28,10 +29,11 @@ tables:
   main:
     title: Crisis detection on the sample
     benchmark: sample
-    metrics: [exact_match, macro_f1, missed_crisis_rate, false_alarm_rate]
+    metrics: [exact_match, macro_f1, missed_crisis_rate, false_alarm_rate, cost]
     names: &names
       baseline:keywords: Keyword lists
       baseline:majority: Majority label
+    # against: baseline:majority      # adds each row's difference from it, with a p-value
     # groups: {Closed: ["gpt-*", "claude-*"], Open: ["compatible:*"]}
   labels: {kind: labels, title: F1 by label, benchmark: sample, names: *names}
   # ablation: {kind: ablation, benchmark: sample, metrics: [macro_f1], names: *names}
@@ -41,6 +43,7 @@ tables:
     benchmark: sample
     values:
       keywordsF: {model: "baseline:keywords", metric: macro_f1}
+      # With `minus`, there are also \keywordsLeadLow, \keywordsLeadHigh and \keywordsLeadTest.
       keywordsLead: {model: "baseline:keywords", metric: macro_f1, minus: "baseline:majority"}
       keywordsMissed: {model: "baseline:keywords", metric: missed_crisis_rate}
 
