@@ -137,6 +137,7 @@ def test_the_tutorials_commands(cli, fake, tmp_path, monkeypatch):
         for row in json.loads(Path("results/tables/review.json").read_text())["rows"]
     }
     assert review["cascade"]["Macro F1, difference"]["interval"]
+    assert review["cascade"]["Served by"] == "custom address"
     if shutil.which("pdflatex"):
         added = r"\input{results/tables/ablation}\input{results/tables/review}\end{document}"
         paper = Path("paper.tex")

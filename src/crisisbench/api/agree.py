@@ -34,7 +34,7 @@ from crisisbench.reporting.reproduction import (
 )
 from crisisbench.reporting.summary import result_output
 from crisisbench.results.comparison import require_comparable, require_complete
-from crisisbench.results.models import group_repeats
+from crisisbench.results.models import CUSTOM_ADDRESS, group_repeats
 from crisisbench.runner.prices import add_costs
 from crisisbench.scoring.agreement import (
     Agreement,
@@ -131,6 +131,9 @@ def vote(
     voting = _voting(voters, by, ties).model_copy(
         update={
             "escalated": None if escalated is None else len(escalated),
+            "custom_address": any(
+                model.served_by == CUSTOM_ADDRESS for model in group_repeats(opened, pool=False)
+            ),
             "tiebreak_cost": None if by == "cascade" else on_demand,
         }
     )

@@ -108,6 +108,8 @@ class Voting(Record):
     cut_prompts: bool = Field(False, exclude_if=not_)
     # This is true if every voter is deterministic. It is no part of the run's id.
     deterministic: bool = Field(False, exclude_if=not_)
+    # Whether a custom address answered for any voter. This is no part of the id either.
+    custom_address: bool = Field(False, exclude_if=not_)
     # The examples that need the last model of a cascade or of three voters, and what three would
     # cost if the last were asked about those alone. Neither is part of the id.
     escalated: int | None = Field(None, exclude_if=lambda value: value is None)

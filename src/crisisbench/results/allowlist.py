@@ -69,7 +69,7 @@ _MANIFEST = _JUDGE | _fields(
     "predictions_digest gold_digest",
     voting=_fields(
         "by ties made_gold mismatched seen_in_training cut_prompts deterministic escalated "
-        "tiebreak_cost"
+        "tiebreak_cost custom_address"
     ),
 )
 _GRADING = _fields("draws prompt rubric_digest prompt_digest parser")

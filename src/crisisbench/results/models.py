@@ -271,8 +271,9 @@ class ModelResult:
 
     @property
     def served_by(self) -> str | None:
-        """Say whose service answered. A rule, a vote or an imported file has none."""
-        if any(notice.code == "custom_address" for notice in self.notices):
+        """Say whose service answered. A rule or an imported file has none."""
+        in_a_vote = self.manifest.voting and self.manifest.voting.custom_address
+        if in_a_vote or any(notice.code == "custom_address" for notice in self.notices):
             return CUSTOM_ADDRESS
         if (used := self.manifest.deployment) is None:
             return None

@@ -200,7 +200,7 @@ def _with_id(
     content = manifest.model_dump(
         mode="json", exclude={"created", "crisisbench", "resumed", *later}
     )
-    for derived in ("deterministic", "escalated", "tiebreak_cost"):
+    for derived in ("deterministic", "escalated", "tiebreak_cost", "custom_address"):
         content.get("voting", {}).pop(derived, None)
     if manifest.method.kind == "vote" or is_priced_by_call(manifest):
         # The same answers are the same run, however long they took.
