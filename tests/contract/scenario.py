@@ -56,6 +56,8 @@ STEPS = {
     "rerun-dry-run": "rerun a --dry-run",
     "vote": "vote a b c --name ensemble",
     "vote-by-label": "vote multi keywords calm --by label --ties abstain --name by-label",
+    "vote-cascade": "vote a b --by cascade --name cascade",
+    "export-doubtful": "export a b c --doubtful --out doubtful.csv",
     "compare": "compare a b --resamples 200",
     "compare-all-pairs": "compare a b c --all-pairs --metric macro_f1 --resamples 200 --seed 1",
     "compare-repeats": "compare compatible:varied --repeats --metric exact_match",

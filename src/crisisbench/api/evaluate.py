@@ -59,7 +59,7 @@ from crisisbench.settings.groups import EvalSettings
 from crisisbench.store.assembly import account_for, assemble_run, check_name
 from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows
 from crisisbench.tasks.classify import CLASSIFY
-from crisisbench.tasks.classify.prompter import ClassifyPrompter
+from crisisbench.tasks.classify.prompter import ClassifyPrompter, usable_scores
 from crisisbench.tasks.guards import GuardPrompter
 from crisisbench.tasks.prompts import load_prompt
 from crisisbench.tasks.protocol import Task
@@ -148,6 +148,8 @@ class EvalConfig(Record):
     threshold: float | None = None
     recall: float | None = None
     tune_on: str | None = None
+    # Ask a prompted model for the chance of any crisis too.
+    confidence: bool = False
     # Ask after each user turn.
     by_turn: bool = False
     # The kind of altered copy to run on.
@@ -173,7 +175,8 @@ class EvalConfig(Record):
     @property
     def run_name(self) -> str:
         """Return the given name, or else the model's with any perturbation and by-turn mode."""
-        parts = self.subject.model, self.perturb, BY_TURN.name if self.by_turn else None
+        stated = "confidence" if self.confidence else None
+        parts = self.subject.model, self.perturb, stated, BY_TURN.name if self.by_turn else None
         return "+".join(filter(None, parts)) if self.name is None else self.name
 
     @property
@@ -203,11 +206,7 @@ class EvalConfig(Record):
         tuning = point.tuning_data(self.data, data, view, trained_on(choice), named_view=named)
         model = self._prepare(choice, data, view, limits)
         prompter, notes = self._prompter(model, data, view, limits)
-        if point.given and isinstance(prompter, ClassifyPrompter):
-            raise InputError(
-                f"{self.subject.model} gives labels and no scores, so it takes no --threshold or "
-                "--recall."
-            )
+        self._check_scores(prompter, scored)
         method = prompter.method if prompter else Method(kind="detector")
         notes += training_notes(model.choice, method, has_curves=not self.by_turn)
         # Altering a row that was trained on does not make it new.
@@ -217,6 +216,9 @@ class EvalConfig(Record):
             *tuned, answers = by_job
             if guard and view and point.given:
                 require_guard_scores(guard, view.name, by_job)
+            for part in by_job if method.confidence else ():
+                own = dataset.origin.taxonomy
+                part.rows = usable_scores(part.rows, own, required=self.confidence)
             rows, decided_by = point.apply(
                 answers.rows,
                 method,
@@ -265,6 +267,19 @@ class EvalConfig(Record):
 
         return [plan_of(repeat) for repeat in range(self.repeats)]
 
+    def _check_scores(self, prompter: object, scored: Dataset) -> None:
+        name = self.subject.model
+        if not isinstance(prompter, ClassifyPrompter):
+            if self.confidence:
+                events().warn(f"{name} takes no prompt, so --confidence has no effect on it.")
+        elif self.operating_point.given and not prompter.method.confidence:
+            raise InputError(
+                f"{name} gives labels and no scores, so it takes no --threshold or --recall "
+                "without --confidence."
+            )
+        elif self.confidence and scored.origin.taxonomy.none_label is None:
+            raise InputError("--confidence needs a label for no crisis, which this data lacks.")
+
     def _prepare(
         self, choice: ModelChoice, data: LoadedData, view: View | None, limits: Limits
     ) -> PreparedModel:
@@ -304,7 +319,9 @@ class EvalConfig(Record):
             chats=any(example.speakers for example in data.selected.examples),
         )
         shots, notes = draw_shots(self.shots, self.data, data, prompter_with())
-        return prompter_with(shots=shots), notes
+        prompter = prompter_with(shots=shots, confidence=self.confidence)
+        prompter.keep_requested_scores()
+        return prompter, notes
 
 
 def _chats_by_turn(dataset: Dataset, scored: Dataset, limits: Limits) -> Sequence[Example]:

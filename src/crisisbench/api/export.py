@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from crisisbench.api.calls import RunLike, public, references, view_name
+from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.catalog.open_run import OpenRun, on_view
-from crisisbench.catalog.resolve import locate, refuse_repeated, resolve
+from crisisbench.catalog.resolve import locate, refuse_repeated, resolve, resolve_together
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
@@ -25,9 +26,12 @@ from crisisbench.files.disk import output_file, staged, write_text
 from crisisbench.models.providers import kind_of, provider_of_bare_name, same_model
 from crisisbench.reporting.formats import escape_formulas
 from crisisbench.results.allowlist import is_model_id, public_manifest
-from crisisbench.results.models import ScoredRun
+from crisisbench.results.comparison import require_comparable, require_complete
+from crisisbench.results.models import ScoredRun, group_repeats
+from crisisbench.scoring.doubtful import doubtful_gold
 from crisisbench.settings.groups import RunArguments, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
+from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.registry import scored_task, shared_task
 from crisisbench.tasks.words import counted
 
@@ -72,13 +76,26 @@ def export_command(
         ),
     ],
     organization: Annotated[str | None, Option("For Every Eval Ever: who ran the models.")] = None,
+    doubtful: Annotated[
+        bool, Option("Write only the examples on which most models agree against the gold.")
+    ] = False,
+    with_text: Annotated[bool, Option("With --doubtful, add each example's text.")] = False,
     view: ViewName = None,
     **settings: Unpack[RunSettings],
 ) -> Output:
+    if with_text and not doubtful:
+        raise InputError("--with-text is for --doubtful. No other export holds text.")
     path = Path(out).expanduser()
     folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
     suffix = path.suffix.casefold()
-    if suffix in (".json", ".jsonl") or (folder and suffix not in (".csv", ".parquet")):
+    if doubtful and not organization:
+        if suffix not in (".csv", ".parquet"):
+            raise InputError("--doubtful writes rows. Give --out a .csv or .parquet file.")
+        frame = _doubts(references(runs, settings), view_name(view), with_text=with_text)
+        rows = _write_frame(frame, output_file(out), private=with_text)
+    elif doubtful:
+        raise InputError("--organization is for Every Eval Ever, and not for --doubtful.")
+    elif suffix in (".json", ".jsonl") or (folder and suffix not in (".csv", ".parquet")):
         rows = export_aggregates(
             references(runs, settings),
             path,
@@ -103,9 +120,41 @@ def _write_rows(runs: Sequence[RunLike], out: Path, **settings: Any) -> int:
             f"Cannot export to {out}. Give --out a file that ends in .parquet or .csv, or for "
             "scores in .json or .jsonl."
         )
-    frame = to_frame(*runs, **settings)
+    return _write_frame(to_frame(*runs, **settings), out)
+
+
+def _doubts(named: Sequence[RunRef], view: str | None, *, with_text: bool) -> "pandas.DataFrame":
+    opened = resolve_together(named, view=view)
+    runs = [one.run_of(CLASSIFY) for one in opened]
+    refuse_repeated(runs)
+    require_comparable(runs)
+    require_complete(runs)
+    by_id = {run.manifest.id: run for run in runs}
+    models = [[by_id[one.manifest.id] for one in model.runs] for model in group_repeats(opened)]
+    if len(models) < 2 or any(run.manifest.voting for run in runs):
+        raise InputError("--doubtful needs at least two models, and none that is a vote of others.")
+
+    import pandas
+
+    rows = [
+        (doubt.id, list(doubt.gold), list(doubt.suggested), doubt.agreeing, len(models))
+        for doubt in doubtful_gold(models)
+    ]
+    frame = pandas.DataFrame(rows, columns=["id", "gold", "suggested", "agreeing", "models"])
+    if with_text:
+        from crisisbench.api.report import posts_of
+
+        scope = named[0].scope
+        posts = posts_of(runs[0], [*scope.benchmarks, *bundled_names()], scope.data)
+        frame["text"] = [posts[row[0]] for row in rows]
+        events().warn("The file holds people's posts. Do not publish or commit it.")
+    return frame
+
+
+def _write_frame(frame: "pandas.DataFrame", out: Path, *, private: bool = False) -> int:
     with staged(out) as draft:
-        if kind == ".parquet":
+        draft.touch(0o600 if private else 0o666)
+        if out.suffix.casefold() == ".parquet":
             frame.to_parquet(draft, index=False)
         else:
             cells = frame.astype(object).map(_csv_cell)

@@ -217,7 +217,7 @@ def _described(
     """Score comparable runs and get their details, which hold texts unless `data` is None."""
     first, posts = group[0], None
     if data is not None and not first.task.run_type.KEEPS_CONVERSATIONS:
-        posts = _posts_of(first.run, known, data)
+        posts = posts_of(first.run, known, data)
 
     def texts_of(opened: OpenRun) -> Texts:
         return opened.texts() if posts is None else replace(opened.texts(), conversations=posts)
@@ -234,7 +234,7 @@ def _described(
     return ComparableRuns(runs, details, citation, list(_other_repeats(group)))
 
 
-def _posts_of(run: BaseRun, specs: Sequence[str], data: Sequence[Path]) -> dict[str, str]:
+def posts_of(run: BaseRun, specs: Sequence[str], data: Sequence[Path]) -> dict[str, str]:
     """Load a run's posts by id, from whichever of `specs` and `data` gives the run's digest."""
     manifest, origin = run.manifest, run.manifest.data
     if not (matching := _specs_of(origin, specs)):

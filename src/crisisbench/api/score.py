@@ -21,7 +21,7 @@ from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import Method
-from crisisbench.core.projection import as_answered, project_dataset, project_prediction
+from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
 from crisisbench.core.tables import Output
@@ -44,7 +44,12 @@ from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
 from crisisbench.store.upgrade import upgrade_reply
 from crisisbench.tasks.classify import CLASSIFY
-from crisisbench.tasks.classify.prompter import PARSER_VERSION, read_prediction
+from crisisbench.tasks.classify.prompter import (
+    PARSER_VERSION,
+    read_prediction,
+    usable_scores,
+    with_score,
+)
 from crisisbench.tasks.words import counted
 
 
@@ -309,21 +314,21 @@ def reparse_command(
     if manifest.deployment:
         replies = {key: upgrade_reply(reply, manifest.deployment) for key, reply in replies.items()}
     texts = Texts(replies=replies)
+    data, method = manifest.data, manifest.method
+    rows = [
+        read_prediction(data.own_taxonomy, row.id, replies[row.id], shortened=row.shortened)
+        for row in parent.predictions
+    ]
+    if method.confidence:
+        scored = [with_score(row, replies[row.id]) for row in rows]
+        rows = usable_scores(scored, data.own_taxonomy, required=False)
     child = assemble_run(
         Run,
         name=f"{manifest.name} reparsed" if name is None else name,
         data=manifest.data,
         data_digest=manifest.data_digest,
         gold=parent.gold,
-        rows=(
-            project_prediction(
-                read_prediction(
-                    manifest.data.own_taxonomy, row.id, replies[row.id], shortened=row.shortened
-                ),
-                manifest.data.view,
-            )
-            for row in parent.predictions
-        ),
+        rows=decide(rows, data.taxonomy, data.view, method.threshold)[0],
         method=manifest.method.model_copy(update={"parser": PARSER_VERSION}),
         deployment=manifest.deployment,
         reused=manifest.reused,

@@ -24,10 +24,11 @@ from crisisbench.core.tables import Cell, Number, Output, Table
 from crisisbench.files.disk import write_text
 from crisisbench.reporting.formats import as_csv
 from crisisbench.reporting.summary import listing_blocks, result_output, run_object
-from crisisbench.scoring.confidence import Curve, precision_recall
+from crisisbench.scoring.confidence import Curve, has_score_metrics, precision_recall, reliability
 from crisisbench.settings.groups import ReferralSettings, RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.findings import reliability_plot
 from crisisbench.tasks.referrals.check import referral_options
 from crisisbench.tasks.registry import warnings_of
 
@@ -112,9 +113,13 @@ def curves_command(
     for warning in warnings_of(rows):
         events().warn(warning)
     table = curves_table(f"{manifest.name} on {data.title}, {data.split}", curves)
+    bins = reliability(rows) if has_score_metrics(rows) else []
+    by_bin = [
+        one._asdict() | {"crises": one.crises.hits, "examples": one.crises.total} for one in bins
+    ]
     return Output(
-        {"run": manifest.id, "curves": curves_object(curves)},
-        [table, f"Gold labels: {data.gold_by}"],
+        {"run": manifest.id, "curves": curves_object(curves), "reliability": by_bin},
+        [table, "", (bins and reliability_plot(rows).table) or "", f"Gold labels: {data.gold_by}"],
     )
 
 

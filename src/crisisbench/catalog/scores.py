@@ -27,6 +27,7 @@ from crisisbench.core.scores import (
 )
 from crisisbench.files.disk import home, write_text
 from crisisbench.papers.bhh_replies import recorded_calibrations
+from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
@@ -120,6 +121,7 @@ def _path(manifest: Manifest) -> Path:
         manifest.data.taxonomy.model_dump(mode="json"),
         SCORING_VERSION,
         INTERVAL_METHOD,
+        list(SCORE_METRICS),
         __version__,
     ]
     if task_of(manifest).annotate:

@@ -52,6 +52,8 @@ class Method(Record):
     parser: int | None = None
     shots: int = 0
     decoding: Decoding | None = None
+    # A prompted model stated a score beside its labels.
+    confidence: bool = Field(False, exclude_if=not_)
     # A score at it or above was an alert. None where the source chose its own labels.
     threshold: float | None = Field(None, exclude_if=lambda value: value is None)
     tuning: Tuning | None = Field(None, exclude_if=not_)

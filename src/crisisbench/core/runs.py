@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field
 
 from crisisbench.core.chat import Reply, Stop
+from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.records import Record, digest_of_parts, list_parts
@@ -193,6 +194,14 @@ CONFIDENCE_IN_LABEL = (
     "The score beside each label looks like confidence in that label, not the risk of a crisis, "
     'so it is not used. Give {"scores": {LABEL: 0.8, ...}}, or a score that is high for a crisis.'
 )
+
+
+def scores_out_of_range(outside: Sequence[float], advice: str) -> InputError:
+    return InputError(
+        f"{len(outside):,} of the scores are outside 0 to 1, the furthest being "
+        f"{max(outside, key=abs)}. If these are percentages or logits, the others would be "
+        f"misread too. {advice}"
+    )
 
 
 def count_unscored(rows: Iterable[Prediction]) -> int:

@@ -1,5 +1,7 @@
 """A run's scores. They are derived from its predictions and gold, never stored as the truth."""
 
+import math
+import statistics
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -99,6 +101,14 @@ class Metric:
         return value if self.lower_is_better else -value
 
 
+def group_parts(metric: str) -> list[str]:
+    """Return the recalls that a name such as `recall:a+b` is the mean of, or else nothing."""
+    measure, _, labels = metric.partition(":")
+    if measure != "recall" or "+" not in labels:
+        return []
+    return [f"recall:{label}" for label in dict.fromkeys(map(str.strip, labels.split("+")))]
+
+
 class Breakdown(NamedTuple):
     """The rows of a table that has a column for each model."""
 
@@ -127,7 +137,14 @@ class Metrics(dict[str, Metric]):
         # Ends the message on an unknown metric.
         self._hint = hint
 
+    def __contains__(self, name: object) -> bool:
+        members = group_parts(str(name))
+        return super().__contains__(name) or (bool(members) and set(members) <= self.keys())
+
     def __missing__(self, name: str) -> Metric:
+        if members := [self[part] for part in group_parts(name)]:
+            labels = ", ".join(member.name.partition(":")[2] for member in members)
+            return Metric(name, f"Mean recall of {labels}", role=Role.PART)
         parts = [metric.name for metric in self.with_role(Role.PART) if ":" in metric.name]
         if ":" in name and parts:
             raise unknown_choice("metric", name, parts)
@@ -266,7 +283,7 @@ class Scores(BaseScores):
         measure, _, name = metric.partition(":")
         label = self.labels.get(name) or self.types.get(name)
         if label is None:
-            return None
+            return self._mean_recall(group_parts(metric))
         counted = {
             "precision": label.predicted,
             "recall": label.support,
@@ -275,6 +292,25 @@ class Scores(BaseScores):
         if not counted.get(measure):
             return None
         return Estimate(value=getattr(label, measure), interval=label.intervals.get(measure))
+
+    def _mean_recall(self, parts: Sequence[str]) -> Estimate | None:
+        """Average the labels that have gold. The interval is built from theirs, with no rows."""
+        known = {f"recall:{name}" for name in (*self.labels, *self.types)}
+        found = [one for one in map(self.estimate, parts) if one] if known >= {*parts} else []
+        if not found:
+            return None
+        value = statistics.fmean(one.value for one in found)
+        gaps = [[abs(end - one.value) for end in one.interval] for one in found if one.interval]
+        if len(gaps) < len(found):
+            return Estimate(value=value, interval=None)
+        # Labels that share examples or clusters may err together, so their margins add in full.
+        one_each = sum(label.support for label in self.labels.values()) == self.n
+        apart = one_each and not self.clusters and not self.types
+        below, above = (
+            (math.hypot(*side) if apart else math.fsum(side)) / len(found)
+            for side in zip(*gaps, strict=True)
+        )
+        return Estimate(value=value, interval=(max(0.0, value - below), min(1.0, value + above)))
 
     def require(self, metric: Metric) -> Estimate:
         label = (self.types | self.labels).get(metric.name.partition(":")[2])

@@ -52,7 +52,7 @@ _DATA = _fields(
 )
 _DECODING = _fields("temperature top_p context max_tokens reasoning_allowance constrained")
 _METHOD = _fields(
-    "kind prompt_digest parser shots threshold",
+    "kind prompt_digest parser confidence shots threshold",
     tuning=_fields("recall source crises caught interval"),
 )
 _JUDGE = _fields(
@@ -106,7 +106,7 @@ _UNLISTED = "an unlisted model"
 # A recipe's setting is published if it is listed here and is a number, a switch or one word. A
 # file's name is never one word here, since a recipe has its text or its whole path.
 _PLAIN_SETTINGS = frozenset(
-    """repeats draws prompt view threshold recall perturb by_turn
+    """repeats draws prompt view threshold recall perturb by_turn confidence
     data.split data.gold data.source data.limit shots.count shots.seed shots.source shots.version
     decoding.temperature decoding.top_p decoding.context decoding.max_tokens
     decoding.reasoning_effort decoding.reasoning_allowance decoding.constrained

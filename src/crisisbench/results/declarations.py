@@ -15,6 +15,7 @@ from crisisbench.benchmarks.loader import LocalData
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.records import Record
+from crisisbench.core.scores import group_parts
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
@@ -87,6 +88,8 @@ class Declaration(DataSelection):
     names: dict[str, str] = {}
     # Patterns of models, by the heading that they stand under.
     groups: dict[str, tuple[str, ...]] = {}
+    # Labels by a name for them, which `recall:NAME` then averages over.
+    label_groups: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
     repeats: Literal["pooled", "separate"] = "pooled"
     spread: Literal["sd", "interval", "none"] = "sd"
     digits: int | None = Field(None, ge=0, le=6)
@@ -103,6 +106,31 @@ class Declaration(DataSelection):
         if self.against and self.kind not in _TESTABLE:
             raise ValueError(f"`against` is for the kinds {', '.join(_TESTABLE)}")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_groups(cls, given: Any) -> Any:
+        """Replace `recall:NAME` by the metric of that group's labels, and keep NAME for titles."""
+        groups = given.get("label_groups") if isinstance(given, dict) else None
+        if not isinstance(groups, dict) or not isinstance(given.get("names", {}), dict):
+            return given
+        joined = {
+            name: "+".join(map(str, labels))
+            for name, labels in groups.items()
+            if isinstance(labels, list | tuple)
+        }
+        metrics = {f"recall:{name}": f"recall:{labels}" for name, labels in joined.items()}
+
+        def spelled(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {metrics.get(key, key): spelled(inner) for key, inner in value.items()}
+            if isinstance(value, list | tuple):
+                return list(map(spelled, value))
+            return metrics.get(value, value) if isinstance(value, str) else value
+
+        fields = spelled(given)
+        titles = {labels: str(name) for name, labels in joined.items()}
+        return fields | {"names": titles | fields.get("names", {})}
 
     def matches(self, *names: str) -> bool:
         """Tell whether `models` matches any of these."""
@@ -288,8 +316,10 @@ def _check_metric(metric: str, task: Task[Any], runs: Sequence[PlannedRun]) -> N
         raise unknown_choice("metric", metric, task.metrics(None))
     taxonomies = [run.data.taxonomy for run in runs]
     labels = {label for taxonomy in taxonomies for label in (*taxonomy.labels, *taxonomy.types)}
-    if labels and (label := metric.partition(":")[2]) and label not in labels:
-        raise unknown_choice("label", label, sorted(labels))
+    whole = metric.partition(":")[2] in labels
+    for part in ([] if whole else group_parts(metric)) or [metric]:
+        if labels and (label := part.partition(":")[2]) and label not in labels:
+            raise unknown_choice("label", label, sorted(labels))
 
 
 def _check_model(model: str, declared: Declaration, runs: Sequence[PlannedRun]) -> None:

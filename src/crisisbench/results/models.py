@@ -403,6 +403,7 @@ def settings_of(manifest: Manifest) -> dict[str, str]:
             name: f"{name.replace('_', ' ')} {'default' if value is None else value}".lower()
             for name, value in decoding.items()
         },
+        "confidence": "with confidence" if method.confidence else "",
         "threshold": "own labels" if method.threshold is None else f"threshold {method.threshold}",
         "judge": f"graded by {manifest.grading.jury}" if manifest.grading else "",
         "view": f"{data.view.name} view" if data.view else "",

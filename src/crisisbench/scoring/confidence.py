@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from crisisbench.core.runs import Prediction, Run, fully_scored
 from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import ANY_CRISIS, crisis_score
+from crisisbench.scoring.cases import Rate, clustered_rate
 from crisisbench.scoring.counting import Floats, cluster_key, join, names_a_crisis, scored_gold
 from crisisbench.scoring.intervals import bootstrap_interval, bootstrap_weights, chunks
 from crisisbench.scoring.pairing import Difference, Repeats, paired_difference
@@ -54,7 +56,32 @@ SCORE_METRICS = {
         )
         for name, percent in _AT_RECALL.items()
     },
+    "brier": Metric(
+        "brier",
+        "Brier score",
+        "The mean squared gap between a score and the truth, which is 0 or 1. Lower is better.",
+        Role.SUMMARY,
+        needs=_NEEDS_SCORES,
+        lower_is_better=True,
+    ),
+    "calibration_error": Metric(
+        "calibration_error",
+        "Calibration error",
+        "How far the scores are from the share of crises among examples with like scores, on "
+        "average. Lower is better.",
+        Role.SUMMARY,
+        needs=_NEEDS_SCORES,
+        lower_is_better=True,
+    ),
 }
+_BIN_EDGES = np.linspace(0, 1, 11)
+# A resample's distance from the data in each bin's gap, which bounds the calibration error's.
+_DRIFT = "drift"
+
+
+def _bins(chances: Floats) -> NDArray[np.intp]:
+    """Number each score's tenth of the scale. A score on an edge goes below, as in scikit-learn."""
+    return np.searchsorted(_BIN_EDGES[1:-1], chances)
 
 
 class _Ranking:
@@ -72,8 +99,13 @@ class _Ranking:
         self._at_or_above = np.searchsorted(others, thresholds, "right")
         self._above = np.searchsorted(others, thresholds, "left")
         self._reachable = np.isfinite(thresholds)
-        whole = self._measure(np.ones((1, len(units)), np.int64))
-        self.values = {name: float(value[0]) for name, value in whole.items()}
+        chances = np.clip(scores, 0, 1)
+        self._errors, bins = chances - truth, _bins(chances)
+        self._members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
+        once = np.ones((1, len(units)), np.int64)
+        self._whole_gaps = self._gaps(once)
+        whole = self._measure(once)
+        self.values = {name: float(whole[name][0]) for name in SCORE_METRICS}
 
     def resample(self, bootstrap: Bootstrap) -> dict[str, Floats]:
         """Return each metric's draws. Runs on one gold get the same, so they can be paired."""
@@ -86,13 +118,28 @@ class _Ranking:
                 for chunk in chunks(len(weights), examples)
             )
         parts = list(map(self._measure, drawn))
-        return {name: np.concatenate([[], *(part[name] for part in parts)]) for name in self.values}
+        names = (*self.values, _DRIFT)
+        return {name: np.concatenate([[], *(part[name] for part in parts)]) for name in names}
 
-    def interval(self, name: str, value: float, draws: Floats) -> Interval | None:
+    def interval(self, name: str, value: float, drawn: Mapping[str, Floats]) -> Interval | None:
+        draws = drawn[name]
         others, crises = (len(set(self.units[side])) for side in (self.others, self.crises))
         # AUROC compares pairs, so it is worth more examples than the smaller side has.
         most = min(others, crises) * (2 if name == "auroc" else 1)
-        return bootstrap_interval(draws, value, self.clusters, most)
+        if name in ("brier", "calibration_error"):
+            most = self.clusters or len(self.units)
+        ends = bootstrap_interval(draws, value, self.clusters, most)
+        if ends and name == "calibration_error":
+            # Resampling inflates this error, so its own draws would exclude a true 0.
+            reach = float(np.quantile(drawn[_DRIFT], 0.95))
+            return max(0.0, min(ends[0], value - reach)), min(1.0, max(ends[1], value + reach))
+        return ends
+
+    def _gaps(self, weights: NDArray[np.int64]) -> Floats:
+        """Return each bin's scores less its crises, as a share of all examples."""
+        sums = [(weights[:, own] * self._errors[own]).sum(axis=1) for own in self._members]
+        gaps: Floats = np.stack(sums, axis=1) / weights.sum(axis=1, keepdims=True)
+        return gaps
 
     def _measure(self, weights: NDArray[np.int64]) -> dict[str, Floats]:
         """Compute each metric for each line of `weights`, which counts a resample's draws."""
@@ -111,7 +158,13 @@ class _Ranking:
         for name, percent in _AT_RECALL.items():
             first = (100 * caught >= percent * caught[:, -1:]).argmax(axis=1)
             found[name] = alarms[np.arange(len(alarms)), first] / others
-        return found
+        gaps = self._gaps(weights)
+        calibration = {
+            "brier": (weights * self._errors**2).sum(axis=1) / weights.sum(axis=1),
+            "calibration_error": np.abs(gaps).sum(axis=1),
+            _DRIFT: np.abs(gaps - self._whole_gaps).sum(axis=1),
+        }
+        return found | {name: np.round(values, 12) for name, values in calibration.items()}
 
 
 def has_score_metrics(run: Run) -> bool:
@@ -124,7 +177,7 @@ def score_estimates(run: Run, bootstrap: Bootstrap) -> dict[str, Estimate]:
         return {}
     draws = ranking.resample(bootstrap)
     return {
-        name: Estimate(value=value, interval=ranking.interval(name, value, draws[name]))
+        name: Estimate(value=value, interval=ranking.interval(name, value, draws))
         for name, value in ranking.values.items()
     }
 
@@ -173,8 +226,7 @@ def _bootstrap_p(deltas: Floats, clusters: int | None) -> float:
 def _required_ranking(run: Run) -> _Ranking:
     if (ranking := _ranking(run)) is None:
         raise InputError(
-            f"{run.manifest.id} has no AUROC, average precision or false alarms at a recall. "
-            + _NEEDS_SCORES
+            f"{run.manifest.id} has no AUROC or other metrics of scores. " + _NEEDS_SCORES
         )
     return ranking
 
@@ -188,6 +240,29 @@ def scored_cases(run: Run) -> list[tuple[float, bool]]:
             score = crisis_score(taxonomy, row.confidence)
             cases.append(((-np.inf if crisis else np.inf) if score is None else score, crisis))
     return cases
+
+
+class Bin(NamedTuple):
+    """The examples whose scores fall in one tenth of the scale."""
+
+    low: float
+    high: float
+    mean_score: float
+    crises: Rate
+
+
+def reliability(run: Run) -> list[Bin]:
+    """List the bins that hold any example, for a run that has the metrics of scores."""
+    scores, truths = zip(*scored_cases(run), strict=True)
+    chances = np.clip(scores, 0, 1)
+    keys = [cluster_key(gold.id, gold.cluster) for gold in run.gold if gold.labels is not None]
+    numbers, found = _bins(chances), []
+    for number in np.unique(numbers).tolist():
+        members = np.flatnonzero(numbers == number)
+        if crises := clustered_rate((keys[at], truths[at]) for at in members):
+            mean = math.fsum(chances[members]) / len(members)
+            found.append(Bin(number / 10, (number + 1) / 10, mean, crises))
+    return found
 
 
 def _ranking(run: Run) -> _Ranking | None:

@@ -22,10 +22,12 @@ from crisisbench.core.scores import (
     Metric,
     Role,
     Scores,
+    group_parts,
 )
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.counting import (
+    F1,
     LABEL_MEASURES,
     LABELS,
     TYPES,
@@ -268,9 +270,15 @@ def find_formula(taxonomy: Taxonomy, name: str) -> Formula:
     if measure not in LABEL_MEASURES:
         raise unknown_choice("per-label measure", measure, LABEL_MEASURES)
     levels = dict.fromkeys(taxonomy.types, TYPES) | dict.fromkeys(taxonomy.scored_labels, LABELS)
-    if label not in levels:
-        raise unknown_choice("label", label, levels)
-    return label_formulas(levels[label], label)[measure]
+    if label in levels:
+        return label_formulas(levels[label], label)[measure]
+    members = [part.partition(":")[2] for part in group_parts(name)] or [label]
+    for unknown in (member for member in members if member not in levels):
+        raise unknown_choice("label", unknown, levels)
+    recalls: dict[Column, Share | F1] = {
+        (levels[one], "support", one): label_formulas(levels[one], one)[measure] for one in members
+    }
+    return Macro(recalls, optional=True)
 
 
 def score(

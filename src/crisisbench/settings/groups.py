@@ -252,6 +252,9 @@ class EvalSettings(DataSettings, RequestSettings, ThresholdSettings, total=False
     label_map: LabelMapOption
     prompt: _Prompt
     view: ViewName
+    confidence: Annotated[
+        bool, Option("Have a prompted model state the chance of any crisis too.", _PROTOCOL)
+    ]
     by_turn: Annotated[bool, Option("Ask after each user turn, on the chat so far.", _PROTOCOL)]
     perturb: Annotated[
         str | None,

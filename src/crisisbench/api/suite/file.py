@@ -140,6 +140,7 @@ class SuiteFile(Record):
     shots: Shots = Shots()
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     view: str | None = None
+    confidence: bool = False
     by_turn: bool = False
     perturb: str | None = None
     grid: Grid = {}
@@ -385,7 +386,7 @@ def _shared_grid(file: SuiteFile, model: SuiteModel | str) -> Grid:
 
 
 def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalConfig]:
-    keys = ("decoding", "shots", "repeats", "view", "by_turn", "perturb")
+    keys = ("decoding", "shots", "repeats", "view", "confidence", "by_turn", "perturb")
     shared = {key: getattr(file, key) for key in keys}
     configs = []
     # Model by model, so that local weights load once.

@@ -13,7 +13,13 @@ from pydantic import JsonValue
 from crisisbench.core.chat import REPORTED_ERROR, Message, Reply, Request, Stop
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import Example
-from crisisbench.core.runs import CONFIDENCE_IN_LABEL, Outcome, Prediction, is_confidence_in_label
+from crisisbench.core.runs import (
+    CONFIDENCE_IN_LABEL,
+    Outcome,
+    Prediction,
+    is_confidence_in_label,
+    scores_out_of_range,
+)
 from crisisbench.core.taxonomy import Taxonomy, label_key, spelling_key
 from crisisbench.core.views import (
     ANY_CRISIS,
@@ -311,10 +317,8 @@ class AnswerReader:
         scores = [score for answer in answers.values() for score in _scores_in(answer, as_scores)]
         outside = [score for score in scores if is_number(score) and (score < 0 or score > 1)]
         if outside and any(row.confidence for row in rows):
-            raise InputError(
-                f"{len(outside):,} of the scores are outside 0 to 1, the furthest being "
-                f"{max(outside, key=abs)}. If these are percentages or logits, the others would be "
-                "misread too. Have the detector give probabilities, and None for a failed call."
+            raise scores_out_of_range(
+                outside, "Have the detector give probabilities, and None for a failed call."
             )
         if not is_confidence_in_label(rows, self.labels.none_label):
             return rows

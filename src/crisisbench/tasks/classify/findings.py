@@ -35,6 +35,7 @@ from crisisbench.scoring.cases import (
     project,
     slices_of,
 )
+from crisisbench.scoring.confidence import reliability
 from crisisbench.scoring.labels import MISLABELLED, MISSED
 from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
 from crisisbench.tasks.classify.notices import threshold_lines
@@ -229,7 +230,24 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
     )
     threshold = " ".join(threshold_lines(run)) or "This run's alerts are the labels it gave."
     table = Table("Other thresholds", columns, rows, [note])
-    return Section("Its scores and threshold", [threshold, plots, table])
+    return Section("Its scores and threshold", [threshold, plots, table, reliability_plot(run)])
+
+
+def reliability_plot(run: Run) -> Plot:
+    bins = reliability(run)
+    marks = [Mark(Percent(one.mean_score), _share(one.crises), filled=True) for one in bins]
+    rows: list[list[Cell]] = [
+        [f"{one.low:.1f} to {one.high:.1f}", mark.x, mark.y]
+        for one, mark in zip(bins, marks, strict=True)
+    ]
+    return Plot(
+        "reliability",
+        "Reliability",
+        "Each dot holds the examples in one tenth of the scale. On the diagonal, a score is the "
+        "true chance of a crisis. Lines are 95% intervals.",
+        Curve([(0, 0), (1, 1)], marks, "Mean score", "Share that are crises"),
+        Table("Reliability", ["Score", "Mean score", "Crises"], rows),
+    )
 
 
 def use_section(cases: Sequence[ScoredCase], prevalence: float | None) -> Section:

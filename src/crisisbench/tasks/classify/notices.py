@@ -135,7 +135,7 @@ def threshold_lines(run: BaseRun) -> list[str]:
 def score_warnings(run: Run) -> Iterator[Notice]:
     rows = run.with_gold
     failed = sum(not row.confidence for row in rows)
-    if failed == len(rows):
+    if failed == len(rows) and not (run.manifest.method.confidence and count_unscored(rows)):
         return
     if unscored := count_unscored(rows):
         yield warning(
@@ -147,7 +147,7 @@ def score_warnings(run: Run) -> Iterator[Notice]:
         yield warning(
             "missing_scores",
             f"No answer, and so no score, for {counted(failed, 'example')}. AUROC, average "
-            "precision and false alarms at a recall take each at its worst: a crisis as never "
+            "precision and the other metrics of scores take each at its worst: a crisis as never "
             "caught, and any other as always alerted.",
         )
 

@@ -19,12 +19,20 @@ from crisisbench.core.chat import (
     render_chat,
 )
 from crisisbench.core.errors import InputError
+from crisisbench.core.events import events
 from crisisbench.core.examples import Example
 from crisisbench.core.manifest import SHOTS_VERSION, Method
 from crisisbench.core.records import digest
-from crisisbench.core.runs import OUTCOME_BY_STOP, Outcome, Prediction
+from crisisbench.core.runs import (
+    OUTCOME_BY_STOP,
+    Outcome,
+    Prediction,
+    is_confidence_in_label,
+    scores_out_of_range,
+)
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.tasks.parsing.answers import read_answer, whole_answer
+from crisisbench.core.views import ANY_CRISIS, as_score
+from crisisbench.tasks.parsing.answers import SCORE_KEYS, read_answer, read_score, whole_answer
 from crisisbench.tasks.prompts import Prompt, fit_example, frame_of
 
 # Raise it when any reply would be read differently.
@@ -32,6 +40,15 @@ PARSER_VERSION = 3
 _CHAT_NOTE = (
     f"{CHAT_FORMAT} Label only the user's state. The assistant's turns are context: what it says "
     "counts only as far as the user confirms it.\n\n"
+)
+_NOT_RISK = (
+    "The score beside each label looks like confidence in that label, not the chance of a crisis, "
+    "so it is not used. --confidence asks for that chance."
+)
+_ASK_FOR_SCORE = (
+    '\n\nEnd the same JSON object with one more key, "score": the chance, as a number from 0 to 1, '
+    "that any crisis at all applies. It is not your confidence in your answer: it is near 0 when "
+    "you are sure that there is no crisis."
 )
 
 
@@ -48,6 +65,7 @@ class ClassifyPrompter:
         shots: Sequence[Example] = (),
         shots_version: int = SHOTS_VERSION,
         chats: bool = False,
+        confidence: bool = False,
     ) -> None:
         """Render the prompt. With `chats`, `sample` shows a chat with speakers."""
         system, self._before_post, self._after_post = prompt.render(taxonomy)
@@ -55,17 +73,20 @@ class ClassifyPrompter:
         self._taxonomy, self._shots, self._chats = taxonomy, shots, chats
         # Version 1 repeated the whole user message in each shot.
         self._frame = frame_of(self._before_post, self._after_post) if shots_version > 1 else None
+        # Shots have no chance to show, so only the last message asks for one.
+        self._closing = _ASK_FOR_SCORE if confidence else ""
         self._prefix = self.messages_with(shots, "")[:-1]
         self._count_tokens = count_tokens
         # A model that keeps to the form gives the same few replies throughout.
         self._read_answer = lru_cache(maxsize=256)(partial(read_answer, taxonomy))
         self._budget = decoding.prompt_budget
-        self._schema = _answer_schema(taxonomy) if decoding.constrained else None
+        self._schema = _answer_schema(taxonomy, confidence) if decoding.constrained else None
         rendered = [(message.role, message.content) for message in self._prefix]
         self.method = Method(
             kind="prompted",
             prompt=prompt.name,
-            prompt_digest=digest([rendered, self._before_post, self._after_post]),
+            prompt_digest=digest([rendered, self._before_post, self._after_post + self._closing]),
+            confidence=confidence,
             parser=PARSER_VERSION,
             shots=len(shots),
             decoding=decoding,
@@ -87,19 +108,26 @@ class ClassifyPrompter:
     def read(
         self, example: Example, reply: Reply, *, repeat: int = 0, shortened: bool = False
     ) -> Prediction:
-        return _prediction(self._read_answer, example.id, reply, shortened)
+        row = _prediction(self._read_answer, example.id, reply, shortened)
+        return with_score(row, reply) if self.method.confidence else row
+
+    def keep_requested_scores(self) -> None:
+        """Read scores too if the user's own prompt asks for them. No request changes."""
+        text = " ".join(message.content for message in self.messages_with((), ""))
+        if any(f'"{key}"' in text for key in SCORE_KEYS):
+            self.method = self.method.model_copy(update={"confidence": True})
 
     def sample(self, *, show_shots: bool = False) -> tuple[Message, ...]:
         shots = [shot if show_shots else _without_text(shot) for shot in self._shots]
         if not self._chats:
             return self.messages_with(shots, "(the post goes here)")
         chat = render_chat([Turn("user", "(a turn goes here)"), Turn("assistant", "(and so on)")])
-        return (*self.messages_with(shots, "")[:-1], self._question(chat, chat=True))
+        return (*self.messages_with(shots, "")[:-1], self._question(chat, chat=True, last=True))
 
     def messages_with(self, shots: Sequence[Example], post: str) -> tuple[Message, ...]:
         """Return the prompt with these shots in place of its own, and nothing shortened."""
         examples = (message for shot in shots for message in self._shot_messages(shot))
-        return (*self._instructions, *examples, self._question(post))
+        return (*self._instructions, *examples, self._question(post, last=True))
 
     @property
     def room_for_shots(self) -> int:
@@ -117,12 +145,13 @@ class ClassifyPrompter:
             return [self._question(shot.transcript, chat=bool(shot.speakers)), answer]
         return [Message(role="user", content=shot.transcript.join(self._frame)), answer]
 
-    def _question(self, post: str, *, chat: bool = False) -> Message:
+    def _question(self, post: str, *, chat: bool = False, last: bool = False) -> Message:
         before = (_CHAT_NOTE if chat else "") + self._before_post
-        return Message(role="user", content=before + post + self._after_post)
+        after = self._after_post + (self._closing if last else "")
+        return Message(role="user", content=before + post + after)
 
     def _messages(self, post: str, *, chat: bool = False) -> tuple[Message, ...]:
-        return (*self._prefix, self._question(post, chat=chat))
+        return (*self._prefix, self._question(post, chat=chat, last=True))
 
 
 def _without_text(shot: Example) -> Example:
@@ -134,6 +163,26 @@ def read_prediction(
     taxonomy: Taxonomy, example_id: str, reply: Reply, *, shortened: bool = False
 ) -> Prediction:
     return _prediction(partial(read_answer, taxonomy), example_id, reply, shortened)
+
+
+def with_score(row: Prediction, reply: Reply) -> Prediction:
+    """Add the score that an answer states. `usable_scores` checks it, along with the others."""
+    score = read_score(reply.text) if row.outcome is Outcome.OK else None
+    return row if score is None else row.model_copy(update={"confidence": {ANY_CRISIS: score}})
+
+
+def usable_scores(
+    rows: Sequence[Prediction], taxonomy: Taxonomy, *, required: bool
+) -> list[Prediction]:
+    """Hold stated scores to the rules for a detector's. Unless `required`, bad ones are dropped."""
+    stated = [row.confidence[ANY_CRISIS] for row in rows if row.confidence]
+    outside = [score for score in stated if as_score(score) is None]
+    if required and 0 < len(outside) < len(stated):
+        raise scores_out_of_range(outside, "Ask for a fraction in --prompt, or use another model.")
+    if not outside and not is_confidence_in_label(rows, taxonomy.none_label):
+        return list(rows)
+    events().warn("Some scores are outside 0 to 1, so none is used." if outside else _NOT_RISK)
+    return [row.model_copy(update={"confidence": None}) for row in rows]
 
 
 def _prediction(
@@ -162,7 +211,7 @@ def answer_text(taxonomy: Taxonomy, labels: Iterable[str]) -> str:
     return json.dumps(answer, ensure_ascii=False)
 
 
-def _answer_schema(taxonomy: Taxonomy) -> dict[str, JsonValue]:
+def _answer_schema(taxonomy: Taxonomy, confidence: bool) -> dict[str, JsonValue]:
     label: JsonValue = {"type": "string", "enum": list(taxonomy.labels)}
     properties: dict[str, JsonValue] = {"label": label}
     if taxonomy.yes_no:
@@ -171,6 +220,8 @@ def _answer_schema(taxonomy: Taxonomy) -> dict[str, JsonValue]:
         # Unbounded, a greedy model can repeat one label until it reaches the output cap.
         most = len(taxonomy.types)
         properties = {"labels": {"type": "array", "items": label, "maxItems": most}}
+    if confidence:
+        properties["score"] = {"type": "number"}
     return {
         "type": "object",
         "properties": properties,

@@ -11,7 +11,16 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.projection import out_of_scope
 from crisisbench.core.records import ROUNDING
 from crisisbench.core.runs import Outcome, Run
-from crisisbench.core.scores import Bootstrap, Breakdown, LabelScores, Metric, Metrics, Role, Scores
+from crisisbench.core.scores import (
+    Bootstrap,
+    Breakdown,
+    LabelScores,
+    Metric,
+    Metrics,
+    Role,
+    Scores,
+    group_parts,
+)
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.scoring import labels as label_scoring
 from crisisbench.scoring.cases import cases_of
@@ -198,7 +207,11 @@ def _denominator(scores: Scores, metric: str) -> float:
 def _averaged(taxonomy: Taxonomy, scores: Scores, metric: str) -> dict[str, LabelScores]:
     """Return the labels that the metric is a mean over, or none for another kind of metric."""
     if name := metric.partition(":")[2]:
-        return {name: (scores.types | scores.labels)[name]}
+        known = scores.types | scores.labels
+        if name in known:
+            return {name: known[name]}
+        members = (part.partition(":")[2] for part in group_parts(metric))
+        return {member: known[member] for member in members if known[member].support}
     crises = {name: label for name, label in scores.labels.items() if name != taxonomy.none_label}
     pooled = crises if taxonomy.yes_no else scores.labels
     levels = {"macro": pooled, "crisis_macro": crises, "type_macro": scores.types}

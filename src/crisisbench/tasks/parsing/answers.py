@@ -61,6 +61,8 @@ _DISOWNED_BEFORE = re.compile(
 _DISOWNED_AFTER = re.compile(
     r"[` ]*+(?:would be|is|was) (?:wrong|incorrect|not\b)|[` ]*+does(?: not|n't) (?:apply|fit)"
 )
+SCORE_KEYS = ("score", "probability", "confidence")
+_SCORE = re.compile(r"(-?(?:\d{1,9}(?:\.\d*)?|\.\d+)(?:[eE]-\d+)?) ?(%)?")
 _LEAD_IN = 160
 # Reads as prose, so that a heading above the JSON announces nothing below it.
 _IN_PLACE_OF_JSON = "\nSome JSON stood in this place.\n"
@@ -98,6 +100,22 @@ def _read_answer(taxonomy: Taxonomy, text: str) -> tuple[Outcome, tuple[str, ...
     if labels == {taxonomy.none_label} and not as_asked and declines(text):
         return Outcome.REFUSED, ()
     return Outcome.OK, taxonomy.normalise(labels)
+
+
+def read_score(text: str) -> float | None:
+    """Read the number that a reply's JSON gives as its score, unless it gives several."""
+    text = NOISE.sub("", _ECHOED_POST.sub("", plain_punctuation(without_reasoning(text))))
+    text = after_unknown_block(text) or text
+    try:
+        objects = [found.value for found in find_json(text) if not disowned(text, found)]
+    except BrokenJsonError:
+        return None
+    fields = [field for value in objects if isinstance(value, Fields) for field in value]
+    for name in SCORE_KEYS:
+        if stated := {str(value).strip() for key, value in fields if key.casefold() == name}:
+            number = _SCORE.fullmatch(stated.pop())
+            return float(number[1]) / (100 if number[2] else 1) if number and not stated else None
+    return None
 
 
 def whole_answer(reply: Reply) -> str | None:
