@@ -96,7 +96,7 @@ def test_equal_models_share_the_lead_and_namesakes_stay_apart(split):
     store(split, "twin", range(9))
     store(split, "twin", range(9), method=DETECTOR)
     [ranking] = rankings()
-    assert ranking.verdict.startswith("twin and twin, detector share the lead")
+    assert ranking.verdict.startswith('"twin" and "twin, detector" share the lead')
     assert ranking.fragile_lead is None
 
 
