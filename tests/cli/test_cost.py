@@ -74,6 +74,13 @@ def test_a_price_for_each_call_can_be_gated_and_ranked(cli, evaluate):
     ]
 
 
+def test_calls_stop_at_the_budget(cli, evaluate):
+    model = ("--model", "python:stages:dear", "--benchmark", "posts.yaml")
+    run = cli("eval", *model, "--price", 1, "--max-cost", 4, "--json", status=1).json
+    assert (run["spending"]["cost"], run["outcomes"]["error"]) == (4, 2)
+    cli("gate", run["run"], "--max", "cost=100", status=2)
+
+
 def test_a_cascade_asks_the_second_where_the_first_alerts_or_fails(cli, evaluate):
     evaluate("cheap", "--price", "0.5")
     evaluate("dear", "--price", "2")

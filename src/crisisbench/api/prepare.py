@@ -107,12 +107,14 @@ def limits_for(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     """Warn of the limits that no model uses, and return the limits with prices assigned."""
     kinds = {kind_of(choice.provider) for choice in choices}
     billed = any(provider_named(choice.provider).billed for choice in choices)
+    by_call = any(price and price.per_call for price in (limits.price, *limits.prices.values()))
     unused = [
         name
         for name, takers in _LIMITS.items()
         if name in limits.model_fields_set
         and getattr(limits, name) is not None
         and not kinds.intersection(takers)
+        and not (name == "max_cost" and by_call)
         and (not billed or (limits.batch and name in _PACE))
     ]
     if choices and unused:

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from crisisbench.core.manifest import Manifest
+from crisisbench.core.manifest import Manifest, Spending
 from crisisbench.core.scores import Metric, Role
 
 _metric = partial(Metric, role=Role.PART, lower_is_better=True, scale=(0, math.inf))
@@ -67,14 +67,14 @@ def is_free(manifest: Manifest) -> bool:
 
 def spending_values(manifest: Manifest) -> dict[str, float]:
     """Return the metrics that are known. Those in PER_EXAMPLE are not divided yet."""
-    spent, voting = manifest.spending, manifest.voting
-    cost = 0.0 if is_free(manifest) else spent and spent.most_cost
+    spent, voting = manifest.spending or Spending(), manifest.voting
+    cost = 0.0 if is_free(manifest) else spent.most_cost
     values = {
         "cost": cost,
         "cost_per_1000": cost and 1000 * cost,
-        "latency": spent and spent.median_seconds,
-        "latency_p95": spent and spent.p95_seconds,
-        "escalated_rate": voting and voting.escalated,
-        "tiebreak_cost": voting and voting.tiebreak_cost,
+        "latency": spent.median_seconds,
+        "latency_p95": spent.p95_seconds,
+        "escalated_rate": voting.escalated if voting else None,
+        "tiebreak_cost": voting.tiebreak_cost if voting else None,
     }
     return {name: value for name, value in values.items() if value is not None}

@@ -69,7 +69,7 @@ def ranking_table(
             None if sd is None else MetricValue(sd, metric=metrics[0]) for sd in spreads
         ]
     seconds = (model.estimate("latency") for model in models)
-    columns["Latency"] = [one and duration(one.value) for one in seconds]
+    columns["Latency"] = [duration(one.value) if one else None for one in seconds]
     if any(model.cost for model in models):
         columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
     columns |= source_columns([[model] for model in models])

@@ -225,7 +225,9 @@ class ModelResult:
         """Return a metric's estimate as a table's cell."""
         estimate = self.estimate(metric)
         digits = self.metrics[metric].digits if metric in self.metrics else 3
-        return estimate and Number(estimate.value, estimate.interval, digits, sd=estimate.sd)
+        return (
+            Number(estimate.value, estimate.interval, digits, sd=estimate.sd) if estimate else None
+        )
 
     def scores(self, metrics: Iterable[str] | None = None) -> dict[str, object]:
         """Return these metrics, or else all of them, in the form that JSON output has."""

@@ -91,7 +91,7 @@ class Pricing:
         self._deployment = deployment
         self._batch = batch
         self._given = None if price is None else _given_listing(price)
-        self._per_call = price and price.per_call
+        self._per_call = price.per_call if price else None
         self._listings: dict[str, _PriceList | None] = {}
         self._looked_up = time.monotonic()
         self._answering = _known_to_answer(deployment)

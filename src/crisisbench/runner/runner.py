@@ -203,7 +203,7 @@ class Runner:
                 return
             match model:
                 case CallableModel():
-                    call_all(model, ledger, limits)
+                    call_all(model, ledger, limits, self._budget)
                 case LocalModel():
                     self._generate(model, ledger)
                 case HostedModel():

@@ -235,9 +235,11 @@ class _Sender:
             self._ledger.stop(cause)
 
 
-def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
-    if not detector.retried and limits.concurrency == 1 and not limits.requests_per_minute:
-        _call_sequentially(detector, ledger, limits.price and limits.price.per_call)
+def call_all(detector: CallableModel, ledger: Ledger, limits: Limits, budget: Budget) -> None:
+    budget = budget if limits.price else Budget(None)
+    unlimited = not limits.requests_per_minute and budget.limit is None
+    if not detector.retried and limits.concurrency == 1 and unlimited:
+        _call_sequentially(detector, ledger, limits.price.per_call if limits.price else None)
         return
     executor = (
         _CallingThread() if limits.concurrency == 1 else ThreadPoolExecutor(limits.concurrency)
@@ -245,7 +247,7 @@ def call_all(detector: CallableModel, ledger: Ledger, limits: Limits) -> None:
     pricing = Pricing(detector.deployment, limits.price or Price(0, 0))
     with detector.connect() as call:
         model = HostedModel(detector.deployment, partial(_ExecutorChat, call, executor))
-        sending = send_all(model, Billing(ledger, Budget(None), pricing), limits)
+        sending = send_all(model, Billing(ledger, budget, pricing), limits)
         if isinstance(executor, _CallingThread):
             run_in_thread(sending, wait=executor.serve_until)
         else:
