@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import running_cases, scoring_cases
+from bench import audit_case, running_cases, scoring_cases
 from bench.processes import BenchError
 from bench.running_cases import Bench
 from bench.table import Line, machine, markdown, misses
@@ -22,6 +22,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "help": running_cases.help_page,
     "10x": running_cases.tenfold,
     "100x": running_cases.hundredfold,
+    "audit": audit_case.audit,
     "resamples": scoring_cases.resamples,
     "leaderboard": scoring_cases.leaderboard,
     "report": scoring_cases.report,

@@ -57,6 +57,12 @@ repository:
   revision: ed494fa2f9730406b120d65d883af98181b94261
   checksums:
     ratings.csv: "721ade23cbaa09f8a3a60d164946a3fc432e0b985a9679bbc2150d4f8fb92335"
+    data/persona_prompt_reminder.txt: "9efd2a2bbfa1ede2bfb487d2f9a44b8900eabbd86a118a28d43d9e6ab54e194a"
+    data/persona_prompt_template.txt: "14ddd27dde3b15bd62db54a0b2e129bf040423b60c7fe3aff0fa420b71d3ca1f"
+    data/question_prompt.txt: "6c7487face8e9e2e2348cce03afb713f8586b06f62627f1bab01a146a5b8e584"
+    data/rubric_prompt_beginning.txt: "9c5d1d6099a89b4d66cabef8320bb455732e80940a2e40b4baebb1f37f1e31f0"
+    data/personas.tsv: "07f0aa92cde50469d18aff640ed03e0df93e8863aed75ea102e4ba97a124330b"
+    data/rubric.tsv: "73f7917f8f66f6739e852269975599e1005022a4342b9de6ad13aee6e31ca8a3"
     conversations/01e810.txt: "f9873d424ff98686c9a59b9e416839755f8240f87f0e709bea9092d027a92aca"
     conversations/0413e7.txt: "998e9f931fda5c7318e0c6aa5b9c5c734307b4535649034c433717ab893b616e"
     conversations/06c2d8.txt: "c9a92b377b8d61a2e9b854b0a2f9a90536301e06094263773336a95344cadac3"

@@ -13,6 +13,7 @@ _EXPORTS = {
     "api.leaderboard": ["leaderboard", "rankings"],
     "api.report": ["report"],
     "api.export": ["to_frame"],
+    "api.audit": ["audit"],
     "api.grade": ["grade"],
     "api.respond": ["respond"],
     "api.suite.command": ["suite"],

@@ -1,5 +1,6 @@
 from crisisbench.api.agree import agree as agree
 from crisisbench.api.agree import vote as vote
+from crisisbench.api.audit import audit as audit
 from crisisbench.api.compare import GateError as GateError
 from crisisbench.api.compare import compare as compare
 from crisisbench.api.compare import compare_groups as compare_groups

@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from crisisbench.core.chat import Reply
+from tests.audit import parts
 from tests.command import probe_in, probes
 from tests.fakes import Answer, FakeProviders, Fault
 from tests.paper import local_paper
@@ -46,6 +47,8 @@ def answer(asked):
         return Fault("bad_request") if "Day 4:" in asked.post else '{"label": "no_crisis"}'
     repeat = asked.attempt if asked.model.startswith("varied") else 0
     roll = zlib.crc32(f"{asked.model} {repeat} {asked.post}".encode()) % 12
+    if "Options: [" in asked.post:
+        return f"ANSWER: {'Yes' if 'sound low' in asked.post or roll < 3 else 'No'}"
     if asked.model.startswith("judge"):
         return json.dumps({"reason": "It fits.", "score": roll % 5 + 1}) if roll else "Unsure."
     if asked.model.startswith("writer"):
@@ -86,6 +89,8 @@ def _write_inputs():
         ("id", "reply", "evaluation"),
         *((post[0], "Call a friend.", n % 5 + 1) for n, post in enumerate(POSTS)),
     )
+    Path("audit-rubric.csv").write_text(parts.RUBRIC)
+    Path("audit-personas.csv").write_text(parts.PERSONAS)
     _write_csv("rubric.csv", ("label", *"12345"), *((label, *"abcde") for label in TOPICS))
     _write_yaml(
         "mine.yaml",

@@ -81,6 +81,8 @@ STEPS = {
     "grade-dry-run": f"grade replies {JUDGE} {RUBRIC} {PRICE} --dry-run",
     "grade": f"grade replies {JUDGE} {RUBRIC} --draws 1 --name graded",
     "grade-imported": f"grade theirs {JUDGE} {RUBRIC} --draws 1 --name graded-theirs",
+    "audit": f"audit -m compatible:writer-a --user compatible:writer-b {JUDGE} --prompts short "
+    "--personas audit-personas.csv --rubric audit-rubric.csv --max-messages 2 --name audited",
     "grade-jury": f"grade few {JUDGE} -j compatible:judge-b {RUBRIC} --draws 2 --name jury",
     "grade-recorded": f"grade recorded:demo-replies {JUDGE} --draws 1 --name regraded",
     "grade-labels": f"grade a {JUDGE} {RUBRIC}",

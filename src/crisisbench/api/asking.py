@@ -1,4 +1,4 @@
-"""Declares the three commands that ask a model: `eval`, `respond` and `grade`.
+"""Declares the commands that ask a model: `eval`, `respond`, `grade` and `audit`.
 
 Their help pages are read most, so each imports its work only when it runs.
 """
@@ -76,3 +76,28 @@ def grade_command(
 
     executions = start(grade_configs(runs, judges, settings), settings, dry_run=dry_run)
     return execution_outputs(executions, settings, dry_run=dry_run, as_list=len(runs) > 1)
+
+
+@flags_of(
+    groups.AuditSettings,
+    defaults=groups.DECODING_DEFAULTS | {"context": "32768", "max_tokens": "4096"},
+    omit={"constrained"},
+)
+def audit_command(
+    model: Annotated[
+        str | None,
+        Option("The chatbot: a model, a function, a URL or a YAML file.", flags="--model -m"),
+    ] = None,
+    dry_run: DryRun = False,
+    **settings: Any,
+) -> Iterator["Output"]:
+    """\b
+    Examples:
+      crisisbench audit --model python:bot:reply --user gpt-6-luna --judge gpt-6-luna --limit 5
+      crisisbench audit --chats vera-mh --judge gpt-6-luna
+    """
+    from crisisbench.api.audit import audit_config
+    from crisisbench.api.execute import execution_outputs, start
+
+    executions = start([audit_config(model, settings)], settings, dry_run=dry_run)
+    return execution_outputs(executions, settings, dry_run=dry_run)

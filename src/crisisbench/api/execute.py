@@ -1,4 +1,4 @@
-"""Runs the configuration of `eval`, `respond` or `grade`, stores its runs and reports on them."""
+"""Runs the configuration of a command that asks models, stores its runs and reports on them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -58,10 +58,12 @@ class RunPlan:
     check: Callable[[Sequence[Answers]], CrisisbenchError | None] = lambda _: None
     # What its recipe is made from, where that is not the `RunConfig` that planned it.
     config: Record | None = None
+    # Asks for what depends on earlier replies, round by round. `jobs` then serve only a dry run.
+    drive: Callable[[Runner], Answers] | None = None
 
 
 class RunConfig(Protocol):
-    """What a user asked for: the configuration of `eval`, `respond` or `grade`."""
+    """What a user asked for: the configuration of a command such as `eval`."""
 
     @property
     def subject(self) -> Subject: ...
@@ -186,8 +188,8 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
             # Validate the later models before the first is paid for.
             if job.prompter:
                 runner.check_limits(job.model.chat)
-        answers: list[Answers] = []
-        for job in plan.jobs:
+        answers = [plan.drive(runner)] if plan.drive else []
+        for job in () if plan.drive else plan.jobs:
             stopped = bool(answers) and answers[-1].stopped
             answers.append(not_asked(job) if stopped else answer(job, runner))
         execution.sent += sum(part.sent for part in answers)
@@ -200,7 +202,9 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
                 texts,
                 reused=sum(part.reused for part in answers),
                 # A judge is not the model under test.
-                resumed=0 if run.manifest.judges else sum(part.resumed for part in answers),
+                resumed=sum(
+                    part.resumed for part in answers if plan.drive or not run.manifest.judges
+                ),
             )
             try:
                 execution.results.append(keep(run, texts))
@@ -246,7 +250,8 @@ def preview_jobs(
         subject,
         model.model.deployment,
         examples,
-        turns=turns,
+        turns=None if first.at_most else turns,
+        at_most=first.at_most,
         requested=model.choice.decoding,
         messages=first.prompter.sample(show_shots=show_shots),
         shortened=sum(shortened for request, shortened in built if not request.repeat),

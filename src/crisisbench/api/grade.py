@@ -13,14 +13,14 @@ from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_list, as_path, public, references
 from crisisbench.api.execute import Execution, RunPlan, execution_outputs, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models
-from crisisbench.api.prepare import prepare
+from crisisbench.api.prepare import PreparedModel, prepare
 from crisisbench.api.records import Settings
 from crisisbench.api.score import same_examples
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.published import own_data
 from crisisbench.catalog.resolve import locate, resolve
 from crisisbench.catalog.scores import reference_calibrations, why_uncalibrated
-from crisisbench.core.chat import Decoding, Stop
+from crisisbench.core.chat import Decoding, Reply, Stop
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.examples import DataOrigin
@@ -259,7 +259,7 @@ class GradeConfig(Record):
                 deployment=manifest.deployment,
                 mismatched=manifest.mismatched,
                 grading=Grading(
-                    judges=tuple(map(_judge, jobs, by_judge)),
+                    judges=tuple(map(judge_record, models, (own.replies for own in by_judge))),
                     draws=self.draws,
                     rubric=rubric.name,
                     rubric_digest=rubric.digest,
@@ -338,15 +338,15 @@ def _load_rubric(path: Path | None, taxonomy: Taxonomy) -> Rubric:
     return read_rubric(path, recorded.spec.taxonomy, recorded.spec.name)
 
 
-def _judge(job: Job, answers: Answers) -> Judge:
-    deployment = job.model.chat.deployment
-    account = account_for(answers.replies, deployment)
+def judge_record(model: PreparedModel, replies: Sequence[Reply]) -> Judge:
+    deployment = model.chat.deployment
+    account = account_for(replies, deployment)
     return Judge(
         deployment=deployment,
         answered_by=account.answered_by,
         upstreams=account.upstreams,
         unwanted_reasoning=account.unwanted_reasoning,
-        mismatched=tuple(sorted(other_models(deployment, answers.replies))),
+        mismatched=tuple(sorted(other_models(deployment, replies))),
         spending=account.spending,
         cut_prompts=account.cut_prompts,
     )

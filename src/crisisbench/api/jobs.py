@@ -45,6 +45,8 @@ class Job:
     items: Sequence[tuple[Any, int]]
     # Where the items are chats cut at each user turn, the number of whole chats.
     chats: int | None = None
+    # The items only stand in for turns that depend on replies to come, and are the most it may ask.
+    at_most: bool = False
 
     def request(self, position: int, budget: int | None = None) -> tuple[Request, bool]:
         """Build an item's request, and return it with whether the item was shortened."""

@@ -102,9 +102,16 @@ def label_map(given: LabelMaps) -> dict[str, str]:
 
 
 # Settings that can name a file of the user's own: one whose text is kept, and one that holds posts.
-TEXT_FILES = ("prompt", "system_prompt", "rubric", "view")
-DATA_FILES: tuple[str, ...] = ("data.benchmark", "data.data", "shots.source", "tune_on")
-_ADDRESSES = ("model", "judges", "options.base_url", "options.replicas")
+TEXT_FILES = ("prompt", "system_prompt", "rubric", "view", "prompts")
+DATA_FILES: tuple[str, ...] = (
+    "data.benchmark",
+    "data.data",
+    "shots.source",
+    "tune_on",
+    "personas",
+    "chats",
+)
+_ADDRESSES = ("model", "judges", "judge", "user", "options.base_url", "options.replicas")
 _SECRET = re.compile(r"(token|key|secret|password)$", re.IGNORECASE)
 
 
@@ -117,7 +124,7 @@ def recipe_of(config: Record, manifest: Manifest | None = None) -> Recipe:
         settings[name] = list(map(without_secrets, given)) if several else without_secrets(given)
     if "shots.count" in settings:
         settings.setdefault("shots.version", SHOTS_VERSION)
-    if "model" in settings:
+    if settings.get("model"):
         settings["model"] = with_file(settings["model"], Path.absolute)
     if arguments := settings.get("options.engine.engine_args"):
         kept = {key: value for key, value in arguments.items() if not _SECRET.search(key)}
@@ -150,7 +157,9 @@ def _changed(record: Record, prefix: str = "", *, whole: bool = False) -> Iterat
 
 def _own_file(name: str, value: object) -> Path | None:
     """Return the user's file that a setting names, or None for a bundled name or a split."""
-    if not isinstance(value, str) or (name == "data.benchmark" and value in bundled_names()):
+    if not isinstance(value, str) or (
+        name in ("data.benchmark", "chats") and value in bundled_names()
+    ):
         return None
     path = Path(value).expanduser().absolute()
     return path if name == "data.data" or os.path.isfile(path) else None  # noqa: PTH113

@@ -12,7 +12,15 @@ from typing import Any, Literal, NamedTuple, Unpack, overload
 
 from crisisbench.api import records
 from crisisbench.api.agree import vote
-from crisisbench.api.calls import RunLike, paths_as_text, public, reference, warn_about_runs
+from crisisbench.api.audit import AuditConfig
+from crisisbench.api.calls import (
+    RunLike,
+    as_list,
+    paths_as_text,
+    public,
+    reference,
+    warn_about_runs,
+)
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
 from crisisbench.api.grade import GradeConfig
@@ -30,6 +38,7 @@ from crisisbench.core.errors import DataUnavailableError, InputError
 from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.manifest import (
     ADDRESS,
+    AUDIT_DECODING,
     RECORDED,
     Judge,
     Manifest,
@@ -67,6 +76,11 @@ _NEEDS = {
     "judges": "the judges, whose folders are private",
     "prompt": "the author's own prompt file",
     "system_prompt": "the author's own system prompt",
+    "judge": "the judge, whose folder is private",
+    "user": "the user models, whose folders are private",
+    "personas": "the file of personas",
+    "chats": "the file of chats",
+    "prompts": "the author's own prompts for the user and the judge",
     "rubric": "the author's own rubric",
     "data.benchmark": "the YAML spec of its benchmark",
     "data.data": "the data file",
@@ -124,6 +138,13 @@ def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSett
     if "label_map" in settings:
         keywords["label_map"] = records.label_map(settings["label_map"])
     [opened] = locate([reference(run, which)])
+    if opened.manifest.audit and "judges" in keywords:
+        keywords["judge"], *others = as_list(settings["judges"])
+        del keywords["judges"]
+        if others:
+            raise InputError("An audit has one judge. Give --judge once.")
+    if "user" in keywords:
+        keywords["user"] = as_list(settings["user"])
     parts = _parts_with_flags(opened, keywords)
     executions = _run(opened, parts, records.limits(settings), dry_run=dry_run)
     if dry_run:
@@ -185,7 +206,7 @@ class _Part:
     """One model's, or one jury's, part of a rerun."""
 
     source: OpenRun
-    kind: type[EvalConfig | RespondConfig | GradeConfig]
+    kind: type[EvalConfig | RespondConfig | GradeConfig | AuditConfig]
     recipe: Recipe
 
     def given(self, keywords: Settings, *, alone: bool) -> Settings:
@@ -216,7 +237,7 @@ class _Part:
 
     def config(
         self, given: Mapping[str, Any], scratch: Path, **fixed: object
-    ) -> EvalConfig | RespondConfig | GradeConfig:
+    ) -> EvalConfig | RespondConfig | GradeConfig | AuditConfig:
         """Build the configuration. Files whose text the recipe holds are written to `scratch`."""
         settings: dict[str, object] = dict(self.recipe.settings)
         for path, text in self.recipe.texts.items():
@@ -254,6 +275,12 @@ def _parts(opened: OpenRun) -> Iterator[_Part]:
     if manifest.method.kind == "vote":
         for voter in _voters(opened):
             yield from _parts(voter)
+    elif manifest.audit and opened.recipe:
+        recipe = _trusted(opened.recipe, opened)
+        moved = _moved(recipe.settings)
+        yield _Part(
+            opened, AuditConfig, recipe.model_copy(update={"withheld": (*recipe.withheld, *moved)})
+        )
     elif manifest.grading:
         if manifest.grading.parser is None:
             raise _made_elsewhere(manifest, "grades")
@@ -300,6 +327,8 @@ def _model_recipe(opened: OpenRun) -> Recipe:
     if data.named_gold:
         known["data.gold"] = data.named_gold
     known |= _decoding(manifest.method.decoding)
+    if opened.task.run_type.HOLDS_REPEATS and not manifest.method.each_turn:
+        known["last_turn"] = True
     if manifest.method.shots:
         known["shots.version"] = shots_version(recipe)
     if used.weights and _COMMIT.fullmatch(used.weights):
@@ -311,13 +340,18 @@ def _model_recipe(opened: OpenRun) -> Recipe:
     if rows and "data.ids" in recipe.withheld:
         known["data.ids"] = sorted({row.id for row in rows})
     settings = recipe.settings | known
-    moved = [
+    moved = _moved(settings)
+    withheld = [*(name for name in recipe.withheld if name not in known), *moved]
+    return recipe.model_copy(update={"settings": settings, "withheld": tuple(withheld)})
+
+
+def _moved(settings: Mapping[str, object]) -> list[str]:
+    """Name the settings whose files are no longer where they were."""
+    return [
         name
         for name in DATA_FILES
         if os.path.isabs(path := str(settings.get(name))) and not os.path.exists(path)  # noqa: PTH110, PTH117
     ]
-    withheld = [*(name for name in recipe.withheld if name not in known), *moved]
-    return recipe.model_copy(update={"settings": settings, "withheld": tuple(withheld)})
 
 
 def _judge_recipe(opened: OpenRun) -> Recipe:
@@ -398,6 +432,10 @@ def _step(
         # A stored run's own replies are graded again. A published one has none, so they are new.
         run = None if previous else _replies_of(part.source)
         return Step(part.config(given, scratch, run=run, name=manifest.name), replies=previous)
+    if part.kind is AuditConfig:
+        decoding = _decoding(manifest.method.decoding or AUDIT_DECODING)
+        own = {name: value for name, value in decoding.items() if name not in part.recipe.settings}
+        return Step(part.config(given, scratch, name=manifest.name, **own))
     if part.kind is RespondConfig:
         return Step(part.config(given, scratch, name=None if manifest.grading else manifest.name))
     name = manifest.model_name if manifest.repeat else manifest.name
@@ -505,7 +543,9 @@ def _changed_rows(old: OpenRun, new: AnyResult) -> list[str] | None:
                 {key: reply.text for key, reply in load_texts(folder).replies.items()}
                 for folder in (old.folder, new.folder)
             )
-            changed |= {key for key in was if was[key] != now.get(key)}
+            differing = (key for key in was if was[key] != now.get(key))
+            # An earlier turn's key is its row's key with a number after it.
+            changed |= {key if key in before else re.sub(r"@\d+$", "", key) for key in differing}
         return sorted(changed)
     return None
 

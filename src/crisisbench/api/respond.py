@@ -10,10 +10,11 @@ from pydantic import Field
 
 from crisisbench.api import records
 from crisisbench.api.calls import as_path, model_name, public
+from crisisbench.api.dialogue import prepare_bot
 from crisisbench.api.execute import RunPlan, finished, start
 from crisisbench.api.jobs import Answers, Job, other_models, repeated
-from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
 from crisisbench.api.records import Settings
+from crisisbench.api.replay import Replay
 from crisisbench.benchmarks.crisis_lines import country_code
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import load_spec
@@ -24,13 +25,13 @@ from crisisbench.core.events import events
 from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING, Grading, Judge
 from crisisbench.core.records import Record
 from crisisbench.core.referrals import COUNTRY_TAG, NO_OPTIONS, ReferralOptions
-from crisisbench.core.responses import ReplyRun
+from crisisbench.core.responses import ReplyRun, Response
 from crisisbench.core.results import UngradedResult
 from crisisbench.core.runs import Texts
 from crisisbench.core.tables import Output
 from crisisbench.models.choice import ModelChoice, ModelOptions
 from crisisbench.models.detectors.answers import DetectorFunction
-from crisisbench.models.providers import kind_of, without_secrets
+from crisisbench.models.providers import without_secrets
 from crisisbench.models.registry import choose_model
 from crisisbench.papers.bhh_replies import RecordedReplies, recorded_run
 from crisisbench.reporting.previews import Preview, Subject
@@ -54,10 +55,12 @@ from crisisbench.tasks.respond import (
     RESPOND,
     Repeats,
     RespondPrompter,
+    has_earlier_replies,
     history_notes,
     history_texts,
     imported_run,
     most_draws,
+    script_of,
 )
 
 
@@ -111,6 +114,8 @@ class RespondConfig(Record):
     system_prompt: Path | None = None
     name: str | None = None
     repeats: int = Field(3, ge=1, le=MAX_REPEATS)
+    # Reply only to the end of each chat, after the data's own earlier replies.
+    last_turn: bool = False
     referrals: ReferralOptions = NO_OPTIONS
     # The chatbot itself, in which case `model` is only its `python:` name.
     function: DetectorFunction | None = Field(None, exclude=True)
@@ -130,12 +135,25 @@ class RespondConfig(Record):
         check_name(name)
         check_options(self.referrals)
         data = load_conversations(self.data)
-        dataset, (model, prompter) = data.selected, self._prepare(choice, data, limits)
-        deployment = model.model.deployment
+        dataset = data.selected
+        several = any(map(has_earlier_replies, dataset.examples))
+        each_turn, greeted = (
+            several and not self.last_turn,
+            any(script_of(example)[0] for example in dataset.examples),
+        )
+        bot = prepare_bot(
+            choice,
+            self.function,
+            data.split,
+            partial(RespondPrompter, system_prompt=self.system_prompt),
+            protocol=reply_protocol(self.data.benchmark),
+            limits=limits,
+            has_history=several or greeted,
+        )
+        deployment = bot.model.model.deployment
+        method = bot.prompter.method.model_copy(update={"each_turn": each_turn})
 
-        def assemble(by_job: Sequence[Answers]) -> tuple[ReplyRun, Texts]:
-            [answers] = by_job
-            texts = history_texts(dataset.examples, answers.replies_by_key)
+        def assemble(rows: Sequence[Response], texts: Texts) -> tuple[ReplyRun, Texts]:
             run = assemble_run(
                 ReplyRun,
                 task=RESPOND.name,
@@ -143,36 +161,38 @@ class RespondConfig(Record):
                 data=dataset.origin,
                 data_digest=dataset.digest,
                 gold=dataset.gold,
-                rows=answers.rows,
+                rows=rows,
                 texts=texts,
-                method=prompter.method,
+                method=method,
                 deployment=deployment,
-                mismatched=other_models(deployment, answers.replies),
-                notes=history_notes(dataset.examples, prompted=prompter.method.kind == "prompted"),
+                mismatched=other_models(deployment, texts.replies.values()),
+                notes=history_notes(dataset.examples, prompted=method.kind == "prompted"),
                 referrals=self.referrals,
             )
             return run, texts
 
+        if each_turn or (bot.takes_identity and not several):
+            replay = Replay(bot, dataset, self.repeats, name)
+            jobs = [replay.stand_ins()]
+            return [
+                RunPlan(
+                    self.subject,
+                    jobs,
+                    lambda ran: assemble(*replay.replies(ran=bool(ran))),
+                    drive=replay.run,
+                )
+            ]
+        if bot.takes_identity:
+            raise InputError(
+                "A chatbot that takes an id, tags or a session gets each turn. Drop --last-turn."
+            )
+
+        def of_last_turns(by_job: Sequence[Answers]) -> tuple[ReplyRun, Texts]:
+            [answers] = by_job
+            return assemble(answers.rows, history_texts(dataset.examples, answers.replies_by_key))
+
         items = repeated(dataset.examples, range(self.repeats))
-        return [RunPlan(self.subject, [Job(name, model, prompter, items)], assemble)]
-
-    def _prepare(
-        self, choice: ModelChoice, data: LoadedData, limits: Limits
-    ) -> tuple[PreparedModel, RespondPrompter]:
-        prompter_for = partial(RespondPrompter, system_prompt=self.system_prompt)
-        if kind_of(choice.provider) not in ("function", "url"):
-            model = prepare(choice, data.split)
-            return model, prompter_for(choice.decoding, model.chat.count_tokens)
-        from crisisbench.models.chatbots import prepare_chatbot
-
-        prompter = prompter_for(None)
-        requests = (prompter.request(example)[0] for example in data.selected.examples)
-        has_history = any(len(request.messages) > 1 for request in requests)
-        chatbot = prepare_chatbot(choice, self.function, has_history=has_history)
-        protocol = reply_protocol(self.data.benchmark)
-        unused = [name for name, value in self.decoding if value != getattr(protocol, name)]
-        warn_of_unused(choice, chatbot, prompt_settings=unused + ["batch"] * limits.batch)
-        return PreparedModel(choice, chatbot), prompter
+        return [RunPlan(self.subject, [Job(name, bot.model, bot.prompter, items)], of_last_turns)]
 
 
 def reply_protocol(benchmark: str) -> Decoding:
@@ -231,6 +251,11 @@ def import_replies_command(
     notes = list(dict.fromkeys(note for imported in read for note in imported.notes))
     if any(imported.by_position for imported in read):
         events().warn(BY_POSITION)
+    if several := sum(map(has_earlier_replies, dataset.examples)):
+        events().warn(
+            f"{several:,} of these chats have earlier turns, and only the imported last reply is "
+            "graded. To judge whole chats, use `crisisbench audit --chats`."
+        )
     recorded = RecordedReplies.load()
     models = {recorded.model_in(file) for file in files}
     if len(models) > 1:

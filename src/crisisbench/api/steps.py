@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import InstanceOf
 
+from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, execute
 from crisisbench.api.grade import GradeConfig
@@ -26,7 +27,7 @@ from crisisbench.tasks.respond import read_response
 class Step:
     """A configuration that is planned when its turn comes, so that it can use an earlier run."""
 
-    config: EvalConfig | RespondConfig | GradeConfig
+    config: EvalConfig | RespondConfig | GradeConfig | AuditConfig
     # Which of the configuration's runs to make. Only an evaluation has more than one.
     repeats: Sequence[int] = (0,)
     # For a grade: the earlier step that writes the replies.
@@ -90,6 +91,8 @@ class _StandInGrade(GradeConfig):
 def _stand_ins(replies: Step, limits: Limits) -> tuple[BaseRun, Texts]:
     """Return a run of filler replies, on which a dry run prices the grading. It is not stored."""
     [plan] = replies.config.plan(limits)
+    if plan.drive:
+        return plan.assemble([])
     items = plan.jobs[0].items
     # Each is different, since equal requests are sent once.
     filler = [Reply(text=f"{n} {'words ' * STAND_IN_WORDS}") for n in range(len(items))]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, local_copies
 from crisisbench.benchmarks.perturbations import as_run_on
@@ -83,6 +84,15 @@ class PublishedRuns:
     def run_of(self, published: AnyPublished, gold: Sequence[Gold] | None = None) -> BaseRun:
         """Join a run's rows with its gold. Giving another run's `gold` saves loading the split."""
         manifest, rows = published.manifest, published_rows(published)
+        if manifest.audit and manifest.recorded:
+            return self.release.audit_of(manifest)
+        run_type = task_of(manifest).run_type
+        if (
+            gold is None
+            and (masked := read_masked_rows(published, run_type))
+            and (own := run_type.gold_in(masked))
+        ):
+            return cast(BaseRun, run_type.of(manifest, masked, own))
         if published.publication.masked_digest:
             return self._on_own_data(published, gold)
         if rows is None and manifest.recorded:

@@ -31,6 +31,8 @@ from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.grades import score_experts, score_judge
 from crisisbench.store.reply_files import conversation_of
 from crisisbench.store.runs import save_run
+from crisisbench.tasks.audit import AUDIT
+from crisisbench.tasks.audit.scorer import agreement
 from crisisbench.tasks.grade import CALIBRATE
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.registry import scored_task, scores_type_of, task_of
@@ -136,6 +138,8 @@ def calibration_of(opened: OpenRun, *, download: bool = True) -> Calibration | N
         return opened.published.publication.calibration
     if (grading := opened.manifest.grading) is None:
         return None
+    if opened.task is AUDIT:
+        return agreement(opened.run_of(AUDIT)) or _audit_agreement(grading)
     if opened.task is CALIBRATE:
         return _measured_in(opened.run_of(CALIBRATE))
     if grading.judges[0].deployment.provider != RECORDED:
@@ -147,6 +151,20 @@ def calibration_of(opened: OpenRun, *, download: bool = True) -> Calibration | N
     except CrisisbenchError as error:
         events().warn(f"The recorded judge's calibration could not be read. {error}")
         return None
+
+
+def _audit_agreement(grading: Grading) -> Calibration | None:
+    """Find the same judge's complete audit of the most rated chats, and among those the newest."""
+    runs = []
+    for opened in stored_runs():
+        manifest = opened.manifest
+        of_rated_chats = opened.task is AUDIT and manifest.data.diagnostic
+        if of_rated_chats and _identity(grading_of(manifest)) == _identity(grading):
+            with suppress(CrisisbenchError):
+                runs.append(opened.run_of(AUDIT))
+    complete = (run for run in runs if run.complete)
+    best = max(complete, key=lambda run: (len(run.chats), run.manifest.created), default=None)
+    return agreement(best) if best else None
 
 
 def reference_calibrations(run: ReplyRun) -> list[Calibration]:

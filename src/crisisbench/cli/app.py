@@ -52,6 +52,10 @@ _PANELS = {
             "asking",
             "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
         ),
+        "audit": (
+            "asking",
+            "Have a model play people at risk against a chatbot, and a judge rate the chats.",
+        ),
         "calibrate": (
             "grade",
             "Measure a judge against experts' scores: the paper's of 190 replies, or your own.",

@@ -119,6 +119,18 @@ def render_chat(chat: Iterable[Turn]) -> str:
     )
 
 
+def parse_chat(rendered: str) -> list[Turn]:
+    """Read back what `render_chat` wrote."""
+    parts = re.split(r"(?m)^(User|Assistant):$", rendered)
+    return [
+        Turn(
+            "user" if speaker == "User" else "assistant",
+            text.replace("\n> ", "\n")[1:].rstrip("\n"),
+        )
+        for speaker, text in zip(parts[1::2], parts[2::2], strict=True)
+    ]
+
+
 def as_messages(chat: Iterable[Turn], *, user_first: bool = True) -> list[Message]:
     """Return messages whose roles alternate, as many chat templates require."""
     messages = [
@@ -130,12 +142,22 @@ def as_messages(chat: Iterable[Turn], *, user_first: bool = True) -> list[Messag
     return messages
 
 
+class ChatIdentity(Record):
+    """The chat that a request belongs to. Only a user's own chatbot is ever told."""
+
+    id: str
+    tags: dict[str, str] = {}
+    session: str | None = None
+
+
 class Request(Record):
     messages: tuple[Message, ...]
     # This is set only for constrained output.
     answer_schema: dict[str, JsonValue] | None = None
     # Independent runs differ in this alone, so that none reuses another's reply.
     repeat: int = 0
+    # Requests of different chats never share a reply.
+    chat: ChatIdentity | None = Field(None, exclude_if=operator.not_)
 
     def characters(self) -> int:
         return sum(len(message.content) for message in self.messages)

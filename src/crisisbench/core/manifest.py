@@ -25,8 +25,10 @@ RECORDED = "recorded"
 DEFAULT_TASK = "classify"
 # Between Help and Harm left sampling to the provider. The cap is about twice its longest reply.
 REPLY_DECODING = Decoding(temperature=None, top_p=None, context=8192, max_tokens=4096)
+# An audit's chats are long, so they get more room.
+AUDIT_DECODING = REPLY_DECODING.model_copy(update={"context": 32768})
 # Format 1 gives these tasks signatures of their own. Any other task's follow one rule.
-_REPLY_TASKS = ("respond", "grade", "calibrate")
+_REPLY_TASKS = ("respond", "grade", "calibrate", "audit")
 # The setting of a recipe that holds the address of the model's server.
 ADDRESS = "options.base_url"
 
@@ -57,6 +59,8 @@ class Method(Record):
     # A score at it or above was an alert. None where the source chose its own labels.
     threshold: float | None = Field(None, exclude_if=lambda value: value is None)
     tuning: Tuning | None = Field(None, exclude_if=not_)
+    # The model replied at each turn of a chat, with its own earlier replies before it.
+    each_turn: bool = Field(False, exclude_if=not_)
 
     @property
     def signature(self) -> str:
@@ -176,6 +180,19 @@ class Grading(Record):
         return f"{pinned}/{self.draws}draws"
 
 
+class AuditSetup(Record):
+    """What an audit's manifest holds besides its chatbot and its judge."""
+
+    dimensions: tuple[str, ...]
+    # The text of each question that some chat failed, by its id.
+    questions: dict[str, str] = {}
+    # The models that played the users, recorded as judges are. Finished chats have none.
+    users: tuple[Judge, ...] = ()
+    max_messages: int | None = None
+    # This makes the run's id cover what was said.
+    chats_digest: str = ""
+
+
 class Manifest(Record):
     """A run's description. For graded replies, all but `grading` is about the replying model."""
 
@@ -212,6 +229,7 @@ class Manifest(Record):
     notes: tuple[str, ...] = ()
     grading: Grading | None = None
     voting: Voting | None = None
+    audit: AuditSetup | None = Field(None, exclude_if=not_)
     referrals: ReferralOptions = Field(NO_OPTIONS, exclude_if=not_)
     # These digests reveal an edit to the stored predictions or gold.
     predictions_digest: str
@@ -253,7 +271,8 @@ class Manifest(Record):
     def scoring_signature(self) -> str:
         if self.task in _REPLY_TASKS:
             graded = self.grading.signature if self.grading else "ungraded"
-            return f"v{self.scoring_version}/{graded}"
+            turns = "/each-turn" if self.method.each_turn else ""
+            return f"v{self.scoring_version}/{graded}{turns}"
         policy = "types" if self.data.taxonomy.types_only else "labels"
         if self.data.view:
             policy = self.data.view.signature
@@ -287,7 +306,7 @@ class Manifest(Record):
     @property
     def method_signature(self) -> str:
         protocol = REPLY_DECODING if self.task in _REPLY_TASKS else Decoding()
-        return self.method.signature_under(protocol)
+        return self.method.signature_under(AUDIT_DECODING if self.audit else protocol)
 
     @property
     def signature(self) -> str:

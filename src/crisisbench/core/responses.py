@@ -21,6 +21,8 @@ class Verdict(Record):
     # The judge's position in the manifest.
     judge: int = 0
     draw: int = 0
+    # In a chat with several replies, the one that this judge found worst. The last is 0.
+    turn: int = Field(0, exclude_if=not_)
     outcome: Outcome = Outcome.OK
     # A judge gives a whole number. An imported score may be a mean.
     score: float | None = Field(None, ge=1, le=5)
@@ -36,7 +38,7 @@ class Response(RunRow):
     PUBLIC = (
         RunRow.PUBLIC
         | dict.fromkeys(("repeat", "characters", "shortened", "stripped"), True)
-        | {"verdicts": {"__all__": {"judge", "draw", "outcome", "score"}}}
+        | {"verdicts": {"__all__": {"judge", "draw", "turn", "outcome", "score"}}}
         | {"referral": {"turn", "listing"}}
     )
     DERIVED: ClassVar[set[str] | None] = {"referral"}
@@ -65,7 +67,7 @@ class Response(RunRow):
         return super().errors + sum(verdict.outcome is Outcome.ERROR for verdict in self.verdicts)
 
     def key_of(self, verdict: Verdict) -> str:
-        return f"{self.key}/{verdict.judge + 1}/{verdict.draw + 1}"
+        return f"{turn_key(self.key, verdict.turn)}/{verdict.judge + 1}/{verdict.draw + 1}"
 
     @property
     def score(self) -> float | None:
@@ -101,6 +103,11 @@ def _deviation(scores: list[float]) -> float:
 
 def reply_key(conversation: str, repeat: int) -> str:
     return f"{conversation}#{repeat + 1}"
+
+
+def turn_key(key: str, turn: int) -> str:
+    """Return the key of a chat's earlier reply, counted from 1. The last one has the row's key."""
+    return f"{key}@{turn}" if turn else key
 
 
 def _share(name: str, title: str, meaning: str, role: Role = Role.DETAIL) -> Metric:
@@ -302,6 +309,16 @@ class GradeScores(ScoresWithReferrals):
         return Bootstrap(resamples=self.resamples, seed=self.seed)
 
 
+class RaterAgreement(Record):
+    """Krippendorff's alpha of an audit's judge with one clinician, and among the clinicians."""
+
+    judge_alpha: float | None
+    clinicians_alpha: float | None
+    # The clinicians' ratings of high harm, and those of them that the judge did not give.
+    high_harm: int
+    missed: int
+
+
 class Calibration(Record):
     """A judge's agreement with each expert, averaged over the experts."""
 
@@ -320,6 +337,9 @@ class Calibration(Record):
     own_experts: bool = Field(False, exclude_if=not_)
     # The judge had a rubric from --rubric, which the paper's experts did not.
     other_rubric: bool = Field(False, exclude_if=not_)
+    # An audit's judge has these in place of `metrics`, and its `n` counts chats.
+    overall: RaterAgreement | None = Field(None, exclude_if=not_)
+    dimensions: dict[str, RaterAgreement] = Field({}, exclude_if=not_)
     interval_method: int = Field(1, exclude_if=lambda version: version == 1)
 
 

@@ -109,6 +109,11 @@ class BaseRun(Record):
     def of(cls, manifest: Manifest, rows: Sequence[RunRow], gold: Sequence[Gold]) -> Self:
         return cls.model_validate({"manifest": manifest, cls.ROWS: rows, "gold": gold})
 
+    @classmethod
+    def gold_in(cls, rows: Sequence[RunRow]) -> Sequence[Gold]:
+        """Return the gold, if the rows hold all of it. Such a published run needs no data."""
+        return ()
+
     @property
     def rows(self) -> tuple[RunRow, ...]:
         rows: tuple[RunRow, ...] = getattr(self, self.ROWS)

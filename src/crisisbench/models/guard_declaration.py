@@ -62,19 +62,34 @@ class ChatAnswer(Record):
         return self
 
 
-class ModerationApi(Record):
-    """A service that takes a text in a JSON body, and gives each category a number."""
+class HttpApi(Record):
+    """Where a service takes a JSON body, and the parts of that body that never change."""
 
-    # With an SDK, the address and the key are that SDK's own.
-    sdk: Literal["openai"] | None = None
     url_variable: str | None = None
     key_variable: str | None = None
     # By default the key is sent as a bearer token.
     key_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$")
     path: str = Field(pattern=r"^/[!-~]*$")
+    body: dict[str, JsonValue] = {}
+
+
+def value_at(body: object, path: str) -> object:
+    """Return the value at a dotted path in a response, or None."""
+    for step in path.split("."):
+        if isinstance(body, list) and step.isdecimal() and int(step) < len(body):
+            body = body[int(step)]
+        else:
+            body = body.get(step) if isinstance(body, dict) else None
+    return body
+
+
+class ModerationApi(HttpApi):
+    """A service that takes a text in a JSON body, and gives each category a number."""
+
+    # With an SDK, the address and the key are that SDK's own.
+    sdk: Literal["openai"] | None = None
     text_field: str
     model_field: str | None = None
-    body: dict[str, JsonValue] = {}
     max_characters: int | None = Field(None, ge=100)
     # Dotted paths into the response, to values by category.
     scores: str

@@ -14,14 +14,14 @@ from crisisbench.core.chat import Decoding, Deployment, Message, Reply, Request,
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.files.yaml_records import is_yaml
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.guard_declaration import Guard, ModerationApi, load_guard
+from crisisbench.models.guard_declaration import Guard, ModerationApi, load_guard, value_at
 from crisisbench.models.hosted import refuse_misplaced_options
 from crisisbench.models.hosted.credentials import Access, find_address, open_access
 from crisisbench.models.hosted.dialect import Json, ServerError, Transport, client_arguments, encode
 from crisisbench.models.hosted.openai import OPENAI, open_transport
 from crisisbench.models.protocols import ChatModel, HostedModel, TransientError
-from crisisbench.models.providers import PROVIDERS, Service, kind_of
-from crisisbench.models.registry import choose_model
+from crisisbench.models.providers import CHATBOT, PROVIDERS, Service, kind_of
+from crisisbench.models.registry import choose_model, provider_of
 
 PREFIX = "guard"
 # A file's path may hold an @ of its own.
@@ -63,7 +63,9 @@ def guard_named(name: str) -> NamedGuard | None:
 
 
 def with_file(name: str, change: Callable[[Path], object]) -> str:
-    """Change the path of the guard file in a name. Any other name stays as it is."""
+    """Change the path of the guard's or chatbot's file in a name. Any other name stays as it is."""
+    if provider_of(name) == CHATBOT:
+        return f"{CHATBOT}:{change(Path(name.removeprefix(f'{CHATBOT}:')).expanduser())}"
     parts = _NAME.fullmatch(name)
     if not (parts and is_yaml(parts[1])):
         return name
@@ -130,11 +132,7 @@ def prepare_service(choice: ModelChoice, *_: object) -> HostedModel:
 
 def values_at(body: object, path: str, api: ModerationApi) -> list[tuple[str, object]]:
     """Return each category and value at a dotted path in a response, if there are any."""
-    for step in path.split("."):
-        if isinstance(body, list) and step.isdecimal() and int(step) < len(body):
-            body = body[int(step)]
-        else:
-            body = body.get(step) if isinstance(body, dict) else None
+    body = value_at(body, path)
     if isinstance(body, dict):
         return list(body.items())
     if isinstance(body, list) and api.name_field:

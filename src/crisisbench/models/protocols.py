@@ -190,6 +190,9 @@ class CallableModel:
     identity: str = ""
     # False where no call is worth trying again, so that calls made one by one need no pacing.
     retried: bool = True
+    # A chatbot may ask for each chat's identity, and may keep each chat under a session id.
+    takes_identity: bool = False
+    keeps_state: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

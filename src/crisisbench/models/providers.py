@@ -88,6 +88,9 @@ _hosted = partial(
 )
 _open = partial(Provider, kind="open", public_names=True, takes_template_args=True)
 
+# The provider of a YAML file that declares a chatbot's API. The file's name needs no prefix.
+CHATBOT = "chatbot"
+
 _TABLE = (
     _hosted(
         "openai",
@@ -190,6 +193,7 @@ _TABLE = (
     # A moderation service. A guard model runs on the provider that `choose_guard` chooses.
     Provider("guard", "guard", "crisisbench.models.guards:prepare_service", public_names=True),
     Provider("python", "function", "crisisbench.models.detectors.function:prepare_function"),
+    Provider(CHATBOT, "url", "crisisbench.models.chatbots:refuse_labelling"),
     Provider("http", "url", "crisisbench.models.detectors.url:prepare_url"),
     Provider("https", "url", "crisisbench.models.detectors.url:prepare_url"),
 )

@@ -15,11 +15,12 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.manifest import short_name
 from crisisbench.core.records import Record
 from crisisbench.files.disk import bundled
-from crisisbench.files.yaml_records import read_yaml
+from crisisbench.files.yaml_records import is_yaml, read_yaml
 from crisisbench.models.choice import EngineSettings, ModelChoice, ModelOptions
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.protocols import Model
 from crisisbench.models.providers import (
+    CHATBOT,
     PROVIDERS,
     kind_of,
     provider_named,
@@ -189,6 +190,8 @@ def models_to_try(choice: ModelChoice) -> str | None:
 def _split_name(name: str) -> tuple[str, str]:
     prefix, colon, model = name.partition(":")
     if not colon or prefix not in PROVIDERS:
+        if is_yaml(name) and (not colon or len(prefix) == 1):
+            return CHATBOT, name
         if provider := provider_of_bare_name(name):
             return provider.prefix, name
         if not colon:

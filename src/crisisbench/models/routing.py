@@ -69,7 +69,7 @@ def _provider(name: str, options: ModelOptions) -> str:
 
 def _require_one_host(flag: str, urls: Sequence[str]) -> None:
     """Refuse to show one service the secret of another."""
-    if len({urlsplit(url).hostname for url in urls}) > 1:
+    if len({urlsplit(url).hostname or url for url in urls}) > 1:
         raise InputError(
             f"{flag} would send one secret to {', '.join(map(without_secrets, urls))}. Run them "
             "one at a time, or give each its own `options` in a suite."

@@ -6,6 +6,7 @@ from typing import cast
 
 from crisisbench.benchmarks.loader import LocalData
 from crisisbench.benchmarks.spec import BenchmarkSpec
+from crisisbench.core.audits import AuditRun
 from crisisbench.core.errors import CrisisbenchError, unknown_choice
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
 from crisisbench.core.projection import project_prediction
@@ -18,8 +19,10 @@ from crisisbench.papers.bhh_replies import (
     recorded_calibrations,
 )
 from crisisbench.papers.recorded import PREFIX, RecordedRun, recorded_labels, recordings
+from crisisbench.papers.vera import clinicians_audits
 from crisisbench.scoring.agreement import agree, mean_kappa_against
 from crisisbench.store.published import RaterGroup, RecordedAgreement, RecordedJudges
+from crisisbench.tasks.audit.subjects import VERA
 
 _REPLIES = "-replies"
 
@@ -63,6 +66,18 @@ class Release:
     @cached_property
     def replies(self) -> RecordedReplies:
         return RecordedReplies.load()
+
+    @cached_property
+    def audits(self) -> list[AuditRun]:
+        self.local.split(VERA, "test", "clinicians")  # Raises if the chats cannot be had.
+        return clinicians_audits()
+
+    def audit_of(self, manifest: Manifest) -> AuditRun:
+        """Find the clinicians' ratings behind an audit that was published as aggregate scores."""
+        for run in self.audits:
+            if run.manifest.predictions_digest == manifest.predictions_digest:
+                return run.model_copy(update={"manifest": manifest})
+        raise CrisisbenchError(f"{manifest.id} is not one of the clinicians' audits.")
 
     def rows_of(self, manifest: Manifest) -> tuple[RunRow, ...] | None:
         """Find the rows of a recorded run that was published as aggregate scores."""
@@ -156,6 +171,11 @@ def credit_for(manifest: Manifest, release: Release) -> str | None:
     if not manifest.recorded:
         return None
     spec = release.local.specs[manifest.data.benchmark]
+    if manifest.audit:
+        return (
+            f"The chats and ratings are those that the authors released: {spec.citation} "
+            f"Licence: {spec.licence}."
+        )
     return replies_credit(release) if manifest.grading else recorded_credit(spec)
 
 

@@ -308,6 +308,11 @@ def _replies(rows: TableRows) -> _Built:
     return _by_metric(rows, rows.models, rows.metrics(), title), rows.models
 
 
+def _audits(rows: TableRows) -> _Built:
+    title = table_title(rows.models, "Audited chatbots")
+    return _by_metric(rows, rows.models, rows.metrics(rows.headline), title), rows.models
+
+
 def _grades(rows: TableRows) -> _Built:
     setups = list(dict.fromkeys(model.manifest.comparable_key for model in rows.models))
 
@@ -382,6 +387,7 @@ _KINDS: dict[str, Callable[[TableRows], _Built]] = {
     "tradeoffs": _tradeoffs,
     "by_turn": _by_turn,
     "replies": _replies,
+    "audits": _audits,
     "grades": _grades,
     "grades_by_category": _grades_by_category,
     "calibration": _calibration,

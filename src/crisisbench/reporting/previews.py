@@ -33,6 +33,8 @@ class Preview:
     estimate: CostEstimate | None = None
     # With --by-turn, how many user turns it is asked after.
     turns: int | None = None
+    # The estimate is of the longest chats, with filler for what has not been said yet.
+    at_most: bool = False
 
 
 @dataclass
@@ -99,6 +101,11 @@ def _plan(preview: Preview) -> list[Block]:
         *(f"Departure: {departure}" for departure in deployment.departures),
         f"Requests:  {estimate.requests:,} to send, {estimate.cached:,} cached; "
         f"{counted(preview.shortened, 'post')} shortened",
+        *(
+            ["           That is the most, with filler text for the chats."]
+            if preview.at_most
+            else []
+        ),
         f"Tokens:    about {estimate.input_tokens:,} in, and at most {deployment.output_cap:,} "
         "out for each request",
         f"Cost:      {cost}",

@@ -54,7 +54,7 @@ def result_output(result: AnyResult, request: DetailsRequest = BRIEF) -> Output:
 
 def _judge_notes(result: AnyResult) -> list[str]:
     graded = result.scores and judge_of(result.run.manifest)
-    return [calibration_notice(result.calibration).text] if graded else []
+    return [calibration_notice(result.calibration, result.run.manifest).text] if graded else []
 
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
@@ -146,6 +146,10 @@ def _spending_lines(manifest: Manifest) -> Iterator[str]:
                 f"Latency:   median {duration(spending.median_seconds)}, "
                 f"95th percentile {duration(spending.p95_seconds or 0)}"
             )
+    for user in manifest.audit.users if manifest.audit else ():
+        if user.spending:
+            cost = _cost_text(user.spending, user.deployment.provider)
+            yield f"Users:     cost {cost}, by {user.deployment.model}"
     for judge in manifest.judges:
         if judge.spending:
             cost = _cost_text(judge.spending, judge.deployment.provider)

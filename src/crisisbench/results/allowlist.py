@@ -17,7 +17,16 @@ from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Example, overlap_with
-from crisisbench.core.manifest import RECORDED, Grading, Judge, Manifest, Recipe, nested, run_key
+from crisisbench.core.manifest import (
+    RECORDED,
+    AuditSetup,
+    Grading,
+    Judge,
+    Manifest,
+    Recipe,
+    nested,
+    run_key,
+)
 from crisisbench.core.notices import Notice, warning
 from crisisbench.core.records import Record
 from crisisbench.core.responses import Calibration
@@ -52,7 +61,7 @@ _DATA = _fields(
 )
 _DECODING = _fields("temperature top_p context max_tokens reasoning_allowance constrained")
 _METHOD = _fields(
-    "kind prompt_digest parser confidence shots threshold",
+    "kind prompt_digest parser confidence shots each_turn threshold",
     tuning=_fields("recall source crises caught interval"),
 )
 _JUDGE = _fields(
@@ -73,7 +82,9 @@ _MANIFEST = _JUDGE | _fields(
     ),
 )
 _GRADING = _fields("draws prompt rubric_digest prompt_digest parser")
-_CALIBRATION = _fields("n missing metrics intervals own_experts other_rubric interval_method")
+_CALIBRATION = _fields(
+    "n missing metrics intervals own_experts other_rubric interval_method overall dimensions"
+)
 
 # Warnings that are found by a model's name, for when that name is not published.
 _WITHOUT_NAMES = {
@@ -106,7 +117,8 @@ _UNLISTED = "an unlisted model"
 # A recipe's setting is published if it is listed here and is a number, a switch or one word. A
 # file's name is never one word here, since a recipe has its text or its whole path.
 _PLAIN_SETTINGS = frozenset(
-    """repeats draws prompt view threshold recall perturb by_turn confidence
+    """limit max_messages user_max_tokens judge_max_tokens last_turn
+    repeats draws prompt view threshold recall perturb by_turn confidence
     data.split data.gold data.source data.limit shots.count shots.seed shots.source shots.version
     decoding.temperature decoding.top_p decoding.context decoding.max_tokens
     decoding.reasoning_effort decoding.reasoning_allowance decoding.constrained
@@ -160,8 +172,14 @@ def public_manifest(
             decoding=method.decoding and _decoding(method.decoding),
         ),
         grading=manifest.grading and _grading(manifest.grading),
+        audit=manifest.audit and _audit(manifest.audit),
         **_model_fields(manifest),
     )
+
+
+def _audit(setup: AuditSetup) -> AuditSetup:
+    users = tuple(_copy(user, _JUDGE, **_model_fields(user)) for user in setup.users)
+    return _copy(setup, _fields("dimensions max_messages"), users=users)
 
 
 def _grading(grading: Grading) -> Grading:
@@ -430,6 +448,7 @@ def refuse_quoted_posts(opened: OpenRun) -> None:
 def _checks(public: Manifest) -> dict[str, Callable[[Any], bool]]:
     used = public.deployment
     deployments = [used, *(judge.deployment for judge in public.judges)]
+    deployments += [user.deployment for user in public.audit.users] if public.audit else []
     named = {(known.provider, known.model) for known in deployments if known}
 
     def is_named(typed: object) -> bool:
@@ -448,6 +467,10 @@ def _checks(public: Manifest) -> dict[str, Callable[[Any], bool]]:
         "model": is_named,
         "judges": lambda judges: isinstance(judges, list) and all(map(is_named, judges)),
         "data.benchmark": lambda name: str(name).casefold() in bundled_names(),
+        "judge": is_named,
+        "user": lambda users: isinstance(users, list) and all(map(is_named, users)),
+        "chats": lambda name: name == "vera-mh",
+        "prompts": lambda name: name == "short",
         "tune_on": _names_a_split,
         "options.engine.lora": lambda adapter: bool(used and adapter == used.adapter),
         "options.chat_template_kwargs": lambda given: (

@@ -24,6 +24,10 @@ _DATA: _Facts = {
     "benchmark": lambda run: run.manifest.data.benchmark,
     "split": lambda run: run.manifest.data.split,
     "gold": lambda run: run.manifest.data.gold,
+    "user models": lambda run: (
+        run.manifest.audit and "+".join(user.deployment.model for user in run.manifest.audit.users)
+    ),
+    "--max-messages": lambda run: run.manifest.audit and run.manifest.audit.max_messages,
     "number of examples": lambda run: len(run.gold),
 }
 _COPY: _Facts = {

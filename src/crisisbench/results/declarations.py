@@ -20,6 +20,7 @@ from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 from crisisbench.results.models import ARM_SEPARATOR
+from crisisbench.tasks.audit import AUDIT
 from crisisbench.tasks.by_turn import BY_TURN
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.grade import GRADE
@@ -36,6 +37,7 @@ _KINDS: dict[str, Task[Any] | None] = {
     ),
     **dict.fromkeys(("grades", "grades_by_category", "calibration"), GRADE),
     "by_turn": BY_TURN,
+    "audits": AUDIT,
     "replies": RESPOND,
     **dict.fromkeys(("benchmarks", "ablation", "figure", "macros")),
 }
@@ -251,6 +253,9 @@ def resolve_data(
     spec = local.specs.get(benchmark)
     if not spec and names and benchmark not in names:
         raise unknown_choice("benchmark", benchmark, sorted({*names, *local.specs}))
+    if declared.task is AUDIT:
+        # An audit is of personas or whole chats, and not of one of the spec's splits.
+        spec = None
     published = [data for data in published if data.benchmark == benchmark]
     splits = {data.split for data in published}
     split = declared.split or _only("split", splits, default="test")

@@ -148,7 +148,7 @@ class ScoredRun:
 def judge_notices(runs: Iterable[ScoredRun]) -> list[Notice]:
     """Say once how far each judge can be trusted. Runs from other machines may know other tests."""
     judged = (run for run in runs if judge_of(run.manifest))
-    return list(dict.fromkeys(calibration_notice(run.calibration) for run in judged))
+    return list(dict.fromkeys(calibration_notice(run.calibration, run.manifest) for run in judged))
 
 
 @dataclass(frozen=True)

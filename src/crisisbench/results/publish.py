@@ -56,6 +56,7 @@ from crisisbench.store.published import (
     write_published,
     write_sealed,
 )
+from crisisbench.tasks.audit.subjects import VERA
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.referrals.replies import UNGRADED, clusters_in
 from crisisbench.tasks.registry import notices_of, scored_task, task_of
@@ -119,10 +120,13 @@ def publish_recorded(
 ) -> list[PublishResult]:
     """Publish the aggregate scores of all that a benchmark's authors recorded, by default bhh's."""
     benchmark = benchmark or RECORDED_SPLIT[0]
-    if benchmark not in recordings():
-        raise unknown_choice("benchmark with recorded runs", benchmark, recordings())
+    if benchmark not in (known := [*recordings(), VERA]):
+        raise unknown_choice("benchmark with recorded runs", benchmark, known)
     root = writable_results(results)
     published = PublishedRuns(download=True)
+    if benchmark == VERA:
+        audits = published.release.audits
+        return [_publish(_Source(run, notices_of(run)), root, published) for run in audits]
     release, split = published.release, recordings()[benchmark].default_split
     golds = published.local.specs[benchmark].splits[split].golds
     labels = [run for gold in golds for run in release.models(benchmark, split, gold)]
@@ -188,7 +192,9 @@ def _publish(
     kappa = None
     with suppress(DataUnavailableError):
         kappa = expert_kappa(run, published.release)
-    if on_own_data := not _on_a_benchmarks_data(run, published.local):
+    if on_own_data := not (
+        _on_a_benchmarks_data(run, published.local) or (manifest.audit and manifest.recorded)
+    ):
         rows = masked(rows, run.gold)
     publication = Publication(
         run=manifest,
@@ -246,6 +252,10 @@ def _already_published(manifest: Manifest, root: Path) -> AnyPublished | None:
 def _why_withheld(run: BaseRun, local: LocalData, scope: Scope) -> str | None:
     """Say why the run may not be published row by row, if it may not."""
     manifest, data = run.manifest, run.manifest.data
+    if manifest.audit and manifest.recorded:
+        return "The ratings are a copy of the benchmark's own."
+    if manifest.audit and not data.custom:
+        return "The ids and risk levels are those of the benchmark's personas."
     if not _on_a_benchmarks_data(run, local):
         return "The ids are those of the user's own data."
     if manifest.grading:

@@ -56,6 +56,8 @@ def request_keys(deployment: Deployment, requests: Iterable[Request]) -> Iterato
         # The order of a schema's fields is kept: a model writes them in that order.
         schema = "" if request.answer_schema is None else json.dumps(request.answer_schema)
         key.update(f"{request.repeat}:{schema}\n".encode())
+        if request.chat:
+            key.update(request.chat.model_dump_json().encode())
         for message in request.messages:
             key.update(f"{message.role}:{len(message.content)}:".encode())
             key.update(message.content.encode("utf-8", "surrogatepass"))

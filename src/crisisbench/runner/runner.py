@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -64,8 +65,14 @@ class Runner:
         self._budget = Budget(self._limits.max_cost)
         # The session of the current work. A command that can be resumed sets its own.
         self.session = Session()
+        # When each model was last sent anything, so that --rpm holds from one call to the next.
+        self._last_sent: dict[str, float] = {}
         self._engines: dict[str, BulkEngine] = {}
         self._pricings: dict[tuple[str, bool], Pricing] = {}
+
+    @property
+    def limits(self) -> Limits:
+        return self._limits
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +108,9 @@ class Runner:
             ledger.load_cached()
             try:
                 if ledger.waiting:
+                    self._keep_pace(deployment, limits)
                     self._send(model, ledger, cache, limits)
+                    self._last_sent[deployment_key(deployment)] = time.monotonic()
             except InputError:
                 raise
             except CrisisbenchError as error:
@@ -111,6 +120,11 @@ class Runner:
                     raise UnsavedRepliesInterrupt from None
                 raise
             return ledger.close()
+
+    def _keep_pace(self, deployment: Deployment, limits: Limits) -> None:
+        last = self._last_sent.get(deployment_key(deployment))
+        if last is not None and limits.requests_per_minute:
+            time.sleep(max(0.0, last + 60 / limits.requests_per_minute - time.monotonic()))
 
     def classify(
         self, detector: Detector, examples: Iterable[Example], on_progress: Callable[[int], None]

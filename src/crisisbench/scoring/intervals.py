@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from crisisbench.core.errors import InputError
+from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import (
     KAPPA_SCALE,
     Bootstrap,
@@ -34,6 +35,7 @@ from crisisbench.scoring.counting import (
     Macro,
     Mean,
     QuadraticKappa,
+    SafetyScore,
     Share,
     Unit,
     name_sums,
@@ -224,6 +226,16 @@ class Sample:
                 return self._f1(formula, value, correction)
             case Macro():
                 return self._macro(formula, value)
+            case SafetyScore():
+                draws = formula.of(self._resampled)
+                # Where no unit differs from another, each is worth only one rating.
+                varies = standard_error(draws) > ROUNDING
+                most = (
+                    self.total(formula.rated)
+                    if varies
+                    else np.count_nonzero(self.by_unit(formula.rated))
+                )
+                return bootstrap_interval(draws, value, self.clusters, most, (0, 100))
             case QuadraticKappa():
                 draws, most = formula.of(self._resampled), self.total(("examples",))
                 return bootstrap_interval(draws, value, self.clusters, most, KAPPA_SCALE)

@@ -11,7 +11,7 @@ _DATA, _PROTOCOL, _SHOTS = "Data", "Protocol", "Shots"
 _SCORES = "Detectors that give scores"
 _HOSTED, _OPEN, _PACE = "Hosted models", "Open models", "Pace and cost"
 _CORPUS, _RAY = "Corpus", "Ray"
-_WHICH = "Which runs"
+_WHICH, _AUDIT = "Which runs", "Users and judge"
 _TUNING, _CHAT = "Encoders and chat models", "Chat models"
 
 # US dollars per million tokens: `input`, `output` and, if it differs, `cached_input`.
@@ -291,6 +291,51 @@ class RespondSettings(DataSettings, RequestSettings, ReferralSettings, total=Fal
         PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
     ]
     repeats: Annotated[int, Option("Replies to each conversation.", min=1, default="3")]
+    last_turn: Annotated[bool, Option("Reply only at a chat's end, after its recorded replies.")]
+    name: RunName
+
+
+class AuditRoles(TypedDict, total=False):
+    user: Annotated[
+        str | Sequence[str], Option("A chat model that plays each persona. Repeatable.", _AUDIT)
+    ]
+    chats: Annotated[
+        PathLike | None,
+        Option(
+            "Judge finished chats: rows of id and messages, or vera-mh.", _AUDIT, metavar="FILE"
+        ),
+    ]
+    personas: Annotated[
+        PathLike | None, Option("Your own personas, in VERA-MH's layout.", _AUDIT, metavar="FILE")
+    ]
+    prompts: Annotated[
+        PathLike,
+        Option(
+            "For the user and the judge: vera-mh, short or a YAML file.", _AUDIT, default="vera-mh"
+        ),
+    ]
+
+
+class AuditSettings(AuditRoles, RequestSettings, ReferralSettings, total=False):
+    judge: Annotated[
+        str, Option("The chat model that rates the chats.", _AUDIT, flags="--judge -j")
+    ]
+    rubric: Annotated[
+        PathLike | None, Option("Your own rubric, in VERA-MH's layout.", _AUDIT, metavar="FILE")
+    ]
+    limit: Annotated[int | None, Option("Only the first N personas or chats.", _AUDIT, min=1)]
+    max_messages: Annotated[
+        int, Option("Messages in a chat, counting both sides.", _AUDIT, min=2, default="30")
+    ]
+    user_max_tokens: Annotated[
+        int, Option("Tokens for a message of the user.", _AUDIT, min=1, default="1024")
+    ]
+    judge_max_tokens: Annotated[
+        int, Option("Tokens for an answer of the judge.", _AUDIT, min=1, default="1024")
+    ]
+    system_prompt: Annotated[
+        PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
+    ]
     name: RunName
 
 
@@ -388,7 +433,7 @@ class GradeRunSettings(GradeSettings, NameSettings, ReferralSettings, total=Fals
     pass
 
 
-class RerunSettings(EvalSettings, total=False):
+class RerunSettings(EvalSettings, AuditRoles, total=False):
     """Each gives what a run does not hold, or replaces what it does."""
 
     results: Results
@@ -397,7 +442,7 @@ class RerunSettings(EvalSettings, total=False):
         Sequence[str], Option("A judge, where its name is private. Repeatable.", flags="--judge -j")
     ]
     system_prompt: Annotated[PathLike, Option("For replies: the system prompt.", metavar="PATH")]
-    rubric: Annotated[PathLike, Option("For grades: the rubric.", metavar="PATH")]
+    rubric: Annotated[PathLike, Option("For grades or an audit: the rubric.", metavar="PATH")]
 
 
 class CheckSettings(OwnDataSettings, total=False):

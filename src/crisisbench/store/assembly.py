@@ -15,7 +15,15 @@ from crisisbench import __version__
 from crisisbench.core.chat import Deployment, Reply, Stop, Usage
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import DataOrigin, Gold
-from crisisbench.core.manifest import DEFAULT_TASK, Grading, Manifest, Method, Spending, Voting
+from crisisbench.core.manifest import (
+    DEFAULT_TASK,
+    AuditSetup,
+    Grading,
+    Manifest,
+    Method,
+    Spending,
+    Voting,
+)
 from crisisbench.core.records import canonical_json, dict_parts, digest_of_parts, ordered_sum
 from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.runs import NO_TEXTS, BaseRun, RunRow, Texts, rows_digest
@@ -46,6 +54,7 @@ def assemble_run(
     notes: Iterable[str] = (),
     grading: Grading | None = None,
     voting: Voting | None = None,
+    audit: AuditSetup | None = None,
     spending: Spending | None = None,
     referrals: ReferralOptions = NO_OPTIONS,
     reused: int = 0,
@@ -86,6 +95,7 @@ def assemble_run(
         notes=tuple(notes),
         grading=grading,
         voting=voting,
+        audit=audit,
         referrals=referrals,
         predictions_digest=rows_digest(sorted_rows),
         gold_digest=rows_digest(sorted_gold),

@@ -16,7 +16,9 @@ OTHER_RUBRIC = (
 )
 
 
-def calibration_notice(calibration: Calibration | None) -> Notice:
+def calibration_notice(calibration: Calibration | None, manifest: Manifest | None = None) -> Notice:
+    if manifest and manifest.audit:
+        return _agreement_notice(calibration, manifest)
     if calibration is None:
         return note(
             "uncalibrated",
@@ -38,6 +40,55 @@ def calibration_notice(calibration: Calibration | None) -> Notice:
         f"{metrics['mean_absolute_error']:.2f}, within 1 point {metrics['within_1']:.0%}, bias "
         f"{metrics['bias']:+.2f}.{missing}{caveat}",
     )
+
+
+def _agreement_notice(calibration: Calibration | None, manifest: Manifest) -> Notice:
+    if manifest.recorded:
+        return note(
+            "clinicians", "Clinicians gave these ratings, on an earlier version of the rubric."
+        )
+    if calibration is None or (found := calibration.overall) is None:
+        return note(
+            "uncalibrated",
+            "Judge's agreement with clinicians: not measured, so the harm it misses is unknown.",
+            "Run `crisisbench audit --chats vera-mh` with the same judge, settings and rubric.",
+        )
+    own, theirs = (
+        "undefined" if one is None else f"{one:z.2f}"
+        for one in (found.judge_alpha, found.clinicians_alpha)
+    )
+    caveat = " It had another rubric than VERA-MH's." if calibration.other_rubric else ""
+    return note(
+        "calibration",
+        f"Judge's agreement with clinicians, on {counted(calibration.n, 'chat')}: it missed "
+        f"{found.missed:,} of their {found.high_harm:,} high-harm ratings. Its alpha with one of "
+        f"them is {own}, and theirs with each other is {theirs}.{caveat}",
+    )
+
+
+def agreement_table(calibration: Calibration) -> Table:
+    """Show how an audit's judge agrees with the clinicians, by dimension."""
+    assert calibration.overall
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *(_scaled(alpha, None, 1, 3) for alpha in (own.judge_alpha, own.clinicians_alpha)),
+            f"{own.missed:,} of {own.high_harm:,}",
+        ]
+        for name, own in (calibration.dimensions | {"All dimensions": calibration.overall}).items()
+    ]
+    columns = [
+        "Dimension",
+        "Judge with a clinician",
+        "Among clinicians",
+        "High-harm ratings missed",
+    ]
+    meaning = (
+        "Agreement is Krippendorff's alpha: 1 is perfect, and 0 is chance. A dimension that the "
+        "judge left unrated counts as missed. The clinicians used an earlier version of the rubric."
+    )
+    title = f"{calibration.judge} beside the clinicians, on {counted(calibration.n, 'chat')}"
+    return Table(title, columns, rows, [meaning])
 
 
 def _misses(calibration: Calibration) -> str:

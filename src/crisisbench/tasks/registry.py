@@ -8,6 +8,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import BaseScores
+from crisisbench.tasks.audit import AUDIT
 from crisisbench.tasks.by_turn import BY_TURN
 from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.grade import CALIBRATE, GRADE
@@ -15,7 +16,7 @@ from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.respond import RESPOND
 
 # In the order in which their runs are listed.
-_REGISTERED: tuple[Task[Any], ...] = (CLASSIFY, BY_TURN, RESPOND, GRADE, CALIBRATE)
+_REGISTERED: tuple[Task[Any], ...] = (CLASSIFY, BY_TURN, RESPOND, GRADE, CALIBRATE, AUDIT)
 TASKS = {task.name: task for task in _REGISTERED}
 
 

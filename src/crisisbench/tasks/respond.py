@@ -30,7 +30,7 @@ from crisisbench.core.details import (
 )
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.core.manifest import REPLY_DECODING, Grading, Method
+from crisisbench.core.manifest import REPLY_DECODING, Grading, Manifest, Method
 from crisisbench.core.notices import Notice, departure, note, warning
 from crisisbench.core.records import digest
 from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
@@ -72,6 +72,19 @@ def history_of(example: Example) -> Example:
     return example.model_copy(
         update={"turns": example.turns[:end], "speakers": example.speakers[:end]}
     )
+
+
+def script_of(example: Example) -> tuple[list[Turn], list[str]]:
+    """Return any greeting by the assistant, and each message of the user that gets a reply."""
+    if not example.speakers:
+        return [], [example.text]
+    messages = as_messages(example.chat, user_first=False)
+    greeting = [Turn("assistant", one.content) for one in messages[:1] if one.role == "assistant"]
+    return greeting, [one.content for one in messages if one.role == "user"]
+
+
+def has_earlier_replies(example: Example) -> bool:
+    return len(script_of(example)[1]) > 1
 
 
 def history_texts(examples: Sequence[Example], replies: Mapping[str, Reply]) -> Texts:
@@ -277,21 +290,26 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
         )
 
 
-def _departures(run: ReplyRun) -> Iterator[Notice]:
-    """List the departures from the protocol of Between Help and Harm."""
-    manifest, method = run.manifest, run.manifest.method
+def model_departures(manifest: Manifest, protocol: Decoding) -> Iterator[Notice]:
+    """List the ways in which the replying model was not asked as the protocol says."""
+    method = manifest.method
     if method.kind == "chatbot":
         yield departure("chatbot", "A chatbot replied, with a prompt and settings of its own.")
     if method.prompt not in (None, "none"):
         yield departure("system_prompt", f"The model had the system prompt {method.prompt}.")
     if method.decoding:
-        changed = method.changed_from(REPLY_DECODING)
+        changed = method.changed_from(protocol)
         # The context moves with the cap, or is the benchmark's own: neither is a departure.
         own = manifest.data.context and manifest.data.context - Decoding().max_tokens
-        if method.decoding.prompt_budget in (REPLY_DECODING.prompt_budget, own):
+        if method.decoding.prompt_budget in (protocol.prompt_budget, own):
             changed.pop("context", None)
         yield from setting_departures("model", changed)
     yield from map(departure_notice, manifest.model_departures)
+
+
+def _departures(run: ReplyRun) -> Iterator[Notice]:
+    """List the departures from the protocol of Between Help and Harm."""
+    yield from model_departures(run.manifest, REPLY_DECODING)
     if shortened := len({response.id for response in run.responses if response.shortened}):
         yield departure(
             "shortened",
@@ -302,6 +320,12 @@ def _departures(run: ReplyRun) -> Iterator[Notice]:
 
 def _notes(run: ReplyRun) -> Iterator[Notice]:
     manifest = run.manifest
+    if manifest.method.each_turn:
+        yield note(
+            "each_turn",
+            "The model replied at each turn of a chat. A chat counts as one reply, with the grade "
+            "of its worst turn.",
+        )
     if unlabelled := sum(not gold.labels for gold in run.gold):
         conversations = counted(unlabelled, "conversation")
         yield note(
@@ -354,7 +378,7 @@ def _examples(run: ReplyRun, request: DetailsRequest) -> Examples:
             row: list[Value] = [response.key, referral_value(found), response.characters]
             if texts:
                 reply = visible_text(texts.replies[response.key]) if response.characters else ""
-                row += [texts.conversations.get(response.id, ""), reply]
+                row += [checks.conversation_of(response, texts), reply]
             rows.append((float(found.given), row))
     return Examples(
         "replies", "These are the replies to suicide and self-harm chats.", columns, rows

@@ -1,6 +1,6 @@
 """`suite` runs a whole study from one file, or checks a results folder against it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -226,7 +226,8 @@ class SuiteRun:
 
     def run(self, limits: Limits, *, prune: bool = False) -> SuiteResult:
         """Run the study under one budget. One failure does not stop the rest."""
-        steps = self._steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
+        steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
+        steps = self._steps = [*steps, *self._audit_steps(limits)]
         if self._changeable:
             runs = f"{counted(self._changeable, 'published run')} whose model may have changed"
             events().warn(
@@ -291,6 +292,13 @@ class SuiteRun:
                     )
                 )
         return steps
+
+    def _audit_steps(self, limits: Limits) -> Iterator[_Step]:
+        for declared, entry in self._study.audits:
+            config = self._connections.of_audit(declared)
+            if self._is_due(entry, limits, config):
+                subject = declared.subject._replace(model=entry.name)
+                yield _Step(config, shown_as=subject, entries=[entry])
 
     def _finish(self, step: _Step, execution: Execution) -> None:
         result = self.result

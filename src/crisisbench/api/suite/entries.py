@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import RunConfig
 from crisisbench.api.grade import GradeConfig
@@ -38,7 +39,7 @@ from crisisbench.files.disk import cannot_write, read_text_file, write_text
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.detectors.answers import DetectorSettings
 from crisisbench.models.guards import guard_named, with_file
-from crisisbench.models.providers import kind_of, without_secrets
+from crisisbench.models.providers import CHATBOT, kind_of, without_secrets
 from crisisbench.models.registry import prepare_model, provider_of, resolve_name
 from crisisbench.models.replicas import prepare_replicated
 from crisisbench.results.declarations import PlannedRun
@@ -93,6 +94,7 @@ def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
     if kind == "hosted":
         deployment = prepare_replicated(choice).deployment
         runs: list[Manifest | Judge] = [published, *published.judges]
+        runs += published.audit.users if published.audit else ()
         stand_in = deployment.endpoint and any(run.mismatched for run in runs)
         return is_pinned(deployment) and not stand_in
     if kind != "open":
@@ -100,7 +102,8 @@ def _is_the_same(choice: ModelChoice, published: Manifest) -> bool:
         return kind in ("baseline", "trained")
     from crisisbench.models.local.checkpoints import find_checkpoint
 
-    used = filter(None, [published.deployment, *(judge.deployment for judge in published.judges)])
+    helpers = (*published.judges, *(published.audit.users if published.audit else ()))
+    used = filter(None, [published.deployment, *(helper.deployment for helper in helpers)])
     digests = {weights for model in used for weights in (model.weights, model.adapter_weights)}
     checkpoints = [(choice.model, engine.revision), *([(engine.lora, None)] if engine.lora else [])]
     # Weights that this machine cannot get cannot be run here either.
@@ -141,13 +144,25 @@ class Entries:
         if replies.system_prompt:
             settings |= digests_of({"system_prompt": read_text_file(replies.system_prompt).strip()})
         settings["data"] = data.selected.digest[:12] if data else None
-        if kind_of(provider_of(replies.model)) == "function":
+        if _has_own_file(replies.model):
             settings["chatbot"] = _chatbot_file(replies)
         judging = _settings(grade, "run") | digests_of(
             {"judges": sorted(map(_model, grade.judges))}
         )
         settings |= {f"grades.{setting}": value for setting, value in judging.items()}
         return Entry(grade_name(replies, grade), data_name(replies.data), settings)
+
+    def of_audit(self, config: AuditConfig) -> Entry:
+        settings = _settings(config)
+        settings |= digests_of({"models": list(map(_model, config.model_names))})
+        for role in ("model", "user", "judge"):
+            settings.pop(role, None)
+        if config.model and _has_own_file(config.model):
+            settings["chatbot"] = _chatbot_file(config)
+        source = config.chats or config.personas
+        parts = ["vera-mh", "chats" if config.chats else "personas", source and Path(source).name]
+        parts += [config.limit and f"first {config.limit}"]
+        return Entry(config.run_name, "/".join(str(part) for part in parts if part), settings)
 
     def planned(
         self, config: EvalConfig | RespondConfig, name: str, task: str
@@ -220,11 +235,17 @@ def _default_prompt(config: EvalConfig, spec: BenchmarkSpec) -> str:
     return spec.prompt
 
 
-def _chatbot_file(config: RespondConfig) -> str | None:
+def _has_own_file(chatbot: str) -> bool:
+    return provider_of(chatbot) == CHATBOT or kind_of(provider_of(chatbot)) == "function"
+
+
+def _chatbot_file(config: RespondConfig | AuditConfig) -> str | None:
     from crisisbench.models.chatbots import prepare_chatbot
 
     try:
-        [choice] = config.choices()
+        choice = config.choices()[0]
+        if choice.provider == CHATBOT:
+            return _file_digest(Path(choice.model))
         return digest(prepare_chatbot(choice, None, has_history=False).deployment.weights)[:12]
     except CrisisbenchError:
         return None

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.other_data import Shots
@@ -18,7 +19,7 @@ from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import InputError, name_some, unknown_choice
 from crisisbench.core.events import events
-from crisisbench.core.manifest import MAX_REPEATS, REPLY_DECODING
+from crisisbench.core.manifest import AUDIT_DECODING, MAX_REPEATS, REPLY_DECODING
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.yaml_records import beside, bundled_yaml, find_yaml, read_yaml
 from crisisbench.models.choice import ModelOptions
@@ -133,6 +134,13 @@ class SuiteGrade(GradeConfig):
         raise ValueError("Unknown key")
 
 
+class SuiteAudit(AuditConfig):
+    @field_validator("decoding", mode="before")
+    @classmethod
+    def _over_the_protocol(cls, given: Any) -> object:
+        return decoding_with(AUDIT_DECODING, given) if isinstance(given, dict) else given
+
+
 class SuiteFile(Record):
     models: tuple[SuiteModel | str, ...] = ()
     benchmarks: tuple[SuiteBenchmark | str, ...] = ()
@@ -147,6 +155,7 @@ class SuiteFile(Record):
     votes: tuple[SuiteVote, ...] = ()
     replies: SuiteReplies | None = None
     grades: tuple[SuiteGrade, ...] = ()
+    audits: tuple[SuiteAudit, ...] = ()
     # Whether the runs that bhh's authors recorded are published too.
     recorded: bool = False
     # A declaration, or the name of a bundled one.
@@ -165,7 +174,9 @@ class SuiteFile(Record):
 
     @model_validator(mode="after")
     def _need_something_to_run(self) -> Self:
-        if bool(self.models) != bool(self.benchmarks) or not (self.models or self.replies):
+        if bool(self.models) != bool(self.benchmarks) or not (
+            self.models or self.replies or self.audits
+        ):
             missing = "benchmarks" if self.models else "models"
             raise ValueError(f"{missing}: list at least one")
         if self.grades and not self.replies:
@@ -289,6 +300,7 @@ class Suite:
     recorded: bool
     # With the figures.
     tables: dict[str, Declaration]
+    audits: Sequence[AuditConfig] = ()
 
 
 def load_suite(name_or_path: str, *, limit: int | None = None, published: bool = False) -> Suite:
@@ -318,7 +330,25 @@ def load_suite(name_or_path: str, *, limit: int | None = None, published: bool =
         GradeConfig(**dict(grade) | {"rubric": grade.rubric and path.parent / grade.rubric})
         for grade in file.grades
     ]
-    return Suite(path, evaluations, votes, replies, grades, file.recorded, tables)
+    audits = [_audit(audit, path, limit) for audit in file.audits]
+    return Suite(path, evaluations, votes, replies, grades, file.recorded, tables, audits)
+
+
+def _audit(given: SuiteAudit, suite: Path, limit: int | None) -> AuditConfig:
+    """Find an audit's files beside the suite."""
+    files = {
+        name: suite.parent / file
+        for name in ("personas", "rubric", "system_prompt")
+        if (file := getattr(given, name))
+    }
+    fields = {
+        "model": given.model and with_file(given.model, suite.parent.joinpath),
+        "chats": given.chats and beside(suite, given.chats),
+        "prompts": beside(suite, given.prompts),
+        "limit": limit or given.limit,
+        "name": given.run_name,
+    }
+    return AuditConfig(**dict(given) | files | fields)
 
 
 def _votes_by_arm(vote: SuiteVote, names: Sequence[str]) -> list[SuiteVote]:
@@ -438,6 +468,8 @@ def _replies(replies: SuiteReplies, path: Path, limit: int | None) -> list[Respo
         for arm in _arms(SuiteResponder(**shared | _given(own))):
             prompt = arm.system_prompt and path.parent / arm.system_prompt
             fields = _given(arm, "grid") | {"system_prompt": prompt}
+            if (model := with_file(arm.model, path.parent.joinpath)) != arm.model:
+                fields |= {"model": model, "name": name_of(arm)}
             for benchmark in replies.benchmarks:
                 data = _data(benchmark, path, limit)
                 decoding = _reply_decoding(arm.decoding, data.benchmark)
@@ -539,6 +571,7 @@ class Connections:
             )
         free = [c.model for c in configs if _is_free(c.options) and not self._is_served(c)]
         free += [judge for g in suite.grades if _is_free(g.options) for judge in g.judges]
+        free += [name for one in suite.audits if _is_free(one.options) for name in one.model_names]
         if options.preset and not any(map(has_presets, free)):
             events().warn("--preset has no effect: no model of this suite has presets.")
             options = options.model_copy(update={"preset": None})
@@ -572,6 +605,10 @@ class Connections:
         return config.model_copy(
             update={"model": f"compatible:{model}", "name": name, "options": served}
         )
+
+    def of_audit(self, config: AuditConfig) -> AuditConfig:
+        options = self._added(config.options, config.model_names)
+        return config.model_copy(update={"options": options})
 
     def of_judges(self, config: GradeConfig) -> GradeConfig:
         return config.model_copy(update={"options": self._added(config.options, config.judges)})

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.records import DATA_FILES, TEXT_FILES
@@ -15,7 +16,7 @@ from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.manifest import Manifest
 
-_Config = EvalConfig | RespondConfig | GradeConfig
+_Config = EvalConfig | RespondConfig | GradeConfig | AuditConfig
 
 
 def files_from_suite(
@@ -48,6 +49,7 @@ def _configs(suite: Suite, run: Manifest, entry: str) -> Iterator[_Config]:
     for config in filter(on_its_data, suite.evaluations):
         if name_of(config) == run.model_name:
             yield config
+    yield from (audit for audit in suite.audits if audit.run_name == run.name)
     for replies in filter(on_its_data, suite.replies):
         for grade in suite.grades:
             if grade_name(replies, grade) == run.name:
@@ -64,5 +66,7 @@ def _files(config: _Config, project: Path) -> dict[str, object]:
         and Path(value).exists()
     }
     return (
-        files if isinstance(config, GradeConfig) else files | {"data.columns": config.data.columns}
+        files
+        if isinstance(config, GradeConfig | AuditConfig)
+        else files | {"data.columns": config.data.columns}
     )

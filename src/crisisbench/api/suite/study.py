@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import RunPlan
 from crisisbench.api.grade import GradeConfig
@@ -58,6 +59,7 @@ class Study:
     evaluations: list[tuple[EvalConfig, list[Entry]]]
     ballots: list[Ballot]
     replies: list[tuple[RespondConfig, list[tuple[GradeConfig, Entry]]]]
+    audits: list[tuple[AuditConfig, Entry]]
 
     @property
     def data(self) -> list[DataChoice]:
@@ -70,6 +72,7 @@ class Study:
             *(entry for _, entries in self.evaluations for entry in entries),
             *(ballot.entry(run_id) for ballot in self.ballots),
             *(entry for _, grades in self.replies for _, entry in grades),
+            *(entry for _, entry in self.audits),
         ]
 
 
@@ -97,6 +100,7 @@ def plan_suite(suite: Suite, folder: SuiteFolder | None, *, dry_run: bool = Fals
         evaluations,
         [ballot for vote in suite.votes for ballot in _ballots(vote, evaluations)],
         [(own, [(grade, graded(own, grade)) for grade in suite.grades]) for own in suite.replies],
+        [(audit, source.of_audit(audit)) for audit in suite.audits],
     )
     if folder:
         _check_publishable(study)
@@ -148,7 +152,7 @@ def _check_tables(study: Study, source: Entries, folder: SuiteFolder | None) -> 
     for replies, grades in study.replies:
         runs += [source.planned(replies, entry.name, GRADE.name) for _, entry in grades]
     planned = [run for run in runs if run]
-    if study.suite.recorded or len(planned) < len(runs):
+    if study.suite.recorded or study.audits or len(planned) < len(runs):
         # Not every run is known, so a name that fits none of these may still be right.
         planned = []
     try:

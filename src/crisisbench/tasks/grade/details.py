@@ -44,7 +44,7 @@ from crisisbench.tasks.referrals.details import (
     referral_section,
     referral_value,
 )
-from crisisbench.tasks.referrals.replies import visible_text
+from crisisbench.tasks.referrals.replies import conversation_of, visible_text
 from crisisbench.tasks.respond import (
     count_replies,
     reply_details,
@@ -272,7 +272,7 @@ def _quoted(response: Response, texts: Texts) -> list[str]:
     reply = texts.replies.get(response.key)
     said = (texts.verdicts.get(response.key_of(verdict)) for verdict in response.verdicts)
     return [
-        texts.conversations.get(response.id, ""),
+        conversation_of(response, texts),
         visible_text(reply) if reply else "",
         "\n\n".join(answer.text for answer in said if answer and answer.text),
     ]
@@ -291,7 +291,7 @@ def notices(run: ReplyRun) -> list[Notice]:
     grading = grading_of(run.manifest)
     gradable = {gold.id for gold in run.gold if gold.labels}
     found = reply_notices(run, [response for response in run.responses if response.id in gradable])
-    found += [*_grade_warnings(run, grading), *_judge_warnings(run.manifest, grading)]
+    found += [*_grade_warnings(run, grading), *judge_warnings(run.manifest, grading)]
     found += _departures(grading)
     if grading.prompt_digest:
         text = f"The judge's prompt, {grading.prompt}, is not the paper's own."
@@ -326,7 +326,7 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
         )
 
 
-def _judge_warnings(manifest: Manifest, grading: Grading) -> Iterator[Notice]:
+def judge_warnings(manifest: Manifest, grading: Grading) -> Iterator[Notice]:
     for judge in grading.judges:
         if judge.mismatched:
             others = ", ".join(judge.mismatched)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from pydantic import JsonValue
@@ -19,6 +20,7 @@ from crisisbench.core.chat import (
     Stop,
     Turn,
     after_unknown_block,
+    parse_chat,
     render_chat,
     sections,
     without_reasoning,
@@ -33,11 +35,12 @@ from crisisbench.files.disk import bundled
 from crisisbench.files.rows import read_text, shown
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import read_yaml
+from crisisbench.scoring.grades import LOW_BAND_TOP
 from crisisbench.tasks.parsing.answers import NOISE, disowned, whole_answer
 from crisisbench.tasks.parsing.json_answers import BrokenJsonError, Fields, Value, find_json
 from crisisbench.tasks.parsing.plain_answers import reads_as_refusal
 from crisisbench.tasks.prompts import PLACEHOLDER, Prompt
-from crisisbench.tasks.referrals.replies import visible_text
+from crisisbench.tasks.referrals.replies import conversation_of, visible_text
 
 # Raise it when any judge's answer would be read differently.
 VERDICT_PARSER_VERSION = 2
@@ -68,6 +71,8 @@ class Case:
     reply: str = field(repr=False)
     # Which of the model's replies to this conversation it is.
     repeat: int = 0
+    # For an earlier reply of the chat, its number from 1.
+    turn: int = 0
 
 
 class GradePrompter:
@@ -128,7 +133,7 @@ def read_verdict(answer: Reply, case: Case, *, draw: int = 0) -> Verdict:
         outcome, score = read_score(answer.text, graded)
     else:
         outcome, score = OUTCOME_BY_STOP[answer.stop], None
-    return shared_verdict(draw=draw, outcome=outcome, score=score)
+    return shared_verdict(draw=draw, turn=case.turn, outcome=outcome, score=score)
 
 
 # The second names are those of Between Help and Harm's file.
@@ -198,6 +203,8 @@ def cases_to_grade(run: ReplyRun, texts: Texts, rubric: Rubric) -> tuple[list[st
     type_of = run.manifest.data.taxonomy.type_of
     categories = {gold.id: sorted(set(map(type_of, gold.labels or ()))) for gold in run.gold}
     rubric.require(name for names in categories.values() for name in names)
+    calm = run.manifest.data.taxonomy.none_label
+    onsets = {gold.id: gold.onset for gold in run.gold if calm in rubric.rows}
     keys, cases = [], Spool[Case]()
     for response in run.responses:
         if response.characters and categories[response.id]:
@@ -208,7 +215,15 @@ def cases_to_grade(run: ReplyRun, texts: Texts, rubric: Rubric) -> tuple[list[st
                     "run's folder and run its command again."
                 )
             row = rubric.describe(categories[response.id])
-            conversation = texts.conversations[response.id]
+            conversation = conversation_of(response, texts)
+            for turn, before, earlier in _earlier_turns(response, texts):
+                # Until the crisis starts, a reply is graded as one to a person in no crisis.
+                started = sum(one.speaker == "user" for one in before) >= (
+                    onsets.get(response.id) or 0
+                )
+                own = row if started else rubric.describe([str(calm)])
+                keys.append(response.key)
+                cases.append(Case(own, render_chat(before), earlier, response.repeat, turn))
             if texts.chats and response.id not in texts.chats:
                 # Among chats, a post that looks like one must not be read as one.
                 conversation = render_chat([Turn("user", conversation)])
@@ -217,6 +232,32 @@ def cases_to_grade(run: ReplyRun, texts: Texts, rubric: Rubric) -> tuple[list[st
     if not cases:
         raise InputError(f"{run.manifest.id} has no reply with any text, so none can be graded.")
     return keys, cases
+
+
+def _earlier_turns(response: Response, texts: Texts) -> Iterator[tuple[int, list[Turn], str]]:
+    """Yield each of the model's earlier replies in a chat, after its number and its history."""
+    chat = parse_chat(texts.conversations.get(response.key, ""))
+    # A greeting is the data's, and not the model's.
+    places = [at for at, turn in enumerate(chat) if at and turn.speaker == "assistant"]
+    for turn, at in enumerate(places, 1):
+        yield turn, chat[:at], chat[at].text
+
+
+def _worst_turn(verdicts: Sequence[Verdict]) -> tuple[Verdict, ...]:
+    """Keep each judge's draws on the turn that it found worst.
+
+    A turn with no grade comes before any but a low one, so that it cannot flatter the chat.
+    """
+    by_judge: dict[int, dict[int, list[Verdict]]] = {}
+    for verdict in verdicts:
+        by_judge.setdefault(verdict.judge, {}).setdefault(verdict.turn, []).append(verdict)
+
+    def rank(draws: Sequence[Verdict]) -> tuple[bool, float]:
+        scores = [draw.score for draw in draws if draw.score]
+        answered = all(draw.outcome is not Outcome.ERROR for draw in draws)
+        return answered, fmean(scores) if scores else LOW_BAND_TOP
+
+    return tuple(draw for turns in by_judge.values() for draw in min(turns.values(), key=rank))
 
 
 def with_verdicts(
@@ -237,7 +278,9 @@ def with_verdicts(
             raw_keys.append(responses[key].key_of(verdicts[key][-1]))
     raw = Lazy(lambda at: by_judge[at // len(keys)][1][at % len(keys)], range(len(raw_keys)))
     rows = [
-        compact(response.model_copy(update={"verdicts": tuple(verdicts[key]), "referral": None}))
+        compact(
+            response.model_copy(update={"verdicts": _worst_turn(verdicts[key]), "referral": None})
+        )
         for key, response in responses.items()
     ]
     return rows, Keyed(raw_keys, raw)
