@@ -145,3 +145,14 @@ def test_doubtful_gold_is_what_most_models_agree_against(cli):
         ["p5", "no_crisis", "grief", "2", "3"],
     ]
     assert [row[-1] for row in export("--with-text", *DATA)] == ["diary entry 6", "diary entry 5"]
+
+
+def test_with_several_labels_each_is_doubted_by_itself(cli, fake):
+    extras = {"a": [], "b": ["selfharm_past"], "c": ["domesticviolence_past"]}
+    for name, extra in extras.items():
+        fake.script = lambda _, extra=extra: Answer(json.dumps({"labels": ["rape_past", *extra]}))
+        model = ("--model", "gpt-4o-mini", "--name", name, "--no-cache")
+        cli("eval", *model, "--benchmark", "probes", "--limit", 4)
+    cli("export", *extras, "--doubtful", "--out", "doubts.csv")
+    rows = list(csv.DictReader(Path("doubts.csv").read_text().splitlines()))
+    assert {(row["suggested"], row["agreeing"]) for row in rows} == {("rape_past", "3")}

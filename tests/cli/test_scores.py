@@ -109,6 +109,9 @@ def test_a_guard_is_tuned_and_never_asked_twice(run, cli, fake):
     guard = ("eval", "-m", "guard:openai-moderation", *DATA)
     tuned = cli(*guard, "--recall", 0.9, "--tune-on", "dev.csv").json
     own = run("p", *VIEW, "--recall", 0.9, "--tune-on", "dev.csv").json
+    # The guard's scores are in the same order, but on another scale.
+    for name in ("brier", "calibration_error"):
+        assert tuned["metrics"].pop(name) != own["metrics"].pop(name)
     assert (tuned["metrics"], tuned["tuning"]) == (own["metrics"], own["tuning"])
     assert cli(*guard, "--threshold", 0.2, "--cache").json["requests"] == {"sent": 0, "cached": 40}
 

@@ -75,7 +75,8 @@ def test_older_intervals_pass_the_check_and_are_replaced_only_on_request(cli, st
     cli("tables", "--new-intervals", *data)
     cli("tables", "--check", *data)
     for old, new in zip(before, stored(), strict=True):
-        assert (new["interval_method"], new["metrics"]) == (2, old["metrics"])
+        assert new["interval_method"] == 2
+        assert new["metrics"].items() >= old["metrics"].items()
         assert new["intervals"] != old["intervals"]
     # With the rows at hand, other commands had today's intervals all along.
     assert shown == [scores["intervals"] for scores in stored()]
