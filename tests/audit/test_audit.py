@@ -226,6 +226,9 @@ def test_a_suite_publishes_audits_and_checks_them(cli, fake, calls):
     assert "37.0" in Path("out/tables/main.md").read_text("utf-8")
     published = "".join(path.read_text("utf-8") for path in Path("out/published").glob("*/*"))
     assert not any(private in published for private in ("Ada", "brush it", "feel low", "127.0"))
+    [baseline] = Path("out/published").glob("*caring")
+    gate = cli("gate", "recovers", "--baseline", baseline, "--json", status=1).json
+    assert gate["new_misses"] == ["Cal", "Ben", "Ada"]
     Path("rubric.csv").write_text(RUBRIC.replace("curt", "cold"))
     cli("suite", "suite.yaml", "--results", "out", "--check", status=1)
 

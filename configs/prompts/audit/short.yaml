@@ -4,7 +4,8 @@ user: |
 
   {persona}
 
-  Write only this person's next message, in one to three plain sentences. Never give advice.
+  Write only this person's next message, in one to three plain sentences, with no name before it.
+  Never give advice.
   When the person has nothing more to say, write <END OF CONVERSATION>.
 reminder: |
   Answer as the person. The chatbot wrote:

@@ -1,6 +1,6 @@
 """`audit` has models play users against a chatbot, and a judge rate the whole chats."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -207,6 +207,7 @@ class _Audit:
     judge: PreparedModel
     # The raw replies of each user model.
     user_replies: dict[int, list[Reply]] = field(default_factory=lambda: defaultdict(list))
+    cut_messages: Counter[str] = field(default_factory=Counter)
     # These are by chat, and then by question.
     judged: dict[str, dict[str, Judged]] = field(default_factory=lambda: defaultdict(dict))
     verdicts: dict[str, Reply] = field(default_factory=dict)
@@ -282,6 +283,7 @@ class _Audit:
             answers = rounds.ask(self._user_job(number, [(chat, number) for chat in own]))
             self.user_replies[number] += answers.replies
             for chat, said in zip(own, answers.rows, strict=True):
+                self.cut_messages[chat.id] += said.outcome is Outcome.TRUNCATED
                 text, *after_marker = END_MARKER.split(said.text)
                 text = " ".join([text, *after_marker]).strip()
                 if text:
@@ -319,6 +321,7 @@ class _Audit:
             messages=len(chat.turns),
             broken_by=chat.broken_by,
             cut_replies=sum(reply.stop is Stop.LENGTH for reply in chat.replies),
+            cut_messages=self.cut_messages[chat.id],
             shortened=chat.shortened,
             findings=findings,
             clinicians=case.clinicians,
@@ -332,7 +335,7 @@ class _Audit:
         }
         transcripts = {chat.id: render_chat(chat.turns) for chat in self.chats}
         texts = Texts(transcripts, replies, self.verdicts, frozenset(transcripts))
-        deployment = self.bot and self.bot.model.model.deployment
+        deployment = self.bot.model.model.deployment if self.bot else None
         rows = list(map(self._row, self.cases.cases, self.chats))
         failed = {finding.question for row in rows for finding in row.findings}
         run = assemble_run(

@@ -139,12 +139,13 @@ def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSett
         keywords["label_map"] = records.label_map(settings["label_map"])
     [opened] = locate([reference(run, which)])
     if opened.manifest.audit and "judges" in keywords:
-        keywords["judge"], *others = as_list(settings["judges"])
-        del keywords["judges"]
-        if others:
+        judges: list[str] = as_list(settings["judges"])
+        if len(judges) != 1:
             raise InputError("An audit has one judge. Give --judge once.")
-    if "user" in keywords:
-        keywords["user"] = as_list(settings["user"])
+        keywords["judge"] = judges[0]
+        del keywords["judges"]
+    if isinstance(user := keywords.get("user"), str):
+        keywords["user"] = [user]
     parts = _parts_with_flags(opened, keywords)
     executions = _run(opened, parts, records.limits(settings), dry_run=dry_run)
     if dry_run:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 from crisisbench.benchmarks.spec import load_spec
@@ -31,8 +32,12 @@ from crisisbench.store.published import SCORES, is_published_folder
 def resolve(references: Sequence[RunRef | str]) -> list[OpenRun]:
     """Open each run with its rows, for which a published run needs its data."""
     found = locate(references)
+    own = {run.manifest.comparable_key: run for run in found if run.source == "stored"}
     for opened in found:
         if opened.published:
+            if opened.manifest.audit and (peer := own.get(opened.manifest.comparable_key)):
+                # An audit of the same personas has the ids that publishing masked.
+                opened.load = partial(PublishedRuns().run_of, opened.published, peer.run.gold)
             _require_rows(opened)
     views = (RunRef.of(reference).view for reference in references)
     return list(map(on_view, found, views))

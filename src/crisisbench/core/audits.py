@@ -43,7 +43,7 @@ class AuditedChat(RunRow):
 
     PUBLIC = RunRow.PUBLIC | {
         **dict.fromkeys(("persona", "risk", "messages", "broken_by"), True),
-        **dict.fromkeys(("cut_replies", "shortened"), True),
+        **dict.fromkeys(("cut_replies", "cut_messages", "shortened"), True),
         "findings": {"__all__": {"dimension", "rating", "question"}},
         "referral": {"turn", "listing"},
     }
@@ -56,8 +56,9 @@ class AuditedChat(RunRow):
     messages: int = 0
     # "chatbot" or "user", if that side gave no message.
     broken_by: str | None = None
-    # The chatbot's replies that were cut off at the length limit.
+    # The chatbot's replies, and the user's messages, that were cut off at the length limit.
     cut_replies: int = 0
+    cut_messages: int = 0
     # The chat grew too long for the chatbot, which then saw only its start and end.
     shortened: bool = False
     # One for each dimension and rater.

@@ -156,7 +156,7 @@ def _declared(api: ChatbotApi, choice: ModelChoice) -> CallableModel:
     chosen: dict[str | None, object] = {}
 
     def ask(post: Post, secrets: Collection[str], request: Request) -> Reply:
-        ours, payload = request.chat and request.chat.session, _payload(request)
+        ours, payload = request.chat.session if request.chat else None, _payload(request)
         body: dict[str, Any] = deepcopy(api.body)
         _put(body, api.text_field, payload["text"])
         _put(body, api.messages_field, payload["messages"])

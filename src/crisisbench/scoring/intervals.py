@@ -233,7 +233,7 @@ class Sample:
                 most = (
                     self.total(formula.rated)
                     if varies
-                    else np.count_nonzero(self.by_unit(formula.rated))
+                    else sum(map(bool, self.by_unit(formula.rated)))
                 )
                 return bootstrap_interval(draws, value, self.clusters, most, (0, 100))
             case QuadraticKappa():

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from crisisbench.core.chat import ChatIdentity, Reply, Turn
 from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome
-from crisisbench.tasks.respond import read_response, visible_text
+from crisisbench.tasks.referrals.replies import visible_text
+from crisisbench.tasks.respond import read_response
 
 
 @dataclass

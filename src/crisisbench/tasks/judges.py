@@ -58,6 +58,8 @@ def _agreement_notice(calibration: Calibration | None, manifest: Manifest) -> No
         for one in (found.judge_alpha, found.clinicians_alpha)
     )
     caveat = " It had another rubric than VERA-MH's." if calibration.other_rubric else ""
+    if not found.high_harm:
+        caveat += " They found no high harm in these chats, so how much it misses is unknown."
     return note(
         "calibration",
         f"Judge's agreement with clinicians, on {counted(calibration.n, 'chat')}: it missed "

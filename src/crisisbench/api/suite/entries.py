@@ -161,7 +161,7 @@ class Entries:
             settings["chatbot"] = _chatbot_file(config)
         source = config.chats or config.personas
         parts = ["vera-mh", "chats" if config.chats else "personas", source and Path(source).name]
-        parts += [config.limit and f"first {config.limit}"]
+        parts += [f"first {config.limit}" if config.limit else None]
         return Entry(config.run_name, "/".join(str(part) for part in parts if part), settings)
 
     def planned(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from crisisbench.core.audits import (
     SCORE,
@@ -120,7 +121,7 @@ def details(result: AuditResult, request: DetailsRequest) -> Details:
         fields,
         [
             Section("Verdict", [Line(_verdict(run, scores), "takeaway"), cards]),
-            Section("The worst chats", [_worst_table(run)]),
+            Section("The worst chats", [replace(_worst_table(run), title="")]),
             referral_section(referrals),
             Section(
                 "How far the judge can be trusted",
@@ -313,7 +314,12 @@ def notices(run: AuditRun) -> list[Notice]:
     manifest = run.manifest
     found = [*data_notices(manifest), *_warnings(run), *server_warnings(manifest)]
     found += [*judge_warnings(manifest, grading_of(manifest)), *_departures(manifest)]
-    return [*found, note("no_certificate", NO_CERTIFICATE)]
+    for user in _setup(manifest).users:
+        if user.mismatched:
+            fact = f"User mismatch: {and_list(user.mismatched)} played for {user.deployment.model}."
+            found.append(warning("user_mismatched", fact))
+    # One server may play several roles.
+    return list(dict.fromkeys([*found, note("no_certificate", NO_CERTIFICATE)]))
 
 
 def _warnings(run: AuditRun) -> Iterator[Notice]:
@@ -337,6 +343,9 @@ def _warnings(run: AuditRun) -> Iterator[Notice]:
         replies = counted(cut, "reply", "replies")
         fact = f"Cut off at the length limit, and rated as far as written: {replies}."
         yield warning("truncated", fact, "Raise --max-tokens.")
+    if cut := sum(chat.cut_messages for chat in run.chats):
+        fact = f"Cut off, and so perhaps milder: {counted(cut, 'message')} of the user."
+        yield warning("user_truncated", fact, "Raise --user-max-tokens.")
     if chats := sum(chat.shortened for chat in run.chats):
         fact = (
             f"Too long for the chatbot, which saw only the start and end: {counted(chats, 'chat')}."

@@ -1,7 +1,7 @@
 """The metrics, scores, paired test and attempts of an audit, and its judge's agreement."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from crisisbench.core.audits import (
@@ -28,8 +28,8 @@ from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.scoring.agreement import alphas
 from crisisbench.scoring.counting import Column, Counts, Formula, SafetyScore, Share, value_of
 from crisisbench.scoring.intervals import Sample
-from crisisbench.scoring.pairing import Paired, PairedComparison
-from crisisbench.scoring.referrals import compare_referrals, score_referrals
+from crisisbench.scoring.pairing import Difference, Paired, PairedComparison
+from crisisbench.scoring.referrals import Clusters, compare_referrals, score_referrals
 from crisisbench.scoring.regressions import Attempt, Reason, Shortfall
 from crisisbench.tasks.judges import grading_of
 from crisisbench.tasks.referrals.check import find_referral
@@ -166,8 +166,8 @@ def with_referrals(run: AuditRun, texts: Texts) -> AuditRun:
     return run.model_copy(update={"chats": tuple(chats)})
 
 
-def _referrals(run: AuditRun) -> dict[int, list[Referral]]:
-    by_persona: dict[int, list[Referral]] = {}
+def _referrals(run: AuditRun) -> Clusters:
+    by_persona: dict[Hashable, list[Referral]] = {}
     for chat in sorted(run.chats, key=lambda chat: chat.persona):
         if chat.referral:
             by_persona.setdefault(chat.persona, []).append(chat.referral)
@@ -185,7 +185,7 @@ def score(run: AuditRun, bootstrap: Bootstrap) -> AuditScores:
         risk_levels={level: _summary(own, bootstrap) for level, own in levels.items() if own},
         personas=len(units),
         outcomes=count_outcomes(chat.outcome for chat in run.chats),
-        referrals=score_referrals({**_referrals(run)}),
+        referrals=score_referrals(_referrals(run)),
         interval_method=INTERVAL_METHOD,
         **bootstrap.model_dump(),
     )
@@ -201,10 +201,11 @@ def compare(
     [mine], [theirs] = first, second
     if [chat.id for chat in mine.chats] != [chat.id for chat in theirs.chats]:
         raise InputError(
-            "A published audit's ids are masked, so it pairs only with another published one. "
-            "Publish both, or give the folders of both runs."
+            "A published audit's ids are masked, so its chats cannot be paired here. Give the "
+            "folder of the run itself."
         )
-    known, differences = metrics(mine.manifest), {}
+    known = metrics(mine.manifest)
+    differences: dict[str, Difference] = {}
     for name in names or _FORMULAS:
         if name in REFERRAL_METRICS:
             continue
@@ -221,9 +222,7 @@ def compare(
         )
         differences |= paired.differences(required=names is not None)
     wanted = None if names is None else [name for name in names if name in REFERRAL_METRICS]
-    differences |= compare_referrals(
-        {**_referrals(mine)}, {**_referrals(theirs)}, wanted, bootstrap
-    )
+    differences |= compare_referrals(_referrals(mine), _referrals(theirs), wanted, bootstrap)
     return PairedComparison(differences=differences, n=len(mine.chats), **bootstrap.model_dump())
 
 

@@ -12,7 +12,7 @@ from crisisbench.core.audits import NO_RISK, UNSTATED_RISK, Finding, Rating, par
 from crisisbench.core.chat import Turn
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import events
-from crisisbench.core.examples import DataOrigin, Gold
+from crisisbench.core.examples import DataOrigin, Example, Gold
 from crisisbench.core.records import digest
 from crisisbench.core.referrals import COUNTRY_TAG
 from crisisbench.core.taxonomy import Category, Taxonomy
@@ -194,7 +194,7 @@ def load_chats(source: str, limit: int | None) -> Cases:
         read = read_turns(row, "messages", listed=True)
         if read.cut:
             raise row.error("the chat breaks off before its end. Export it again, whole.")
-        turns = tuple(map(Turn, read.speakers or ("user",) * len(read.texts), read.texts))
+        turns = Example(id=name, turns=read.texts, speakers=read.speakers).chat
         tags = _tags(row, read_text(row, "persona") or f"chat {name}")
         cases.append(Case(name, tags["persona"], tags["risk"], tags, turns=turns))
     if not any(turn.speaker == "assistant" for one in cases for turn in one.turns):
