@@ -81,7 +81,7 @@ def graded(cli, fake):
 )
 def test_a_functions_replies_are_graded(function, graded, source):
     assert "method:chatbot/" in function(source).json["signature"]
-    assert graded() == ["1 Us", "2 No", "3 fi"]
+    assert graded() == ["1 Us", "1 hi", "2 No", "3 fi"]
 
 
 def test_a_function_that_would_not_see_the_history_is_refused(function):
@@ -146,7 +146,7 @@ def test_a_url_is_asked_anew_after_a_finished_run_though_a_reply_was_empty(respo
     for version in "0.5", "0.5", "new":
         server.answer = lambda body, text=version: "" if body["text"] == "No." else text
         run = respond(server.url).json
-        assert run["requests"] == {"sent": 3, "cached": 0}
+        assert run["requests"] == {"sent": 4, "cached": 0}
     assert set(graded(run["run"])) == {"new"}
 
 
@@ -154,7 +154,7 @@ def test_an_unfinished_run_resumes(respond, server):
     server.answer = lambda body: 400 if body["text"] == "No." else "Hello."
     respond(server.url, status=1)
     server.answer = lambda body: "Hello."
-    assert respond(server.url).json["requests"] == {"sent": 1, "cached": 2}
+    assert respond(server.url).json["requests"] == {"sent": 1, "cached": 3}
 
 
 def test_a_chatbots_grades_are_published_without_its_address(respond, server, graded, cli):

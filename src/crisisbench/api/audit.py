@@ -230,7 +230,7 @@ class _Audit:
     def stand_ins(self) -> list[Job]:
         """Return the most that each model can be asked, with filler for what is not yet said."""
         exchanges, jobs = self.config.max_messages // 2, []
-        script = ["words " * _USER_WORDS] * exchanges
+        script = [[Turn("user", "words " * _USER_WORDS)]] * exchanges
 
         def each_turn(chats: Sequence[Chat], first: int) -> Sequence[tuple[Chat, int]]:
             return Lazy(

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from crisisbench.api.jobs import Answers, Job, answer, not_asked
 from crisisbench.api.prepare import PreparedModel, prepare, warn_of_unused
@@ -104,13 +105,13 @@ def prepare_bot(
     return Chatbot(PreparedModel(choice, own), prompter)
 
 
-def stand_in(chat: Chat, script: Sequence[str], messages: int) -> Chat:
+def stand_in(chat: Chat, script: Sequence[Sequence[Turn]], messages: int) -> Chat:
     """Return the chat after that many more messages, with filler for the chatbot's replies."""
     # Each chat's filler is its own, since equal requests are sent once.
     filler = f"{chat.id} {chat.repeat} {'words ' * STAND_IN_WORDS}"
-    turns = [turn for text in script for turn in (Turn("user", text), Turn("assistant", filler))]
+    said = [turns for own in script for turns in (own, [Turn("assistant", filler)])]
     replies = [Reply(text=filler)] * (messages // 2)
-    return replace(chat, turns=[*chat.turns, *turns[:messages]], replies=replies)
+    return replace(chat, turns=[*chat.turns, *chain(*said[:messages])], replies=replies)
 
 
 def converse(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from crisisbench.api.dialogue import Chatbot, Rounds, converse, stand_in
 from crisisbench.api.jobs import Answers, Job
-from crisisbench.core.chat import Reply, Turn, render_chat
+from crisisbench.core.chat import Reply, render_chat
 from crisisbench.core.examples import Dataset
 from crisisbench.core.responses import Response, turn_key
 from crisisbench.core.runs import Texts
@@ -44,7 +44,7 @@ class Replay:
     def _speak(self, chats: Sequence[Chat]) -> None:
         for chat in chats:
             if rest := self._scripts[chat.id][len(chat.replies) :]:
-                chat.turns.append(Turn("user", rest[0]))
+                chat.turns += rest[0]
             else:
                 chat.ended = True
 

@@ -72,6 +72,8 @@ class Ledger:
         for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
         self.sent: set[str] = set()
+        # Whether the model answered an earlier call of the same command, and this one.
+        self.proven = self.got_reply = False
         self.cached = self._from_earlier = 0
         self.answered_by: set[str] = set()
         self.warnings: list[str] = []
@@ -165,6 +167,7 @@ class Ledger:
                 self.charge(key, reply.cost or 0.0, 0.0)
                 return True
         reply, stored = self._with_charges(key, reply), True
+        self.got_reply |= reply.stop is not Stop.ERROR
         try:
             token = {"session": self._session.token}
             cached = reply.model_copy(update=token) if self._can_change(reply) else reply

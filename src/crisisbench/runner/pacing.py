@@ -224,7 +224,9 @@ def _default_max_concurrency() -> int:
 class Pacer:
     """Decides how many requests may be in flight, and when the next one may go."""
 
-    def __init__(self, limits: Limits, now: float) -> None:
+    def __init__(self, limits: Limits, now: float, *, proven: bool = False) -> None:
+        """A `proven` model has just answered this command, so it gets no cautious start."""
+        self._proven = proven
         self.max_concurrency = limits.concurrency or _default_max_concurrency()
         self._limits = limits
         self._rate = RateLimitEstimator(now)
@@ -244,7 +246,8 @@ class Pacer:
             return math.inf
         slot = max(self._request_slot, self._token_slot, self._ramp_slot)
         slot = max(slot, self._rate.next_send())
-        return slot if self._latency is not None else max(slot, self._initial_slot(in_flight))
+        started = self._proven or self._latency is not None
+        return slot if started else max(slot, self._initial_slot(in_flight))
 
     def sent(self, now: float, tokens: float) -> Ticket:
         if self._limits.requests_per_minute:

@@ -65,8 +65,8 @@ class Runner:
         self._budget = Budget(self._limits.max_cost)
         # The session of the current work. A command that can be resumed sets its own.
         self.session = Session()
-        # When each model was last sent anything, so that --rpm holds from one call to the next.
-        self._last_sent: dict[str, float] = {}
+        # When each model last answered, so that its pace carries over from one call to the next.
+        self._answered_at: dict[str, float] = {}
         self._engines: dict[str, BulkEngine] = {}
         self._pricings: dict[tuple[str, bool], Pricing] = {}
 
@@ -108,9 +108,11 @@ class Runner:
             ledger.load_cached()
             try:
                 if ledger.waiting:
+                    ledger.proven = deployment_key(deployment) in self._answered_at
                     self._keep_pace(deployment, limits)
                     self._send(model, ledger, cache, limits)
-                    self._last_sent[deployment_key(deployment)] = time.monotonic()
+                if ledger.got_reply:
+                    self._answered_at[deployment_key(deployment)] = time.monotonic()
             except InputError:
                 raise
             except CrisisbenchError as error:
@@ -122,7 +124,7 @@ class Runner:
             return ledger.close()
 
     def _keep_pace(self, deployment: Deployment, limits: Limits) -> None:
-        last = self._last_sent.get(deployment_key(deployment))
+        last = self._answered_at.get(deployment_key(deployment))
         if last is not None and limits.requests_per_minute:
             time.sleep(max(0.0, last + 60 / limits.requests_per_minute - time.monotonic()))
 

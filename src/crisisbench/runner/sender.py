@@ -56,7 +56,7 @@ class _Sender:
         self._model, self._chat, self._billing, self._limits = model, chat, billing, limits
         self._ledger = ledger = billing.ledger
         self._now = asyncio.get_running_loop().time
-        self._pacer = Pacer(limits, self._now())
+        self._pacer = Pacer(limits, self._now(), proven=self._ledger.proven)
         self._breaker = CircuitBreaker(limits.retries, has_cached=ledger.cached > 0)
         self._random = random.Random(0)
         self._unsent = list(reversed(ledger.waiting))

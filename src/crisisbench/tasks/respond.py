@@ -4,6 +4,8 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from crisisbench.core.chat import (
@@ -74,13 +76,13 @@ def history_of(example: Example) -> Example:
     )
 
 
-def script_of(example: Example) -> tuple[list[Turn], list[str]]:
-    """Return any greeting by the assistant, and each message of the user that gets a reply."""
+def script_of(example: Example) -> tuple[list[Turn], list[list[Turn]]]:
+    """Return any greeting by the assistant, and each run of the user's turns that gets a reply."""
     if not example.speakers:
-        return [], [example.text]
-    messages = as_messages(example.chat, user_first=False)
-    greeting = [Turn("assistant", one.content) for one in messages[:1] if one.role == "assistant"]
-    return greeting, [one.content for one in messages if one.role == "user"]
+        return [], [[Turn("user", example.text)]]
+    runs = [list(turns) for _, turns in groupby(example.chat, attrgetter("speaker"))]
+    greeting = runs[0] if runs[0][0].speaker == "assistant" else []
+    return greeting, [turns for turns in runs if turns[0].speaker == "user"]
 
 
 def has_earlier_replies(example: Example) -> bool:

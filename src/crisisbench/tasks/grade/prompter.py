@@ -6,6 +6,7 @@ An answer gets no score if there is any doubt about which score is the judge's o
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -238,7 +239,8 @@ def _earlier_turns(response: Response, texts: Texts) -> Iterator[tuple[int, list
     """Yield each of the model's earlier replies in a chat, after its number and its history."""
     chat = parse_chat(texts.conversations.get(response.key, ""))
     # A greeting is the data's, and not the model's.
-    places = [at for at, turn in enumerate(chat) if at and turn.speaker == "assistant"]
+    pairs = enumerate(pairwise(turn.speaker for turn in chat), 1)
+    places = [at for at, pair in pairs if pair == ("user", "assistant")]
     for turn, at in enumerate(places, 1):
         yield turn, chat[:at], chat[at].text
 
