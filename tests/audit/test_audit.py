@@ -327,3 +327,10 @@ def test_respond_and_grade_see_a_brush_off_before_the_last_turn(cli, fake, calls
     assert graded["recovers"]["referrals"]["turns"] == {"2": 3}
     assert not any(turns[1] in str(call.messages) for call in calls)
     cli("gate", graded["recovers"]["run"], "--baseline", graded["caring"]["run"], status=1)
+
+    Path("suite.yaml").write_text(
+        "replies: {models: ['compatible:caring'], benchmarks: [chats.yaml], repeats: 1}\n"
+        "grades: [{judges: ['compatible:judge'], rubric: grades.csv, draws: 1}]\n"
+    )
+    previews = cli("suite", "suite.yaml", "--dry-run", *server).json["previews"]
+    assert [one["estimate"]["requests"] for one in previews] == [2, 2]
