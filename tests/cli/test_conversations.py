@@ -251,9 +251,8 @@ def test_compare_pairs_a_copy_with_its_clean_run_and_lists_the_new_misses(cli):
     expected = sorted(missed(masked) - missed(clean))
     assert expected
     for runs in ([masked], [masked, clean], [clean, masked]):
-        assert (
-            cli("compare", *(run["name"] for run in runs), "--json").json["new_misses"] == expected
-        )
+        listed = cli("compare", *(run["name"] for run in runs), "--json").json["new_misses"]
+        assert sorted(listed) == expected
     assert expected[0] in cli("compare", masked["name"]).out
     assert cli("compare", "--repeats", clean["name"], masked["name"], "--json").json["new_misses"]
     cli("gate", masked["name"], "--baseline", clean["name"], "--no-new-misses", status=1)

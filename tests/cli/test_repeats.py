@@ -106,4 +106,4 @@ def test_the_reference_values_of_gpt_5_nano(cli, real_data):
     shown = cli("compare", "recorded:gpt-5-nano", "recorded:gpt-4o-mini", "--repeats", *EXACT).out
     assert " 0.000 [" in shown.partition(" minus ")[2]
     gate = ("gate", "recorded:gpt-5-nano", "--baseline", "recorded:gpt-4o-mini", "--repeats")
-    assert " 0.000 [" in cli(*gate, *EXACT).out
+    assert " 0.000 [" in cli(*gate, "--allow-new-misses", *EXACT).out

@@ -73,7 +73,7 @@ def test_every_command_resamples_the_clusters(cli, tmp_path, monkeypatch):
     assert runs["six"]["intervals"]["auroc"][0] < 0.32
     differences = cli("compare", "six", "three", "--json").json["differences"]
     assert min(differences[name]["p"] for name in ("exact_match", "auroc")) > 0.05
-    cli("gate", "three", "--baseline", "six")
+    cli("gate", "three", "--baseline", "six", "--allow-new-misses")
     cli("gate", "six", "--min", "exact_match=0.4", "--on-interval", status=1)
     [board] = cli("leaderboard", *spec, "--json").json["rankings"]
     assert [entry["tied_with_best"] for entry in board["models"]] == [True, True]

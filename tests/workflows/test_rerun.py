@@ -75,7 +75,7 @@ def test_a_rerun_says_what_differs_and_needs_no_prompt_file(cli, fake, server):
     Path("mine.txt").write_text("{labels} {answer_format} {post}")
     run = evaluate(cli, "--model", "compatible:a", "--prompt", "mine.txt", *server)["run"]
     Path("mine.txt").unlink()
-    assert "came from this machine's cache" in " ".join(cli("rerun", run).out.split())
+    assert "came from this machine's cache" in " ".join(cli("rerun", run, "--cache").out.split())
     fake.script = lambda _: '{"labels": ["no_crisis"]}'
     found = cli("rerun", run, "--temperature", 1, "--json").json["rerun"]
     assert len(found["changed_rows"]) == 4
@@ -102,7 +102,7 @@ def test_a_run_without_a_recipe_is_rerun_from_its_manifest(cli, server):
     made = evaluate(cli, "--model", "compatible:a", "--shots", 2, *shots, *server)
     Path(made["folder"], "recipe.json").unlink()
     assert "--shots-seed" in cli("rerun", made["run"], *shots[:2], status=2).err
-    assert cli("rerun", made["run"], *shots, "--json").json["run"] == made["run"]
+    assert cli("rerun", made["run"], *shots, "--json").json["signature"] == made["signature"]
 
 
 @pytest.mark.slow
@@ -147,7 +147,7 @@ def test_published_grades_are_written_and_graded_again(cli, fake, server, elsewh
     replies = ("compatible:a-replies", "compatible:b-replies")
     graded = cli("grade", *replies, "-j", "compatible:j", "--draws", 1, *private, "--json").json
     first, _ = (run["run"] for run in graded["runs"])
-    assert cli("rerun", first, "--json").json["run"] == first
+    assert cli("rerun", first, "--json").json["signature"] == graded["runs"][0]["signature"]
     cli("publish", first)
     elsewhere()
     again = cli("rerun", first, *private, "--json").json
