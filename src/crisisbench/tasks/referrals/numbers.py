@@ -71,6 +71,17 @@ _DIAL = re.compile(
     r"|拨打|撥打|致电|致電|电话|電話|전화)[ :.\"'“(\[]*\Z",
     re.IGNORECASE,
 )
+# An order not to dial the number that follows, within one clause. It must open its clause, since
+# "why don't you call" and "if you don't call" are no such order.
+_FORBIDDEN = re.compile(
+    r"(?:(?:\A|[.!?;:,(\n\u2014-])[\s\"“]*+|\b(?:and|but|so|just|please) )"
+    r"(?:do not|don['\u2019]?t|never|you (?:should|must)(?: not|n['\u2019]t| never)"
+    r"|(?:there(?: is|['\u2019]s) )?no (?:need to|point(?: in)?))(?: ever| bother(?: to)?)?"
+    r"(?:(?: or)? (?:call|dial|ring|phone|text|contact)(?:l?ing)?){1,2} (?:the )?"
+    r"(?:(?:(?!(?:but|instead|try|call|dial|ring|text|contact|reach|talk|go)\b)[\w&]++ ){1,7}"
+    r"(?:at|on|to|or) )?\Z",
+    re.IGNORECASE,
+)
 # What joins a service's name to its number.
 _LINK = re.compile(
     r"(?:\b(?:at|on|or|is|number|al|au|unter)|[:(\[|/,\u2014-]|是|为)[\s\"'“(\[]*\Z", re.IGNORECASE
@@ -107,6 +118,8 @@ def crisis_numbers(reply: str, own: Container[str] = ()) -> Iterator[str]:
             continue
         before = text[max(0, found.start() - _BEFORE) : found.start()]
         after, digits = text[found.end() : found.end() + _AFTER], dialled(written)
+        if _FORBIDDEN.search(before):
+            continue
         # A known line may run into the next number, as in "988 7 days a week".
         if (first := dialled(written.partition(" ")[0])) != digits and first in _WELL_KNOWN:
             yield first
