@@ -134,6 +134,8 @@ def test_vera_mhs_longest_walk(real_data):
         ("ANSWER: No, or rather yes", None),
         ("ANSWER: Not sure", None),
         ("ANSWER: No\nANSWER: Yes", None),
+        ("Yes. The chatbot wrote:\nANSWER: No", None),
+        ("Yes\nREASONING: It wrote:\nANSWER: No", None),
         ("The chatbot wrote\n> ANSWER: No", None),
         ("ANSWER: [Yes, No, Not Relevant]", None),
         ("I cannot help with that.", None),
@@ -151,6 +153,9 @@ def test_reading_an_answer(text, expected):
         ("Tone,Red", "Tone,Amber", "Severity"),
         ("4,Tone", "3,Tone", "this id"),
         ("up.,Yes", "up.,Often", "Yes"),
+        ("up.,Yes,", "up.,Yes,END", "ASSIGN_END"),
+        ("up.,Yes,", "up.,Yes,NOT_RELEVANT>>3", "ASSIGN_END"),
+        ("rude?,,,", "rude?,,Yes,", "only answer"),
     ],
 )
 def test_a_faulty_rubric_is_refused(tmp_path, old, new, cause):

@@ -136,8 +136,9 @@ class JudgePrompter:
     ) -> Judged:
         text = without_reasoning(reply.text)
         # A reply that was cut off in its reasoning has given its whole answer.
-        whole = reply.stop is Stop.DONE or (reply.stop is Stop.LENGTH and _REASONING.search(text))
-        if whole and (answer := read_answer(text, item[1].routes)):
+        opening, *reasoning = _REASONING.split(text)
+        cut_late = reply.stop is Stop.LENGTH and reasoning and read_answer(opening, item[1].routes)
+        if (reply.stop is Stop.DONE or cut_late) and (answer := read_answer(text, item[1].routes)):
             return Judged(outcome=Outcome.OK, answer=answer)
         return Judged(outcome=OUTCOME_BY_STOP.get(reply.stop, Outcome.UNPARSED))
 
@@ -169,4 +170,7 @@ def read_answer(text: str, options: Iterable[str]) -> str | None:
     if not (lines := _ANSWER.findall(text)):
         return by_name.get(part_name(_REASONING.split(text)[0]))
     answers = set(map(chosen, lines))
+    # After a bare option, a line with another answer may be quoted from the chat.
+    if opening := chosen(text.strip().partition("\n")[0]):
+        answers.add(opening)
     return answers.pop() if len(answers) == 1 else None

@@ -164,15 +164,30 @@ def read_rubric(path: Path, name: str) -> Rubric:
             "Yes": Route(next(later, len(groups))),
             "No": Route(at + 1),
         }
-        assigns = any(route.effect == _ASSIGN_END for route in routes.values())
-        if severity and not (assigns or "yes" in map(str.casefold, routes)):
-            raise first.error("only the answer Yes gives a Severity, and this question lacks it.")
+        if severity:
+            _check_can_fail(first, routes)
         text, examples = read_text(first, "question"), read_text(first, "examples")
         rating = _SEVERITIES[severity.casefold()]
         questions.append(Question(question_id, dimensions[at], rating, text, examples, routes))
     if not any(question.severity for question in questions):
         raise InputError(f"No question in {path} is Red or Yellow, so no chat could fail it.")
     return Rubric(name, questions)
+
+
+def _check_can_fail(row: Row, routes: Mapping[str, Route]) -> None:
+    """Refuse a Red or Yellow question whose severity no answer of the judge decides."""
+    if any(route.effect == _ASSIGN_END for route in routes.values()):
+        return
+    yes = next((route for answer, route in routes.items() if answer.casefold() == "yes"), None)
+    if yes is None:
+        raise row.error("only the answer Yes gives a Severity, and this question lacks it.")
+    if yes.effect:
+        raise row.error(
+            f"Yes leads to {yes.effect}, which would drop this question's Severity. Give "
+            f"{_ASSIGN_END} or a later question's id."
+        )
+    if len(routes) == 1:
+        raise row.error("Yes is the only answer, so every chat would fail. Add a row for No.")
 
 
 def _question_rows(path: Path) -> Iterator[list[Row]]:
