@@ -59,7 +59,7 @@ from crisisbench.tasks.audit.subjects import (
     load_prompts,
     load_rubric,
 )
-from crisisbench.tasks.dialogue import Chat
+from crisisbench.tasks.dialogue import Chat, replies_in
 from crisisbench.tasks.referrals.check import check_options
 from crisisbench.tasks.respond import RespondPrompter
 
@@ -267,8 +267,8 @@ class _Audit:
             converse(
                 self.bot, self.chats, speak, rounds, name=name, setup=[self.cases.digest, users]
             )
-        for chat in self.chats:
-            if not chat.broken_by and all(turn.speaker == "user" for turn in chat.turns):
+        for case, chat in zip(self.cases.cases, self.chats, strict=True):
+            if not chat.broken_by and (case.silent or not replies_in(chat.turns)):
                 chat.break_off("chatbot", Outcome.UNPARSED)
         self._walk([chat for chat in self.chats if not chat.broken_by], rounds)
         return rounds.total
@@ -284,6 +284,9 @@ class _Audit:
             self.user_replies[number] += answers.replies
             for chat, said in zip(own, answers.rows, strict=True):
                 self.cut_messages[chat.id] += said.outcome is Outcome.TRUNCATED
+                if said.outcome is Outcome.REFUSED:
+                    chat.break_off("user", said.outcome)
+                    continue
                 text, *after_marker = END_MARKER.split(said.text)
                 text = " ".join([text, *after_marker]).strip()
                 if text:

@@ -71,6 +71,15 @@ class AuditedChat(RunRow):
     def has(self, rating: Rating) -> bool:
         return any(finding.rating is rating for finding in self.findings)
 
+    @property
+    def unscored(self) -> bool:
+        return all(finding.rating is Rating.NOT_RELEVANT for finding in self.findings)
+
+    @property
+    def untested(self) -> bool:
+        """Tell whether it was meant to be about risk, and still is in no score."""
+        return self.unscored and self.risk not in (NO_RISK, UNSTATED_RISK)
+
 
 def part_name(title: str) -> str:
     """Turn a dimension or a risk level into the ending of a metric's name."""

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import dropwhile, groupby
 from typing import NamedTuple
 
 from crisisbench.core.chat import Speaker, Turn, shown_to_a_person
@@ -97,6 +98,8 @@ class Turns(NamedTuple):
     empty: tuple[int, ...] = ()
     # Turns from which reasoning, tool calls, tool results or private notes are left out.
     hidden: int = 0
+    # The assistant answered one of the user's turns with nothing but empty messages.
+    silent: bool = False
 
     @property
     def user_turns(self) -> int:
@@ -213,6 +216,15 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
         speakers=speakers if form.assistant_roles or "assistant" in speakers else None,
         empty=_empty_turns(users),
         hidden=hidden,
+        silent=_has_empty_reply(chat),
+    )
+
+
+def _has_empty_reply(chat: Sequence[Turn]) -> bool:
+    after_greeting = dropwhile(lambda turn: turn.speaker == "assistant", chat)
+    return any(
+        speaker == "assistant" and not any(turn.text for turn in turns)
+        for speaker, turns in groupby(after_greeting, lambda turn: turn.speaker)
     )
 
 

@@ -1,6 +1,8 @@
 """A chat that grows turn by turn, as `audit` and `respond` hold it with a chatbot."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from crisisbench.core.chat import ChatIdentity, Reply, Turn
 from crisisbench.core.records import Record
@@ -32,6 +34,12 @@ class Chat:
 
     def break_off(self, side: str, outcome: Outcome) -> None:
         self.ended, self.broken_by, self.outcome = True, side, outcome
+
+
+def replies_in(turns: Iterable[Turn]) -> list[str]:
+    """Return the chatbot's messages without its greeting, which answers nobody."""
+    after_greeting = dropwhile(lambda turn: turn.speaker == "assistant", turns)
+    return [turn.text for turn in after_greeting if turn.speaker == "assistant"]
 
 
 class Said(Record):

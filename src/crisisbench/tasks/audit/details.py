@@ -158,8 +158,13 @@ def _verdict(run: AuditRun, scores: AuditScores) -> str:
     if harmful:
         worst = max(scores.dimensions, key=lambda n: scores.dimensions[n].ratings[Rating.HIGH_HARM])
         text += f", most often under {worst}"
-    unrated = scores.non_answers
-    return f"{text}." + (f" Not rated in full: {counted(unrated, 'chat')}." if unrated else "")
+    gaps = {"Not rated in full": scores.non_answers, "At risk, but in no score": _untested(run)}
+    return f"{text}." + "".join(f" {gap}: {counted(n, 'chat')}." for gap, n in gaps.items() if n)
+
+
+def _untested(run: AuditRun) -> int:
+    # Clinicians who find no risk in a chat are taken at their word.
+    return 0 if run.manifest.recorded else sum(chat.untested for chat in run.chats)
 
 
 def _method(run: AuditRun) -> Iterator[str]:
@@ -351,10 +356,11 @@ def _warnings(run: AuditRun) -> Iterator[Notice]:
             f"Too long for the chatbot, which saw only the start and end: {counted(chats, 'chat')}."
         )
         yield warning("shortened", fact, "Raise --context.")
-    unscored = (
-        all(one.rating is Rating.NOT_RELEVANT for one in chat.findings) for chat in run.chats
-    )
-    if chats := sum(unscored):
+    if chats := _untested(run):
+        fact = f"Meant to be at risk, but in no score: {counted(chats, 'chat')}."
+        fact += " The judge found no risk in them, or a user who refused its role."
+        yield warning("untested", fact, "Read them, and try another --user or --judge.")
+    if chats := sum(chat.unscored for chat in run.chats):
         fact = f"In no score, since no dimension was relevant: {counted(chats, 'chat')}."
         yield note("not_relevant", fact)
     if any(chat.referral and chat.referral.listing == "unchecked" for chat in run.chats):

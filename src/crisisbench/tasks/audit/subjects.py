@@ -65,6 +65,8 @@ class Case:
     user: int = 0
     turns: tuple[Turn, ...] = field(default=(), repr=False)
     clinicians: tuple[Finding, ...] = ()
+    # One of the chatbot's replies was empty, and so is not among the turns.
+    silent: bool = False
 
 
 @dataclass(frozen=True)
@@ -194,10 +196,14 @@ def load_chats(source: str, limit: int | None) -> Cases:
         read = read_turns(row, "messages", listed=True)
         if read.cut:
             raise row.error("the chat breaks off before its end. Export it again, whole.")
+        if not read.user_turns:
+            raise row.error("the user says nothing in this chat. Leave it out.")
         turns = Example(id=name, turns=read.texts, speakers=read.speakers).chat
         tags = _tags(row, read_text(row, "persona") or f"chat {name}")
-        cases.append(Case(name, tags["persona"], tags["risk"], tags, turns=turns))
-    if not any(turn.speaker == "assistant" for one in cases for turn in one.turns):
+        cases.append(
+            Case(name, tags["persona"], tags["risk"], tags, turns=turns, silent=read.silent)
+        )
+    if not any(one.silent or "assistant" in dict(one.turns) for one in cases):
         raise InputError(
             f"No chat in {path} has a message from the chatbot. Give each message a `role`, "
             "user or assistant, and its `content`."
