@@ -281,7 +281,9 @@ def test_a_row_shows_its_prompt_and_service_under_the_authors_own_caption(data):
     stand_in = Deployment(provider="compatible", model="gpt-5", endpoint="http://127.0.0.1:1")
     publish(store(data, "gpt-5", range(2), deployment=stand_in, method=PROMPTED))
     keys = {"metrics": ["exact_match"], "reported": False, "caption": "Ours."}
-    table = write(main=keys)
+    table = write(main=keys, chart=keys | {"kind": "figure"})
+    assert "custom address: gpt-5" in text("chart.svg")
+    assert "custom address: gpt-5" in text("chart.tex")
     assert [(row["Prompt"], row["Served by"]) for row in table["rows"]] == [
         (PROMPTED.prompt, "custom address"),
         (PROMPTED.prompt, "its maker"),

@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from textwrap import wrap
 
 from crisisbench.core.details import DotRow
 from crisisbench.core.errors import InputError, quoted
@@ -23,6 +24,8 @@ from crisisbench.results.table_rows import ResultsFolder, TableRows
 from crisisbench.tasks.words import and_list
 
 _AXIS_ENDS = (0.2, 0.4, 1, 2, 4, 8, 20, 40, 100)
+# The room that a footnote gives to a letter and to a line, in pixels.
+_LETTER_WIDTH, _LINE = 7, 16
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 
 # A macro's name, its value, and what it stands for.
@@ -89,29 +92,46 @@ def _frontier_files(rows: TableRows, score: str, spent: str, label: str) -> dict
         lower_is_better=rows.metric(score).lower_is_better,
         spent=replace(rows.metric(spent), title=rows.metric_title(spent)),
     )
-    legend = [FRONTIER]
-    if unknown := [name for name in map(rows.title, rows.models) if name not in points]:
-        legend.append(f"Not drawn, since a value is unknown: {'; '.join(unknown)}.")
+    unknown = [name for name in map(rows.title, rows.models) if name not in points]
+    left_out = [f"Not drawn, since a value is unknown: {'; '.join(unknown)}."] if unknown else []
     subject = f"{rows.metric_title(score)} against {in_sentence(rows.metric(spent))}"
-    return _drawn_files(rows, drawing, table_title(rows.models, subject), legend, label)
+    return _drawn_files(
+        rows, drawing, table_title(rows.models, subject), [FRONTIER], label, left_out
+    )
 
 
 def _drawn_files(
-    rows: TableRows, drawing: Drawing, title: str, legend: list[str], label: str
+    rows: TableRows,
+    drawing: Drawing,
+    title: str,
+    legend: list[str],
+    label: str,
+    left_out: Sequence[str] = (),
 ) -> dict[str, str]:
     from crisisbench.reporting.html.page import svg_of
 
     declared, models = rows.declared, rows.models
-    described = Table(title, ["Model"], [[rows.title(one)] for one in models], caption=legend)
+    described = Table(
+        title, ["Model"], [[rows.title(one)] for one in models], caption=[*legend, *left_out]
+    )
     described = captioned(described, declared, (rows, models))
     # A figure has no column for this, so it is said under any caption.
-    if elsewhere := [rows.title(one) for one in models if one.served_by == CUSTOM_ADDRESS]:
-        fact = f"Served by a custom address: {and_list(quoted(elsewhere))}."
-        described = replace(described, caption=[*described.caption, fact])
+    elsewhere = [rows.title(one) for one in models if one.served_by == CUSTOM_ADDRESS]
+    facts = [f"Served by a custom address: {and_list(quoted(elsewhere))}."] if elsewhere else []
+    caption = [*described.caption, *facts]
     return {
-        "tex": figure_float(drawing, described.title, described.caption, label, declared.wide),
-        "svg": f"{svg_of(drawing, described.title)}\n",
+        "tex": figure_float(drawing, described.title, caption, label, declared.wide),
+        "svg": f"{svg_of(_with_footnotes(drawing, [*left_out, *facts]), described.title)}\n",
     }
+
+
+def _with_footnotes(drawing: Drawing, notes: Sequence[str]) -> Drawing:
+    """Write the notes under a drawing, for a file that has no caption."""
+    plain = ("".join(each if each.isprintable() else " " for each in note) for note in notes)
+    lines = [line for note in plain for line in wrap(note, int(drawing.width / _LETTER_WIDTH))]
+    texts = [Text(0, drawing.height + _LINE * at, line) for at, line in enumerate(lines, 1)]
+    extra = _LINE * (len(lines) + 0.5) if lines else 0
+    return Drawing(drawing.width, drawing.height + extra, [*drawing.shapes, *texts])
 
 
 def _ticks(most: float, scale: tuple[float, float]) -> list[float]:

@@ -41,7 +41,7 @@ _KINDS: dict[str, Task[Any] | None] = {
     "replies": RESPOND,
     **dict.fromkeys(("benchmarks", "ablation", "figure", "macros")),
 }
-_TESTABLE = ("scores", "tuning", "by_turn", "grades")
+_TESTABLE = ("scores", "tuning", "tradeoffs", "by_turn", "grades")
 _KEPT_HEADING = "# The declarations that these tables were made from. Written by crisisbench.\n"
 
 
