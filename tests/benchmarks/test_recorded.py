@@ -7,6 +7,7 @@ import pytest
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import load_view
+from tests.command import open_result
 
 POSTS = load_spec("cssrs-posts").splits["test"].file
 
@@ -87,3 +88,24 @@ def test_a_model_may_answer_in_the_files_own_labels(cli, fake, real_data):
 def test_the_suicide_view_covers_the_benchmark(name, labels):
     view = load_view("suicide-self-harm", load_spec(name).taxonomy)
     assert len(view.groups["suicide_or_self_harm"]) == labels
+
+
+def test_the_published_vote_and_cascade_are_taken_again_from_the_data(real_data):
+    real_data("cssrs-posts")
+
+    def answers(name):
+        run = open_result(name).run
+        return {row.id: row.labels for row in run.predictions}
+
+    voters = [
+        answers(f"recorded:{name}") for name in ("claude", "gemini", "gpt", "llama", "mistral")
+    ]
+    vote, cascade = answers("vote-of-five"), answers("keywords-then-claude")
+    assert len(vote) == len(cascade) == 1170
+    for id_, labels in vote.items():
+        given = [voter[id_] for voter in voters if voter[id_]]
+        assert given.count(labels) == max(map(given.count, given))
+    calm = (load_spec("cssrs-posts").taxonomy.none_label,)
+    assert all(labels in (calm, voters[0][id_]) for id_, labels in cascade.items())
+    missed = open_result("keywords-then-claude").scores.metrics["missed_crisis_rate"]
+    assert missed == pytest.approx(454 / 819)
