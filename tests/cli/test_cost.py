@@ -8,6 +8,7 @@ import pytest
 
 import crisisbench
 from crisisbench.reporting.html.drawing import frontier
+from tests.cli.test_chatbot_calls import server  # noqa: F401
 from tests.command import right_answer
 
 TWELVE = ("--benchmark", "probes", "--limit", 12)
@@ -24,7 +25,7 @@ models:
   - {model: "python:stages:third", name: third}
 votes: [{name: both, models: [cheap, dear], by: cascade}]
 tables:
-  costs: {kind: tradeoffs}
+  costs: {kind: tradeoffs, against: dear}
   frontier: {kind: figure, metrics: [macro_f1, cost]}
 """
 
@@ -72,6 +73,18 @@ def test_a_price_for_each_call_can_be_gated_and_ranked(cli, evaluate):
         ("third", 1.5),
         ("dear", 3),
     ]
+
+
+def test_a_url_has_a_cost_only_with_a_price(cli, evaluate, server):  # noqa: F811
+    server.answer = lambda _: {"label": "crisis"}
+    model = ("eval", "--model", server.url, "--benchmark", "posts.yaml", "--json")
+    unpriced = cli(*model).json["spending"]
+    assert unpriced["cost"] is None
+    assert unpriced["median_seconds"] > 0
+    assert cli(*model, "--price", f"{server.url}=0.5").json["spending"]["cost"] == 3
+    assert cli(*model, "--price", 2, "--cache").json["spending"]["cost"] == 12
+    cli(*model, "--price", 1, "--max-cost", 4, status=1)
+    assert len(server.bodies) == 6 + 6 + 4
 
 
 def test_calls_stop_at_the_budget(cli, evaluate):
@@ -123,12 +136,17 @@ def test_a_suite_is_replaced_for_a_new_price_and_never_for_a_new_latency(cli, ev
         return {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
 
     assert run("0.01") == run("0.01")
-    run("0.02")
+    Path("suite.yaml").write_text(SUITE.replace("PRICE", "0.02"))
+    assert "price" in cli("suite", "suite.yaml", "--results", "out", "--check", status=1).out
+    cli("suite", "suite.yaml", "--results", "out", "--cache")
     cli("suite", "suite.yaml", "--results", "out", "--check")
     rows = json.loads(Path("out/tables/costs.json").read_text())["rows"]
     costs = {row["Model"]: (cell := row["US dollars per 1,000"]) and cell["value"] for row in rows}
     assert costs == pytest.approx({"both": 11, "cheap": 1, "dear": 20, "third": None})
     assert "unknown: third" in Path("out/tables/frontier.tex").read_text()
+    assert "unknown: third" in Path("out/tables/frontier.svg").read_text()
+    gaps = {row["Model"]: row["Missed crises, difference"] for row in rows}
+    assert gaps["both"]["value"] == pytest.approx(1 / 3)
 
 
 def test_the_frontier_leaves_out_what_costs_more_and_does_no_better():

@@ -331,3 +331,32 @@ def test_the_key_of_open_url_goes_to_that_server_alone(cli, study, fake, monkeyp
     cli("suite", "study.yaml", *address)
     keyed = {asked.model for asked in fake.received if "for-the-open" in str(asked.headers)}
     assert keyed == {"org/open"}
+
+
+@pytest.mark.parametrize("key", [(), ("--api-key-env", "WRONG"), ("--api-key-env", "UNSET")])
+def test_a_bad_key_for_open_url_stops_the_suite_at_once(cli, study, fake, monkeypatch, key):
+    monkeypatch.setenv("WRONG", "not-the-key")
+    fake.keys["compatible"] = "for-the-open-server"
+    study(models=[MODEL, "hf:org/open"])
+    assert "key" in cli(*RUN, "--open-url", fake.base_url("compatible"), *key, status=1).err
+    assert MODEL not in {asked.model for asked in fake.received}
+
+
+def test_a_price_that_is_added_or_changed_reaches_the_published_run(cli, study, fake):
+    def cost(**price):
+        options = {"base_url": fake.base_url("compatible")}
+        study(models=[{"model": "compatible:ours", "name": "ours", "options": options, **price}])
+        cli(*RUN)
+        [manifest] = Path("out/published").glob("*/manifest.json")
+        return cli("show", manifest.parent, "--benchmark", "mine.yaml", "--json").json["spending"][
+            "cost"
+        ]
+
+    assert cost() is None
+    assert 2 * cost(price=[1, 2]) == pytest.approx(cost(price=[2, 4]))
+
+
+def test_the_suites_confidence_passes_detectors_by(cli, study):
+    study(models=["baseline:majority", MODEL], confidence=True)
+    printed = cli("suite", "study.yaml", "--json")
+    assert names(printed) == ["baseline:majority", f"{MODEL}+confidence"]

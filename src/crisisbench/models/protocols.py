@@ -62,6 +62,10 @@ class SetupError(FatalError):
         self.failure = failure
 
 
+class CredentialError(FatalError):
+    """The key is missing, or the server refused it."""
+
+
 class UnknownModelError(FatalError):
     """The provider has no model of that name."""
 

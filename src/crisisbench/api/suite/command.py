@@ -1,5 +1,6 @@
 """`suite` runs a whole study from one file, or checks a results folder against it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import ANYWHERE, AnyResult, Result, RunRef, Scope
 from crisisbench.core.tables import Block, Output
 from crisisbench.models.choice import ModelOptions
+from crisisbench.models.protocols import CredentialError
 from crisisbench.reporting.previews import Subject
 from crisisbench.reporting.publishing import check_blocks, check_object
 from crisisbench.reporting.suite import (
@@ -191,6 +193,8 @@ class _Step(Step):
     entries: Sequence[Entry] = ()
     # Whose replies it grades, since its jobs are named only by their judges.
     graded: str | None = None
+    # Whether it asks the server at --open-url.
+    served: bool = False
 
     def title(self, job: str) -> str:
         who = f"{job} grading {self.graded}" if self.graded else job
@@ -225,8 +229,11 @@ class SuiteRun:
         )
 
     def run(self, limits: Limits, *, prune: bool = False) -> SuiteResult:
-        """Run the study under one budget. One failure does not stop the rest."""
+        """Run the study under one budget. Only a bad key for --open-url stops the rest."""
         steps = [*self._evaluation_steps(limits), *self._reply_steps(limits)]
+        # One step tries the key of --open-url before any other model is paid for.
+        trial = next((step for step in steps if step.served), None)
+        steps.sort(key=lambda step: step is not trial)
         steps = self._steps = [*steps, *self._audit_steps(limits)]
         if self._changeable:
             runs = f"{counted(self._changeable, 'published run')} whose model may have changed"
@@ -239,6 +246,8 @@ class SuiteRun:
         executions = run_steps(steps, limits, command=command, dry_run=self._dry_run)
         with listening(replace(events(), advance=self._advance)):
             for step, execution in zip(steps, executions, strict=True):
+                if step is trial and isinstance(execution.error, CredentialError):
+                    raise CredentialError(f"{execution.error} No other model was run.")
                 self._finish(step, execution)
                 self._number, self._reported = self._number + 1, False
         if self._dry_run:
@@ -265,7 +274,8 @@ class SuiteRun:
             if missing:
                 subject = declared.subject._replace(model=entries[0].name)
                 due = [entries[n] for n in missing]
-                steps.append(_Step(config, missing, shown_as=subject, entries=due))
+                served = self._connections.is_served(declared)
+                steps.append(_Step(config, missing, shown_as=subject, entries=due, served=served))
         return steps
 
     def _reply_steps(self, limits: Limits) -> list[_Step]:
@@ -281,7 +291,8 @@ class SuiteRun:
             if declared.name is None and config.name is not None:
                 # A model's bare name belongs to its `eval` run.
                 config = config.model_copy(update={"name": f"{config.name}-replies"})
-            steps.append(replies := _Step(config, shown_as=declared.subject))
+            served = self._connections.is_served(declared)
+            steps.append(replies := _Step(config, shown_as=declared.subject, served=served))
             for grade, entry in missing:
                 judging = grade.model_copy(update={"name": entry.name})
                 subject = declared.subject._replace(model=entry.name)
@@ -459,7 +470,15 @@ def _same_answers(published: Manifest, made: Manifest) -> bool:
         method = run.method_signature, price_paid(run)
         return run.predictions_digest, run.comparable_key, method, earlier, weights
 
-    return content(published) == content(made)
+    return content(published) == content(made) and not _repriced(published, made)
+
+
+def _repriced(published: Manifest, made: Manifest) -> bool:
+    """Tell whether the new run has a cost that was unknown, or another for the same tokens."""
+    old, new = published.spending, made.spending
+    if not old or not new or new.cost is None:
+        return False
+    return old.cost is None or (old.usage == new.usage and not math.isclose(old.cost, new.cost))
 
 
 def _table_key(run: Manifest) -> tuple[str, ...]:

@@ -131,6 +131,8 @@ class Entries:
         prompt = load_prompt(config.prompt or _default_prompt(config, spec)).render(spec.taxonomy)
         settings |= digests_of({"model": _model(config.model), "prompt": prompt})
         settings["data"] = data.selected.digest[:12] if data else None
+        if config.price and config.price.per_call is not None:
+            settings |= digests_of({"price": config.price.per_call})
         if named := guard_named(config.model):
             settings["guard"] = named.guard.digest[:12]
         if kind_of(provider_of(config.model)) in _OWN_FILES:

@@ -410,20 +410,27 @@ def _count_runs(file: SuiteFile) -> int:
     return runs
 
 
-def _shared_grid(file: SuiteFile, model: SuiteModel | str) -> Grid:
+def _is_detector(model: SuiteModel | str) -> bool:
     name = model if isinstance(model, str) else model.model
-    return {} if kind_of(provider_of(name)) in _DETECTORS else file.grid
+    return kind_of(provider_of(name)) in _DETECTORS
+
+
+def _shared_grid(file: SuiteFile, model: SuiteModel | str) -> Grid:
+    return {} if _is_detector(model) else file.grid
 
 
 def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalConfig]:
-    keys = ("decoding", "shots", "repeats", "view", "confidence", "by_turn", "perturb")
+    keys = ("decoding", "shots", "repeats", "view", "by_turn", "perturb")
     shared = {key: getattr(file, key) for key in keys}
     configs = []
     # Model by model, so that local weights load once.
     for given in file.models:
         own = SuiteModel(model=given) if isinstance(given, str) else given
         grid = _shared_grid(file, own)
-        for arm in _arms(SuiteModel(**shared | {"grid": grid} | _given(own))):
+        # A detector takes no prompt, so it keeps its name and its runs.
+        asked = file.confidence and not _is_detector(own)
+        inherited = shared | {"grid": grid, "confidence": asked}
+        for arm in _arms(SuiteModel(**inherited | _given(own))):
             fields = _given(arm, "grid", "map") | {
                 "prompt": arm.prompt and beside(path, arm.prompt),
                 "view": beside(path, arm.view) if isinstance(arm.view, str) else arm.view,
@@ -556,7 +563,7 @@ class Connections:
     def __init__(self, suite: Suite, options: ModelOptions, open_url: str | None) -> None:
         self._open_url = open_url
         configs: list[EvalConfig | RespondConfig] = [*suite.evaluations, *suite.replies]
-        served = any(map(self._is_served, configs))
+        served = any(map(self.is_served, configs))
         if open_url and not served:
             events().warn("--open-url has no effect: this suite has no vllm: or hf: model.")
         # A key belongs to one address: that of --base-url if it is given, and else this one.
@@ -569,7 +576,7 @@ class Connections:
                 "--api-key-env goes to --base-url alone. If the server at --open-url needs a key, "
                 "give its models `options: {api_key_env: NAME}`."
             )
-        free = [c.model for c in configs if _is_free(c.options) and not self._is_served(c)]
+        free = [c.model for c in configs if _is_free(c.options) and not self.is_served(c)]
         free += [judge for g in suite.grades if _is_free(g.options) for judge in g.judges]
         free += [name for one in suite.audits if _is_free(one.options) for name in one.model_names]
         if options.preset and not any(map(has_presets, free)):
@@ -583,7 +590,7 @@ class Connections:
         self._routed = route_options(free, options, events().warn)
 
     def of_model(self, config: Config) -> Config:
-        if not self._is_served(config):
+        if not self.is_served(config):
             options = self._added(config.options, [config.model])
             return config.model_copy(update={"options": options})
         engine = config.options.engine
@@ -613,7 +620,7 @@ class Connections:
     def of_judges(self, config: GradeConfig) -> GradeConfig:
         return config.model_copy(update={"options": self._added(config.options, config.judges)})
 
-    def _is_served(self, config: EvalConfig | RespondConfig) -> bool:
+    def is_served(self, config: EvalConfig | RespondConfig) -> bool:
         return bool(self._open_url) and kind_of(provider_of(config.model)) == "open"
 
     def _added(self, own: ModelOptions, models: Sequence[str]) -> ModelOptions:

@@ -10,7 +10,7 @@ from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.network import proxy_for
 from crisisbench.models.choice import ModelChoice, ModelOptions
-from crisisbench.models.protocols import FatalError
+from crisisbench.models.protocols import CredentialError, FatalError
 from crisisbench.models.providers import Service
 from crisisbench.models.reply_checks import SHORTEST_KEY
 
@@ -108,10 +108,10 @@ def open_access(
     variables = (options.api_key_env,) if options.api_key_env else service.key_variables
     variable = next((name for name in variables if os.environ.get(name, "").strip()), None)
     if variables and variable is None and (options.api_key_env or not service.sign_in):
-        raise FatalError(_missing_key(variables, deployment))
+        raise CredentialError(_missing_key(variables, deployment))
     key = os.environ[variable].strip() if variable else None
     if key and not (key.isascii() and key.isprintable()):
-        raise FatalError(f"{variable} holds a character that no key has. Copy the key again.")
+        raise CredentialError(f"{variable} holds a character that no key has. Copy the key again.")
     server = f"The server at {address.url}" if address.url else str(service.name)
     url = address.url or f"https://{service.host}"
     return Access(

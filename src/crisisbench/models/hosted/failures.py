@@ -30,6 +30,7 @@ from crisisbench.models.hosted.dialect import (
     filtered_categories,
 )
 from crisisbench.models.protocols import (
+    CredentialError,
     FatalError,
     RejectedError,
     SetupError,
@@ -426,10 +427,10 @@ def _account_failure(body: ErrorBody, access: Access, summary: str) -> FatalErro
     server, status = access.server, body.status
     if status == 401 or body.says(_WRONG_KEY):
         if access.key_variable is None and access.sign_in:
-            return FatalError(f"{server} refused the account's credentials. {access.sign_in}.")
+            return CredentialError(f"{server} refused the account's credentials. {access.sign_in}.")
         if access.key_variable is None:
-            return FatalError(f"{server} wants a key. Name its variable with --api-key-env.")
-        return FatalError(
+            return CredentialError(f"{server} wants a key. Name its variable with --api-key-env.")
+        return CredentialError(
             f"{server} refused the key in {access.key_variable}. Set it to a valid key."
         )
     if status == 402 or body.says(_SPENT):
