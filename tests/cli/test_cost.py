@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import crisisbench
+from crisisbench.reporting.comparison import NEEDS_REPEATS
 from crisisbench.reporting.html.drawing import frontier
 from tests.cli.test_chatbot_calls import server  # noqa: F401
 from tests.command import right_answer
@@ -73,6 +74,20 @@ def test_a_price_for_each_call_can_be_gated_and_ranked(cli, evaluate):
         ("third", 1.5),
         ("dear", 3),
     ]
+
+
+def test_costs_are_compared_without_a_test(cli, evaluate):
+    for name, flags in {"cheap": ("--price", 0.5), "dear": ("--price", 2), "third": ()}.items():
+        evaluate(name, *flags)
+    both = ("--metric", "cost", "--metric", "exact_match", "--resamples", 200)
+    found = cli("compare", "cheap", "dear", *both, "--json").json["differences"]
+    assert (found["cost"]["delta"], found["cost"]["p"]) == (-9, None)
+    assert found["exact_match"]["p"] == 1
+    alone = cli("compare", "cheap", "dear", "--repeats", "--metric", "cost_per_1000").out
+    assert "-1500.0000" in alone.replace(",", "")
+    assert NEEDS_REPEATS[:30] not in alone
+    cli("compare", "cheap", "third", "--metric", "cost", status=2)
+    cli("gate", "cheap", "--baseline", "dear", "--metric", "cost", status=2)
 
 
 def test_a_url_has_a_cost_only_with_a_price(cli, evaluate, server):  # noqa: F811

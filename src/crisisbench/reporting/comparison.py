@@ -139,7 +139,11 @@ def cases_table(title: str, cases: Sequence[Regression], run: BaseRun) -> Table:
 
 
 def _needs_repeats(comparison: Comparison) -> bool:
-    undecided = (len(one.adjusted_p) < len(one.comparison.differences) for one in comparison.pairs)
+    undecided = (
+        found.test != "none" and name not in pair.adjusted_p
+        for pair in comparison.pairs
+        for name, found in pair.comparison.differences.items()
+    )
     return not comparison.by_welch and any(undecided)
 
 
@@ -286,11 +290,12 @@ def _pair_table(comparison: Comparison, pair: Pair, hidden: Sequence[str]) -> Ta
     metrics = pair.first.runs[0].metrics
 
     def cells(name: str, found: Difference) -> dict[str, Cell]:
+        digits = metrics[name].digits
         return {
             "Metric": _title(metrics[name]),
-            "First": Number(found.first),
-            "Second": Number(found.second),
-            DIFFERENCE: Number(found.delta, found.interval),
+            "First": Number(found.first, digits=digits),
+            "Second": Number(found.second, digits=digits),
+            DIFFERENCE: Number(found.delta, found.interval, digits),
             "p": p_text(found.p),
             "Holm p": p_text(pair.adjusted_p.get(name)),
             "Detectable": optional_figure(found.detectable),
@@ -320,6 +325,8 @@ def _pair_notes(pair: Pair) -> list[str]:
         notes.append(f"Paired on {counted(found.n, 'conversation')}.")
     if found.unpaired:
         notes.append(f"Left out, as only one run has a grade for them: {found.unpaired:,}.")
+    if any(difference.test == "none" for difference in found.differences.values()):
+        notes.append("A cost or latency is known only for a whole run, so it has no test.")
     if "mean_delay" in found.differences:
         notes.append(
             "Each run's delay is over the crises that it caught, so read it beside the misses."

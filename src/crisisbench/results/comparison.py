@@ -15,7 +15,7 @@ from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
-from crisisbench.scoring.pairing import PairedComparison, PValue, holm_by_key, welch
+from crisisbench.scoring.pairing import Difference, PairedComparison, PValue, holm_by_key, welch
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
 from crisisbench.tasks.registry import scored_task, shared_task
 
@@ -111,7 +111,7 @@ class Comparison:
         """Describe the scores of a group's models or, for a paired test, of its repeats."""
         values = group.values(metric)
         if not self.by_welch:
-            values = [run.scores.require(self.metrics[metric]).value for run in group.runs]
+            values = [run.require(self.metrics[metric]).value for run in group.runs]
         sd = statistics.stdev(values) if len(values) > 1 else None
         return Spread(len(values), statistics.mean(values), sd, min(values), max(values))
 
@@ -136,16 +136,20 @@ def compare_sides(
     require_complete(rows_of(runs))
     task = scored_task(runs[0].manifest)
     shared = _shared_metrics(runs, metrics)
-    if pooled:
-        for run, metric in product(runs, shared.values()):
-            run.scores.require(metric)
+    spent = [name for name in shared if name in SPENDING_METRICS]
+    scored = [name for name in shared if name not in spent]
+    for run, name in product(runs, list(shared) if pooled else spent):
+        run.require(shared[name])
 
     def test(first: Group, second: Group) -> PairedComparison:
-        if not by_welch:
+        if by_welch or (spent and not scored):
+            tests = {name: welch(first.values(name), second.values(name)) for name in scored}
+            found = PairedComparison(differences=tests)
+        else:
             mine, theirs = map(rows_of, sides_to_test(first.runs, second.runs))
-            return task.compare(mine, theirs, metrics, bootstrap)
-        tests = {name: welch(first.values(name), second.values(name)) for name in shared}
-        return PairedComparison(differences=tests)
+            found = task.compare(mine, theirs, scored if spent else metrics, bootstrap)
+        gaps = {name: _untested(first.values(name), second.values(name)) for name in spent}
+        return found.model_copy(update={"differences": {**found.differences, **gaps}})
 
     sides = [pair for pair in combinations(groups, 2) if all_pairs or pair[0] is groups[0]]
     tested = [test(*pair) for pair in sides]
@@ -154,6 +158,12 @@ def compare_sides(
         for pair, found, adjusted in zip(sides, tested, _adjusted(tested), strict=True)
     )
     return Comparison(tuple(groups), shared, tuple(pairs), pooled, by_welch)
+
+
+def _untested(first: Sequence[float], second: Sequence[float]) -> Difference:
+    """Subtract costs or latencies, which are known only for a whole run."""
+    mine, theirs = statistics.fmean(first), statistics.fmean(second)
+    return Difference(first=mine, second=theirs, delta=mine - theirs, test="none")
 
 
 def rows_of(runs: Sequence[ScoredRun]) -> list[BaseRun]:
@@ -177,15 +187,13 @@ def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> 
             for metric in known.overall
             if metric.of_model and all(run.scores.estimate(metric.name) for run in runs)
         )
-    refuse_untestable(wanted)
     return Metrics(known[name] for name in wanted)
 
 
 def refuse_untestable(metrics: Sequence[str]) -> None:
     if name := next((name for name in metrics if name in SPENDING_METRICS), None):
         raise InputError(
-            f"{name} has no paired test. Rank by it with `leaderboard --metric {name}`, or limit "
-            f"it with `gate --max {name}=X`."
+            f"{name} has no paired test against a baseline. Limit it with --max {name}=X."
         )
 
 
@@ -195,7 +203,7 @@ def _adjusted(comparisons: Sequence[PairedComparison]) -> list[dict[str, float]]
     for index, comparison in enumerate(comparisons):
         for name, difference in comparison.differences.items():
             # Welch's test has no p only where it could not be made at all.
-            if difference.p is not None or difference.test != "welch":
+            if difference.p is not None or difference.test not in ("welch", "none"):
                 families.setdefault(name, {})[index] = PValue(difference.p, difference.lowest_p)
     adjusted: list[dict[str, float]] = [{} for _ in comparisons]
     for name, family in families.items():

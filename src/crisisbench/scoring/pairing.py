@@ -61,7 +61,7 @@ _RARE_LABEL = 10
 # This many are enough to estimate a variance.
 _SWAPS_WITHIN_A_MODEL = 1000
 
-Test = Literal["mcnemar", "permutation", "bootstrap", "welch"]
+Test = Literal["mcnemar", "permutation", "bootstrap", "welch", "none"]
 _Key = TypeVar("_Key")
 
 
