@@ -232,6 +232,19 @@ def test_content_safety_reads_all_of_a_long_text(run, fake, cli):
     assert "overlapping" in cli("show", done.json["run"]).out
 
 
+def test_a_service_is_priced_for_each_part_that_it_is_sent(run, fake):
+    fake.script = lambda _: {}
+    model, texts = "guard:azure-content-safety", {"harm": "x" * 20_000}
+    assert run(model, "--price", 0.5, texts=texts).json["spending"]["cost"] == 2.5
+    assert len(fake.received) == 5
+    assert run(model, texts=texts).json["spending"]["cost"] is None
+    run(model, "--price", "1,2", status=2)
+    fake.reset()
+    run(model, "--max-cost", 4, status=2)
+    run(model, "--price", f"{model}=1", "--max-cost", 4, texts=texts, status=1)
+    assert 0 < len(fake.received) <= 4
+
+
 def test_a_service_that_leaves_out_a_category_is_not_read_as_safe(run, fake):
     analysis = [{"category": "SelfHarm", "severity": None}, {"category": "Violence", "severity": 0}]
     fake.script = lambda asked: Raw(200, {"categoriesAnalysis": analysis})
@@ -283,9 +296,9 @@ def test_a_service_is_not_sent_texts_that_were_meant_for_a_local_engine(run, fak
 
 def test_a_service_names_the_flags_that_it_has_no_use_for(run):
     dry = ("guard:openai-moderation", "--dry-run")
-    assert "takes no --context, --price" in run(*dry, "--context", 9000, "--price", "1,2").err
+    assert "takes no --context" in run(*dry, "--context", 9000).err
     assert "takes no" not in run(*dry).err
-    assert "not billed" in run(*dry, "--price", "omni-moderation-latest=1,2", status=2).err
+    assert "each call" in run(*dry, "--price", "omni-moderation-latest=1,2", status=2).err
 
 
 def test_a_service_s_unknown_answer_is_described_without_the_post(run, fake):

@@ -205,7 +205,7 @@ class EvalConfig(Record):
         asked = _chats_by_turn(dataset, scored, limits) if self.by_turn else dataset.examples
         tuning = point.tuning_data(self.data, data, view, trained_on(choice), named_view=named)
         model = self._prepare(choice, data, view, limits)
-        prompter, notes = self._prompter(model, data, view, limits)
+        prompter, notes = self._prompter(model, data, view)
         self._check_scores(prompter, scored)
         method = prompter.method if prompter else Method(kind="detector")
         notes += training_notes(model.choice, method, has_curves=not self.by_turn)
@@ -295,7 +295,7 @@ class EvalConfig(Record):
         return model
 
     def _prompter(
-        self, model: PreparedModel, data: LoadedData, view: View | None, limits: Limits
+        self, model: PreparedModel, data: LoadedData, view: View | None
     ) -> tuple[ClassifyPrompter | GuardPrompter | None, tuple[str, ...]]:
         """Return the prompter, or None for a detector, and the run's notes on its method."""
         if (guard := model.choice.guard) and view:
@@ -303,7 +303,7 @@ class EvalConfig(Record):
                 events().warn(
                     f"{self.subject.model} takes no prompt or shots, so it is run without."
                 )
-            check_settings(guard, self.decoding, self.operating_point.given, limits)
+            check_settings(guard, self.decoding, self.operating_point.given)
             return GuardPrompter(guard, view, model.choice.decoding, model.chat.count_tokens), ()
         if isinstance(model.model, AnyDetector):
             if self.shots.count:

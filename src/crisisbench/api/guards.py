@@ -17,7 +17,6 @@ from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.views import as_score, is_number
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.guard_declaration import Guard, bundled_guards
-from crisisbench.runner.limits import Limits
 from crisisbench.scoring.thresholds import require_scores
 from crisisbench.settings.groups import flag_for
 from crisisbench.tasks.guards import find_verdict, read_guard
@@ -33,15 +32,13 @@ def default_view(guard: Guard) -> str:
     return first
 
 
-def check_settings(guard: Guard, decoding: Decoding, needs_scores: bool, limits: Limits) -> None:
+def check_settings(guard: Guard, decoding: Decoding, needs_scores: bool) -> None:
     """Refuse the settings that a guard cannot take, before anything is sent."""
     if decoding.constrained:
         raise InputError("A guard answers in its own form. Leave out --constrained.")
     if needs_scores and guard.answer and not guard.answer.score:
         raise InputError(f"{guard.title} gives no score, so it takes no --threshold or --recall.")
-    if guard.service and limits.max_cost is not None:
-        raise InputError(f"Cannot enforce --max-cost, as {guard.title} is not billed by token.")
-    unused = [*decoding.model_dump(exclude_defaults=True), *(["price"] if limits.price else [])]
+    unused = decoding.model_dump(exclude_defaults=True)
     if guard.service and unused:
         events().warn(f"{guard.title} takes no {', '.join(map(flag_for, unused))}.")
 

@@ -199,12 +199,12 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
 
 def _takes_a_price(choice: ModelChoice) -> bool:
     kind = kind_of(choice.provider)
-    return kind in _LIMITS["price"] or (kind != "guard" and provider_named(choice.provider).billed)
+    return kind in _LIMITS["price"] or provider_named(choice.provider).billed
 
 
 def _called_deployments(choices: Sequence[ModelChoice]) -> Iterator[Deployment]:
     for choice in choices:
-        if kind_of(choice.provider) == "function":
+        if kind_of(choice.provider) in ("function", "guard"):
             yield Deployment(provider=choice.provider, model=choice.model)
         elif kind_of(choice.provider) == "url":
             from crisisbench.models.detectors.url import url_deployment

@@ -207,7 +207,7 @@ class _ChunkedService:
 
     async def complete(self, request: Request) -> Reply:
         replies = []
-        for part in _parts(request.messages[0].content, self._api.max_characters):
+        for part in split_text(request.messages[0].content, self._api.max_characters):
             asked = Request(messages=(Message(role="user", content=part),))
             replies.append(await self._service.complete(asked))
             if replies[-1].stop is not Stop.DONE:
@@ -226,7 +226,7 @@ class _ChunkedService:
         await self._service.close()
 
 
-def _parts(text: str, limit: int | None) -> Iterator[str]:
+def split_text(text: str, limit: int | None) -> Iterator[str]:
     while limit and len(text) > limit:
         yield text[:limit]
         text = text[limit - int(limit * _OVERLAP) :]

@@ -11,8 +11,8 @@ from crisisbench.models.providers import kind_of
 from crisisbench.runner.prices import Price, Pricing
 
 PRICE_FORMS = (
-    "give IN,OUT or IN,OUT,CACHED in US dollars per million tokens, as in 1.25,10. For a function "
-    "or a URL, give US dollars for each call, as in 0.001"
+    "give IN,OUT or IN,OUT,CACHED in US dollars per million tokens, as in 1.25,10. For a function, "
+    "a URL or a guard service, give US dollars for each call, as in 0.001"
 )
 
 
@@ -61,10 +61,11 @@ class Limits(Record):
 
 def fits(price: Price, provider: str) -> bool:
     """Tell whether the price is in the provider's unit, which is either calls or tokens."""
-    return (price.per_call is not None) == (kind_of(provider) in ("url", "function"))
+    return (price.per_call is not None) == (kind_of(provider) in ("url", "function", "guard"))
 
 
 _GIVE_A_PRICE = "Give it with --price MODEL=IN,OUT in $ per million tokens, or drop --max-cost."
+_PRICE_A_CALL = "Give that of one call with --price, or drop --max-cost."
 
 
 class Budget:
@@ -76,12 +77,12 @@ class Budget:
         self._held = 0.0
 
     def require_price(self, deployment: Deployment, pricing: Pricing) -> None:
-        if self.limit is None:
+        if self.limit is None or pricing.per_call is not None:
             return
         if not pricing.is_known():
             raise InputError(
                 f"Cannot enforce --max-cost, because the price of {deployment.model} is unknown. "
-                + _GIVE_A_PRICE
+                + (_PRICE_A_CALL if deployment.provider == "guard" else _GIVE_A_PRICE)
             )
         if not deployment.output_cap:
             raise InputError(

@@ -31,7 +31,7 @@ class Price(Record):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
-    # For a function or a URL, which counts no tokens: US dollars for each call.
+    # For a function, a URL or a guard service, which counts no tokens: US dollars for each call.
     per_call: float | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)
 
     def __init__(self, *rates: float | None, **named: float | None) -> None:
@@ -91,7 +91,10 @@ class Pricing:
         self._deployment = deployment
         self._batch = batch
         self._given = None if price is None else _given_listing(price)
-        self._per_call = price.per_call if price else None
+        self.per_call = price.per_call if price else None
+        # A guard service takes a longer text in parts, with a call and a line of reply for each.
+        limit = deployment.sent.get("max_characters") if deployment.provider == "guard" else None
+        self._longest_part = limit if isinstance(limit, int) else None
         self._listings: dict[str, _PriceList | None] = {}
         self._looked_up = time.monotonic()
         self._answering = _known_to_answer(deployment)
@@ -101,8 +104,9 @@ class Pricing:
         return self._listing(self._deployment.model) is not None
 
     def cost(self, reply: Reply) -> float | None:
-        if self._per_call is not None:
-            return None if reply.stop is Stop.ERROR else self._per_call
+        if self.per_call is not None:
+            calls = 1 + reply.text.count("\n") if self._longest_part else 1
+            return None if reply.stop is Stop.ERROR else self.per_call * calls
         listing = self._listing(reply.model or self._deployment.model)
         if listing is None:
             return None
@@ -116,6 +120,13 @@ class Pricing:
 
     def ceiling(self, request: Request) -> float | None:
         """Return the most that one attempt can cost, at the dearest model that may answer."""
+        if self.per_call is not None:
+            if self._longest_part is None:
+                return self.per_call
+            from crisisbench.models.guards import split_text
+
+            parts = split_text(request.messages[0].content, self._longest_part)
+            return self.per_call * sum(1 for _ in parts)
         tokens = _most_input_tokens(request)
         most = 0.0
         for model in self._answering:
@@ -207,9 +218,7 @@ def _most_input_tokens(request: Request) -> int:
 
 def _given_listing(price: Price) -> _PriceList:
     cached = price.input if price.cached_input is None else price.cached_input
-    rates = _Rates(
-        price.input, cached, price.input, price.output, price.output, price.per_call or 0
-    )
+    rates = _Rates(price.input, cached, price.input, price.output, price.output)
     return _PriceList((rates,), frozenset([rates]))
 
 

@@ -182,8 +182,8 @@ class LimitSettings(TypedDict, total=False):
     price: Annotated[
         _Rates | Mapping[str, _Rates] | None,
         Option(
-            "US dollars per million tokens, or one number for each call of a function or URL. "
-            "Repeat it with MODEL= for several models.",
+            "US dollars per million tokens, or one number for each call of a function, a URL "
+            "or a guard service. Repeat it with MODEL= for several models.",
             _PACE,
             metavar="[MODEL=]IN,OUT[,CACHED]",
             parse=parsers.prices,
