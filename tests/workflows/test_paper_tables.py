@@ -284,6 +284,9 @@ def test_a_row_shows_its_prompt_and_service_under_the_authors_own_caption(data):
     table = write(main=keys, chart=keys | {"kind": "figure"})
     assert "custom address: gpt-5" in text("chart.svg")
     assert "custom address: gpt-5" in text("chart.tex")
+    # A figure from before that footnote still passes its check.
+    shorter = re.sub('height="[^"]*"', 'height="12345"', text("chart.svg"), count=1)
+    assert changed_numbers(shorter, text("chart.svg"), ".svg") == []
     assert [(row["Prompt"], row["Served by"]) for row in table["rows"]] == [
         (PROMPTED.prompt, "custom address"),
         (PROMPTED.prompt, "its maker"),

@@ -31,6 +31,8 @@ _COMMAND = re.compile(r"\\[A-Za-z]*")
 _LEVEL = "95"
 # Versions differ in which rows a caption's sentence is about, and so in these counts.
 _ROWS_COUNTED = re.compile(r"\d+ (?:of the models|arms of|more\b)")
+# They also differ in a figure's footnotes, and so in its height.
+_CANVAS = re.compile(r' height="[\d.]+" viewBox="[\d. ]+"')
 
 
 def blocks_as_markdown(title: str, blocks: Sequence[Block]) -> str:
@@ -151,7 +153,7 @@ def changed_numbers(stored: str, expected: str, suffix: str) -> list[str]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error):
         return ["It cannot be read as a table."]
     new, own_words = _read(expected, suffix)
-    words = _ROWS_COUNTED.sub("", words)
+    words = _CANVAS.sub("", _ROWS_COUNTED.sub("", words))
     known = {_LEVEL, *_NUMBER.findall(own_words)}
     return [
         *(f"-{row}" for row in old - new),
