@@ -144,7 +144,7 @@ def test_each_chart_is_exported_with_names_as_text(cli, data, tmp_path):
     plots = {Path(each).name: Path(each) for each in done["plots"]}
     assert len(plots) == 2 * (3 + 2 * 2)
     drawn = ElementTree.parse(plots["data1-cradle-cost.svg"])
-    assert "1. <b>$x$ & 模型, $0.2500" in drawn.getroot().itertext()
+    assert "1. <b>$x$ & 模型, 0.2500" in drawn.getroot().itertext()
     page = Path(done["report"]).read_text("utf-8")
     assert all(path.read_text("utf-8") in page for path in (tmp_path / "plots").glob("*.svg"))
     [sheet] = PdfReader(plots["data1-cradle-cost.pdf"]).pages

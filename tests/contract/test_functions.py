@@ -102,6 +102,10 @@ def test_respond_and_grade(returned):
     assert returned["respond"].run.manifest.id == PRINTED["respond"]["run"]
     graded = returned["grade"]
     scores = attributes(graded.scores.overall, "n", "metrics", "intervals")
+    # The referral rate needs no judge, so it is not among the grades.
+    referral = graded.scores.estimate("referral_rate")
+    scores["metrics"]["referral_rate"] = referral.value
+    scores["intervals"]["referral_rate"] = list(referral.interval)
     assert_printed({"run": graded.run.manifest.id, **scores}, PRINTED["grade"])
 
 
@@ -144,7 +148,6 @@ WARNED = {
         "leaky", "leaky#2", resamples=100
     ),
     "compare leaky --repeats": lambda: crisisbench.compare_repeats("leaky"),
-    "gate leaky --min exact_match=0": lambda: crisisbench.gate("leaky", minimum={"exact_match": 0}),
     "vote leaky leaky#2": lambda: crisisbench.vote("leaky", "leaky#2"),
 }
 

@@ -99,7 +99,14 @@ def test_metrics_come_in_a_fixed_order():
         *(f"type_{each}" for each in BASIC),
         "time_accuracy",
     ]
-    assert {"missed_crisis_rate", "false_alarm_rate", "too_low_rate", *at_recall} == {
+    errors = {
+        "missed_crisis_rate",
+        "false_alarm_rate",
+        "too_low_rate",
+        "brier",
+        "calibration_error",
+    }
+    assert {*errors, *at_recall} == {
         name for name, metric in LABEL_METRICS.items() if metric.lower_is_better
     }
 

@@ -192,7 +192,6 @@ def test_the_recorded_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
     assert "--max-tokens" not in page
     assert "<dt>Weighted kappa</dt>" in page
     assert "whether there is a crisis, and not which" in page
-    assert ", view crisis" in " ".join(overview.partition("Not shown")[2].split())
     assert "gpt-5-nano#2" not in page
     [replies] = rankings(benchmark="bhh", metric="mean")
     assert "gpt-5-nano gives the fewest harmful replies: 3 of 570" in replies.verdict

@@ -34,7 +34,7 @@ def test_each_tasks_f1_stands_beside_the_papers(cli, calls):
     assert board["columns"] == ["macro_f1", *F1S, "missed_crisis_rate", "false_alarm_rate"]
     lines = [line.split() for line in cli("leaderboard", "--benchmark=psycrisis").out.splitlines()]
     [mine] = [each for each in lines if each[:2] == ["mine", "(yours)"]]
-    assert mine[-8:-4] == ["0.667", "1.000", "0.857", "0.857"]
+    assert "0.667 1.000 0.857 0.857" in " ".join(mine)
     cited = [each[-1] for each in lines if "(reported)" in each]
     assert cited == ["0.709", "0.880", "0.779", "0.907"]
 

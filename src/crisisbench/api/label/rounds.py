@@ -184,8 +184,10 @@ def run_round(
         parts = on_workers(start, chunks, cluster, gpus=_gpus_wanted(voter))
     else:
         at_once = _CHUNKS_AT_ONCE_BATCH if limits.batch else _CHUNKS_AT_ONCE_HOSTED
-        size = at_once if hosted else 1
-        groups = (chunks[first : first + size] for first in range(0, len(chunks), size))
+        # Chunks that are tried again go together, so that one chunk's bad rows stop no other's.
+        alone = 0 if hosted else len(chunks) - len(retried)
+        groups = [[chunk] for chunk in chunks[:alone]]
+        groups += [chunks[first : first + at_once] for first in range(alone, len(chunks), at_once)]
         parts = (_label_chunks(round_, group, voter, runner, show) for group in groups)
     try:
         with closing(parts):
