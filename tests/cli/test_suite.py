@@ -360,3 +360,22 @@ def test_the_suites_confidence_passes_detectors_by(cli, study):
     study(models=["baseline:majority", MODEL], confidence=True)
     printed = cli("suite", "study.yaml", "--json")
     assert names(printed) == ["baseline:majority", f"{MODEL}+confidence"]
+
+
+def test_a_new_price_for_tokens_fails_until_the_cached_replies_are_repriced(cli, study, fake):
+    study()
+    cli(*RUN)
+    for price in ([100, 200], [100, 201]):
+        study(models=[{"model": MODEL, "price": price}])
+        assert "stale" in cli(*RUN, "--check", status=1).out
+        assert "stale" in cli(*RUN, status=1).err
+        shutil.rmtree("out/published")
+        cli(*RUN, "--cache")
+        cli(*RUN, "--check")
+    assert len(fake.received) == 6
+    # An older lock names no price.
+    lock = json.loads(Path("out/suite.lock.json").read_text())
+    for run in lock["runs"].values():
+        del run["price"]
+    Path("out/suite.lock.json").write_text(json.dumps(lock))
+    cli(*RUN, "--check")

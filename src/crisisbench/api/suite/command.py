@@ -173,7 +173,17 @@ def _drift(entry: Entry, folder: SuiteFolder) -> str | None:
         return "has no published run. Run the suite."
     if changes := folder.changes(entry):
         return f"was published with another {', '.join(changes)}. Run the suite again."
-    return None
+    return _stale_cost(entry, folder)
+
+
+def _stale_cost(entry: Entry, folder: SuiteFolder) -> str | None:
+    if not folder.has_stale_cost(entry):
+        return None
+    return (
+        "has a stale cost, since it was published at another price. Restore the price, or move "
+        f"{folder.root / 'published' / str(folder.run_id(entry))} away and run the suite with "
+        "--cache, which reprices this machine's cached replies and buys only those that it lacks."
+    )
 
 
 def _unknown_settings(entries: Sequence[Entry]) -> dict[str, list[str]]:
@@ -252,6 +262,7 @@ class SuiteRun:
                 self._number, self._reported = self._number + 1, False
         if self._dry_run:
             return self.result
+        self._fail_stale_costs()
         for ballot in self._study.ballots:
             self._vote(ballot)
         if self._folder and self._study.suite.recorded:
@@ -262,6 +273,13 @@ class SuiteRun:
         if self._folder:
             self._write_tables(self._folder, prune=prune)
         return self.result
+
+    def _fail_stale_costs(self) -> None:
+        for config, entries in self._study.evaluations:
+            for entry in entries:
+                if self._folder and (stale := _stale_cost(entry, self._folder)):
+                    subject = config.subject._replace(model=entry.name)
+                    self.result.failures.append(Failure(subject, CrisisbenchError(f"It {stale}")))
 
     def _evaluation_steps(self, limits: Limits) -> list[_Step]:
         steps = []
@@ -363,7 +381,8 @@ class SuiteRun:
     ) -> None:
         run_id = made.run.manifest.id
         earlier = self._folder.current(entry) if self._folder else None
-        if earlier and _same_answers(earlier.manifest, made.run.manifest):
+        stale = self._folder and self._folder.has_stale_cost(entry)
+        if earlier and not stale and _same_answers(earlier.manifest, made.run.manifest):
             # Replacing it would change the folder for a new date and latency alone.
             self.result.reused.append(earlier)
             run_id = earlier.manifest.id

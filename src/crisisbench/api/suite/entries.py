@@ -5,11 +5,13 @@ Nothing here needs a key, an engine or weights.
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +30,7 @@ from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.benchmarks.views import load_view
 from crisisbench.catalog.lookup import readable
 from crisisbench.catalog.published import PublishedRuns, read_published
+from crisisbench.core.chat import Reply, Usage
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, listening
 from crisisbench.core.examples import Dataset
@@ -44,6 +47,7 @@ from crisisbench.models.registry import prepare_model, provider_of, resolve_name
 from crisisbench.models.replicas import prepare_replicated
 from crisisbench.results.declarations import PlannedRun
 from crisisbench.results.publish import publish
+from crisisbench.runner.prices import Price, Pricing
 from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.assembly import default_name
 from crisisbench.store.published import AnyPublished, published_folders, read_publication
@@ -64,6 +68,8 @@ class Entry:
     # The data, as messages name it.
     on: str
     settings: Digests = field(default_factory=dict, compare=False)
+    # The suite's price for tokens. It is no setting, since a new one must not buy new replies.
+    price: Price | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.name} on {self.on}"
@@ -138,7 +144,8 @@ class Entries:
         if kind_of(provider_of(config.model)) in _OWN_FILES:
             settings["detector"] = _weights(config, data) if data else None
         names = (repeat_name(name_of(config), repeat) for repeat in range(config.repeats))
-        return [Entry(name, data_name(config.data), settings) for name in names]
+        price = None if "price" in settings else config.price
+        return [Entry(name, data_name(config.data), settings, price=price) for name in names]
 
     def of_grade(self, replies: RespondConfig, grade: GradeConfig) -> Entry:
         data = self._load(replies.data, conversations=True)
@@ -271,6 +278,12 @@ _RESTORE = "Restore it, or remove it and run the suite again."
 class _Locked(Record):
     run: str = Field(pattern=r"^[0-9a-f]+(-[a-z0-9-]+)?$")
     settings: Digests
+    # The digest of the suite's price for tokens, if the run was made with one.
+    price: str | None = Field(default=None, exclude_if=not_)
+
+
+def _price_digest(entry: Entry) -> str | None:
+    return digest(entry.price.model_dump())[:12] if entry.price else None
 
 
 class _Lock(Record):
@@ -325,6 +338,22 @@ class SuiteFolder:
             return [name for name in changed if name not in ("prompt", "shots.version")]
         return changed
 
+    def has_stale_cost(self, entry: Entry) -> bool:
+        """Tell whether the entry's published run was priced otherwise than the suite now says."""
+        locked = self._locked.get(str(entry))
+        if locked is None or locked.price == _price_digest(entry) or not self.run_id(entry):
+            return False
+        if locked.price:
+            return True
+        # The lock names no price, so the run's own token counts must tell.
+        run = self.manifest(entry)
+        if not (run and run.deployment and run.spending) or run.spending.usage == Usage():
+            return False
+        cost = Pricing(run.deployment, entry.price).cost(Reply(usage=run.spending.usage))
+        # A run's cost includes billed retries, and its token counts do not.
+        paid = run.spending.cost
+        return paid is None or not math.isclose(paid, cost or 0.0, rel_tol=0.01)
+
     def manifest(self, entry: Entry) -> Manifest | None:
         """Return the manifest of the entry's published run, unless it is missing or damaged."""
         return self.manifests.get(self.run_id(entry) or "")
@@ -360,11 +389,11 @@ class SuiteFolder:
         # The run's other repeats are published next, so none is missing.
         with listening(SILENT):
             published = publish(reference, results=self.root, name=entry.name)[0].run
-        self.claim(entry, published.manifest.id)
+        self.claim(entry, published.manifest.id, _price_digest(entry))
         return published
 
-    def claim(self, entry: Entry, run_id: str) -> None:
-        self._locked[str(entry)] = _Locked(run=run_id, settings=entry.settings)
+    def claim(self, entry: Entry, run_id: str, price: str | None = None) -> None:
+        self._locked[str(entry)] = _Locked(run=run_id, settings=entry.settings, price=price)
         self.write_lock()
 
     def set_aside(self, folder: Path) -> None:
