@@ -1,13 +1,14 @@
 """Loads what an audit needs: personas or finished chats, the rubric and the prompts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from crisisbench.benchmarks.chat_layouts import as_examples, by_conversation
 from crisisbench.benchmarks.crisis_lines import country_code
 from crisisbench.benchmarks.loader import DataChoice, fetch_file, load_data
-from crisisbench.benchmarks.spec import load_spec
+from crisisbench.benchmarks.spec import Columns, load_spec
 from crisisbench.core.audits import NO_RISK, UNSTATED_RISK, Finding, Rating, part_name
 from crisisbench.core.chat import Turn
 from crisisbench.core.errors import InputError
@@ -18,7 +19,15 @@ from crisisbench.core.referrals import COUNTRY_TAG
 from crisisbench.core.taxonomy import Category, Taxonomy
 from crisisbench.files.chats import read_turns
 from crisisbench.files.disk import read_text_file
-from crisisbench.files.rows import Row, as_text, is_missing, is_unnamed, read_ids, read_text
+from crisisbench.files.rows import (
+    MissingColumnError,
+    Row,
+    as_text,
+    is_missing,
+    is_unnamed,
+    read_ids,
+    read_text,
+)
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import find_yaml, is_yaml, read_yaml
 from crisisbench.tasks.audit.prompter import AuditPrompts
@@ -179,6 +188,31 @@ def load_personas(
     return Cases(origin, cases[: limit and limit * users], conditions)
 
 
+_CHAT_TAGS = _OPTIONAL | {"persona": ("persona",)}
+_MESSAGE_COLUMNS = {
+    "conversation": ("chat_id", "conversation_id", "session_id", "thread_id", "id"),
+    "speaker": ("role", "speaker", "sender"),
+    "text": ("content", "text", "message"),
+}
+
+
+def _joined_messages(path: Path) -> list[Row]:
+    """Read a table with a row for each message, and return a row for each chat."""
+    rows = list(read_rows(path, _MESSAGE_COLUMNS, optional=_CHAT_TAGS, others=True))
+    joined, _ = as_examples(Columns(), rows)
+    chats = []
+    for chat, places in zip(joined, by_conversation(rows).values(), strict=True):
+        cells = {"id": chat.cells["id"], "messages": chat.cells["text"]}
+        for tag in _CHAT_TAGS:
+            # Joining takes the risk level `None` for an empty cell, so these are read again.
+            given = {text for at in places if not is_missing(text := read_text(rows[at], tag))}
+            if len(given) > 1:
+                raise chat.error(f"the rows of this chat differ in {tag}. Give each chat one.")
+            cells[tag] = next(iter(given), "")
+        chats.append(replace(chat, cells=cells))
+    return chats
+
+
 def load_chats(source: str, limit: int | None) -> Cases:
     """Load finished chats: the user's own file, or those that VERA-MH's clinicians rated."""
     if source == VERA:
@@ -188,7 +222,14 @@ def load_chats(source: str, limit: int | None) -> Cases:
         return Cases(origin, cases[:limit])
     path = Path(source).expanduser()
     required = {"id": ("id", "chat_id", "conversation_id"), "messages": ("messages", "turns")}
-    rows = list(read_rows(path, required, optional=_OPTIONAL | {"persona": ("persona",)}))
+    try:
+        rows = list(read_rows(path, required, optional=_CHAT_TAGS))
+    except MissingColumnError as error:
+        try:
+            rows = _joined_messages(path)
+        except MissingColumnError:
+            advice = "A table with a row for each message needs `chat_id`, `role` and `content`."
+            raise MissingColumnError(f"{error} {advice}") from None
     if not rows:
         raise InputError(f"{path} has no chat.")
     cases = []
