@@ -281,9 +281,12 @@ def test_a_row_shows_its_prompt_and_service_under_the_authors_own_caption(data):
     stand_in = Deployment(provider="compatible", model="gpt-5", endpoint="http://127.0.0.1:1")
     publish(store(data, "gpt-5", range(2), deployment=stand_in, method=PROMPTED))
     keys = {"metrics": ["exact_match"], "reported": False, "caption": "Ours."}
-    table = write(main=keys, chart=keys | {"kind": "figure"})
+    table = write(main=keys, chart=keys | {"kind": "figure"}, numbers={"kind": "macros"})
     assert "custom address: gpt-5" in text("chart.svg")
     assert "custom address: gpt-5" in text("chart.tex")
+    served = re.findall(r"(\w+)ServedBy\}\{(.*)\}%", text("numbers.tex"))
+    assert served == [("numbersGptFive", "custom address")]
+    assert "% gpt-5 (custom address): runs" in text("numbers.tex")
     # A figure from before that footnote still passes its check.
     shorter = re.sub('height="[^"]*"', 'height="12345"', text("chart.svg"), count=1)
     assert changed_numbers(shorter, text("chart.svg"), ".svg") == []

@@ -180,19 +180,26 @@ def macro_words(text: str) -> str:
     )
 
 
+def _in_comment(model: ModelResult) -> str:
+    return model.name + (f" ({CUSTOM_ADDRESS})" if model.served_by == CUSTOM_ADDRESS else "")
+
+
 def _of_every_model(prefix: str, rows: TableRows) -> Iterator[_Macro]:
     """Yield macros whose names depend only on the prefix, the run's name and the metric."""
     metrics = rows.declared.metrics or rows.headline
     rows.require(rows.models, rows.declared.metrics or ())
     for model in sorted(rows.models, key=lambda model: model.name):
         start = prefix + macro_words(model.name)
-        yield f"{start}Runs", str(len(model.runs)), f"{model.name}: runs"
-        yield f"{start}Scored", f"{model.runs[0].scores.asked:,}", f"{model.name}: answers in a run"
+        who = _in_comment(model)
+        if model.served_by == CUSTOM_ADDRESS:
+            yield f"{start}ServedBy", CUSTOM_ADDRESS, f"{who}: who served it"
+        yield f"{start}Runs", str(len(model.runs)), f"{who}: runs"
+        yield f"{start}Scored", f"{model.runs[0].scores.asked:,}", f"{who}: answers in a run"
         for metric in metrics:
             if number := rows.number(model, metric):
                 low, high = number.interval or (None, None)
                 parts = {"": number.value, "Sd": number.sd, "Low": low, "High": high}
-                meaning = f"{model.name}: {rows.metric_title(metric)}"
+                meaning = f"{who}: {rows.metric_title(metric)}"
                 for ending, value in parts.items():
                     if value is not None:
                         macro = start + macro_words(metric) + ending
@@ -209,12 +216,12 @@ def _declared(macro: str, value: MacroValue, rows: TableRows) -> Iterator[_Macro
 
     model, score = score_of(value.model)
     if value.minus is None:
-        yield macro, score.rounded(score.value), f"{model.name}: {value.metric}"
+        yield macro, score.rounded(score.value), f"{_in_comment(model)}: {value.metric}"
         return
     other, subtracted = score_of(value.minus)
     if model.manifest.comparable_key != other.manifest.comparable_key:
         raise InputError(f"{model.name} and {other.name} were not scored alike. Remove `minus`.")
-    meaning = f"{model.name} minus {other.name}: {value.metric}"
+    meaning = f"{_in_comment(model)} minus {_in_comment(other)}: {value.metric}"
     # The tests are those of a table of these models with `against`, so the two give the same p.
     tested = rows.differences(rows.models, other, value.metric)
     gap, p = tested.get(model.name, (Number(score.value - subtracted.value), None))
