@@ -168,3 +168,25 @@ def test_the_frontier_leaves_out_what_costs_more_and_does_no_better():
     points = [(3, 0.9), (1, 0.5), (1, 0.6), (2, 0.6), (4, 0.8)]
     assert frontier(points, lower_is_better=False) == [(1, 0.6), (3, 0.9)]
     assert frontier(points, lower_is_better=True) == [(1, 0.5)]
+
+
+def test_a_dry_run_prices_the_calls(cli, evaluate):
+    dry = ("eval", "--model", "python:stages:dear", "--benchmark", "posts.yaml", "--dry-run")
+    assert "$3.00" in cli(*dry, "--price", 0.5).out
+    assert cli(*dry, "--price", 0.5, "--repeats", 2, "--json").json["estimate"]["most_cost"] == 6
+    assert cli(*dry, "--json").json["estimate"] is None
+
+
+def test_a_rerun_keeps_the_price_unless_given_another(cli, evaluate, fake):
+    run = evaluate("dear", "--price", 0.5)["run"]
+    assert cli("rerun", run, "--json").json["spending"]["cost"] == 3
+    assert cli("rerun", run, "--price", 2, "--json").json["spending"]["cost"] == 12
+    assert (
+        cli("rerun", run, "--model", "python:stages:third", "--json").json["spending"]["cost"]
+        is None
+    )
+    fake.script = lambda _: '{"label": "crisis"}'
+    model = ("--model", "compatible:ours", "--base-url", fake.base_url("compatible"))
+    first = cli("eval", *model, "--benchmark", "posts.yaml", "--price", "1,2", "--json").json
+    again = cli("rerun", first["run"], "--json").json
+    assert again["spending"]["cost"] == first["spending"]["cost"] > 0

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from crisisbench.api import records
 from crisisbench.api.calls import warn_about_runs
-from crisisbench.api.jobs import Answers, Job, answer, not_asked
+from crisisbench.api.jobs import Answers, Job, answer, calls_of, not_asked
 from crisisbench.api.leaderboard import placement
-from crisisbench.api.prepare import limits_for
+from crisisbench.api.prepare import limits_for, price_name, takes_a_price
 from crisisbench.api.records import Settings, recipe_of
 from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
@@ -41,6 +41,7 @@ from crisisbench.reporting.summary import (
 from crisisbench.results.models import group_repeats
 from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import Limits
+from crisisbench.runner.prices import Price
 from crisisbench.runner.reuse import Session
 from crisisbench.runner.runner import Runner
 from crisisbench.store.assembly import with_earlier_answers
@@ -212,12 +213,24 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
                 execution.unfinished |= not isinstance(failure, InputError)
                 raise
             if isinstance(source := plan.config or config, Record):
-                save_recipe(execution.results[-1].folder, recipe_of(source, run.manifest))
+                prices = {
+                    price_name(job.model.choice): price.model_dump()
+                    for job in plan.jobs
+                    if (price := _price_of(job, runner.limits))
+                }
+                recipe = recipe_of(source, run.manifest).model_copy(update={"prices": prices})
+                save_recipe(execution.results[-1].folder, recipe)
             if error := plan.check(answers):
                 raise error
         if error := next((part.error for part in answers if part.error), None):
             execution.resumable = bool(execution.results and plan.jobs[0].prompter)
             raise error
+
+
+def _price_of(job: Job, limits: Limits) -> Price | None:
+    """Return the price that the user gave for the job's model."""
+    price = limits.price_of(job.model.model.deployment)
+    return price if price and takes_a_price(job.model.choice) else None
 
 
 def _previews(plans: Sequence[RunPlan], runner: Runner, show_shots: bool) -> list[Preview]:
@@ -236,11 +249,19 @@ def preview_jobs(
     first, model = jobs[0], jobs[0].model
     asked = sum(not repeat for _, repeat in first.items)
     examples, turns = (first.chats, asked) if first.chats else (asked, None)
+    size, deployment = len(first.items), model.model.deployment
+    estimate = None
+    if isinstance(model.model, CallableModel) and _price_of(first, runner.limits):
+        calls = list(map(calls_of, jobs))
+        requests = Lazy(
+            lambda at: calls[at // size][at % size], range(size * len(jobs)), Request.characters
+        )
+        estimate = runner.estimate(model.model, requests)
     if first.prompter is None:
-        return Preview(subject, model.model.deployment, examples, turns=turns)
+        return Preview(subject, deployment, examples, turns=turns, estimate=estimate)
     if isinstance(model.model, CallableModel):
-        return Preview(subject, model.model.deployment, examples, messages=first.prompter.sample())
-    size = len(first.items)
+        messages = first.prompter.sample()
+        return Preview(subject, deployment, examples, messages=messages, estimate=estimate)
     built = Lazy(
         lambda at: jobs[at // size].request(at % size),
         range(size * len(jobs)),

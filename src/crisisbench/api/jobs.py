@@ -164,6 +164,13 @@ def _prompt(job: Job, runner: Runner) -> Answers:
     return answers
 
 
+def calls_of(job: Job) -> Sequence[Request]:
+    """Return the requests that a function, a URL or a guard service would get."""
+    if isinstance(detector := job.model.model, CallableDetector):
+        job = replace(job, prompter=_DetectorPrompter(detector))
+    return Lazy(lambda at: job.request(at)[0], range(len(job.items)), Request.characters)
+
+
 def not_asked(job: Job) -> Answers:
     """Return error rows for a job that was skipped because an earlier one stopped."""
     reply = Reply(stop=Stop.ERROR, detail="not asked")

@@ -176,7 +176,7 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     listed = [deployment for deployment in billed if Pricing(deployment, None).is_known()]
     unlisted = {price_key(deployment) for deployment in billed if deployment not in listed}
     fallback = limits.price
-    takers = [choice.provider for choice in choices if _takes_a_price(choice)]
+    takers = [choice.provider for choice in choices if takes_a_price(choice)]
     if fallback and takers and not any(fits(fallback, provider) for provider in takers):
         raise InputError(f"--price: {PRICE_FORMS}.")
     if fallback and fallback.per_call is None and (prices or (listed and unlisted)):
@@ -197,7 +197,12 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     return assigned
 
 
-def _takes_a_price(choice: ModelChoice) -> bool:
+def price_name(choice: ModelChoice) -> str:
+    """Return the name under which a recipe keeps a model's price."""
+    return f"{choice.provider}:{without_secrets(choice.model)}"
+
+
+def takes_a_price(choice: ModelChoice) -> bool:
     kind = kind_of(choice.provider)
     return kind in _LIMITS["price"] or provider_named(choice.provider).billed
 
@@ -234,7 +239,7 @@ def _named_prices(given: Mapping[str, Price], choices: Sequence[ModelChoice]) ->
                 f"--price names {without_secrets(name)}, which this command does not run. "
                 f"Its models are {', '.join(models)}."
             )
-        if not any(map(_takes_a_price, named)):
+        if not any(map(takes_a_price, named)):
             raise InputError(f"{without_secrets(name)} is not billed by token. Drop its --price.")
         for deployment in (*_billed_deployments(named), *_called_deployments(named)):
             if not fits(price, deployment.provider):

@@ -24,6 +24,7 @@ from crisisbench.api.calls import (
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.execute import Execution, RunPlan, end_command
 from crisisbench.api.grade import GradeConfig
+from crisisbench.api.prepare import price_name
 from crisisbench.api.records import DATA_FILES, Settings
 from crisisbench.api.respond import RespondConfig
 from crisisbench.api.steps import Step, run_steps
@@ -57,6 +58,7 @@ from crisisbench.reporting.suite import STAND_IN_WORDS
 from crisisbench.reporting.summary import result_output
 from crisisbench.results.allowlist import public_manifest, public_recipe
 from crisisbench.runner.limits import Limits
+from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import (
     DryRun,
     EvalSettings,
@@ -245,6 +247,9 @@ class _Part:
             file = Path(mkdtemp(dir=scratch), Path(str(settings[path])).name)
             file.write_text(text, encoding="utf-8")
             settings[path] = str(file)
+        if self.recipe.prices:
+            # A suite's price is among these too, where a flag can replace it.
+            settings.pop("price", None)
         if replicas := settings.pop("options.replicas", None):
             settings[ADDRESS] = replicas
         return self.kind.model_validate(nested({**settings, **fixed, **given}))
@@ -413,6 +418,15 @@ def _run(
     with TemporaryDirectory() as scratch:
         for part, given in parts:
             steps.append(_step(part, given, Path(scratch), limits, steps[-1] if steps else None))
+        if not (limits.price or limits.prices):
+            with listening(SILENT):
+                prices = {
+                    choice.model: Price.model_validate(price)
+                    for (part, _), step in zip(parts, steps, strict=True)
+                    for choice in (step.choices() if part.recipe.prices else ())
+                    if (price := part.recipe.prices.get(price_name(choice)))
+                }
+            limits = limits.model_copy(update={"prices": prices})
         if dry_run and steps[-1].replies:
             events().warn(f"The cost of grading assumes replies of {STAND_IN_WORDS} words.")
         command = opened.manifest.id

@@ -348,6 +348,8 @@ class Recipe(Record):
     texts: dict[str, str] = Field({}, exclude_if=not_)
     # Settings that were used and are left out here, because they may be private.
     withheld: tuple[str, ...] = Field((), exclude_if=not_)
+    # The prices that the user gave, by model. They are never published.
+    prices: dict[str, dict[str, float | None]] = Field(default={}, exclude_if=not_)
     # For grades, the recipe of the replies.
     parent: "Recipe | None" = Field(None, exclude_if=not_)
 

@@ -22,7 +22,7 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Preview:
-    """What one model would be sent. A detector takes no prompt, and has only the first fields."""
+    """What one model would be sent. A detector takes no prompt, and has no decoding or messages."""
 
     subject: Subject
     deployment: Deployment
@@ -91,6 +91,9 @@ def _plan(preview: Preview) -> list[Block]:
         chatbot = "A chatbot is sent each chat whole. What it costs you is unknown."
         return [title, chatbot if preview.messages else "A detector takes no prompt."]
     cost = cost_on(deployment.provider, estimate.likely_cost)
+    if preview.requested is None:
+        calls = f"Calls:     {estimate.requests:,} to make, {estimate.cached:,} cached"
+        return [title, calls, f"Cost:      {cost}"]
     if estimate.likely_cost is not None:
         cost = f"about {cost}, and at most {dollars(estimate.most_cost)}"
     return [

@@ -142,9 +142,7 @@ class Runner:
             predictions += [done[position] for position in sorted(done)]
         return predictions
 
-    def estimate(
-        self, model: HostedModel | LocalModel, requests: Sequence[Request]
-    ) -> CostEstimate:
+    def estimate(self, model: ReplyingModel, requests: Sequence[Request]) -> CostEstimate:
         """Work out what `collect` would send and cost, without sending or writing anything."""
         deployment, limits = self._settings_for(model)
         self.session.look_up()
@@ -156,6 +154,9 @@ class Runner:
         }
         unsent = ledger.requests(key for key in ledger.waiting if key not in submitted)
         cached = ledger.cached + sum(len(ledger.waiting.get(key, ())) for key in submitted)
+        if isinstance(model, CallableModel):
+            cost = add_costs(*map(self._pricing(ledger, batch=False).ceiling, unsent))
+            return CostEstimate(len(unsent), cached, 0, cost, cost)
         tokens = [model.count_tokens(request.messages) for request in unsent]
         likely = most = None
         if model.BILLED:
