@@ -145,7 +145,7 @@ def of_detectors(crises, others, gap, trials):
         drawn = ranking(seed)
         draws = drawn.resample(Bootstrap(resamples=RESAMPLES))
         for name, value in drawn.values.items():
-            yield name, "score", covers(drawn.interval(name, value, draws[name]), truth[name])
+            yield name, "score", covers(drawn.interval(name, value, draws), truth[name])
 
 
 def of_means(trials):
