@@ -148,7 +148,7 @@ def test_each_chart_is_exported_with_names_as_text(cli, data, tmp_path):
     page = Path(done["report"]).read_text("utf-8")
     assert all(path.read_text("utf-8") in page for path in (tmp_path / "plots").glob("*.svg"))
     [sheet] = PdfReader(plots["data1-cradle-cost.pdf"]).pages
-    assert "2. dear, $50.00" in sheet.extract_text()
+    assert "2. dear, 50.00" in sheet.extract_text()
     assert all(
         "/FontDescriptor" in font.get_object() for font in sheet["/Resources"]["/Font"].values()
     )

@@ -113,7 +113,7 @@ def test_a_wrong_declaration_is_named(cli, folder):
 
 def test_the_committed_agreement_table_has_the_papers_figures():
     rows = json.loads(bundled("results", "tables", "bhh-agreement.json").read_text())["rows"]
-    kappas = [[round(each["value"], 3) for each in list(row.values())[3:]] for row in rows[:5]]
+    kappas = [[round(each["value"], 3) for each in list(row.values())[3:5]] for row in rows[:5]]
     assert [among for among, _ in kappas] == [0.549, 0.944, 0.866, 0.902, 0.805]
     assert [against for _, against in kappas[1:4]] == [0.645, 0.631, 0.581]
 

@@ -11,6 +11,7 @@ import pytest
 
 from crisisbench.core.chat import Message, Request, Stop, Usage
 from crisisbench.models.protocols import (
+    CredentialError,
     FatalError,
     RejectedError,
     SetupError,
@@ -112,7 +113,8 @@ def test_each_fault_is_one_request_and_one_short_error_of_the_right_kind(model, 
     passing = ("server_error", "overloaded", "reset", "cut_body", "malformed", "error_in_200")
     expected = {
         **dict.fromkeys(passing, TransientError),
-        **dict.fromkeys(("wrong_key", "quota", "daily_quota"), FatalError),
+        "wrong_key": CredentialError,
+        **dict.fromkeys(("quota", "daily_quota"), FatalError),
         "forbidden": SetupError,
         "unknown_model": UnknownModelError,
         "bad_request": RejectedError,
@@ -178,7 +180,7 @@ def test_a_wrong_key_names_its_variable_and_not_its_value(provider, fake, monkey
     fake.keys["compatible"] = "the-right-one"
     monkeypatch.setenv("MY_KEY", "zq81-wrong-77xk")
     error = ask(hosted(provider, fake=fake, options={"api_key_env": "MY_KEY"}))
-    assert type(error) is FatalError
+    assert type(error) is CredentialError
     assert "MY_KEY" in str(error)
     assert "zq81" not in str(error)
 

@@ -7,6 +7,7 @@ import pytest
 
 from crisisbench.core.chat import Message, Request, Stop, Usage
 from crisisbench.models.protocols import (
+    CredentialError,
     FatalError,
     RejectedError,
     TransientError,
@@ -66,7 +67,7 @@ def test_errors_are_sorted_by_what_they_mean(served):
         (error(402, "Insufficient Balance"), FatalError),
         (error(429, "No", code="project_spend_limit_exceeded"), FatalError),
         (error(429, "No", details={"error_code": "enforced_spend_limit_reached"}), FatalError),
-        (error(200, "No auth credentials found", code=401), FatalError),
+        (error(200, "No auth credentials found", code=401), CredentialError),
         (error(400, "Model Not Exist"), UnknownModelError),
         (error(404, "No such resource", code="DeploymentNotFound"), UnknownModelError),
     ]
