@@ -255,3 +255,9 @@ def test_every_flag_has_a_keyword(command, tmp_path):
 
 def test_a_made_up_training_setting_is_found_missing(tmp_path):
     assert not train_takes("quux", tmp_path)
+
+
+def test_a_gate_refuses_a_run_on_its_models_training_rows(leaky, among_the_runs):
+    assert CliRunner().invoke(app, ["gate", "leaky", "--min", "exact_match=0"]).exit_code == 2
+    with pytest.raises(crisisbench.InputError), warnings.catch_warnings(action="ignore"):
+        crisisbench.gate("leaky", minimum={"exact_match": 0})
