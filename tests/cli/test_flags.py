@@ -3,7 +3,8 @@
 import pytest
 
 import crisisbench
-from crisisbench.api.suite.file import Connections, load_suite
+from crisisbench.api.suite.connections import Connections
+from crisisbench.api.suite.file import load_suite
 from crisisbench.core.chat import Decoding
 from crisisbench.models.choice import EngineSettings, ModelOptions
 from crisisbench.models.registry import choose_model

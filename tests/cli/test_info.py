@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from crisisbench.api.suite.file import Connections, load_suite
+from crisisbench.api.suite.connections import Connections
+from crisisbench.api.suite.file import load_suite
 from crisisbench.cli.progress import ProgressLine
 from crisisbench.core.events import Advance
 from crisisbench.models.choice import ModelOptions

@@ -13,8 +13,9 @@ from crisisbench.api.agree import vote as make_ensemble
 from crisisbench.api.calls import optional_path, public
 from crisisbench.api.execute import Execution, RunConfig, did_not_finish, failure_lines
 from crisisbench.api.steps import Step, run_steps
+from crisisbench.api.suite.connections import Connections
 from crisisbench.api.suite.entries import SUPERSEDED, Entry, SuiteFolder, may_have_changed
-from crisisbench.api.suite.file import Connections, load_suite
+from crisisbench.api.suite.file import load_suite
 from crisisbench.api.suite.study import Ballot, Study, plan_suite, published_by_hand
 from crisisbench.api.tables import check_tables, write_tables
 from crisisbench.catalog.lookup import find_stored
