@@ -18,12 +18,8 @@ from crisisbench.models.hosted.dialect import (
     ServerError,
     upstream_of,
 )
-from crisisbench.models.hosted.failures import (
-    classify_failure,
-    read_error_body,
-    redact_secrets,
-    server_error,
-)
+from crisisbench.models.hosted.failures import classify_failure, read_error_body, server_error
+from crisisbench.models.hosted.redaction import redact_secrets
 from crisisbench.models.protocols import (
     AttemptError,
     FatalError,
