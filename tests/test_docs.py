@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -150,9 +151,36 @@ def test_the_first_tutorial(cli, fake, tmp_path, monkeypatch):
     assert [run["benchmark"] for run in runs] == ["probes", "probes", "helpline", "probes"]
 
 
-def test_the_readmes_output_is_what_the_command_prints(cli, real_data):
-    real_data("bhh")
-    shown = re.search(r"```console\n\$ crisisbench (.*?)```", PAGES[0].read_text(), re.DOTALL)
-    command, *lines = shown[1].splitlines()
-    printed = [line.rstrip() for line in cli(*command.split()).out.splitlines()]
-    assert [line for line in lines if line not in printed] == []
+def console_pages():
+    return [page for page in PAGES if "```console" in page.read_text("utf-8")]
+
+
+def squeezed(line):
+    return " ".join(line.split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", console_pages(), ids=lambda page: page.name)
+def test_each_output_shown_is_what_its_command_prints(page, cli, real_data, tmp_path, monkeypatch):
+    """A page's `console` blocks run in order, beside the files of its blocks with a `title=`.
+
+    A block may leave lines out, and `...` stands for any text within a line.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CRISISBENCH_HOME", ".crisisbench")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    blocks = re.findall(r"^```(.*?)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    for heading, block in blocks:
+        if title := re.search(r'title="(.+)"', heading):
+            Path(title[1]).parent.mkdir(exist_ok=True)
+            Path(title[1]).write_text(block, "utf-8")
+            sys.modules.pop(Path(title[1]).stem, None)
+        if heading != "console":
+            continue
+        for typed in re.split(r"(?m)^\$ crisisbench ", block.replace("\\\n", " "))[1:]:
+            command, *shown = typed.splitlines()
+            done = cli(*shlex.split(command, comments=True), status=int("# exits 1" in command))
+            printed = "\n".join(map(squeezed, (done.out + "\n" + done.err).splitlines()))
+            for line in filter(None, map(squeezed, shown)):
+                pattern = ".*".join(map(re.escape, line.split("...")))
+                assert re.search(f"(?m)^{pattern}$", printed), f"{command}\n{printed}"
