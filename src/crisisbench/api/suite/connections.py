@@ -6,7 +6,8 @@ from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.respond import RespondConfig
-from crisisbench.api.suite.file import Config, Suite
+from crisisbench.api.suite.file import Suite
+from crisisbench.api.suite.grid import Config
 from crisisbench.core.errors import InputError
 from crisisbench.core.events import events
 from crisisbench.models.choice import ModelOptions

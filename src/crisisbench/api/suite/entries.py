@@ -24,7 +24,7 @@ from crisisbench.api.grade import GradeConfig
 from crisisbench.api.prepare import default_prompt
 from crisisbench.api.records import DATA_FILES, TEXT_FILES
 from crisisbench.api.respond import RespondConfig, load_conversations
-from crisisbench.api.suite.file import flatten, is_connection, name_of
+from crisisbench.api.suite.grid import flatten, is_connection, name_of
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.benchmarks.views import load_view

@@ -10,7 +10,8 @@ from crisisbench.api.grade import GradeConfig
 from crisisbench.api.records import DATA_FILES, TEXT_FILES
 from crisisbench.api.respond import RespondConfig
 from crisisbench.api.suite.entries import SuiteFolder, data_name, grade_name
-from crisisbench.api.suite.file import Suite, flatten, load_suite, name_of
+from crisisbench.api.suite.file import Suite, load_suite
+from crisisbench.api.suite.grid import flatten, name_of
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.core.events import SILENT, listening

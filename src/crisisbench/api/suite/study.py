@@ -18,7 +18,9 @@ from crisisbench.api.suite.entries import (
     digests_of,
     grade_name,
 )
-from crisisbench.api.suite.file import Suite, SuiteVote, name_of, takes_benchmark_prompt
+from crisisbench.api.suite.file import Suite, takes_benchmark_prompt
+from crisisbench.api.suite.grid import name_of
+from crisisbench.api.suite.schema import SuiteVote
 from crisisbench.benchmarks.loader import DataChoice
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.catalog.published import read_published
