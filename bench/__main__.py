@@ -1,20 +1,21 @@
-"""Times crisisbench beside its peers, and prints the table of docs/speed.md."""
+"""Times crisisbench beside its peers, and prints the tables of docs/speed.md."""
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import audit_case, running_cases, scoring_cases
+from bench import audit_case, commands, running_cases, scoring_cases
 from bench.processes import BenchError
 from bench.running_cases import Bench
 from bench.table import Line, machine, markdown, misses
 from crisisbench.core.errors import CrisisbenchError
 from crisisbench.files.disk import data_dir
 
-CASES: dict[str, Callable[[Bench], Iterator[Line]]] = {
+CASES: dict[str, Callable[..., Iterator[Line]]] = {
     "plain": running_cases.plain,
     "inspect": running_cases.inspect,
     "cached": running_cases.cached,
@@ -26,6 +27,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "resamples": scoring_cases.resamples,
     "leaderboard": scoring_cases.leaderboard,
     "report": scoring_cases.report,
+    "commands": commands.commands,
 }
 
 
@@ -39,7 +41,8 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="all of them by default")
     parser.add_argument("--runs", type=int, default=3, help="take the median of this many (3)")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.cases if name not in CASES]:
+    named = (name for name in arguments.cases if not name.startswith("commands:"))
+    if unknown := [name for name in named if name not in CASES]:
         parser.error(f"no case is named {unknown[0]}. The cases: {', '.join(CASES)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -54,18 +57,20 @@ def main() -> int:
     heading = f"{machine()}; median of {arguments.runs} where a case repeats."
     lines: list[tuple[str, Line]] = []
     failed = False
-    for name in arguments.cases or CASES:
+    for case in arguments.cases or CASES:
+        name, *steps = re.split("[:,]", case)
         print(f"{name}: {CASES[name].__doc__}", file=sys.stderr)
         try:
             with tempfile.TemporaryDirectory(prefix="crisisbench-bench-") as scratch:
-                lines += [
-                    (name, line) for line in CASES[name](Bench(Path(scratch), arguments.runs))
-                ]
+                for line in CASES[name](Bench(Path(scratch), arguments.runs), *steps):
+                    lines.append((name, line))
         except (BenchError, CrisisbenchError) as error:
             print(f"Error in {name}: {error}", file=sys.stderr)
             failed = True
-    if lines:
-        print(f"{heading}\n\n{markdown(lines)}")
+    print(heading)
+    # The case `commands` has printed a table of its own.
+    if shown := [(name, line) for name, line in lines if name != "commands"]:
+        print(f"\n{markdown(shown)}")
     if missed := misses(lines):
         print("", *missed, sep="\n", file=sys.stderr)
     return int(failed or bool(missed))

@@ -1,4 +1,4 @@
-"""The benchmark's one table."""
+"""The benchmark's targets and tables."""
 
 import os
 import platform
@@ -43,9 +43,19 @@ def misses(lines: Sequence[tuple[str, Line]]) -> list[str]:
 
 
 def markdown(lines: Sequence[tuple[str, Line]]) -> str:
-    rule = ("---", "---", "---:", "---:", "---:", "---:", "---", "---")
-    rows = [_COLUMNS, rule, *(_cells(case, line) for case, line in lines)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown_table(_COLUMNS, range(2, 6), [_cells(case, line) for case, line in lines])
+
+
+def markdown_table(columns: Sequence[str], numeric: range, rows: Sequence[Sequence[str]]) -> str:
+    rule = ["---:" if place in numeric else "---" for place in range(len(columns))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, rule, *rows))
+
+
+def result_cell(line: Line) -> str:
+    """Return what was found for each target, with a missed one in bold."""
+    return "; ".join(
+        target.found if target.met else f"**{target.found}**" for target in line.targets
+    )
 
 
 def _cells(case: str, line: Line) -> tuple[str, ...]:
@@ -57,7 +67,7 @@ def _cells(case: str, line: Line) -> tuple[str, ...]:
         f"{timing.cpu:,.2f}",
         f"{timing.megabytes:,.0f}" if timing.megabytes else "",
         "" if timing.requests is None else f"{timing.requests:,}",
-        "; ".join(each.found if each.met else f"**{each.found}**" for each in line.targets),
+        result_cell(line),
         "; ".join(each.wanted for each in line.targets),
     )
 
