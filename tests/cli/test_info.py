@@ -110,3 +110,10 @@ def test_progress_in_a_log_is_a_plain_line_now_and_then():
         "m: 100/120, 10.0/s, 2 s left, cost $0.1000, 2 non-answers",
         "m: 120/120, 10.0/s, cost $0.1200, 2 non-answers",
     ]
+
+
+def test_what_only_scoring_needs_is_not_imported_before_the_first_request():
+    code = "import sys, crisisbench.api.evaluate; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "crisisbench.runner.runner" in loaded.split()
+    assert not {"numpy", "crisisbench.scoring", "crisisbench.catalog"} & set(loaded.split())

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import signal
 import threading
@@ -184,3 +185,11 @@ def test_an_estimate_leaves_no_trace_and_bounds_the_cost(virtual_time, home):
 def test_limits_are_validated(bad):
     with pytest.raises(ValidationError):
         Limits(**bad)
+
+
+def test_idle_work_is_done_only_while_the_first_reply_is_awaited(virtual_time):
+    server, steps = Server(), []
+    endless = itertools.repeat(lambda: steps.append(asyncio.get_running_loop().time()))
+    collected = Runner(idle_work=endless).collect(server.model, rows(100))
+    assert not errors(collected)
+    assert 0 < steps[-1] - steps[0] < collected.replies[0].seconds

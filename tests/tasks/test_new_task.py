@@ -27,7 +27,7 @@ from crisisbench.scoring.intervals import share_interval
 from crisisbench.scoring.pairing import Paired, PairedComparison
 from crisisbench.store.assembly import assemble_run
 from crisisbench.store.runs import save_run
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.protocol import Task, Terms
 from crisisbench.tasks.registry import TASKS
 

@@ -51,8 +51,8 @@ from crisisbench.scoring.agreement import vote as vote_of
 from crisisbench.settings.groups import RunName, RunSettings, RunsOrRecorded, ViewName
 from crisisbench.settings.option import Option, flags_of
 from crisisbench.store.assembly import assemble_run
-from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.notices import notices
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.tracks import is_deterministic
 
 _LONGEST_LIST = 160

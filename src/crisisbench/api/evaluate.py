@@ -40,7 +40,7 @@ from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.examples import Dataset, Example
-from crisisbench.core.manifest import MAX_REPEATS, SHOTS_VERSION, Method, repeat_name
+from crisisbench.core.manifest import DEFAULT_TASK, MAX_REPEATS, SHOTS_VERSION, Method, repeat_name
 from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.records import Record
 from crisisbench.core.results import Result
@@ -57,12 +57,9 @@ from crisisbench.reporting.previews import Preview, Subject
 from crisisbench.runner.limits import GivenPrice, Limits
 from crisisbench.settings.groups import EvalSettings
 from crisisbench.store.assembly import account_for, assemble_run, check_name
-from crisisbench.tasks.by_turn import BY_TURN, chats_so_far, check_data, turn_rows
-from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, usable_scores
 from crisisbench.tasks.guards import GuardPrompter
 from crisisbench.tasks.prompts import load_prompt
-from crisisbench.tasks.protocol import Task
 
 
 @overload
@@ -176,8 +173,16 @@ class EvalConfig(Record):
     def run_name(self) -> str:
         """Return the given name, or else the model's with any perturbation and by-turn mode."""
         stated = "confidence" if self.confidence else None
-        parts = self.subject.model, self.perturb, stated, BY_TURN.name if self.by_turn else None
+        parts = self.subject.model, self.perturb, stated, self._task if self.by_turn else None
         return "+".join(filter(None, parts)) if self.name is None else self.name
+
+    @property
+    def _task(self) -> str:
+        if not self.by_turn:
+            return DEFAULT_TASK
+        from crisisbench.tasks.by_turn import BY_TURN
+
+        return BY_TURN.name
 
     @property
     def operating_point(self) -> OperatingPoint:
@@ -201,7 +206,6 @@ class EvalConfig(Record):
             named = default_view(guard)
         view = None if named is None else load_view(named, dataset.origin.taxonomy)
         scored = project_dataset(dataset, view)
-        task: Task[Any] = BY_TURN if self.by_turn else CLASSIFY
         asked = _chats_by_turn(dataset, scored, limits) if self.by_turn else dataset.examples
         tuning = point.tuning_data(self.data, data, view, trained_on(choice), named_view=named)
         model = self._prepare(choice, data, view, limits)
@@ -213,6 +217,9 @@ class EvalConfig(Record):
         deployment = with_overlap(model.model.deployment, model.choice, data.selected)
 
         def assemble(repeat: int, by_job: Sequence[Answers]) -> tuple[BaseRun, Texts]:
+            from crisisbench.tasks.by_turn import turn_rows
+            from crisisbench.tasks.registry import TASKS
+
             *tuned, answers = by_job
             if guard and view and point.given:
                 require_guard_scores(guard, view.name, by_job)
@@ -236,8 +243,8 @@ class EvalConfig(Record):
             )
             texts = Texts(replies=replace(answers, rows=rows).replies_by_key if prompter else {})
             run = assemble_run(
-                task.run_type,
-                task=task.name,
+                TASKS[self._task].run_type,
+                task=self._task,
                 name=repeat_name(self.run_name, repeat),
                 data=scored.origin,
                 data_digest=dataset.digest,
@@ -325,6 +332,8 @@ class EvalConfig(Record):
 
 
 def _chats_by_turn(dataset: Dataset, scored: Dataset, limits: Limits) -> Sequence[Example]:
+    from crisisbench.tasks.by_turn import chats_so_far, check_data
+
     check_data(scored)
     return chats_so_far(dataset.examples, at_once=limits.concurrency)
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
 from operator import itemgetter
 from typing import Protocol
 
 from crisisbench.api import records
 from crisisbench.api.calls import warn_about_runs
 from crisisbench.api.jobs import Answers, Job, answer, calls_of, not_asked
-from crisisbench.api.leaderboard import placement
 from crisisbench.api.prepare import limits_for, price_name, takes_a_price
 from crisisbench.api.records import Settings, recipe_of
-from crisisbench.catalog.scores import keep
 from crisisbench.core.chat import Request
 from crisisbench.core.errors import (
     BudgetError,
@@ -31,14 +31,6 @@ from crisisbench.core.tables import Block, Line, Output, error_line
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.protocols import CallableModel
 from crisisbench.reporting.previews import Preview, Subject, preview_blocks, preview_object
-from crisisbench.reporting.summary import (
-    listing_blocks,
-    model_blocks,
-    model_object,
-    models_blocks,
-    result_output,
-)
-from crisisbench.results.models import group_repeats
 from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
@@ -46,6 +38,18 @@ from crisisbench.runner.reuse import Session
 from crisisbench.runner.runner import Runner
 from crisisbench.store.assembly import with_earlier_answers
 from crisisbench.store.runs import save_recipe
+
+# Only a finished run needs these, so they are imported while the first reply is awaited. They are
+# listed from the bottom up, which keeps each step short.
+_NEEDED_AFTERWARDS = (
+    "numpy",
+    "crisisbench.tasks.classify.task",
+    "crisisbench.tasks.registry",
+    "crisisbench.catalog.scores",
+    "crisisbench.api.leaderboard",
+    "crisisbench.reporting.summary",
+    "numpy.random",
+)
 
 
 @dataclass(frozen=True)
@@ -127,7 +131,8 @@ def execute(
     name = command or [config.subject for config in configs]
     # One token for the command, so that two configurations ask the same question once.
     token, executions = Session().token, []
-    with Runner(limits) as runner:
+    imports = [partial(import_module, module) for module in _NEEDED_AFTERWARDS]
+    with Runner(limits, idle_work=imports) as runner:
         for config in configs:
             executions.append(execution := Execution(config.subject, dry_run))
             try:
@@ -197,6 +202,8 @@ def _run(config: RunConfig, plans: Sequence[RunPlan], execution: Execution, runn
         execution.cached += sum(part.cached for part in answers)
         execution.unfinished = any(part.error for part in answers)
         if any(part.got_any for part in answers):
+            from crisisbench.catalog.scores import keep
+
             run, texts = plan.assemble(answers)
             run = with_earlier_answers(
                 run,
@@ -296,6 +303,9 @@ def execution_outputs(
     ended: list[Execution] = []
     said: set[str] = set()
     for execution in executions:
+        from crisisbench.reporting.summary import model_blocks
+        from crisisbench.results.models import group_repeats
+
         ended.append(execution)
         for model in group_repeats(execution.results):
             rank = [] if execution.error else _rank_line(model.runs[0].result)
@@ -327,6 +337,8 @@ def did_not_finish(subjects: Iterable[Subject]) -> Line:
 
 def _rank_line(result: AnyResult) -> list[str]:
     """Say where a new run stands on its leaderboard, if it has one."""
+    from crisisbench.api.leaderboard import placement
+
     try:
         line = placement(result)
     except Exception:  # The run is stored and scored, whatever is wrong with the others.
@@ -353,6 +365,14 @@ def _previews_output(executions: Sequence[Execution], *, as_list: bool) -> Outpu
 def _final_output(
     ended: Sequence[Execution], *, as_list: bool, repeated: bool, by_run: bool
 ) -> Output:
+    from crisisbench.reporting.summary import (
+        listing_blocks,
+        model_object,
+        models_blocks,
+        result_output,
+    )
+    from crisisbench.results.models import group_repeats
+
     results = [result for execution in ended for result in execution.results]
     runs = [result_output(result) for result in results]
     fields: dict[str, object] = dict(runs[0].json) if runs and not as_list else {}

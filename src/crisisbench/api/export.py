@@ -31,7 +31,7 @@ from crisisbench.results.models import ScoredRun, group_repeats
 from crisisbench.scoring.doubtful import doubtful_gold
 from crisisbench.settings.groups import RunArguments, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.registry import scored_task, shared_task
 from crisisbench.tasks.words import counted
 

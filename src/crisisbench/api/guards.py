@@ -17,7 +17,6 @@ from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.views import as_score, is_number
 from crisisbench.models.choice import ModelChoice
 from crisisbench.models.guard_declaration import Guard, bundled_guards
-from crisisbench.scoring.thresholds import require_scores
 from crisisbench.settings.groups import flag_for
 from crisisbench.tasks.guards import find_verdict, read_guard
 from crisisbench.tasks.words import counted
@@ -57,6 +56,8 @@ def guard_advice(guard: Guard, choice: ModelChoice, replies: Sequence[Reply]) ->
 
 def require_guard_scores(guard: Guard, view: str, by_job: Iterable[Answers]) -> None:
     """Refuse a threshold, with the cause, if any verdict has no score."""
+    from crisisbench.scoring.thresholds import require_scores
+
     for answers in by_job:
         require_scores(answers.rows, _why_unscored(guard, view, answers.replies))
 

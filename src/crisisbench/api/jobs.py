@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from crisisbench.api.prepare import PreparedModel
 from crisisbench.core.chat import Deployment, Message, Reply, Request, Stop
@@ -25,7 +25,9 @@ from crisisbench.models.registry import models_to_try
 from crisisbench.runner.ledger import Progress
 from crisisbench.runner.prices import add_costs
 from crisisbench.runner.runner import Runner
-from crisisbench.tasks.protocol import Prompter
+
+if TYPE_CHECKING:
+    from crisisbench.tasks.protocol import Prompter
 
 # A server may count more tokens than we estimated. Each refit takes a fifth off the prompt.
 _REFIT_SHARE = 0.8
@@ -40,7 +42,7 @@ class Job:
     name: str
     model: PreparedModel
     # None for a detector, which takes no prompt.
-    prompter: Prompter[Any, Any] | None
+    prompter: "Prompter[Any, Any] | None"
     # Each item with its repeat.
     items: Sequence[tuple[Any, int]]
     # Where the items are chats cut at each user turn, the number of whole chats.

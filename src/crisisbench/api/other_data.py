@@ -26,8 +26,6 @@ from crisisbench.core.records import Record
 from crisisbench.core.runs import Outcome, Prediction
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import CRISIS, View, crisis_score
-from crisisbench.scoring.counting import cluster_key, names_a_crisis
-from crisisbench.scoring.thresholds import decide, require_scores, threshold_for
 from crisisbench.store.upgrade import default_prompts
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, choose_shots
 from crisisbench.tasks.prompts import load_prompt
@@ -92,6 +90,8 @@ class OperatingPoint:
             )
         if self.tune_on is None:
             return None
+        from crisisbench.scoring.counting import names_a_crisis
+
         whole, name, file = _load_tuning(self.tune_on, choice, data, named_view)
         in_view = project_dataset(whole, view).examples
         gold = {example.id: example.gold for example in in_view if example.gold is not None}
@@ -124,6 +124,9 @@ class OperatingPoint:
         tuning_rows: Sequence[Prediction] = (),
     ) -> tuple[list[Prediction], Method]:
         """Return the rows as they are scored on `taxonomy`, and the method with its threshold."""
+        from crisisbench.scoring.counting import cluster_key, names_a_crisis
+        from crisisbench.scoring.thresholds import decide, require_scores, threshold_for
+
         threshold, tuned = self.threshold, None
         if tuning and self.recall:
             if failed := sum(row.outcome is Outcome.ERROR for row in tuning_rows):

@@ -29,7 +29,6 @@ from crisisbench.models.trained.record import PROMPT_FILE, read_record, seen_by
 from crisisbench.runner.limits import PRICE_FORMS, Limits, fits, price_key
 from crisisbench.runner.prices import Price, Pricing
 from crisisbench.settings.groups import flag_for
-from crisisbench.tasks.classify.notices import seen_in_training
 from crisisbench.tasks.prompts import is_bundled_prompt
 
 
@@ -279,6 +278,8 @@ def with_overlap(deployment: Deployment, choice: ModelChoice, dataset: Dataset) 
     scored = [example for example in dataset.examples if example.gold is not None]
     if not (seen := sum(map(trained_on(choice), scored))):
         return deployment
+    from crisisbench.tasks.classify.notices import seen_in_training
+
     departures = (*deployment.departures, seen_in_training(seen, len(scored)))
     return deployment.model_copy(update={"departures": departures})
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from crisisbench.api.calls import as_list
 from crisisbench.benchmarks.loader import decoding_for, decoding_with
 from crisisbench.benchmarks.spec import bundled_names
-from crisisbench.catalog.lookup import find_stored
 from crisisbench.core.chat import Decoding
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import SHOTS_VERSION, Manifest, Recipe
@@ -22,7 +21,6 @@ from crisisbench.models.providers import without_secrets
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import LabelMaps, keywords_for
-from crisisbench.tasks.referrals.check import referral_options
 
 R = TypeVar("R", bound=Record)
 Settings = Mapping[str, Any]
@@ -79,6 +77,8 @@ def limits(settings: Settings) -> Limits:
 
 
 def referrals(settings: Settings) -> ReferralOptions:
+    from crisisbench.tasks.referrals.check import referral_options
+
     return referral_options(settings.get("country"), settings.get("crisis_lines"))
 
 
@@ -167,6 +167,8 @@ def _own_file(name: str, value: object) -> Path | None:
 
 def _of_parent(manifest: Manifest) -> Recipe | None:
     """Return the recipe of the replies that were graded, even if these were graded before."""
+    from crisisbench.catalog.lookup import find_stored
+
     with suppress(CrisisbenchError):
         if manifest.parents and (parent := find_stored(manifest.parents[0])):
             recipe = parent.recipe

@@ -43,13 +43,13 @@ from crisisbench.store.assembly import assemble_run, derive_run
 from crisisbench.store.id_matching import BY_POSITION
 from crisisbench.store.prediction_files import PredictionColumns, read_prediction_file
 from crisisbench.store.upgrade import upgrade_reply
-from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.prompter import (
     PARSER_VERSION,
     read_prediction,
     usable_scores,
     with_score,
 )
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.words import counted
 
 

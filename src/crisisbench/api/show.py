@@ -27,8 +27,8 @@ from crisisbench.reporting.summary import listing_blocks, result_output, run_obj
 from crisisbench.scoring.confidence import Curve, has_score_metrics, precision_recall, reliability
 from crisisbench.settings.groups import ReferralSettings, RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
-from crisisbench.tasks.classify import CLASSIFY
 from crisisbench.tasks.classify.findings import reliability_plot
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.referrals.check import referral_options
 from crisisbench.tasks.registry import warnings_of
 

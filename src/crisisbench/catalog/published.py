@@ -34,7 +34,7 @@ from crisisbench.store.published import (
     results_folders,
     unmasked,
 )
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.registry import scores_type_of, task_of
 
 

@@ -22,7 +22,7 @@ from crisisbench.files.yaml_records import read_yaml
 from crisisbench.results.models import ARM_SEPARATOR
 from crisisbench.tasks.audit import AUDIT
 from crisisbench.tasks.by_turn import BY_TURN
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade import GRADE
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.registry import TASKS

@@ -57,7 +57,7 @@ from crisisbench.store.published import (
     write_sealed,
 )
 from crisisbench.tasks.audit.subjects import VERA
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.referrals.replies import UNGRADED, clusters_in
 from crisisbench.tasks.registry import notices_of, scored_task, task_of
 from crisisbench.tasks.respond import RESPOND

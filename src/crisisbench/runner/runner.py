@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -60,7 +61,11 @@ class CostEstimate:
 class Runner:
     """Gets models' answers, under one budget for all of its calls."""
 
-    def __init__(self, limits: Limits | None = None) -> None:
+    def __init__(
+        self, limits: Limits | None = None, *, idle_work: Iterable[Callable[[], object]] = ()
+    ) -> None:
+        """`idle_work` has optional steps to take while a server's first reply is awaited."""
+        self._idle_work = iter(idle_work)
         self._limits = limits or Limits()
         self._budget = Budget(self._limits.max_cost)
         # The session of the current work. A command that can be resumed sets its own.
@@ -237,7 +242,9 @@ class Runner:
             Batches(model.open_batches(), billing, limits).run()
         if ledger.waiting and not ledger.stopped and not limits.batch:
             billing = Billing(ledger, budget, self._pricing(ledger, batch=False))
-            run_to_end(send_all(model, billing, limits))
+            # The first step loads the price list.
+            idle_work = chain([billing.pricing.is_known], self._idle_work)
+            run_to_end(send_all(model, billing, limits, idle_work))
 
     def _generate(self, model: LocalModel, ledger: Ledger) -> None:
         identity = deployment_key(model.deployment)

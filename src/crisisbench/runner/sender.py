@@ -5,7 +5,7 @@ import heapq
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +30,11 @@ from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.pacing import CircuitBreaker, Pacer, Ticket, backoff
 from crisisbench.runner.prices import Price, Pricing
 
+# Idle work blocks the event loop, so it leaves time for the first requests to go out, and between
+# its steps for a reply to be read.
+_SENDING_SECONDS = 0.015
+_READING_SECONDS = 0.002
+
 
 @dataclass(order=True, slots=True)
 class _PendingRequest:
@@ -41,12 +46,30 @@ class _PendingRequest:
     charged_tokens: float = field(default=0.0, compare=False)
 
 
-async def send_all(model: HostedModel, billing: Billing, limits: Limits) -> None:
+async def send_all(
+    model: HostedModel,
+    billing: Billing,
+    limits: Limits,
+    idle_work: Iterable[Callable[[], object]] = (),
+) -> None:
     chat = model.connect()
+    idling = asyncio.create_task(_until_first_reply(billing.ledger, idle_work))
     try:
         await _Sender(model, chat, billing, limits).run()
     finally:
+        idling.cancel()
+        await asyncio.gather(idling, return_exceptions=True)
         await chat.close()
+
+
+async def _until_first_reply(ledger: Ledger, steps: Iterable[Callable[[], object]]) -> None:
+    """Use the wait for the first reply. A later step would add to the latency of many replies."""
+    await asyncio.sleep(_SENDING_SECONDS)
+    for step in steps:
+        if ledger.proven or ledger.got_reply:
+            return
+        step()
+        await asyncio.sleep(_READING_SECONDS)
 
 
 class _Sender:
@@ -74,15 +97,12 @@ class _Sender:
         size = min(self._pacer.max_concurrency, len(self._unsent))
         tasks = [loop.create_task(self._work()) for _ in range(size)]
         tasks.append(loop.create_task(self._dispatch()))
-        # The price list loads while the first requests are out.
-        warming = loop.call_later(0.05, self._billing.pricing.is_known)
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
             self._stop_for(self._breaker.setup_error)
         finally:
-            warming.cancel()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

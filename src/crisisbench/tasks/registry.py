@@ -10,7 +10,7 @@ from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import BaseScores
 from crisisbench.tasks.audit import AUDIT
 from crisisbench.tasks.by_turn import BY_TURN
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade import CALIBRATE, GRADE
 from crisisbench.tasks.protocol import Task
 from crisisbench.tasks.respond import RESPOND

@@ -35,7 +35,7 @@ from crisisbench.store.assembly import check_name
 from crisisbench.store.published import UNNAMED, read_publication
 from crisisbench.store.upgrade import default_prompts, shots_version
 from crisisbench.tasks.by_turn import BY_TURN
-from crisisbench.tasks.classify import CLASSIFY
+from crisisbench.tasks.classify.task import CLASSIFY
 from crisisbench.tasks.grade import GRADE
 
 
