@@ -175,18 +175,18 @@ def _drifting(*repeats):
 # The two models are equally good, except in the cases named in UNEQUAL.
 CASES = {
     "bhh validation's label counts": _labels(BHH, Model(1), Model(1)),
-    "The same, knowing 95% and 85%": _labels(BHH, Model(1, skill=0.95), Model(1, skill=0.85)),
-    "The same, 3 repeats each": _labels(BHH, Model(3), Model(3)),
+    "bhh, models that know 95% and 85%": _labels(BHH, Model(1, skill=0.95), Model(1, skill=0.85)),
+    "bhh, 3 repeats each": _labels(BHH, Model(3), Model(3)),
     "CRADLE test's label counts": _labels(CRADLE, Model(1), Model(1)),
-    "The same, drifting, 3 repeats each": _drifting(3, 3),
-    "The same, drifting, 3 and 1": _drifting(3, 1),
-    "The same, drifting, 2 and 1": _drifting(2, 1),
+    "CRADLE, drifting, 3 repeats each": _drifting(3, 3),
+    "CRADLE, drifting, 3 repeats against 1": _drifting(3, 1),
+    "CRADLE, drifting, 2 repeats against 1": _drifting(2, 1),
     "10 clusters of nine": partial(of_labels, of_personas, metrics=(*METRICS, KAPPA), times=1000),
     "A good detector, 30 crises in 180": partial(of_detectors, 30, 150, 2.8),
     "A fair detector, 100 crises in 178": partial(of_detectors, 100, 78, 1.5),
     "Means": of_means,
 }
-UNEQUAL = {"The same, knowing 95% and 85%"}
+UNEQUAL = {"bhh, models that know 95% and 85%"}
 
 
 def simulate(case, trials):
