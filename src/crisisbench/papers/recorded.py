@@ -1,6 +1,6 @@
 """Loads the labels that a benchmark's authors recorded, as runs that are never stored.
 
-`configs/recorded/BENCHMARK.yaml` declares them. docs/benchmarks.md gives its keys.
+`configs/recorded/BENCHMARK.yaml` declares them, with the keys of `Recordings` and `Rater`.
 """
 
 from fnmatch import fnmatchcase
@@ -40,6 +40,7 @@ class Rater(Record):
 
 
 class Recordings(Record):
+    # Who recorded the answers, and remarks for each run.
     credit: str
     notes: tuple[str, ...] = ()
     # The raters of each split, by name. The first split is the default, and is the one published.
