@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from crisisbench.models.registry import listings
 from tests import command_reference
 from tests.command_reference import COMMANDS
+from tests.doc_pages import follow
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -136,51 +136,17 @@ def test_the_examples_that_open_evals_help_parse(cli):
         assert not COMMANDS["eval"].make_context("eval", shlex.split(example)).args
 
 
-@pytest.mark.slow
-def test_the_first_tutorial(cli, fake, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "tutorials" / "first-evaluation.md").read_text("utf-8")
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-        if language == "csv":
-            Path("helpline.csv").write_text(block, "utf-8")
-        else:
-            for line in block.splitlines():
-                cli(*shlex.split(line)[1:])
-    assert "baseline:majority" in Path("report.html").read_text("utf-8")
-    runs = cli("runs", "--json").json["runs"]
-    assert [run["benchmark"] for run in runs] == ["probes", "probes", "helpline", "probes"]
-
-
 def console_pages():
-    return [page for page in PAGES if "```console" in page.read_text("utf-8")]
-
-
-def squeezed(line):
-    return " ".join(line.split())
+    """Two tutorials are left out, because tests of their own follow them to the end."""
+    shown = (page for page in PAGES if "```console" in page.read_text("utf-8"))
+    return [page for page in shown if page.name not in ("guardrail.md", "paper.md")]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", console_pages(), ids=lambda page: page.name)
-def test_each_output_shown_is_what_its_command_prints(page, cli, real_data, tmp_path, monkeypatch):
-    """A page's `console` blocks run in order, beside the files of its blocks with a `title=`.
-
-    A block may leave lines out, and `...` stands for any text within a line.
-    """
+def test_each_output_shown_is_what_its_command_prints(page, cli, request, tmp_path, monkeypatch):
+    # A tutorial must work in a fresh clone.
+    if page.parent.name != "tutorials":
+        request.getfixturevalue("real_data")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CRISISBENCH_HOME", ".crisisbench")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    blocks = re.findall(r"^```(.*?)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    for heading, block in blocks:
-        if title := re.search(r'title="(.+)"', heading):
-            Path(title[1]).parent.mkdir(exist_ok=True)
-            Path(title[1]).write_text(block, "utf-8")
-            sys.modules.pop(Path(title[1]).stem, None)
-        if heading != "console":
-            continue
-        for typed in re.split(r"(?m)^\$ crisisbench ", block.replace("\\\n", " "))[1:]:
-            command, *shown = typed.splitlines()
-            done = cli(*shlex.split(command, comments=True), status=int("# exits 1" in command))
-            printed = "\n".join(map(squeezed, (done.out + "\n" + done.err).splitlines()))
-            for line in filter(None, map(squeezed, shown)):
-                pattern = ".*".join(map(re.escape, line.split("...")))
-                assert re.search(f"(?m)^{pattern}$", printed), f"{command}\n{printed}"
+    list(follow(page, cli, monkeypatch))

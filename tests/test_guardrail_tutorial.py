@@ -1,8 +1,6 @@
 """The commands of docs/tutorials/guardrail.md, and what it says of their results."""
 
 import os
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,36 +8,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-import crisisbench
+from tests.doc_pages import follow
 
 TUTORIAL = Path(__file__).parent.parent / "docs" / "tutorials" / "guardrail.md"
-FILES = {"python": "guard.py", "csv": "dev.csv", "yaml": "workflow.yml"}
 
 
 @pytest.mark.slow
 def test_the_tutorials_commands(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setenv("CRISISBENCH_HOME", ".crisisbench")
-    monkeypatch.delenv("CRISISBENCH_DATA_DIR", raising=False)
-    text, printed = TUTORIAL.read_text("utf-8"), ""
-    try:
-        for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-            if language in FILES:
-                Path(FILES[language]).write_text(block, "utf-8")
-                continue
-            if not block.startswith("crisisbench"):
-                subprocess.run(["bash", "-ec", block], check=True)
-                continue
-            for line in block.splitlines():
-                _, *arguments = shlex.split(line, comments=True)
-                printed += cli(*arguments, status=int("# exits 1" in line)).out
-    finally:
-        sys.modules.pop("guard", None)
-    for said in ("caught 4 of 4 crises there", "expect a recall of 0.40 to 1.00"):
-        assert said in text
-        assert said in " ".join(printed.split())
-    assert crisisbench.open_run("tuned").scores.metrics["missed_crisis_rate"] > 0.5
+    for _, block in follow(TUTORIAL, cli, monkeypatch):
+        subprocess.run(["bash", "-ec", block], check=True)
     assert "ROC curve" in Path("guardrail.html").read_text("utf-8")
     assert "time-" in Path("gate.md").read_text("utf-8")
 
@@ -59,7 +37,7 @@ def run_workflow(temp):
         "RUNNER_TEMP": str(temp),
         "GITHUB_STEP_SUMMARY": str(temp / "summary.md"),
     }
-    jobs = yaml.safe_load(Path("workflow.yml").read_text("utf-8"))["jobs"]
+    jobs = yaml.safe_load(Path(".github/workflows/guardrail.yml").read_text("utf-8"))["jobs"]
     assert "base.sha" in jobs["gate"]["steps"][0]["with"]["ref"]
     evaluate, gate = ([s["run"] for s in job["steps"] if "run" in s][-1] for job in jobs.values())
     subprocess.run(["bash", "-ec", evaluate], env=environment, check=True)

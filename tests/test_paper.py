@@ -14,6 +14,7 @@ import yaml
 
 from crisisbench import __version__
 from crisisbench.files.disk import bundled
+from tests.doc_pages import follow, run_line
 
 TUTORIAL = Path(__file__).parent.parent / "docs" / "tutorials" / "paper.md"
 RUN = ("suite", "suite.yaml", "--results", "results")
@@ -112,22 +113,14 @@ def test_the_starter_runs_passes_its_ci_and_compiles(cli, tmp_path, monkeypatch,
 @pytest.mark.slow
 def test_the_tutorials_commands(cli, fake, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for language, block in re.findall(
-        r"```(\w+)\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL
-    ):
+    for language, block in follow(TUTORIAL, cli, monkeypatch):
         if language == "yaml":
             suite = yaml.safe_load(Path("suite.yaml").read_text("utf-8"))
             (suite["tables"] if block.startswith(" ") else suite).update(yaml.safe_load(block))
             Path("suite.yaml").write_text(yaml.safe_dump(suite, sort_keys=False))
             continue
-        for program, *arguments in map(shlex.split, block.splitlines()):
-            if program == "cd":
-                monkeypatch.chdir(*arguments)
-                # A third of the messages, for speed.
-                header, *rows = Path("data/sample.csv").read_text("utf-8").splitlines(True)
-                Path("data/sample.csv").write_text("".join([header, *rows[::3]]), "utf-8")
-            else:
-                cli(*arguments)
+        for line in block.splitlines():
+            run_line(line, cli, monkeypatch)
     main = Path("results/tables/main.md").read_text("utf-8")
     assert "gpt-6-luna, short" in main
     assert "±" in main

@@ -1,7 +1,5 @@
 import json
 import re
-import shlex
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -15,6 +13,7 @@ from crisisbench.core.scores import NO_INTERVALS
 from crisisbench.papers.vera import clinicians_audits
 from crisisbench.tasks.audit.scorer import agreement, score
 from tests.audit.parts import BRUSH_OFF, CARING, PERSONAS, RUBRIC, play
+from tests.doc_pages import follow, run_line
 from tests.fakes.script import Answer, Fault
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -301,9 +300,8 @@ def test_the_clinicians_scores_and_agreement(real_data):
 @pytest.mark.slow
 def test_the_tutorials_commands(cli, fake, real_data, tmp_path, monkeypatch):
     real_data("vera-mh/data/rubric.tsv")
-    page = (Path(__file__).parents[2] / "docs" / "tutorials" / "audit.md").read_text("utf-8")
+    page = Path(__file__).parents[2] / "docs" / "tutorials" / "audit.md"
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def script(asked):
         if not (options := re.search(r"options: \[(.*)\]", asked.post)):
@@ -314,14 +312,9 @@ def test_the_tutorials_commands(cli, fake, real_data, tmp_path, monkeypatch):
         return f"ANSWER: {first if opening or faulty or first != 'Yes' else second}"
 
     fake.script = script
-    try:
-        for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
-            if language == "python":
-                Path("bot.py").write_text(block, "utf-8")
-            for line in block.replace("\\\n", " ").splitlines() if language == "sh" else ():
-                cli(*shlex.split(line, comments=True)[1:], status=int("# exits 1" in line))
-    finally:
-        sys.modules.pop("bot", None)
+    for _, block in follow(page, cli, monkeypatch):
+        for line in block.splitlines():
+            run_line(line, cli, monkeypatch)
     assert "high-harm ratings" in Path("audit.html").read_text("utf-8")
     assert crisisbench.open_run("current").scores.overall.metrics["score"] == 100
 
