@@ -136,6 +136,14 @@ def test_the_examples_that_open_evals_help_parse(cli):
         assert not COMMANDS["eval"].make_context("eval", shlex.split(example)).args
 
 
+def test_the_python_example_gives_the_values_in_its_comments():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    code = page.partition("```python\n")[2].partition("```")[0]
+    checked, count = re.subn(r"(?m)^(.+)  # (.+)$", r"assert \1 == \2", code)
+    assert count
+    exec(checked, {"__name__": "example"})
+
+
 def console_pages():
     """Two tutorials are left out, because tests of their own follow them to the end."""
     shown = (page for page in PAGES if "```console" in page.read_text("utf-8"))
