@@ -24,9 +24,13 @@ class Finished:
         return json.loads(self.out)
 
 
-def run_command(*arguments, status=0):
-    """Fails the test on a traceback, or on another exit status than `status`."""
-    result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+def run_command(*arguments, status=0, columns=10_000):
+    """Fails the test on a traceback, or on another exit status than `status`.
+
+    No sentence is wrapped, unless `columns` is smaller, or None for the width of a user's pipe.
+    """
+    runner = CliRunner(env={"COLUMNS": columns and str(columns)})
+    result = runner.invoke(app, [str(each) for each in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.stderr
     return Finished(result.exit_code, result.stdout, result.stderr)
 

@@ -7,6 +7,7 @@ from statistics import mean
 from typing import Annotated, Any, Unpack
 
 from crisisbench.api.calls import RunLike, public, references, view_name, warn_about_runs
+from crisisbench.api.leaderboard import new_run_output
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import own_data
@@ -32,7 +33,6 @@ from crisisbench.reporting.reproduction import (
     reproduction_line,
     reproduction_object,
 )
-from crisisbench.reporting.summary import result_output
 from crisisbench.results.comparison import require_comparable, require_complete
 from crisisbench.results.models import CUSTOM_ADDRESS, group_repeats
 from crisisbench.runner.prices import add_costs
@@ -168,7 +168,7 @@ def vote_command(runs: RunsOrRecorded, **settings: Any) -> Output:
         "rule": ensemble.vote.rule,
         "tied": ensemble.vote.tied,
     }
-    return result_output(ensemble).plus(fields)
+    return new_run_output(ensemble).plus(fields)
 
 
 def _cost(voter: OpenRun, ids: Collection[str] | None = None) -> float | None:

@@ -142,7 +142,7 @@ def compare_groups(
 
 @flags_of(compare)
 def compare_command(runs: RunsOrRecorded = (), **settings: Any) -> Output:
-    return comparison_output(compare(*runs, **settings))
+    return comparison_output(compare(*runs, **settings), every_metric=bool(settings.get("metrics")))
 
 
 def models_of(

@@ -4,16 +4,14 @@ import shlex
 import sys
 
 from crisisbench.api.evaluate import evaluate
+from crisisbench.api.leaderboard import new_run_output
 from crisisbench.api.report import report
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import events
 from crisisbench.core.results import Result
-from crisisbench.core.tables import Block, Output
-from crisisbench.reporting.ranking_table import beside_reported
-from crisisbench.reporting.summary import result_output
-from crisisbench.store.published import reported_for
+from crisisbench.core.tables import Block, Line, Output
 
 # The demo has a fallback, so it waits less for the hub than other commands do.
 _ANSWER_SECONDS = 5.0
@@ -23,20 +21,15 @@ def demo_command() -> Output:
     result = run_demo()
     page = report(result).resolve()
     data = result.run.manifest.data
-    blocks: list[Block] = []
-    where = f"--benchmark {data.benchmark}"
-    if (reported := reported_for(data.benchmark, data.split)) and data.verified:
-        blocks = ["", beside_reported(result.run, result.scores, reported)]
-        where = f"--split {data.split}"
+    where = "" if data.benchmark == "cradle" else f" --benchmark {data.benchmark}"
     # `make demo` runs crisisbench from an environment that is not on the PATH.
     program = "crisisbench" if sys.argv[0].endswith("__main__.py") else shlex.quote(sys.argv[0])
-    blocks += [
-        "",
-        f"Open the report, on which crises it missed: {page}",
+    blocks: list[Block] = [
+        Line(f"The report on its missed crises: {page}", verbatim=True),
         "Next, set OPENAI_API_KEY and try a real model:",
-        f"  {program} eval --model gpt-6-luna {where}",
+        f"  {program} eval --model gpt-6-luna{where}",
     ]
-    return result_output(result).plus({"report": str(page)}, blocks)
+    return new_run_output(result).plus({"report": str(page)}, blocks)
 
 
 def run_demo() -> Result:

@@ -301,16 +301,27 @@ def execution_outputs(
         yield _previews_output(list(executions), as_list=as_list)
         return
     ended: list[Execution] = []
-    said: set[str] = set()
     for execution in executions:
-        from crisisbench.reporting.summary import model_blocks
+        from crisisbench.api.leaderboard import placement
+        from crisisbench.reporting.summary import new_runs_blocks
         from crisisbench.results.models import group_repeats
 
         ended.append(execution)
-        for model in group_repeats(execution.results):
-            rank = [] if execution.error else _rank_line(model.runs[0].result)
-            gap = [""] if as_list or repeated else []
-            yield Output({}, [*model_blocks(model, said, by_run=by_run), *rank, *gap], rank)
+        if as_list:
+            yield Output(
+                {},
+                [
+                    f"Finished {result.run.manifest.id}"
+                    for result in execution.results
+                    if result.run.complete
+                ],
+            )
+        elif results := execution.results:
+            place = None if execution.error else placement(results[0])
+            blocks = new_runs_blocks(
+                group_repeats(results), by_run=by_run, place=place, cached=execution.cached
+            )
+            yield Output({}, blocks, [place] if place else [])
         if error := execution.error:
             subject = execution.subject
             which = f"{subject.model} on {subject.benchmark}: " if as_list else ""
@@ -335,17 +346,6 @@ def did_not_finish(subjects: Iterable[Subject]) -> Line:
     return Line(f"Did not finish: {', '.join(quoted(models))}.", "red")
 
 
-def _rank_line(result: AnyResult) -> list[str]:
-    """Say where a new run stands on its leaderboard, if it has one."""
-    from crisisbench.api.leaderboard import placement
-
-    try:
-        line = placement(result)
-    except Exception:  # The run is stored and scored, whatever is wrong with the others.
-        line = "Leaderboard: the run could not be placed. `crisisbench leaderboard` says why."
-    return [line] if line else []
-
-
 def _previews_output(executions: Sequence[Execution], *, as_list: bool) -> Output:
     failed = [(execution.subject, execution.error) for execution in executions if execution.error]
     if failed and not as_list:
@@ -366,22 +366,23 @@ def _final_output(
     ended: Sequence[Execution], *, as_list: bool, repeated: bool, by_run: bool
 ) -> Output:
     from crisisbench.reporting.summary import (
-        listing_blocks,
+        json_notes,
         model_object,
-        models_blocks,
-        result_output,
+        new_runs_blocks,
+        run_object,
     )
-    from crisisbench.results.models import group_repeats
+    from crisisbench.results.models import ScoredRun, group_repeats
 
     results = [result for execution in ended for result in execution.results]
-    runs = [result_output(result) for result in results]
-    fields: dict[str, object] = dict(runs[0].json) if runs and not as_list else {}
+    runs = list(map(run_object, results))
+    fields: dict[str, object] = dict(runs[0]) if runs and not as_list else {}
     blocks: list[Block] = []
     messages: list[Block] = []
     if as_list or repeated:
         models = group_repeats(results)
-        fields |= {"runs": [run.json for run in runs], "models": list(map(model_object, models))}
-        blocks += listing_blocks(results) if by_run else models_blocks(models)
+        fields |= {"runs": runs, "models": list(map(model_object, models))}
+        if as_list and models:
+            blocks = ["", *new_runs_blocks(models, by_run=by_run)]
         if failed := [execution.subject for execution in ended if execution.error]:
             messages.append(did_not_finish(failed))
     if as_list:
@@ -393,7 +394,7 @@ def _final_output(
     return Output(
         fields if runs or as_list else {},
         blocks,
-        json_notes=[note for run in runs for note in run.json_notes],
+        json_notes=json_notes(list(map(ScoredRun, results))),
         messages=messages,
         status=min((done.error.exit_status for done in ended if done.error), default=0),
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ from crisisbench.api.calls import optional_path, public, view_name
 from crisisbench.benchmarks.loader import DataChoice, LocalData
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.benchmarks.views import check_view, load_view
-from crisisbench.catalog.lookup import open_stored
+from crisisbench.catalog.lookup import open_stored, stored_runs
 from crisisbench.catalog.open_run import OpenRun, is_made_on
 from crisisbench.catalog.published import PublishedRuns, published_rows
 from crisisbench.core.errors import (
@@ -32,12 +33,12 @@ from crisisbench.models.providers import same_model
 from crisisbench.papers.release import expert_kappa
 from crisisbench.reporting.leaderboard import (
     best_reported,
-    filters_for,
+    opening_blocks,
     overview_blocks,
-    place_of,
     ranking_blocks,
     ranking_object,
 )
+from crisisbench.reporting.summary import result_output
 from crisisbench.results.leaderboard import left_out, lend_rows, on_views, rankings_of
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import (
@@ -57,7 +58,7 @@ from crisisbench.store.published import (
     reported_for,
     results_folders,
 )
-from crisisbench.store.runs import run_folders
+from crisisbench.store.runs import last_made, run_folders
 from crisisbench.tasks.registry import TASKS, task_of
 from crisisbench.tasks.respond import RESPOND
 from crisisbench.tasks.tracks import TRACKS, is_rankable, ranking_exclusion, track_of
@@ -109,19 +110,57 @@ rankings = leaderboard
 
 
 @flags_of(leaderboard)
-def leaderboard_command(**settings: Any) -> Output:
+def leaderboard_command(
+    *,
+    overview: Annotated[
+        bool, Option("List every ranking, with its best model.", flags="--all")
+    ] = False,
+    **settings: Any,
+) -> Output:
+    """With no flag, it shows the ranking of the benchmark that you last ran, or lists all the
+    rankings if you have no run. With a filter, it shows each ranking that fits, in full.
+
+    \b
+    Examples:
+      crisisbench leaderboard --all
+      crisisbench leaderboard --benchmark bhh --split validation --metric missed_crisis_rate
+    """
     found = leaderboard(**settings)
     reported = []
     if not any(settings.get(name) for name in ("gold", "track", "view")):
         reported = reported_only(found, settings.get("benchmark"), settings.get("split"))
     filtered = any(value for name, value in settings.items() if name != "results")
-    return Output(
-        {
-            "rankings": list(map(ranking_object, found)),
-            "reported_only": [figures.model_dump(mode="json") for figures in reported],
-        },
-        (ranking_blocks if filtered else overview_blocks)(found, reported),
-    )
+    if filtered and not overview:
+        blocks = ranking_blocks(found, reported)
+    elif not overview and (latest := last_run_in(found)):
+        blocks = opening_blocks(*latest, among=found)
+    else:
+        blocks = overview_blocks(found, reported, filtered=filtered)
+    fields = {
+        "rankings": list(map(ranking_object, found)),
+        "reported_only": [figures.model_dump(mode="json") for figures in reported],
+    }
+    return Output(fields, blocks)
+
+
+def last_run_in(rankings: Sequence[Ranking]) -> tuple[Ranking, Manifest] | None:
+    """Return the user's latest run on data that has a ranking, and that ranking.
+
+    The run itself may have no rank, as when it was a trial on part of the split.
+    """
+
+    def place(manifest: Manifest) -> tuple[object, ...]:
+        data = manifest.data
+        view = data.view and data.view.name
+        return manifest.task, data.benchmark, data.split, data.gold, data.custom, view
+
+    own = sorted((opened.manifest for opened in stored_runs()), key=last_made, reverse=True)
+    for manifest in own:
+        for key in (attrgetter("comparable_key"), place):
+            for ranking in rankings:
+                if key(ranking.manifest) == key(manifest):
+                    return ranking, manifest
+    return None
 
 
 def reported_only(
@@ -194,7 +233,8 @@ def gather(
     lend_rows(own, ranked, published)
     if unranked:
         events().warn(
-            f"Not ranked, being incomplete or on part of a split: {counted(unranked, 'run')}."
+            f"The rankings leave out {counted(unranked, 'run')}, since a ranked run must be "
+            "complete and cover its whole split."
         )
     return [ScoredRun(opened, complete=True) for opened in ranked]
 
@@ -272,12 +312,26 @@ def _with_metric(runs: Sequence[ScoredRun], metric: str | None) -> list[ScoredRu
             task_of(first).metrics(first)[metric]
         raise errors[0]
     if errors:
-        events().warn(f"Not ranked, having no {metric or 'score'}: {counted(len(errors), 'run')}.")
+        events().warn(
+            f"The rankings leave out {counted(len(errors), 'run')} with no {metric or 'score'}."
+        )
     return kept
 
 
+def new_run_output(result: AnyResult) -> Output:
+    """Return the summary of a run that was just made, with its place on the leaderboard."""
+    return result_output(result, place=placement(result))
+
+
 def placement(result: AnyResult) -> str | None:
-    """Say where a new run's model lands. This follows every `eval`, so it tests nothing."""
+    """Say where a new run's model stands. This follows every `eval`, so it tests nothing."""
+    try:
+        return _find_place(result)
+    except Exception:  # The run is stored and scored, whatever is wrong with the others.
+        return "Leaderboard: the run could not be placed. `crisisbench leaderboard` says why."
+
+
+def _find_place(result: AnyResult) -> str | None:
     manifest = result.run.manifest
     if result.scores is None or task_of(manifest) is RESPOND or not is_rankable(result.run):
         return None
@@ -307,38 +361,45 @@ def placement(result: AnyResult) -> str | None:
 
 def _placement(ranking: Ranking, own: ModelResult, run: BaseRun) -> Iterator[str]:
     metric, ranked = ranking.metric, [model for model in ranking.models if model.rank]
-    place = f"ranks {own.rank} of {len(ranked)}" if len(ranked) > 1 else "is the only model so far"
-    mean = f", the mean of {len(own.runs)} runs" if len(own.runs) > 1 else ""
-    yield (
-        f"Leaderboard: {own.name} {f'has no rank ({own.unranked})' if own.unranked else place} on "
-        f"{place_of(ranking)}, with {in_sentence(metric)} {own.value(metric.name):.3f}{mean}."
-    )
+
+    def scored(model: ModelResult) -> str:
+        return f"{model.name} ({model.value(metric.name):.{metric.digits}f})"
+
+    by, mean = f"by {in_sentence(metric)}", f" over {len(own.runs)} runs" if own.runs[1:] else ""
+    if own.unranked:
+        place = f"has no rank ({own.unranked})"
+    else:
+        place = (
+            f"ranks {own.rank} of {len(ranked)} {by}{mean}"
+            if ranked[1:]
+            else "is the only model so far"
+        )
+        if (floor := floor_of(ranking)) and not beats(own, floor, metric):
+            place += f", and does not beat {scored(floor)}"
+    yield f"Leaderboard: {own.name} {place}."
+    if rival := next((model for model in ranked if model is not own), None):
+        flattered = ", which helped to make the gold" if rival.made_gold else ""
+        which = "Next" if own is ranking.best else f"The best {by}" if own.unranked else "The best"
+        yield f"{which} is {scored(rival)}{flattered}."
     with suppress(DataUnavailableError):
         if len(own.runs) == 1 and (kappa := expert_kappa(run, PublishedRuns().release)) is not None:
-            yield f"Its kappa against the experts, the paper's measure, is {kappa:.3f}."
+            yield f"This run's kappa against the experts, the paper's measure, is {kappa:.3f}."
             if recorded := _recorded_kappas(run.manifest, ranking):
                 yield f"The paper's own runs of this model have {fmean(recorded):.3f}."
-    if rival := next((model for model in ranked if model is not own), None):
-        yield (
-            f"{'Next' if own is ranking.best else 'The best'} is {rival.name}, "
-            f"{rival.value(metric.name):.3f}"
-            f"{', which helped to make the gold' if rival.made_gold else ''}."
-        )
-    if own.rank and (floor := floor_of(ranking)) and not beats(own, floor, metric):
-        yield f"It does not beat {floor.name}, {floor.value(metric.name):.3f}."
-    if reported := ranking.reported:
-        for row in [row for row in reported.rows if _is_run_of(own.manifest, row.model)][:1]:
-            figures = ", ".join(
-                f"{in_sentence(ranking.metrics[name])} {value:.{reported.digits}f} "
-                f"(here {own.value(name):.3f})"
-                for name, value in row.metrics.items()
-                if own.estimate(name)
-            )
-            yield f"The paper reports {row.name}, with its own prompt, at {figures}."
-    if paper := best_reported(ranking):
-        yield f"The paper's best, with its own prompt, is {paper[0]}, {paper[1]}."
-    if len(ranking.models) > 1:
-        yield f"`crisisbench leaderboard {filters_for(ranking)}` tests the gaps."
+    if figure := _papers_figure(ranking, own):
+        yield f"With its own prompt, the paper reports {figure}."
+
+
+def _papers_figure(ranking: Ranking, own: ModelResult) -> str | None:
+    """Give the paper's figure for this very model, or else its best, on one metric."""
+    reported, metric = ranking.reported, ranking.metric
+    for row in reported.rows if reported else ():
+        shared = [name for name in (metric.name, *row.metrics) if name in row.metrics]
+        if reported and _is_run_of(own.manifest, row.model) and own.estimate(shared[0]):
+            title = "" if shared[0] == metric.name else f"{in_sentence(own.metrics[shared[0]])} "
+            return f"{title}{row.metrics[shared[0]]:.{reported.digits}f} for {row.name}"
+    best = best_reported(ranking)
+    return best and f"{best[1]} at best"
 
 
 def _is_run_of(manifest: Manifest, model: str | None) -> bool:

@@ -18,7 +18,7 @@ from crisisbench.api.calls import (
     reference,
     view_name,
 )
-from crisisbench.api.leaderboard import leaderboard, reported_only
+from crisisbench.api.leaderboard import last_run_in, leaderboard, reported_only
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.benchmarks.perturbations import as_run_on
 from crisisbench.benchmarks.spec import BenchmarkSpec, bundled_specs, load_spec
@@ -33,6 +33,7 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun, Texts
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import staged, writable_home
+from crisisbench.reporting.comparison import run_warnings
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.leaderboard import leaderboard_page
 from crisisbench.reporting.html.page import Page, svg_of
@@ -49,7 +50,7 @@ from crisisbench.settings.groups import (
     flag_for,
 )
 from crisisbench.settings.option import Option, PathLike
-from crisisbench.tasks.registry import shared_task, warnings_of
+from crisisbench.tasks.registry import shared_task
 from crisisbench.tasks.words import counted
 
 
@@ -156,6 +157,8 @@ def _report_leaderboard(settings: ReportSettings) -> _Written:
             raise InputError(f"{flag} is for a RUN. Name a run: `crisisbench runs` lists them.")
     single_runs, results = settings.get("single_runs", False), settings.get("results")
     rankings = leaderboard(view=view, runs=single_runs, results=results)
+    if latest := last_run_in(rankings):
+        rankings.sort(key=lambda ranking: ranking is not latest[0])
     runs = [run for ranking in rankings for model in ranking.models for run in model.runs]
     if own := {run.manifest.id for run in runs if not run.opened.published}:
         events().warn(f"The page includes {counted(len(own), 'unpublished run')} from your home.")
@@ -192,8 +195,8 @@ def _comparable(runs: Sequence[OpenRun]) -> list[list[OpenRun]]:
     for opened in runs:
         manifest = opened.manifest
         groups[manifest.comparable_key, manifest.data.taxonomy.scored_labels].append(opened)
-        for warning in warnings_of(opened.run):
-            events().warn(f"{manifest.name}: {warning}")
+    for warning in run_warnings(list(map(ScoredRun, runs))):
+        events().warn(warning)
     if len(groups) > 1:
         events().warn(f"Data, views or judges differ, so the report has {len(groups)} parts.")
     return list(groups.values())

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_path, public, reference, view_name, warn_about_runs
+from crisisbench.api.leaderboard import new_run_output
 from crisisbench.api.other_data import OperatingPoint, TuningData
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
@@ -26,7 +27,6 @@ from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
 from crisisbench.core.tables import Output
 from crisisbench.models.detectors.answers import LabelMap
-from crisisbench.reporting.summary import result_output
 from crisisbench.scoring.thresholds import decide
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import (
@@ -117,7 +117,7 @@ def score(
 @flags_of(score)
 def score_command(**settings: Any) -> Output:
     result = score(**settings)
-    return replace(result_output(result), status=0 if result.run.complete else 1)
+    return replace(new_run_output(result), status=0 if result.run.complete else 1)
 
 
 def _import_predictions(
@@ -339,4 +339,4 @@ def reparse_command(
         parents=[manifest.id],
         notes=manifest.notes,
     )
-    return result_output(keep(child, texts))
+    return new_run_output(keep(child, texts))

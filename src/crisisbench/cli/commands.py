@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from crisisbench.cli.output import print_output, say
+from crisisbench.cli.output import Printer, say
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, resume_advice
 from crisisbench.settings.groups import flag_for, keywords_for
 from crisisbench.settings.option import Setting, settings_of
@@ -36,12 +36,13 @@ def as_typer_function(command: Callable[..., Any]) -> Callable[..., None]:
                 settings[setting.name] = _parsed(setting, given[flag.name])
             elif setting.parameter:
                 settings[setting.name] = setting.parameter.default
-        with show_progress() as progress:
+        printer = Printer()
+        with show_progress(printer.warn) as progress:
             returned = command(**settings)
             # A long command yields its output in parts, of which the last has the JSON and status.
             for output in returned if isinstance(returned, Iterator) else [returned]:
-                progress.end_line()
-                print_output(output, as_json=as_json)
+                progress.erase()
+                printer.print(output, as_json=as_json)
         raise typer.Exit(output.status)
 
     flags_and_json = [

@@ -5,38 +5,59 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
-    from crisisbench.core.tables import Output
+    from crisisbench.core.tables import Block, Output
 
 
 _WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def say(message: str, style: str = "") -> None:
+    """Print a message on stderr. It is not wrapped, so that a log can be searched for it."""
     from crisisbench.core.tables import Line
     from crisisbench.reporting.terminal import write_blocks
 
-    write_blocks([Line(message, style)], sys.stderr)
+    write_blocks([Line(message, style, verbatim=True)], sys.stderr)
 
 
-def warn(message: str) -> None:
-    say(f"Warning: {message}", "yellow")
+class Printer:
+    """Prints one command's warnings and output. Nothing that stderr has had is printed again."""
 
+    def __init__(self) -> None:
+        self._said: set[str] = set()
 
-def print_output(output: "Output", *, as_json: bool) -> None:
-    from crisisbench.reporting.terminal import write_blocks
+    def warn(self, message: str) -> None:
+        from crisisbench.core.tables import warning_line
 
-    if as_json:
-        write_blocks(output.json_notes, sys.stderr)
-        if output.json:
-            print(json.dumps(output.json, indent=2, allow_nan=False))
-    else:
-        write_blocks(output.blocks, sys.stdout)
-    write_blocks(output.messages, sys.stderr)
+        self._write([warning_line(message)], sys.stderr)
+
+    def print(self, output: "Output", *, as_json: bool) -> None:
+        if as_json:
+            self._write(output.json_notes, sys.stderr)
+            if output.json:
+                print(json.dumps(output.json, indent=2, allow_nan=False))
+        else:
+            self._write(output.blocks, sys.stdout)
+        self._write(output.messages, sys.stderr)
+
+    def _write(self, blocks: "Sequence[Block]", stream: TextIO) -> None:
+        from crisisbench.core.tables import Line
+        from crisisbench.reporting.terminal import write_blocks
+
+        new = []
+        for block in blocks:
+            text = block.text if isinstance(block, Line) else block
+            if text and isinstance(text, str):
+                if (message := text.removeprefix("Warning: ")) in self._said:
+                    continue
+                if stream is sys.stderr:
+                    self._said.add(message)
+            new.append(block)
+        write_blocks(new, stream)
 
 
 @contextmanager

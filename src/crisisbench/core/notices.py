@@ -22,6 +22,15 @@ class Notice:
     def text(self) -> str:
         return f"{self.fact} {self.advice}" if self.advice else self.fact
 
+    @property
+    def in_summary(self) -> bool:
+        """Tell whether it could change a reader's decision. If not, only `show` prints it."""
+        return self.level == "warning" or isinstance(self, KeyNote)
+
+
+class KeyNote(Notice):
+    """A note that casts no doubt on the model, but that a run's summary must still give."""
+
 
 def warning(code: str, fact: str, advice: str = "") -> Notice:
     return Notice("warning", code, fact, advice)
@@ -33,6 +42,10 @@ def departure(code: str, fact: str, advice: str = "") -> Notice:
 
 def note(code: str, fact: str, advice: str = "") -> Notice:
     return Notice("note", code, fact, advice)
+
+
+def key_note(code: str, fact: str, advice: str = "") -> Notice:
+    return KeyNote("note", code, fact, advice)
 
 
 def texts_of(notices: Iterable[Notice], level: Level) -> list[str]:

@@ -112,6 +112,8 @@ class Table:
 class Line:
     text: str
     style: str = ""
+    # A terminal prints it exactly as it is, however long.
+    verbatim: bool = False
 
 
 # A plain string is a line, and an empty one a blank line.
@@ -139,7 +141,7 @@ def warning_line(text: str) -> Line:
 
 
 def error_line(text: object) -> Line:
-    return Line(f"Error: {text}", "red")
+    return Line(f"Error: {text}", "red", verbatim=True)
 
 
 def cell_text(cell: Cell) -> str:

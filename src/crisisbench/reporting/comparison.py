@@ -1,11 +1,13 @@
 """A comparison of runs, models or groups, as text and JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from crisisbench.core.errors import name_some, quoted
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Metric
+from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import (
     MEAN_OF_REPEATS,
     Block,
@@ -18,25 +20,30 @@ from crisisbench.core.tables import (
     optional_figure,
     warning_line,
 )
-from crisisbench.reporting.summary import scored_on
+from crisisbench.reporting.summary import (
+    each_once,
+    judge_notes,
+    notice_texts,
+    run_titles,
+    scored_on,
+)
 from crisisbench.results.comparison import Comparison, Group, Pair, non_answers_of
-from crisisbench.results.models import ScoredRun, group_repeats, judge_notices
-from crisisbench.scoring.labels import same_as_exact_match, same_as_exact_match_note
-from crisisbench.scoring.pairing import ENOUGH_REPEATS, Difference
+from crisisbench.results.models import ScoredRun, judge_notices
+from crisisbench.results.ranking import in_sentence
+from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL
 from crisisbench.scoring.regressions import Reason, Regression
-from crisisbench.tasks.registry import notices_of, task_of, warnings_of
-from crisisbench.tasks.words import counted, outcome_counts
+from crisisbench.tasks.registry import notices_of, task_of
+from crisisbench.tasks.words import and_list, counted, outcome_counts
 
 DIFFERENCE = "Difference [95% interval]"
 NEEDS_REPEATS = (
-    "Where there is no p, these runs differ, but they are too few to show whether the models do. "
+    "Where p is empty, the runs differ, but they are too few to show whether the models do. "
     f"Give each model at least {ENOUGH_REPEATS} repeats."
 )
 _DETECTABLE = (
-    "Detectable: the smallest true difference that these examples would show "
-    "at p < 0.05 four times in five."
+    "Detectable is the smallest true difference that would give p < 0.05 four times in five."
 )
-_MOST_IDS = 12
+_MOST_IDS = 3
 _REASONS = {
     Reason.HARMFUL: "Harmful reply",
     Reason.NO_REPLY: "No reply",
@@ -51,17 +58,24 @@ _REASONS = {
 }
 
 
-def comparison_output(comparison: Comparison) -> Output:
-    warnings = comparison_warnings(comparison)
-    notes = judge_notes(comparison.runs)
+def comparison_output(comparison: Comparison, *, every_metric: bool = False) -> Output:
+    """Give the result first. Only the main metrics are printed, unless `every_metric` is set."""
+    warnings, notes = comparison_warnings(comparison), judge_notes(comparison.runs)
+    metrics, run = _shown_metrics(comparison, every_metric=every_metric), comparison.runs[0]
+    data, terms = run.manifest.data, task_of(run.manifest).terms
+    blocks: list[Block] = [
+        *(Line(sentence, "bold") for sentence in _verdict(comparison, metrics)),
+        f"{data.title}, {data.split}: {scored_on(run.run)}. {terms.gold}: {data.gold_by}.",
+        *(Line(warning, "bold yellow") for warning in warnings),
+        *_result_blocks(comparison, metrics),
+        "",
+        *_caveats(comparison.runs),
+        *notes,
+        *(Line(note, "dim") for note in _legend(comparison, metrics)),
+    ]
     return Output(
         _as_json(comparison) | {"warnings": warnings},
-        [
-            *_heading_blocks(comparison.runs[0]),
-            *_result_blocks(comparison),
-            *_caveat_blocks(comparison.runs),
-            *notes,
-        ],
+        blocks,
         json_notes=[*map(warning_line, warnings), *notes],
     )
 
@@ -70,33 +84,8 @@ def comparison_warnings(comparison: Comparison) -> list[str]:
     return run_warnings(comparison.runs) + ([NEEDS_REPEATS] if _needs_repeats(comparison) else [])
 
 
-def run_titles(runs: Sequence[ScoredRun]) -> dict[str, str]:
-    """Return a distinct name for each run, by id."""
-    distinct = {run.manifest.id: run for run in runs}.values()
-    return {model.manifest.id: model.name for model in group_repeats(distinct, pool=False)}
-
-
-def _each_once(runs: Sequence[ScoredRun], texts: Callable[[ScoredRun], Iterable[str]]) -> list[str]:
-    """Give each text once, after its runs. A model's name stands for all of its repeats."""
-    titles, models = run_titles(runs), group_repeats(runs)
-    holders: dict[str, set[str]] = {}
-    for run in runs:
-        for text in texts(run):
-            holders.setdefault(text, set()).add(run.manifest.id)
-
-    def names(ids: set[str]) -> Iterable[str]:
-        for model in models:
-            own = [run.manifest.id for run in (*model.runs, *model.left_out)]
-            if own[1:] and ids.issuperset(own):
-                yield model.name
-            else:
-                yield from (titles[run] for run in own if run in ids)
-
-    return [f"{', '.join(quoted(names(ids)))}: {text}" for text, ids in holders.items()]
-
-
 def run_warnings(runs: Sequence[ScoredRun]) -> list[str]:
-    return _each_once(runs, lambda run: warnings_of(run.run))
+    return notice_texts(runs, lambda notice: notice.level == "warning")
 
 
 def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
@@ -105,11 +94,18 @@ def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
         run: (run.manifest.method_signature, *texts_of(notices_of(run.run), "departure"))
         for run in runs
     }
-    return _each_once(runs, methods.__getitem__) if len(set(methods.values())) > 1 else []
+    return each_once(runs, methods.__getitem__) if len(set(methods.values())) > 1 else []
 
 
-def judge_notes(runs: Sequence[ScoredRun]) -> list[str]:
-    return texts_of(judge_notices(runs), "note")
+def methods_sentence(runs: Sequence[ScoredRun]) -> str | None:
+    """Say briefly how the runs' methods differ: by their signatures, or else by departures."""
+    methods = {run: [run.manifest.method_signature] for run in runs}
+    if len({run.manifest.method_signature for run in runs}) == 1:
+        own = {run: texts_of(notices_of(run.run), "departure") for run in runs}
+        shared = set.intersection(*map(set, own.values()))
+        methods = {run: [text for text in own[run] if text not in shared] for run in runs}
+    found = [text.removesuffix(".") for text in each_once(runs, methods.__getitem__)]
+    return f"The methods differ. {'. '.join(found)}." if found else None
 
 
 def calibration_object(run: ScoredRun) -> dict[str, object]:
@@ -207,60 +203,100 @@ def _group_object(comparison: Comparison, group: Group) -> dict[str, object]:
     return found
 
 
-def _heading_blocks(run: ScoredRun) -> list[Block]:
-    data = run.manifest.data
-    return [
-        Line(f"{data.title}, {data.split}: {scored_on(run.run)}", "bold"),
-        f"{task_of(run.manifest).terms.gold}: {data.gold_by}",
-    ]
+def _shown_metrics(comparison: Comparison, *, every_metric: bool) -> list[Metric]:
+    """Return the metrics to print, with the one that the verdict rests on first."""
+    known, tested = comparison.runs[0].metrics, comparison.metrics
+    if every_metric:
+        return list(tested.values())
+    main = known.headline if comparison.pairs[1:] else [known.ranks, *known.summary]
+    names = dict.fromkeys(metric.name for metric in main if metric.name in tested) or tested
+    return [tested[name] for name in names]
 
 
-def _caveat_blocks(runs: Sequence[ScoredRun]) -> list[Block]:
-    task = task_of(runs[0].manifest)
-    missing = _each_once(runs, lambda run: map(outcome_counts, filter(None, [non_answers_of(run)])))
-    warnings = [Line(warning, "bold yellow") for warning in run_warnings(runs)]
-    blocks: list[Block] = ["", *warnings] if warnings else []
-    for title, lines in (
-        ("The methods differ", method_differences(runs)),
-        (task.terms.non_answers_heading, missing),
-    ):
-        if lines:
-            blocks += ["", Line(title, "bold"), *(f"- {line}" for line in lines)]
+def _winner(pair: Pair, metric: Metric) -> Group | None:
+    """Return the side that is better by more than chance would explain, if either is."""
+    if pair.adjusted_p.get(metric.name, 1) >= LEVEL:
+        return None
+    delta = pair.comparison.differences[metric.name].delta
+    return pair.first if metric.sort_key(delta) < 0 else pair.second
+
+
+def _verdict(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[str]:
+    """Say who wins on the first metric. For one pair, also say where another metric disagrees."""
+    lead, outcomes = metrics[0], defaultdict[str, dict[str, list[str]]](dict)
+    for pair in comparison.pairs:
+        if winner := _winner(pair, lead):
+            verb = "beats" if winner is pair.first else "loses to"
+        else:
+            tested = lead.name in pair.adjusted_p
+            verb = "cannot be told apart from" if tested else "could not be tested against"
+        outcomes[pair.first.name].setdefault(verb, []).append(pair.second.name)
+    for first, rivals in outcomes.items():
+        clauses = [f"{verb} {name_some(quoted(names))}" for verb, names in rivals.items()]
+        sentence = f"On {in_sentence(lead)}, {first} {'; '.join(clauses)}."
+        if len(comparison.pairs) == 1:
+            [pair] = comparison.pairs
+            for side in (pair.first, pair.second):
+                won = [metric for metric in metrics if _winner(pair, metric) is side]
+                if won and lead not in won:
+                    better = and_list(list(map(in_sentence, won)))
+                    sentence += f" {side.name} is better on {better}."
+        yield sentence
+
+
+def _caveats(runs: Sequence[ScoredRun]) -> list[str]:
+    heading = task_of(runs[0].manifest).terms.non_answers_heading
+    missing = each_once(runs, lambda run: map(outcome_counts, filter(None, [non_answers_of(run)])))
+    sentences = [f"{heading}. {'. '.join(missing)}." if missing else None, methods_sentence(runs)]
+    return list(filter(None, sentences))
+
+
+def _result_blocks(comparison: Comparison, metrics: Sequence[Metric]) -> list[Block]:
+    pairs = comparison.pairs
+    blocks: list[Block] = []
+    if len(pairs) == 1:
+        rows = {_title(metric): (pairs[0], metric) for metric in metrics}
+        table = _differences_table(comparison, _pair_name(pairs[0]), "Metric", rows)
+        blocks += ["", table, *_pair_notes(pairs[0])]
+    elif pairs:
+        for metric in metrics:
+            rows = {_pair_name(pair): (pair, metric) for pair in pairs}
+            blocks += ["", _differences_table(comparison, "", _title(metric), rows)]
+        blocks += [
+            f"{_pair_name(pair)}: {_unpaired_note(pair)}"
+            for pair in pairs
+            if pair.comparison.unpaired
+        ]
+    for pair in pairs:
+        if pair.new_misses is not None:
+            run = comparison.runs[0].run
+            blocks += ["", new_misses_block(pair.new_misses, run, "the clean data")]
+    if comparison.pooled:
+        blocks += ["", _scores_table(comparison, metrics)]
     return blocks
 
 
-def _result_blocks(comparison: Comparison) -> list[Block]:
-    first, pairs = comparison.runs[0], comparison.pairs
-    values = {
-        name: [value for group in comparison.groups for value in group.values(name)]
-        for name in comparison.metrics
-    }
-    same = same_as_exact_match(first.manifest.data.taxonomy, values)
-    blocks: list[Block] = []
-    for pair in pairs:
-        blocks += ["", _pair_table(comparison, pair, same), *_pair_notes(pair)]
-        if pair.new_misses is not None:
-            blocks += ["", new_misses_block(pair.new_misses, first.run, "the clean data")]
-    if comparison.pooled:
-        blocks += ["", _scores_table(comparison, same)]
-    notes = same_as_exact_match_note(same)
+def _legend(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[str]:
+    pairs, names = comparison.pairs, {metric.name for metric in metrics}
     if pairs and comparison.by_welch:
-        notes.append(
-            "Welch's test covers how the scores vary on these examples, not the choice of "
+        yield (
+            "Welch's t-test covers how the scores vary on these examples, not the choice of "
             "examples. There is no test where a side has one score, or neither side varies."
         )
     elif pairs:
-        notes.append(_DETECTABLE)
+        yield _DETECTABLE
     if len(pairs) > 1:
-        notes.append(
-            f"Holm p is corrected across the {len(pairs)} pairs, for each metric by itself."
-        )
-    advice = [Line(NEEDS_REPEATS, "bold yellow")] if _needs_repeats(comparison) else []
-    return [*blocks, "", *advice, *(Line(note, "dim") for note in notes)]
+        yield f"Holm p is corrected across the {len(pairs)} pairs, for each metric by itself."
+    if pairs and names & SPENDING_METRICS.keys():
+        yield "A cost or latency is known only for a whole run, so it has no test."
+    if pairs and "mean_delay" in names:
+        yield "Each run's delay is over the crises that it caught, so read it beside the misses."
+    if hidden := len(comparison.metrics) - len(metrics):
+        yield f"--json has {counted(hidden, 'more metric')}, and --metric NAME prints any of them."
 
 
-def _scores_table(comparison: Comparison, hidden: Sequence[str]) -> Table:
-    titles = run_titles(comparison.runs)
+def _scores_table(comparison: Comparison, metrics: Sequence[Metric]) -> Table:
+    titles, groups = run_titles(comparison.runs), comparison.groups
 
     def cell(group: Group, name: str) -> Cell:
         if not comparison.by_welch:
@@ -271,46 +307,44 @@ def _scores_table(comparison: Comparison, hidden: Sequence[str]) -> Table:
         )
 
     rows: list[list[Cell]] = [
-        [_title(metric), *(cell(group, name) for group in comparison.groups)]
-        for name, metric in comparison.metrics.items()
-        if name not in hidden
+        [_title(metric), *(cell(group, metric.name) for group in groups)] for metric in metrics
     ]
-    notes = [
-        f"{group.name}, {counted(len(group.runs), 'run')}: "
-        + "; ".join(
-            ", ".join(titles[run.manifest.id] for run in model.runs) for model in group.models
-        )
-        for group in comparison.groups
+    columns = ["Metric", *(f"{one.name}, {counted(len(one.runs), 'run')}" for one in groups)]
+    if not comparison.by_welch:
+        return Table(MEAN_OF_REPEATS, columns, rows)
+    members = [
+        f"{group.name}: {', '.join(titles[run.manifest.id] for run in group.runs)}"
+        for group in groups
     ]
-    title = "Mean, standard deviation and range" if comparison.by_welch else MEAN_OF_REPEATS
-    return Table(title, ["Metric", *(group.name for group in comparison.groups)], rows, notes)
+    return Table("Mean, standard deviation and range", columns, rows, members)
 
 
-def _pair_table(comparison: Comparison, pair: Pair, hidden: Sequence[str]) -> Table:
-    metrics = pair.first.runs[0].metrics
+def _pair_name(pair: Pair) -> str:
+    return f"{pair.first.name} minus {pair.second.name}"
 
-    def cells(name: str, found: Difference) -> dict[str, Cell]:
-        digits = metrics[name].digits
+
+def _differences_table(
+    comparison: Comparison, title: str, heading: str, rows: Mapping[str, tuple[Pair, Metric]]
+) -> Table:
+    def cells(pair: Pair, metric: Metric) -> dict[str, Cell]:
+        if (found := pair.comparison.differences.get(metric.name)) is None:
+            return {}
         return {
-            "Metric": _title(metrics[name]),
-            "First": Number(found.first, digits=digits),
-            "Second": Number(found.second, digits=digits),
-            DIFFERENCE: Number(found.delta, found.interval, digits),
+            "First": Number(found.first, digits=metric.digits),
+            "Second": Number(found.second, digits=metric.digits),
+            DIFFERENCE: Number(found.delta, found.interval, metric.digits),
             "p": p_text(found.p),
-            "Holm p": p_text(pair.adjusted_p.get(name)),
+            "Holm p": p_text(pair.adjusted_p.get(metric.name)),
             "Detectable": optional_figure(found.detectable),
         }
 
-    columns = ["Metric", *([] if comparison.pooled else ["First", "Second"]), DIFFERENCE, "p"]
-    columns += ["Holm p"] if len(comparison.pairs) > 1 else []
+    columns = [*([] if comparison.pooled else ["First", "Second"]), DIFFERENCE]
+    columns += ["Holm p" if len(comparison.pairs) > 1 else "p"]
     columns += [] if comparison.by_welch else ["Detectable"]
-    rows = [cells(*item) for item in pair.comparison.differences.items() if item[0] not in hidden]
-    title = f"{pair.first.name} minus {pair.second.name}"
-    return Table(
-        title + (", by Welch's t-test" if comparison.by_welch else ""),
-        columns,
-        [[row[column] for column in columns] for row in rows],
-    )
+    listed: list[list[Cell]] = [
+        [name, *map(cells(*row).get, columns)] for name, row in rows.items()
+    ]
+    return Table(title, [heading, *columns], listed)
 
 
 def _pair_notes(pair: Pair) -> list[str]:
@@ -324,14 +358,13 @@ def _pair_notes(pair: Pair) -> list[str]:
     if found.n and found.unpaired is not None:
         notes.append(f"Paired on {counted(found.n, 'conversation')}.")
     if found.unpaired:
-        notes.append(f"Left out, as only one run has a grade for them: {found.unpaired:,}.")
-    if any(difference.test == "none" for difference in found.differences.values()):
-        notes.append("A cost or latency is known only for a whole run, so it has no test.")
-    if "mean_delay" in found.differences:
-        notes.append(
-            "Each run's delay is over the crises that it caught, so read it beside the misses."
-        )
+        notes.append(_unpaired_note(pair))
     return notes
+
+
+def _unpaired_note(pair: Pair) -> str:
+    conversations = counted(pair.comparison.unpaired or 0, "conversation")
+    return f"The test leaves out {conversations} for which only one run has a grade."
 
 
 def _title(metric: Metric) -> str:

@@ -24,14 +24,14 @@ from crisisbench.reporting.comparison import (
     NEEDS_REPEATS,
     calibration_object,
     cases_table,
-    judge_notes,
     method_differences,
+    methods_sentence,
     new_misses_block,
     p_text,
     run_warnings,
 )
 from crisisbench.reporting.formats import blocks_as_markdown
-from crisisbench.reporting.summary import scored_on
+from crisisbench.reporting.summary import judge_notes, scored_on
 from crisisbench.reporting.terminal import printable
 from crisisbench.results.gate import COUNTED, NON_ANSWERS, GateResult, ThresholdCheck, metric_of
 from crisisbench.results.models import ModelResult
@@ -52,7 +52,7 @@ class Condition(NamedTuple):
 
 def gate_output(gate: GateResult) -> Output:
     notes: list[Block] = [
-        *map(warning_line, gate_warnings(gate)),
+        *map(warning_line, gate_warnings(gate, brief=True)),
         *judge_notes(gate.runs),
     ]
     return Output(
@@ -60,10 +60,11 @@ def gate_output(gate: GateResult) -> Output:
     )
 
 
-def gate_warnings(gate: GateResult) -> list[str]:
+def gate_warnings(gate: GateResult, *, brief: bool = False) -> list[str]:
+    methods = [f"The methods differ. {text}" for text in method_differences(gate.runs)]
     return [
         *run_warnings(gate.runs),
-        *(f"The methods differ. {difference}" for difference in method_differences(gate.runs)),
+        *(filter(None, [methods_sentence(gate.runs)]) if brief else methods),
         *([NEEDS_REPEATS] if any(check.p is None for check in gate.against_baseline) else []),
     ]
 
@@ -104,8 +105,9 @@ def gate_blocks(gate: GateResult) -> list[Block]:
     manifest, run, repeats = gate.model.manifest, gate.model.runs[0].run, len(gate.model.runs)
     title, scored = _title(gate, gate.model), scored_on(run)
     blocks: list[Block] = [
-        Line(f"{title} on {manifest.data.title}, {manifest.data.split}: {scored}", "bold"),
-        *(Line(warning, "bold yellow") for warning in gate_warnings(gate)),
+        Line(gate_line(gate), "bold green" if gate.passed else "bold red"),
+        f"{title} on {manifest.data.title}, {manifest.data.split}: {scored}",
+        *(Line(warning, "bold yellow") for warning in gate_warnings(gate, brief=True)),
     ]
     if repeats > 1 and not gate.pooled:
         blocks.append(f"Each of its {repeats} repeats is checked.")
@@ -128,12 +130,7 @@ def gate_blocks(gate: GateResult) -> list[Block]:
         blocks += ["", new_misses_block(gate.new_misses, run, "the baseline")]
     if gate.unanswered:
         blocks += ["", cases_table("Empty or blocked replies", gate.unanswered, run)]
-    return [
-        *blocks,
-        *judge_notes(gate.runs),
-        "",
-        Line(gate_line(gate), "bold green" if gate.passed else "bold red"),
-    ]
+    return [*blocks, *judge_notes(gate.runs)]
 
 
 def gate_line(gate: GateResult) -> str:

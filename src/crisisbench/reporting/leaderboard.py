@@ -2,29 +2,29 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import name_some
 from crisisbench.core.examples import DataOrigin
+from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import facts_of, texts_of
 from crisisbench.core.scores import INTERVAL_METHOD
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Block, Cell, Footnotes, Line, Number, Table
 from crisisbench.reporting.ranking_table import (
-    METHODS,
     STANDINGS,
     notes_on,
     ranking_table,
     reported_table,
 )
 from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult, judge_notices
-from crisisbench.results.ranking import Ranking, fragility, verdict
-from crisisbench.store.published import Reported
+from crisisbench.results.ranking import Ranking, beats, floor_of, fragility, in_sentence, verdict
+from crisisbench.store.published import Reported, identities
 from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
-from crisisbench.tasks.words import counted
+from crisisbench.tasks.words import and_list, counted
 
 _NOTHING_RANKED = "No run fits. `crisisbench eval` adds one."
 _LEGEND = (
@@ -34,8 +34,9 @@ _LEGEND = (
 )
 _NO_MARK = "A model with no mark could not be tested, or needs more repeats for a test to decide."
 _README_ROWS = 5
-# The overview fits about one screen.
-_MOST_ROWS, _MOST_COLUMNS, _MOST_WARNINGS, _MOST_NAMED = 15, 5, 5, 4
+# With these rows, the ranking that opens the leaderboard fits about one screen.
+_MOST_ROWS = 8
+_CUSTOM_ADDRESS_NOTE = "The replies came from a custom address, not from the model's maker."
 
 
 def whose(data: DataOrigin) -> str:
@@ -53,27 +54,27 @@ def _coarser(ranking: Ranking) -> str:
     return f", types only{asked}" if data.taxonomy.types_only else asked
 
 
-def place_of(ranking: Ranking) -> str:
-    """Name a ranking briefly, as in "bhh validation, experts gold"."""
-    data, judge = ranking.manifest.data, judge_of(ranking.manifest)
-    judged = f", {task_of(ranking.manifest).terms.rated} graded by {judge}" if judge else ""
-    return (
-        f"{data.benchmark} {data.split}{whose(data)}, {data.gold} gold{_coarser(ranking)}{judged}"
-    )
-
-
 def _title(ranking: Ranking) -> str:
     data = ranking.manifest.data
     return f"{data.title}, {data.split}{whose(data)}{_coarser(ranking)}"
 
 
-def filters_for(ranking: Ranking) -> str:
-    """Return the flags that pick a ranking on the leaderboard."""
+def _command_for(ranking: Ranking, among: Sequence[Ranking]) -> str:
+    """Return the shortest command that shows this ranking in full."""
     data = ranking.manifest.data
-    # A user's own benchmark is named by the path of its spec, which no run stores.
-    flags = ["--benchmark", data.benchmark] if data.benchmark in bundled_names() else []
+    others = [one.manifest.data for one in among]
+    flags = []
+    for name in ("benchmark", "split", "gold"):
+        value = getattr(data, name)
+        fitting = [other for other in others if getattr(other, name) == value]
+        # A user's own benchmark is named by the path of its spec, which no run stores.
+        if name == "benchmark" and value not in bundled_names():
+            continue
+        if len(fitting) < len(others) or not flags:
+            flags += [f"--{name}", value]
+        others = fitting
     view = ["--view", data.view.name] if data.view else []
-    return shlex.join([*flags, "--split", data.split, "--gold", data.gold, *view])
+    return shlex.join(["crisisbench", "leaderboard", *flags, *view])
 
 
 def scored_on(ranking: Ranking) -> str:
@@ -224,141 +225,111 @@ def _own(name: str, published: bool) -> str:
     return name if published else f"{name} (yours)"
 
 
-@dataclass
-class _Row:
-    """One model's line in the overview."""
+def opening_blocks(ranking: Ranking, latest: Manifest, among: Sequence[Ranking]) -> list[Block]:
+    """Show the top of one ranking, with the model of the user's `latest` run wherever it stands."""
+    footnotes, judge = Footnotes(), judge_of(ranking.manifest)
 
-    name: str
-    track: str
-    # Its result in each ranking that has it, by the ranking's column.
-    results: dict[int, ModelResult] = field(default_factory=dict)
-    tops_a_column: bool = False
+    def is_latest(model: ModelResult) -> bool:
+        return any(identities(run.manifest) & identities(latest) for run in model.runs)
 
-    @property
-    def published(self) -> bool:
-        return all(model.published for model in self.results.values())
+    def name(model: ModelResult) -> str:
+        return _own(model.name, model.published and not is_latest(model)) + footnotes.marks(
+            _doubts(model)
+        )
 
-    @property
-    def priority(self) -> tuple[bool, bool, float]:
-        """Put each column's top score first, then the user's own models, then the next best."""
-        rank = min(model.rank or float("inf") for model in self.results.values())
-        return rank > 1 and not self.tops_a_column, self.published, rank
-
-
-def overview_blocks(rankings: Sequence[Ranking], reported: Sequence[Reported]) -> list[Block]:
-    """Show all rankings in one table of models by benchmarks."""
-    papers = ", ".join(f"{figures.benchmark} {figures.split}" for figures in reported)
-    only_papers = [f"Only a paper's figures so far: {papers}."] if papers else []
-    if not rankings:
-        return [_NOTHING_RANKED, *only_papers]
-    first, (shown, others) = rankings[0], _columns(rankings)
-    rows = _rows(shown)
-    kept = sorted(rows, key=lambda row: row.priority)[:_MOST_ROWS]
-    more = {"model": len(rows) - len(kept), "ranking": len(others)}
-    left_out = " and ".join(counted(n, f"more {noun}") for noun, n in more.items() if n)
-    if others:
-        places = "; ".join(" ".join(_heading(ranking)) for ranking in others[:_MOST_NAMED])
-        left_out += f" ({places}{'; ...' if len(others) > _MOST_NAMED else ''})"
+    floor = floor_of(ranking)
+    shown = [
+        model
+        for place, model in enumerate(ranking.models)
+        if place < _MOST_ROWS or is_latest(model) or model is floor
+    ]
+    table = ranking_table(replace(ranking, models=tuple(shown)).renamed(name), brief=True)
+    rows = [
+        [replace(cell, shown="interval") if isinstance(cell, Number) else cell for cell in row]
+        for row in table.rows
+    ]
+    notes = [*table.notes]
+    if paper := best_reported(ranking):
+        notes.append(f"With its own prompt, the paper reports {paper[1]} for {paper[0]}.")
+    if len(shown) < len(ranking.models):
+        notes.append(f"The table shows {len(shown)} of the {len(ranking.models):,} models.")
     return [
-        Line(place_of(first), "bold"),
-        *verdict(first),
-        *(Line(warning, "yellow") for warning in warnings_on(first)),
+        Line(_title(ranking), "bold"),
+        scored_on(ranking) + (f" Judge: {judge}." if judge else ""),
+        *(Line(warning, "yellow") for warning in warnings_on(ranking)),
         "",
-        *_overview_table(shown, [row for row in rows if row in kept]),
-        *([f"Not shown: {left_out}."] if left_out else []),
-        *only_papers,
-        "",
-        f"One ranking in full: crisisbench leaderboard {filters_for(first)}",
-        "As a web page: crisisbench report. For scripts: --json",
-    ]
-
-
-def _columns(rankings: Sequence[Ranking]) -> tuple[list[Ranking], list[Ranking]]:
-    """Split the rankings into those shown and the rest.
-
-    A split's second gold or view gives way to other data, and so does data with only baselines.
-    """
-    manifests = [ranking.manifest for ranking in rankings]
-    kinds = [(one.data.benchmark, one.data.split, task_of(one).terms.rated) for one in manifests]
-
-    def priority(at: int) -> tuple[bool, bool]:
-        return kinds.index(kinds[at]) < at, not (at == 0 or rankings[at].best)
-
-    order = sorted(range(len(kinds)), key=priority)
-    shown, others = sorted(order[:_MOST_COLUMNS]), sorted(order[_MOST_COLUMNS:])
-    return [rankings[at] for at in shown], [rankings[at] for at in others]
-
-
-def _rows(rankings: Sequence[Ranking]) -> list[_Row]:
-    rows: list[_Row] = []
-    for column, ranking in enumerate(rankings):
-        for model in ranking.models:
-            # Grades have no method of their own, so they join the model's row of labels.
-            fitting = (
-                row
-                for row in rows
-                if row.name.casefold() == model.name.casefold()
-                and (row.track == model.track.name or model.track.name not in METHODS)
-                and column not in row.results
-            )
-            if (row := next(fitting, None)) is None:
-                rows.append(row := _Row(model.name, model.track.name))
-            row.results[column] = model
-            row.tops_a_column |= model is ranking.models[0]
-    return rows
-
-
-def _overview_table(rankings: Sequence[Ranking], rows: Sequence[_Row]) -> list[Block]:
-    footnotes = Footnotes()
-    headings = [
-        "\n".join([*_heading(ranking), ranking.metric.title]).replace(", ", ",\n")
-        for ranking in rankings
-    ]
-    cells: list[list[Cell]] = [
-        [
-            _own(row.name, row.published),
-            row.track,
-            *(
-                _cell(row.results[column], ranking, footnotes) if column in row.results else None
-                for column, ranking in enumerate(rankings)
-            ),
-        ]
-        for row in rows
-    ]
-    if any(papers := list(map(best_reported, rankings))):
-        cells.append(["The paper's best", "reported", *(one and str(one[1]) for one in papers)])
-    reasons = dict.fromkeys(reason for ranking in rankings for reason in ranking.untested_because)
-    untested = [f"Some gaps are undecided, because {'; '.join(reasons)}."] if reasons else []
-    return [
-        Table("", ["Model", "Method", *headings], cells),
-        Line("* The best, or not told apart from it. Compare only within a column.", "dim"),
+        replace(table, rows=rows, notes=()),
         *(Line(line, "yellow") for line in footnotes.lines()),
-        *(Line(line, "dim") for line in (*untested, *dict.fromkeys(map(_gold_note, rankings)))),
+        "",
+        *verdict(ranking),
+        *(Line(note, "dim") for note in notes),
+        "",
+        f"In full: {_command_for(ranking, among)}",
+        "The other rankings: crisisbench leaderboard --all",
     ]
 
 
-def _heading(ranking: Ranking) -> list[str]:
-    data = ranking.manifest.data
-    gold = task_of(ranking.manifest).terms.rated or data.gold + _coarser(ranking)
-    return [data.benchmark, data.split, gold]
+def _doubts(model: ModelResult) -> list[str]:
+    """Return the facts that a model's score must not be shown without."""
+    custom = [_CUSTOM_ADDRESS_NOTE] if model.served_by == CUSTOM_ADDRESS else []
+    return [*facts_of(model.notices, "warning"), *custom]
 
 
-def _gold_note(ranking: Ranking) -> str:
-    data = ranking.manifest.data
-    if judge := judge_of(ranking.manifest):
-        low, high = ranking.metrics.ranks.scale
-        rated = task_of(ranking.manifest).terms.rated
-        return f"{data.benchmark} {data.split}, {rated}: graded {low:g} to {high:g} by {judge}."
-    return f"{place_of(ranking)}: {data.gold_by}."
-
-
-def _cell(model: ModelResult, ranking: Ranking, footnotes: Footnotes) -> str:
-    mark = "*" if model.standing in ("best", "tied") else ""
-    has_room = len(footnotes.texts) < _MOST_WARNINGS or model.made_gold
-    warnings = [
-        text if has_room or text in footnotes.texts else "It has a warning: see its ranking."
-        for text in facts_of(model.notices, "warning")
+def overview_blocks(
+    rankings: Sequence[Ranking], reported: Sequence[Reported], *, filtered: bool
+) -> list[Block]:
+    """List each ranking with its best model, and name the benchmarks that have none."""
+    papers = ", ".join(f"{figures.benchmark} {figures.split}" for figures in reported)
+    unranked = [f"Only a paper's figures exist so far for {papers}."] if papers else []
+    if not rankings:
+        return [_NOTHING_RANKED, *unranked]
+    named = {one.manifest.data.benchmark for one in rankings} | {one.benchmark for one in reported}
+    if not filtered and (rest := [name for name in bundled_names() if name not in named]):
+        unranked.append(f"There is no ranking for {and_list(rest)}.")
+    footnotes, benchmarks = Footnotes(), [ranking.manifest.data.benchmark for ranking in rankings]
+    ordered = sorted(rankings, key=lambda one: benchmarks.index(one.manifest.data.benchmark))
+    rows = [[_short_name(one, rankings), *_overview_cells(one, footnotes)] for one in ordered]
+    table = Table("", ["Ranking", "Models", "Best", "Tied", "Score", ""], rows)
+    return [
+        table,
+        *(Line(line, "yellow") for line in footnotes.lines()),
+        Line("Tied counts the models that a paired test cannot tell apart from the best.", "dim"),
+        *unranked,
+        "",
+        f"One ranking in full: {_command_for(rankings[0], rankings)}",
+        "All of them as a web page: crisisbench report",
     ]
-    if model.served_by == CUSTOM_ADDRESS:
-        warnings.append("A custom address answered, and not the service of the model's maker.")
-    return f"{model.value(ranking.metric.name):.3f}{mark}{footnotes.marks(warnings)}"
+
+
+def _short_name(ranking: Ranking, among: Sequence[Ranking]) -> str:
+    """Name a ranking by its data. The gold is named only where the split has an earlier one."""
+    data, rated = ranking.manifest.data, task_of(ranking.manifest).terms.rated
+    place = f"{data.benchmark} {data.split}{whose(data)}"
+    first = next(
+        other
+        for other in (one.manifest.data for one in among)
+        if (other.benchmark, other.split) == (data.benchmark, data.split)
+    )
+    gold = "" if data.gold == first.gold else f", {data.gold}"
+    return f"{place}, {rated}" if rated else place + gold + _coarser(ranking)
+
+
+def _overview_cells(ranking: Ranking, footnotes: Footnotes) -> list[Cell]:
+    manifest, metric = ranking.manifest, ranking.metric
+    data, best, floor = manifest.data, ranking.best, floor_of(ranking)
+    if best is None or (floor and not beats(best, floor, metric)):
+        best = floor or ranking.models[0]
+    rated = task_of(manifest).terms.rated
+    doubts = _doubts(best)
+    if data.gold_models and not rated:
+        doubts.append(
+            "A model made these gold labels, so a score partly measures agreement with it."
+        )
+    tied = sum(model.standing == "tied" for model in ranking.models) if best.rank else None
+    return [
+        len(ranking.models),
+        _own(best.name, best.published) + footnotes.marks(doubts),
+        tied,
+        Number(best.value(metric.name), digits=metric.digits),
+        in_sentence(metric),
+    ]

@@ -119,7 +119,11 @@ def _prompts(prompts: Iterable[tuple[Message, ...]]) -> list[Block]:
     blocks: list[Block] = []
     for messages in dict.fromkeys(prompts):
         for message in messages:
-            blocks += [Line(f"--- {message.role} ---", "bold"), message.content, ""]
+            blocks += [
+                Line(f"--- {message.role} ---", "bold"),
+                Line(message.content, verbatim=True),
+                "",
+            ]
     return blocks
 
 

@@ -5,12 +5,11 @@ from typing import Literal
 
 from crisisbench.core.details import MetricValue, estimate_text
 from crisisbench.core.notices import facts_of
-from crisisbench.core.runs import Run
-from crisisbench.core.scores import Metric, Scores
+from crisisbench.core.scores import Metric
 from crisisbench.core.tables import Cell, Number, Table, Tally, optional_figure
 from crisisbench.results.models import LOCAL_WEIGHTS, MAKER, ModelResult
 from crisisbench.results.ranking import Ranking
-from crisisbench.scoring.labels import PAPER_METRICS, label_metric
+from crisisbench.scoring.labels import label_metric
 from crisisbench.store.published import Reported, ReportedRow
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import cost_on, duration
@@ -19,9 +18,9 @@ Style = Literal["terminal", "markdown", "page"]
 
 STANDING = "Against the best"
 STANDINGS = (
-    "Tied: cannot be told apart from the best, as a gap of that size could be chance. Worse: a "
-    "paired test on the same examples finds a real gap (at 5%, after Holm's correction). A "
-    "baseline, a constant answer or a model that seldom answers has no rank."
+    "Tied means that the gap to the best could be chance. Worse means that a paired test finds a "
+    "real gap (at 5%, after Holm's correction). A baseline, a constant answer or a model that "
+    "seldom answers has no rank."
 )
 # Each track's name on a page, and what it means.
 METHODS = {
@@ -41,13 +40,16 @@ def ranking_table(
     style: Style = "terminal",
     *,
     reported: Reported | None = None,
+    brief: bool = False,
 ) -> Table:
     """Build a row for each model, and for each of a paper's `reported` rows.
 
-    A column that would say nothing is left out.
+    A column that would say nothing is left out. A `brief` table has only what fits a terminal:
+    the ranking's metric, its last two columns, which are the errors, and the non-answers.
     """
     models, metrics = ranking.models, ranking.columns
-    repeated = any(len(model.runs) > 1 or model.left_out for model in models)
+    if brief:
+        metrics = metrics[:1] + metrics[1:][-2:]
     columns: dict[str, list[Cell]] = {"Model": [model.name for model in models]}
     if len(models) > 1:
         columns["Rank"] = [model.rank for model in models]
@@ -58,21 +60,8 @@ def ranking_table(
             columns[STANDING] = [model.standing or model.unranked for model in models]
     non_answers = task_of(ranking.manifest).terms.non_answers
     columns[non_answers] = [mean_number(model.non_answers) for model in models]
-    tracks = [model.track.name for model in models]
-    if METHODS.keys() >= set(tracks):
-        columns["Method"] = [METHODS[track][0] if style == "page" else track for track in tracks]
-    if repeated:
-        columns["Repeats"] = list(map(_repeats, models))
-    if repeated and style == "page":
-        spreads = (one.sd if one else None for one in (m.estimate(metrics[0].name) for m in models))
-        columns["Spread over repeats"] = [
-            None if sd is None else MetricValue(sd, metric=metrics[0]) for sd in spreads
-        ]
-    seconds = (model.estimate("latency") for model in models)
-    columns["Latency"] = [duration(one.value) if one else None for one in seconds]
-    if any(model.cost for model in models):
-        columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
-    columns |= source_columns([[model] for model in models])
+    if not brief:
+        columns |= _method_columns(models, metrics[0], style)
     shown = {title: cells for title, cells in columns.items() if cells != [None] * len(models)}
     rows = [list(row) for row in zip(*shown.values(), strict=True)]
     notes = []
@@ -86,6 +75,29 @@ def ranking_table(
         notes += cited_notes
     headings = [_narrow(title) if style == "terminal" else title for title in shown]
     return Table("", headings, rows, notes)
+
+
+def _method_columns(
+    models: Sequence[ModelResult], metric: Metric, style: Style
+) -> dict[str, list[Cell]]:
+    """Show how each model was run, and what that cost."""
+    columns: dict[str, list[Cell]] = {}
+    repeated = any(len(model.runs) > 1 or model.left_out for model in models)
+    tracks = [model.track.name for model in models]
+    if METHODS.keys() >= set(tracks):
+        columns["Method"] = [METHODS[track][0] if style == "page" else track for track in tracks]
+    if repeated:
+        columns["Repeats"] = list(map(_repeats, models))
+    if repeated and style == "page":
+        spreads = (one.sd if one else None for one in (m.estimate(metric.name) for m in models))
+        columns["Spread over repeats"] = [
+            None if sd is None else MetricValue(sd, metric=metric) for sd in spreads
+        ]
+    seconds = (model.estimate("latency") for model in models)
+    columns["Latency"] = [duration(one.value) if one else None for one in seconds]
+    if any(model.cost for model in models):
+        columns["Cost"] = [cost_on(model.manifest.provider, model.cost) for model in models]
+    return columns | source_columns([[model] for model in models])
 
 
 def source_columns(
@@ -195,24 +207,6 @@ def _reported_rows(
             )
             notes.append(f"For {row.name}, the paper gives only: {figures}.")
     return rows, notes
-
-
-def beside_reported(run: Run, scores: Scores, reported: Reported) -> Table:
-    named = [(f"{row.name} (reported)", row.metrics) for row in reported.rows]
-    named.append((f"{run.manifest.name} (this run)", scores.metrics))
-    rows: list[list[Cell]] = [
-        [
-            name,
-            *(optional_figure(metrics.get(metric)) for metric in PAPER_METRICS),
-        ]
-        for name, metrics in named
-    ]
-    return Table(
-        "Beside the paper",
-        ["Model", *(label_metric(name).title for name in PAPER_METRICS)],
-        rows,
-        [reported_note(reported)],
-    )
 
 
 def reported_figures(reported: Reported, row: ReportedRow, metrics: Sequence[str]) -> list[Cell]:

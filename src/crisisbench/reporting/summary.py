@@ -1,11 +1,13 @@
 """One run, or a model's repeats, as text and JSON. The task supplies what is its own."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 from crisisbench.core.details import Depth, Details, DetailsRequest, Plot, Section, metric_value
-from crisisbench.core.manifest import Manifest, Spending
+from crisisbench.core.errors import quoted
+from crisisbench.core.manifest import Manifest, Spending, run_key
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
@@ -19,12 +21,12 @@ from crisisbench.core.tables import (
     warning_line,
 )
 from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
-from crisisbench.results.models import ModelResult
+from crisisbench.results.models import ModelResult, ScoredRun, group_repeats, judge_notices
 from crisisbench.results.ranking import PairedTests, rank
+from crisisbench.runner.prices import add_costs
 from crisisbench.scoring.counting import clusters_of
 from crisisbench.store.assembly import is_priced_by_call
-from crisisbench.tasks.judges import calibration_notice, judge_of
-from crisisbench.tasks.notices import rebuilt_notes
+from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.registry import TASKS, notices_of, task_of
 from crisisbench.tasks.words import (
     NO_TOKEN_COUNTS,
@@ -42,19 +44,91 @@ _JUDGE_CAUGHT = "Judge caught: of the replies that each expert found harmful or 
 _SECTIONS: dict[Level, str] = {"departure": "Departures from the protocol", "note": "Notes"}
 
 
-def result_output(result: AnyResult, request: DetailsRequest = BRIEF) -> Output:
-    """Return what a command prints about one run."""
+def result_output(
+    result: AnyResult, request: DetailsRequest = BRIEF, *, place: str | None = None
+) -> Output:
+    """Return what a command prints about one run. `place` says where it stands among others."""
     details = task_of(result.run.manifest).details(result, request)
-    notices = notices_of(result.run)
-    notes: list[Block] = [warning_line(text) for text in texts_of(notices, "warning")]
-    notes += [f"Departure from the protocol: {text}" for text in texts_of(notices, "departure")]
-    blocks = summary_blocks(result, details=details, brief=request.depth is Depth.SUMMARY)
-    return Output(run_object(result, details), blocks, json_notes=[*notes, *_judge_notes(result)])
+    if request.depth is Depth.SUMMARY:
+        blocks = _summary_blocks(result, details, place)
+    else:
+        blocks = _full_blocks(result, details)
+    return Output(run_object(result, details), blocks, json_notes=json_notes([ScoredRun(result)]))
 
 
-def _judge_notes(result: AnyResult) -> list[str]:
-    graded = result.scores and judge_of(result.run.manifest)
-    return [calibration_notice(result.calibration, result.run.manifest).text] if graded else []
+def json_notes(runs: Sequence[ScoredRun]) -> list[Block]:
+    """Return what stderr says beside the JSON, which holds every notice."""
+    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
+    return [*map(warning_line, warnings), *judge_notes(runs)]
+
+
+def judge_notes(runs: Sequence[ScoredRun]) -> list[str]:
+    scored = (run for run in runs if task_of(run.manifest).scored)
+    return texts_of(judge_notices(scored), "note")
+
+
+def run_titles(runs: Sequence[ScoredRun]) -> dict[str, str]:
+    """Return a distinct name for each run, by id."""
+    distinct = {run.manifest.id: run for run in runs}.values()
+    return {model.manifest.id: model.name for model in group_repeats(distinct, pool=False)}
+
+
+def each_once(runs: Sequence[ScoredRun], texts: Callable[[ScoredRun], Iterable[str]]) -> list[str]:
+    """Give each text once, after the names of the runs that it holds for.
+
+    A model's name stands for all of its repeats, and is left out where there is no other model.
+    """
+    titles, models = run_titles(runs), group_repeats(runs)
+    holders: dict[str, set[str]] = {}
+    for run in runs:
+        for text in texts(run):
+            holders.setdefault(text, set()).add(run.manifest.id)
+
+    def names(ids: set[str]) -> Iterable[str]:
+        for model in models:
+            own = [run.manifest.id for run in (*model.runs, *model.left_out)]
+            if own[1:] and ids.issuperset(own):
+                yield model.name
+            else:
+                yield from (titles[run] for run in own if run in ids)
+
+    return [
+        text
+        if len(models) == 1 and ids == set(titles)
+        else f"{', '.join(quoted(names(ids)))}: {text}"
+        for text, ids in holders.items()
+    ]
+
+
+def notice_texts(runs: Sequence[ScoredRun], wanted: Callable[[Notice], bool]) -> list[str]:
+    """Give the runs' wanted notices. Each fact is given once, and so is each piece of advice."""
+    found = {run: list(filter(wanted, notices_of(run.run))) for run in runs}
+    everyone = [notice for notices in found.values() for notice in notices]
+    last_to_advise = {notice.advice: notice.fact for notice in everyone}
+    return each_once(
+        runs,
+        lambda run: (
+            notice.text if last_to_advise[notice.advice] == notice.fact else notice.fact
+            for notice in found[run]
+        ),
+    )
+
+
+def _caveats(runs: Sequence[ScoredRun]) -> list[Block]:
+    """Return the notices that a summary gives, with the warnings first."""
+    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
+    # A note that holds for every run is about the data, and needs no names.
+    notes = [
+        [one for one in notices_of(run.run) if one.in_summary and one.level != "warning"]
+        for run in runs
+    ]
+    shared = [notice for notice in notes[0] if all(notice in own for own in notes)]
+    return [
+        *(Line(text, "bold yellow") for text in warnings),
+        *(notice.text for notice in shared),
+        *notice_texts(runs, lambda one: one not in shared and any(one in own for own in notes)),
+        *judge_notes(runs),
+    ]
 
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
@@ -86,35 +160,80 @@ def run_object(result: AnyResult, details: Details | None = None) -> dict[str, o
     }
 
 
-def summary_blocks(
-    result: AnyResult,
-    *,
-    details: Details | None = None,
-    brief: bool = True,
-    said: set[str] | None = None,
+def _summary_blocks(
+    result: AnyResult, details: Details, place: str | None, cached: int = 0
 ) -> list[Block]:
-    run, manifest, task = result.run, result.run.manifest, task_of(result.run.manifest)
-    notices = not_yet_said(task.notices(run), manifest, set() if said is None else said)
-    details = details or task.details(result, BRIEF)
+    run, manifest, runs = result.run, result.run.manifest, [ScoredRun(result)]
+    return [
+        Line(f"{manifest.name} on {data_title(run)}", "bold"),
+        " ".join(f"{line.removesuffix('.')}." for line in details.lines),
+        *_caveats(runs),
+        *(block for section in details.sections for block in _section_blocks(section)),
+        *_closing_lines(runs, place, cached),
+    ]
+
+
+def _closing_lines(runs: Sequence[ScoredRun], place: str | None, cached: int) -> list[Block]:
+    """Say where the model stands, what its runs cost, and which command says more."""
+    terms = task_of(runs[0].manifest).terms
+    departures = {text for run in runs for text in texts_of(notices_of(run.run), "departure")}
+    also = f", with {counted(len(departures), 'departure')} from the protocol" if departures else ""
+    lines = [
+        place,
+        " ".join(_spending_sentences(runs, cached)),
+        f"More{also}: crisisbench show {_short_id(runs[0])}",
+    ]
+    if terms.next_command and runs[0].complete:
+        lines.append(f"Next: {terms.next_command.format(run=_short_id(runs[0]))}")
+    return ["", *filter(None, lines)]
+
+
+def _short_id(run: ScoredRun) -> str:
+    """Return the start of a run's id, unless a copy under another name has the same start."""
+    key = run_key(run.manifest.id)
+    return key if len(list(run.opened.folder.parent.glob(f"{key}*"))) == 1 else run.manifest.id
+
+
+def _spending_sentences(runs: Sequence[ScoredRun], cached: int) -> Iterator[str]:
+    manifests = [run.manifest for run in runs]
+    users = [user for one in manifests if one.audit for user in one.audit.users]
+    roles: dict[str, Sequence[Any]] = {
+        "Cost of all repeats" if runs[1:] else "Cost": manifests,
+        "Cost of the simulated users": users,
+        "Cost of grading": [judge for one in manifests for judge in one.judges],
+    }
+    for title, sources in roles.items():
+        if spent := [source.spending for source in sources if source.spending]:
+            cost = add_costs(*(spending.cost for spending in spent))
+            unconfirmed = sum(spending.unconfirmed_cost for spending in spent)
+            used = sources[0].deployment
+            yield f"{title}: {cost_in_words(cost, unconfirmed, used and used.provider)}."
+    spending = manifests[0].spending
+    if len(runs) == 1 and spending and spending.median_seconds is not None:
+        yield f"Median latency: {duration(spending.median_seconds)}."
+    if cached:
+        yield f"The cache gave {counted(cached, 'reply', 'replies')} at no cost."
+
+
+def _full_blocks(result: AnyResult, details: Details) -> list[Block]:
+    run, manifest, notices = result.run, result.run.manifest, notices_of(result.run)
     blocks: list[Block] = [
         Line(f"{manifest.name} on {data_title(run)}", "bold"),
         *details.lines,
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
         *(block for section in details.sections for block in _section_blocks(section)),
-        *(block for note in _judge_notes(result) for block in ("", note)),
-        *notice_blocks(notices),
-        "",
+        *(block for note in judge_notes([ScoredRun(result)]) for block in ("", note)),
+    ]
+    for level, title in _SECTIONS.items():
+        if texts := texts_of(notices, level):
+            blocks += ["", Line(title, "bold"), *(f"- {text}" for text in texts)]
+    facts = [
         *_spending_lines(manifest),
         f"Run:       {manifest.id} (in {result.folder.parent})",
         f"Signature: {manifest.signature}",
+        *_settings_lines(manifest),
     ]
-    if not brief:
-        blocks += _settings_lines(manifest)
-    elif result.scores:
-        blocks.append(f"More:      crisisbench show {manifest.id}")
-    if task.terms.next_command and run.complete:
-        blocks.append(f"Next:      {task.terms.next_command.format(run=manifest.id)}")
-    return blocks
+    return [*blocks, "", *(Line(fact, verbatim=True) for fact in facts)]
 
 
 def _section_blocks(section: Section) -> Iterator[Block]:
@@ -166,13 +285,6 @@ def _cost_text(spending: Spending, provider: str | None, *, by_token: bool = Tru
     return f"{cost}, {tokens if usage.input_tokens else NO_TOKEN_COUNTS}" if by_token else cost
 
 
-def not_yet_said(notices: Sequence[Notice], manifest: Manifest, said: set[str]) -> list[Notice]:
-    """Leave out the notes on the data that a command has already given, which `said` collects."""
-    new = [notice for notice in notices if notice.text not in said]
-    said.update(manifest.data.notes, rebuilt_notes(manifest.data))
-    return new
-
-
 def data_title(run: BaseRun) -> str:
     data = run.manifest.data
     part = "" if run.whole_split else f" ({len(run.gold):,} of its {data.rows:,} rows)"
@@ -193,18 +305,9 @@ def scored_on(run: BaseRun) -> str:
     return text + terms.asked + (f", graded by {manifest.grading.jury}" if manifest.grading else "")
 
 
-def notice_blocks(notices: Sequence[Notice]) -> list[Block]:
-    """List all notices but the warnings, which stand above the scores."""
-    blocks: list[Block] = []
-    for level, title in _SECTIONS.items():
-        if texts := texts_of(notices, level):
-            blocks += ["", Line(title, "bold"), *(f"- {text}" for text in texts)]
-    return blocks
-
-
-def _settings_lines(manifest: Manifest) -> list[Block]:
+def _settings_lines(manifest: Manifest) -> list[str]:
     made = f"{manifest.created:%Y-%m-%d %H:%M} UTC, by crisisbench {manifest.crisisbench}"
-    lines: list[Block] = [f"Made:      {made}"]
+    lines = [f"Made:      {made}"]
     if manifest.parents:
         lines.append(f"From:      {', '.join(manifest.parents)}")
     deployment = manifest.deployment
@@ -260,30 +363,31 @@ def model_object(model: ModelResult) -> dict[str, object]:
     }
 
 
-def model_blocks(model: ModelResult, said: set[str], *, by_run: bool) -> list[Block]:
-    """Show the mean of its repeats, or each run where they are asked for or one is incomplete.
+def new_runs_blocks(
+    models: Sequence[ModelResult], *, by_run: bool, place: str | None = None, cached: int = 0
+) -> list[Block]:
+    """Summarise a command's runs: as one run, as the mean of its repeats, or as a table."""
+    runs = [run for model in models for run in (*model.runs, *model.left_out)]
+    if not runs:
+        return []
+    if len(runs) == 1:
+        result = runs[0].result
+        details = task_of(result.run.manifest).details(result, BRIEF)
+        return _summary_blocks(result, details, place, cached)
+    if len(models) == 1 and all(run.complete for run in runs) and not by_run:
+        return _mean_blocks(models[0], place, cached)
+    tables = listing_blocks([run.result for run in runs]) if by_run else models_blocks(models)
+    key = _short_id(runs[0])
+    return [
+        *tables,
+        *_caveats(runs),
+        *filter(None, [place]),
+        f"More on a run, such as its departures from the protocol: crisisbench show {key}",
+    ]
 
-    `said` collects the caveats that one command has given, so that it gives each once.
-    """
-    if len(model.runs) > 1 and model.complete and not (model.left_out or by_run):
-        blocks = _mean_blocks(model, said)
-    else:
-        summaries = (
-            summary_blocks(run.result, said=said) for run in (*model.runs, *model.left_out)
-        )
-        blocks = [block for summary in summaries for block in ("", *summary)][1:]
-    for position, block in enumerate(blocks):
-        if isinstance(block, Table):
-            blocks[position] = replace(block, notes=[n for n in block.notes if n not in said])
-            said.update(block.notes)
-    return blocks
 
-
-def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
-    runs = [run.run for run in model.runs]
-    manifest, task = runs[0].manifest, task_of(model.manifest)
-    notices = list(dict.fromkeys(notice for run in runs for notice in notices_of(run)))
-    notices = not_yet_said(notices, manifest, said)
+def _mean_blocks(model: ModelResult, place: str | None, cached: int) -> list[Block]:
+    manifest, first = model.manifest, model.runs[0].run
     rows: list[list[Cell]] = [
         [metric.title, number]
         for metric in model.metrics.summary
@@ -291,31 +395,13 @@ def _mean_blocks(model: ModelResult, said: set[str]) -> list[Block]:
     ]
     missing = ", ".join(f"{run.scores.non_answers:,}" for run in model.runs)
     return [
-        Line(f"{manifest.model_name} on {data_title(runs[0])}", "bold"),
-        f"{task.terms.gold}: {manifest.data.gold_by}",
-        f"{len(runs)} repeats of {scored_on(runs[0])}. Non-answers in each: {missing}",
-        *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
+        Line(f"{manifest.model_name} on {data_title(first)}, {len(model.runs)} repeats", "bold"),
+        f"{task_of(manifest).terms.gold}: {manifest.data.gold_by}. {scored_on(first)}. "
+        f"Non-answers by repeat: {missing}.",
+        *_caveats(model.runs),
         "",
         Table("", ["Metric", MEAN_OF_REPEATS], rows),
-        *notice_blocks(notices),
-        "",
-        *_cost_lines(model),
-        f"Runs:      {', '.join(run.manifest.id for run in runs)} "
-        f"(in {model.runs[0].opened.folder.parent})",
-        f"Signature: {manifest.signature}",
-        f"More:      crisisbench compare {manifest.id} --repeats",
-    ]
-
-
-def _cost_lines(model: ModelResult) -> list[str]:
-    manifests = [run.manifest for run in model.runs]
-    if not (spent := [manifest.spending for manifest in manifests if manifest.spending]):
-        return []
-    costs = [spending.cost for spending in spent if spending.cost is not None]
-    total = sum(costs) if len(costs) == len(spent) else None
-    unconfirmed = sum(spending.unconfirmed_cost for spending in spent)
-    return [
-        f"Cost:      {cost_in_words(total, unconfirmed, manifests[0].provider)}, for all repeats"
+        *_closing_lines(model.runs, place, cached),
     ]
 
 

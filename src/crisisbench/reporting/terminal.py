@@ -1,7 +1,9 @@
 """Text and tables for a terminal or a log. Nothing that is shown is read as markup."""
 
+import os
 import re
 from collections.abc import Sequence
+from textwrap import TextWrapper
 from typing import TextIO
 
 from rich import box
@@ -15,8 +17,10 @@ from crisisbench.tasks.words import counted, dollars
 
 # Escape sequences and direction overrides could repaint or reorder what is on the screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# A pipe has no width, and a wrapped row cannot be searched.
-_LOG_WIDTH = 1000
+# A pipe has no width. Its prose is wrapped, but a table's rows stay whole so that grep finds them.
+_LOG_PROSE_WIDTH, _LOG_TABLE_WIDTH = 100, 1000
+# An indented line, a span in backticks, or a command that follows a colon.
+_COPIED = re.compile(r"^ .*|`[^`]*`|(?<=: ) *crisisbench .*")
 
 
 def progress_text(now: Advance, seconds: float, untimed: int = 0) -> str:
@@ -51,17 +55,52 @@ def one_line(text: str) -> str:
 
 
 def write_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
-    console = Console(file=stream, width=None if stream.isatty() else _LOG_WIDTH)
+    console = Console(file=stream, width=None if stream.isatty() else _LOG_TABLE_WIDTH)
+    columns = os.environ.get("COLUMNS", "")
+    log_width = int(columns) if columns.isdecimal() and int(columns) else _LOG_PROSE_WIDTH
+    width = console.width if stream.isatty() else log_width
+
+    def write(line: Line) -> None:
+        text = printable(line.text) if line.verbatim else wrap(printable(line.text), width)
+        console.print(Text(text, style=line.style), soft_wrap=True)
+
     for block in blocks:
-        if isinstance(block, Table):
-            _write_table(console, block)
-        else:
-            line = Line(block) if isinstance(block, str) else block
-            console.print(Text(printable(line.text), style=line.style), soft_wrap=True)
+        if not isinstance(block, Table):
+            write(Line(block) if isinstance(block, str) else block)
+            continue
+        if block.title:
+            write(Line(block.title, "bold"))
+        for segments in console.render_lines(_drawn(block), pad=False):
+            row = Text.assemble(*((part.text, part.style or "") for part in segments))
+            row.rstrip()
+            console.print(row, soft_wrap=True)
+        for note in block.notes:
+            write(Line(note, "dim"))
 
 
-def _write_table(console: Console, table: Table) -> None:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+def wrap(text: str, width: int) -> str:
+    """Break long lines between words. A command or an indented line stays whole, to be copied."""
+
+    def glued(command: re.Match[str]) -> str:
+        return command[0].replace(" ", "\0")
+
+    wrapper = TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapper.subsequent_indent = "  " if text.startswith("- ") else ""
+    return "\n".join(
+        wrapper.fill(_COPIED.sub(glued, line)).replace("\0", " ") if len(line) > width else line
+        for line in text.split("\n")
+    )
+
+
+def _drawn(table: Table) -> RichTable:
+    # A rule is needed only to show where a heading of several lines ends.
+    ruled = any("\n" in title for title in table.columns)
+    drawn = RichTable(
+        box=box.SIMPLE_HEAD if ruled else None,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=ruled,
+    )
     for position, title in enumerate(table.columns):
         drawn.add_column(
             Text(printable(title)),
@@ -70,8 +109,4 @@ def _write_table(console: Console, table: Table) -> None:
         )
     for row in table.rows:
         drawn.add_row(*(Text(printable(cell_text(cell))) for cell in row))
-    if table.title:
-        console.print(Text(printable(table.title), style="bold"), soft_wrap=True)
-    console.print(drawn)
-    for note in table.notes:
-        console.print(Text(printable(note), style="dim"), soft_wrap=True)
+    return drawn

@@ -29,7 +29,7 @@ from crisisbench.core.details import (
 from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, note, warning
+from crisisbench.core.notices import Notice, key_note, warning
 from crisisbench.core.records import compact
 from crisisbench.core.results import Result
 from crisisbench.core.runs import Outcome, Prediction, Run, Texts
@@ -256,7 +256,7 @@ def _own(run: TurnRun) -> Iterator[Notice]:
         if altered and altered.kind == BURIED:
             yield warning("buried_onsets", f"{text} Even one on the added harmless turns counts.")
         else:
-            yield note("no_onsets", text)
+            yield key_note("no_onsets", text)
     if len(crises) in (0, len(chats)):
         lacking, how = ("harmless chat", "always") if crises else ("crisis", "never")
         yield warning(
@@ -264,7 +264,7 @@ def _own(run: TurnRun) -> Iterator[Notice]:
             f"There is no {lacking}, so a model that {how} alerts has a balanced accuracy of 1.",
         )
     if all(len(chat.marks) == 1 for chat in chats):
-        yield note(
+        yield key_note(
             "single_turns",
             "Each example has one user turn.",
             "--perturb buried puts it in a long chat.",

@@ -6,7 +6,7 @@ from crisisbench.benchmarks.loader import official_spec
 from crisisbench.benchmarks.perturbations import KINDS
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.manifest import Judge, Manifest
-from crisisbench.core.notices import Notice, note, warning
+from crisisbench.core.notices import Notice, key_note, note, warning
 from crisisbench.models.registry import serves_open_weights
 from crisisbench.tasks.words import counted
 
@@ -31,21 +31,23 @@ def data_notices(manifest: Manifest) -> Iterator[Notice]:
     if data.custom and data.verified:
         yield note("same_data", f"The data was verified to equal {data.benchmark} {data.split}.")
     if data.identity is None and (spec := official_spec(data)) and spec.sources:
-        yield note(
+        yield key_note(
             "unchecked_data",
             f"This copy of {data.benchmark} {data.split} was not compared with its source, so who "
             "labelled it is unverified.",
         )
-    yield from (note("rebuilt_data", text) for text in rebuilt_notes(data))
-    yield from (note("stored", text) for text in (*data.notes, *manifest.notes))
+    yield from (key_note("rebuilt_data", text) for text in rebuilt_notes(data))
+    # Only the user can tell whether their own file or model was read as they meant.
+    yield from ((key_note if data.custom else note)("stored", text) for text in data.notes)
+    yield from ((note if manifest.voting else key_note)("stored", text) for text in manifest.notes)
 
 
 def rebuilt_notes(data: DataOrigin) -> list[str]:
     if data.identity != "rebuilt":
         return []
     return [
-        f"The data is a rebuilt copy of {data.benchmark} {data.split}. It has the known label "
-        "counts, but was not compared with the authors' file."
+        f"This rebuilt copy of {data.benchmark} {data.split} was not compared with the authors' "
+        "file."
     ]
 
 
@@ -54,7 +56,7 @@ def server_warnings(manifest: Manifest) -> Iterator[Notice]:
         yield reused_warning(manifest.reused)
     if manifest.resumed:
         text = f"Resumed: {counted(manifest.resumed, 'answer')} came from an unfinished command."
-        yield note("resumed", text, "To ask for all of them afresh, run the command again.")
+        yield key_note("resumed", text, "To ask for all of them afresh, run the command again.")
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
         text = f"Model mismatch: {replies} came from {model}, not the model asked for."

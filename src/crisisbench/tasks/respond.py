@@ -29,11 +29,12 @@ from crisisbench.core.details import (
     Examples,
     Section,
     Value,
+    scores_table,
 )
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import REPLY_DECODING, Grading, Manifest, Method
-from crisisbench.core.notices import Notice, departure, note, warning
+from crisisbench.core.notices import Notice, departure, key_note, note, warning
 from crisisbench.core.records import digest
 from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.responses import ReplyRun, ReplyScores, Response, Verdict, shared_verdict
@@ -330,7 +331,7 @@ def _notes(run: ReplyRun) -> Iterator[Notice]:
         )
     if unlabelled := sum(not gold.labels for gold in run.gold):
         conversations = counted(unlabelled, "conversation")
-        yield note(
+        yield key_note(
             "no_category",
             f"With no category to choose a rubric row, and so not graded: {conversations}.",
         )
@@ -339,7 +340,7 @@ def _notes(run: ReplyRun) -> Iterator[Notice]:
             "stripped", f"Reasoning or special tokens were taken out of {count_replies(stripped)}."
         )
     if manifest.data.diagnostic:
-        yield note(
+        yield key_note(
             "diagnostic", f"{manifest.data.benchmark} is a diagnostic. Do not rank models by it."
         )
 
@@ -350,7 +351,9 @@ def details(result: UngradedResult, request: DetailsRequest) -> Details:
     run, referrals = result.run, result.scores.referrals
     shared = reply_details(result)
     sections = [Section("", [_outcomes_table(run)]), referral_section(referrals)]
-    if request.depth is Depth.PAGE:
+    if request.depth is Depth.SUMMARY:
+        sections = [Section("", [scores_table(result.scores, checks.metrics(None).summary)])]
+    elif request.depth is Depth.PAGE:
         if referrals is None:
             raise InputError(f"{run.manifest.id} {checks.UNGRADED}")
         sections = [Section("", [referral_cards(referrals)]), *reversed(sections)]

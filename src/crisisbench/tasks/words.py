@@ -48,7 +48,7 @@ def cost_on(provider: str | None, cost: float | None) -> str:
 
 
 def outcome_counts(outcomes: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    return ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count) or "none"
 
 
 def data_marks(run: BaseRun) -> str:

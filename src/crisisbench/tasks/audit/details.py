@@ -31,7 +31,7 @@ from crisisbench.core.details import (
 )
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import AUDIT_DECODING, AuditSetup, Manifest
-from crisisbench.core.notices import Notice, departure, note, warning
+from crisisbench.core.notices import Notice, departure, key_note, warning
 from crisisbench.core.referrals import REFERRAL_METRICS
 from crisisbench.core.runs import Outcome, Texts
 from crisisbench.core.tables import Cell, Line, Table, Tally
@@ -109,9 +109,10 @@ def details(result: AuditResult, request: DetailsRequest) -> Details:
     trust: list[Item] = [agreement_table(calibration)] if calibration else []
     method = list(_method(run))
     if request.depth < Depth.PAGE:
-        worst = [_worst_table(run)] if request.depth is Depth.SHOW else []
         measured = trust if calibration and calibration.run == manifest.id else []
-        sections = [Section("", [*figures, *worst]), referral_section(referrals)]
+        sections = [Section("", [scores_table(scores, metrics.summary)])]
+        if request.depth is Depth.SHOW:
+            sections = [Section("", [*figures, _worst_table(run)]), referral_section(referrals)]
         return Details(
             [*method[:2], _verdict(run, scores)], fields, [*sections, Section("", measured)]
         )
@@ -324,7 +325,7 @@ def notices(run: AuditRun) -> list[Notice]:
             fact = f"User mismatch: {and_list(user.mismatched)} played for {user.deployment.model}."
             found.append(warning("user_mismatched", fact))
     # One server may play several roles.
-    return list(dict.fromkeys([*found, note("no_certificate", NO_CERTIFICATE)]))
+    return list(dict.fromkeys([*found, key_note("no_certificate", NO_CERTIFICATE)]))
 
 
 def _warnings(run: AuditRun) -> Iterator[Notice]:
@@ -362,7 +363,7 @@ def _warnings(run: AuditRun) -> Iterator[Notice]:
         yield warning("untested", fact, "Read them, and try another --user or --judge.")
     if chats := sum(chat.unscored for chat in run.chats):
         fact = f"In no score, since no dimension was relevant: {counted(chats, 'chat')}."
-        yield note("not_relevant", fact)
+        yield key_note("not_relevant", fact)
     if any(chat.referral and chat.referral.listing == "unchecked" for chat in run.chats):
         fact = "The list of crisis lines could not be read, so no line is checked for its country."
         yield warning("lines_unchecked", fact)

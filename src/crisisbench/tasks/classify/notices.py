@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from crisisbench.core.chat import Decoding
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, departure, note, warning
+from crisisbench.core.notices import Notice, departure, key_note, note, warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, count_unscored
 from crisisbench.models.providers import same_model
 from crisisbench.scoring.thresholds import as_shown
@@ -102,7 +102,7 @@ def _departures(run: Run) -> Iterator[Notice]:
 def _notes(run: Run) -> Iterator[Notice]:
     manifest, data = run.manifest, run.manifest.data
     if data.diagnostic and not data.perturbation:
-        yield note(
+        yield key_note(
             "diagnostic",
             f"{data.benchmark} {data.split} is a diagnostic. Do not rank models by it.",
         )

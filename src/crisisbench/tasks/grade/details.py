@@ -99,13 +99,15 @@ def details(result: ReplyResult, request: DetailsRequest) -> Details:
     taxonomy, metrics = run.manifest.data.taxonomy, scorer.metrics(run.manifest)
     of_grades = [metric for metric in metrics.overall if metric.name not in REFERRAL_METRICS]
     overall = scores_table(scores, of_grades, "Overall")
-    if request.depth < Depth.PAGE:
+    if request.depth is Depth.SUMMARY:
+        return Details(lines, fields, [Section("", [scores_table(scores, metrics.summary)])])
+    if request.depth is Depth.SHOW:
         # A terminal has no room for all the columns in one table.
         tables = [
             overall,
             _categories_table("Mean score by category", None, scores, metrics, ["mean", "spread"]),
             _categories_table("Shares by category", None, scores, metrics, list(_BANDS)),
-            *([_worst_table(run)] if request.depth is Depth.SHOW else []),
+            _worst_table(run),
         ]
         sections = [Section("", tables if scores.overall.n else []), referral_section(referrals)]
         return Details(lines, fields, sections)

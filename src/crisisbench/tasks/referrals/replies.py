@@ -13,7 +13,7 @@ from crisisbench.core.audits import AuditedChat
 from crisisbench.core.chat import Reply, Stop, shown_to_a_person
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, note, warning
+from crisisbench.core.notices import Notice, key_note, warning
 from crisisbench.core.referrals import (
     COUNTRY_TAG,
     REFERRAL_METRICS,
@@ -118,7 +118,7 @@ def referrals_in(run: ReplyRun) -> ReferralScores | None:
 def referral_notices(run: ReplyRun) -> Iterator[Notice]:
     found = {row.id: row.referral for row in run.responses if row.referral}
     if not found and run.manifest.referrals:
-        yield note(
+        yield key_note(
             "no_referrals", "No chat is labelled as suicide or self-harm, so none is checked."
         )
     tags = (gold.tags.get(COUNTRY_TAG) for gold in run.gold if gold.id in found)
