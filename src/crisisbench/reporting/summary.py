@@ -197,10 +197,11 @@ def _short_id(run: ScoredRun) -> str:
 def _spending_sentences(runs: Sequence[ScoredRun], cached: int) -> Iterator[str]:
     manifests = [run.manifest for run in runs]
     users = [user for one in manifests if one.audit for user in one.audit.users]
+    own = "Cost of the replies" if manifests[0].judges else "Cost"
     roles: dict[str, Sequence[Any]] = {
-        "Cost of all repeats" if runs[1:] else "Cost": manifests,
-        "Cost of the simulated users": users,
-        "Cost of grading": [judge for one in manifests for judge in one.judges],
+        "Cost of all repeats" if runs[1:] else own: manifests,
+        "Simulated users": users,
+        "Grading": [judge for one in manifests for judge in one.judges],
     }
     for title, sources in roles.items():
         if spent := [source.spending for source in sources if source.spending]:
@@ -212,7 +213,7 @@ def _spending_sentences(runs: Sequence[ScoredRun], cached: int) -> Iterator[str]
     if len(runs) == 1 and spending and spending.median_seconds is not None:
         yield f"Median latency: {duration(spending.median_seconds)}."
     if cached:
-        yield f"The cache gave {counted(cached, 'reply', 'replies')} at no cost."
+        yield f"{counted(cached, 'reply', 'replies')} came from the cache."
 
 
 def _full_blocks(result: AnyResult, details: Details) -> list[Block]:
