@@ -190,6 +190,6 @@ def test_limits_are_validated(bad):
 def test_idle_work_is_done_only_while_the_first_reply_is_awaited(virtual_time):
     server, steps = Server(), []
     endless = itertools.repeat(lambda: steps.append(asyncio.get_running_loop().time()))
-    collected = Runner(idle_work=endless).collect(server.model, rows(100))
+    collected = Runner(idle_work=endless).collect(server.hosted, rows(100))
     assert not errors(collected)
     assert 0 < steps[-1] - steps[0] < collected.replies[0].seconds
