@@ -12,7 +12,7 @@ from bench.table import Line, Target, at_most, under
 from bench.workload import REPLY, Workload, copies_of_the_split, the_split
 
 _LATENCY = 0.2
-_IN_FLIGHT = 64
+IN_FLIGHT = 64
 _RATE_LIMIT = 50
 # The most that a row may take in a larger run, against the same row in one a tenth the size.
 _LINEAR = 1.15
@@ -35,7 +35,7 @@ class Bench:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def trial(self, work: Workload, server: Server, in_flight: int | None = _IN_FLIGHT) -> Trial:
+    def trial(self, work: Workload, server: Server, in_flight: int | None = IN_FLIGHT) -> Trial:
         return Trial(work, server, self.new_folder(), in_flight)
 
     def warm_up(self, server: Server, *programs: Contender) -> None:
