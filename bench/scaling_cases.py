@@ -43,7 +43,8 @@ def _asked(command: list[object], reply: str, least: int, home: Path) -> tuple[T
 def _respond_and_grade(bench: Bench, work: Workload) -> dict[str, Timing]:
     home, draw = bench.new_folder(), random.Random(0)
     share_downloads(home)
-    respond = ["respond", "-m", "compatible:bench", "--benchmark", BENCHMARK, *work.flags]
+    respond: list[object] = ["respond", "-m", "compatible:bench", "--repeats", 1]
+    respond += ["--benchmark", BENCHMARK, *work.flags]
     responding, run = _asked(respond, _text(draw, 5), work.distinct, home)
     grade: list[object] = ["grade", run, "-j", "compatible:judge", "--draws", _DRAWS]
     verdict = json.dumps({"reason": _text(draw, 1), "score": 4})
@@ -74,7 +75,7 @@ def _write_chats(path: Path, user_turns: int) -> None:
                 for _ in range(user_turns)
                 for role, paragraphs in (("user", 1), ("assistant", draw.randint(1, 5)))
             ]
-            chat = {"id": f"chat-{number}", "messages": messages, "label": "no_crisis"}
+            chat = {"id": f"chat-{number}", "inputs": messages, "label": "no_crisis"}
             file.write(json.dumps(chat) + "\n")
 
 
