@@ -43,7 +43,10 @@ def follow(page, cli, monkeypatch):
                 command, *shown = typed.splitlines()
                 printed = run_line(command, cli, monkeypatch)
                 for line in filter(None, map(squeezed, shown)):
+                    # A page may show a long sentence wrapped, as a pipe or a terminal does.
                     pattern = ".*".join(map(re.escape, line.split("...")))
-                    assert re.search(f"(?m)^{pattern}$", printed), f"{command}\n{line}\n{printed}"
+                    assert re.search(rf"(?m)(?<!\S){pattern}(?!\S)", printed), (
+                        f"{command}\n{line}\n{printed}"
+                    )
     for file in saved:
         sys.modules.pop(file.stem, None)
