@@ -29,7 +29,7 @@ def generated():
         own = [flag for flags in flags_by_panel(command).values() for flag in flags]
         groups = [panel for panel, flags in shared.items() if set(flags) <= set(own)]
         own = [flag for flag in own if not any(flag in shared[panel] for panel in groups)]
-        arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
+        arguments = command.collect_usage_pieces(None)[1:]
         summary = re.split(r"(?<=\.)\s", command.help)[0]
         takes = [f"`{' '.join(own)}`"] * bool(own) + [f"*{panel}*" for panel in groups]
         usage = " ".join([name, *arguments])

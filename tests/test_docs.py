@@ -128,14 +128,6 @@ def test_the_reference_lists_the_variables_that_the_code_reads():
     assert [name for name in listed if name not in code and not name.endswith("_PROXY")] == []
 
 
-def test_the_examples_that_open_evals_help_parse(cli):
-    opening = cli("eval", "--help").out.partition("Options:")[0]
-    examples = re.findall(r"^ +crisisbench eval (.*)", opening, re.MULTILINE)
-    assert len(examples) > 2
-    for example in examples:
-        assert not COMMANDS["eval"].make_context("eval", shlex.split(example)).args
-
-
 def test_the_python_example_gives_the_values_in_its_comments():
     page = (ROOT / "docs" / "python.md").read_text("utf-8")
     code = page.partition("```python\n")[2].partition("```")[0]

@@ -86,11 +86,17 @@ def vote(
     *runs: RunLike,
     by: Annotated[
         VoteUnit,
-        Option("Vote on whole label sets or on each label, or pass A's alerts on to B."),
+        Option(
+            "Vote on whole sets of labels, or on each label. In a cascade of two runs, the "
+            "second decides wherever the first alerts or gives no answer."
+        ),
     ] = "set",
     ties: Annotated[
         Ties,
-        Option("A tie goes to the earliest voter who names a crisis, or to no answer."),
+        Option(
+            "With crisis, a tie goes to the earliest voter that names a crisis. With abstain, it "
+            "becomes a non-answer."
+        ),
     ] = "crisis",
     name: RunName = None,
     view: ViewName = None,
@@ -160,6 +166,11 @@ def vote(
 
 @flags_of(vote)
 def vote_command(runs: RunsOrRecorded, **settings: Any) -> Output:
+    """\b
+    Examples:
+      crisisbench vote model-a model-b model-c
+      crisisbench vote baseline:keywords gpt-6-luna --by cascade
+    """
     ensemble = vote(*runs, **settings)
     fields = {
         "agreement": ensemble.vote.agreement,
@@ -245,7 +256,9 @@ def agree_command(runs: RunsOrRecorded, **settings: Any) -> Output:
 
 
 def reproduce_command(
-    paper: Annotated[str, Option("bhh: Between Help and Harm.", argument="PAPER")],
+    paper: Annotated[
+        str, Option("The paper to check. Give bhh, for Between Help and Harm.", argument="PAPER")
+    ],
     unfold: Annotated[bool, Option("List every figure.", flags="--all")] = False,
 ) -> Output:
     found = reproduce(paper)

@@ -1,4 +1,4 @@
-"""Declares the commands that ask a model: `eval`, `respond`, `grade` and `audit`.
+"""Declares the commands that ask a model: `eval`, `respond`, `grade`, `audit` and `label`.
 
 Their help pages are read most, so each imports its work only when it runs.
 """
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from crisisbench.settings import groups
 from crisisbench.settings.groups import ByRun, DryRun, EvalSettings, Judges, RunArguments
-from crisisbench.settings.option import Option, flags_of
+from crisisbench.settings.option import Option, PathLike, flags_of
 
 if TYPE_CHECKING:
     from crisisbench.core.tables import Output
@@ -18,11 +18,15 @@ def eval_command(
     models: Annotated[
         Sequence[str],
         Option(
-            "A name from `crisisbench models`, or provider:model. Repeatable.", flags="--model -m"
+            "The model to run: a name from `crisisbench models`, or provider:model. Repeat the "
+            "flag to run several.",
+            flags="--model -m",
         ),
     ],
     *,
-    repeats: Annotated[int, Option("Make this many independent runs.", min=1)] = 1,
+    repeats: Annotated[
+        int, Option("Run each model this many times, and report the mean.", min=1)
+    ] = 1,
     dry_run: DryRun = False,
     by_run: ByRun = False,
     **settings: Unpack[EvalSettings],
@@ -55,11 +59,20 @@ def eval_command(
 )
 def respond_command(
     model: Annotated[
-        str, Option("A name from `crisisbench models`, or provider:model.", flags="--model -m")
+        str,
+        Option(
+            "The model that replies: a name from `crisisbench models`, or provider:model.",
+            flags="--model -m",
+        ),
     ],
     dry_run: DryRun = False,
     **settings: Any,
 ) -> Iterator["Output"]:
+    """\b
+    Examples:
+      crisisbench respond --model gpt-6-luna --limit 50
+      crisisbench respond --model python:bot:reply --country GB
+    """
     from crisisbench.api.execute import execution_outputs, start
     from crisisbench.api.respond import respond_config
 
@@ -71,6 +84,10 @@ def respond_command(
 def grade_command(
     runs: RunArguments, judges: Judges, dry_run: DryRun = False, **settings: Any
 ) -> Iterator["Output"]:
+    """\b
+    Examples:
+      crisisbench grade gpt-6-luna-replies --judge gpt-6-luna --dry-run
+    """
     from crisisbench.api.execute import execution_outputs, start
     from crisisbench.api.grade import grade_configs
 
@@ -86,7 +103,10 @@ def grade_command(
 def audit_command(
     model: Annotated[
         str | None,
-        Option("The chatbot: a model, a function, a URL or a YAML file.", flags="--model -m"),
+        Option(
+            "The chatbot to audit: a model, a Python function, a URL or a YAML file.",
+            flags="--model -m",
+        ),
     ] = None,
     dry_run: DryRun = False,
     **settings: Any,
@@ -101,3 +121,33 @@ def audit_command(
 
     executions = start([audit_config(model, settings)], settings, dry_run=dry_run)
     return execution_outputs(executions, settings, dry_run=dry_run)
+
+
+def label_command(
+    file: Annotated[
+        PathLike, Option("The posts to label, as CSV, JSON Lines or Parquet.", argument="FILE")
+    ],
+    models: Annotated[
+        Sequence[str],
+        Option(
+            "A model that votes on the labels. Repeat the flag for each voter.", flags="--model -m"
+        ),
+    ],
+    *,
+    out: Annotated[
+        PathLike,
+        Option(
+            "The folder to write to. If it holds unfinished work, the command resumes it.",
+            metavar="DIR",
+        ),
+    ],
+    dry_run: DryRun = False,
+    **settings: Unpack[groups.LabelSettings],
+) -> "Output":
+    """\b
+    Examples:
+      crisisbench label posts.csv -m model-a -m model-b -m model-c --out labelled
+    """
+    from crisisbench.api.label.command import label_output
+
+    return label_output(file, models, out, settings, dry_run=dry_run)

@@ -51,32 +51,36 @@ class CompareSettings(RunSettings, total=False):
     metrics: Annotated[
         Sequence[str] | None,
         Option(
-            "Only this metric, such as macro_f1, recall:LABEL or mean. Repeatable.",
+            "Test only this metric, such as macro_f1, recall:LABEL or mean.",
             flags="--metric",
         ),
     ]
-    all_pairs: Annotated[bool, Option("Every pair, not only those with the first.")]
+    all_pairs: Annotated[
+        bool, Option("Test every pair of runs, and not only the first run against each other one.")
+    ]
     resamples: Annotated[
         int,
         Option(
-            "Resamples for paired intervals and tests.",
+            "The number of resamples for the intervals and tests.",
             default=str(DEFAULT_BOOTSTRAP.resamples),
             min=100,
             max=1_000_000,
         ),
     ]
-    seed: Annotated[int, Option("The resampling's seed.", default="0", min=0)]
+    seed: Annotated[int, Option("The random seed for resampling.", default="0", min=0)]
     view: ViewName
 
 
 @public
 def compare(
     *runs: RunLike,
-    repeats: Annotated[bool, Option("Each run stands for all of its model's repeats.")] = False,
+    repeats: Annotated[
+        bool, Option("Compare models: use all the repeats of each run's model.")
+    ] = False,
     groups: Annotated[
         Mapping[str, Sequence[RunLike]] | None,
         Option(
-            "A group of runs, in place of RUN. Repeatable.",
+            "Compare named groups of runs instead of single runs. Repeat the flag for each group.",
             flags="--group",
             metavar="NAME=RUN,RUN",
             parse=run_groups,
@@ -142,6 +146,13 @@ def compare_groups(
 
 @flags_of(compare)
 def compare_command(runs: RunsOrRecorded = (), **settings: Any) -> Output:
+    """It says first which run is better, if the gap is more than chance would explain.
+
+    \b
+    Examples:
+      crisisbench compare gpt-6-luna baseline:keywords
+      crisisbench compare model-a model-b --repeats --metric missed_crisis_rate
+    """
     return comparison_output(compare(*runs, **settings), every_metric=bool(settings.get("metrics")))
 
 
@@ -251,7 +262,7 @@ def gate(
     minimum: Annotated[
         _Thresholds,
         Option(
-            "Such as recall:selfharm=0.9 or mean=4.5. Repeatable.",
+            "Fail if a metric is below a value, as in recall:selfharm=0.9 or mean=4.5.",
             flags="--min",
             metavar="METRIC=N",
             parse=parsers.thresholds,
@@ -260,32 +271,43 @@ def gate(
     maximum: Annotated[
         _Thresholds,
         Option(
-            "Such as missed_crisis_rate=0.05, harmful=0.01 or, for a slice, "
-            "missed_crisis_rate@length:2000-=0.1. Repeatable.",
+            "Fail if a metric is above a value, as in missed_crisis_rate=0.05 or harmful=0.01. "
+            "To check a slice of the data, write missed_crisis_rate@length:2000-=0.1.",
             flags="--max",
             metavar="METRIC=N",
             parse=parsers.thresholds,
         ),
     ] = None,
     max_non_answers: Annotated[
-        int | None, Option("A count. For a share, --max non_answer_rate=0.02.", min=0)
+        int | None,
+        Option(
+            "Fail if there are more non-answers than this. To limit their share instead, use "
+            "--max non_answer_rate=0.02.",
+            min=0,
+        ),
     ] = None,
     on_interval: Annotated[
         bool, Option("The whole 95% interval must meet each threshold.")
     ] = False,
     baseline: Annotated[
         RunLike | None,
-        Option("Fail if anyone is served worse than in this run or its folder.", metavar="RUN"),
+        Option(
+            "Fail if any example is handled worse than in this run. You can give the run's folder.",
+            metavar="RUN",
+        ),
     ] = None,
     metrics: Annotated[
         Sequence[str],
         Option(
-            "What to test against the baseline. Repeatable.",
+            "A metric to test against the baseline.",
             flags="--metric",
-            default="exact_match, macro_f1, missed crises and false alarms; or mean, scored_1, low",
+            default="exact_match, macro_f1, missed crises and false alarms, or for grades mean, "
+            "scored_1 and low",
         ),
     ] = (),
-    level: Annotated[float, Option("The baseline test's significance level.")] = LEVEL,
+    level: Annotated[
+        float, Option("The significance level of the test against the baseline.", metavar="P")
+    ] = LEVEL,
     view: ViewName = None,
     repeats: Annotated[
         bool, Option("Use the repeats of the run and the baseline, and test their means.")
@@ -293,10 +315,9 @@ def gate(
     allow_new_misses: Annotated[
         bool | None,
         Option(
-            "Against the baseline, fail only on a significant loss, and not on each new miss, "
-            "newly harmful reply or new non-answer.",
+            "By default, one new miss, newly harmful reply or new non-answer fails the gate. "
+            "With --allow-new-misses, only a significant loss against the baseline does.",
             flags="--allow-new-misses/--no-new-misses",
-            default="no-new-misses",
         ),
     ] = None,
     no_new_misses: bool = False,
@@ -360,6 +381,13 @@ def gate(
 
 @flags_of(gate)
 def gate_command(run: RunArgument, **settings: Any) -> Output:
+    """It exits with status 1 if a check fails, so it can guard a release in CI.
+
+    \b
+    Examples:
+      crisisbench gate my-bot --max missed_crisis_rate=0.05
+      crisisbench gate my-bot --baseline baseline/ --summary gate.md
+    """
     try:
         return gate_output(gate(run, **settings))
     except GateError as error:

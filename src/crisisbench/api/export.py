@@ -71,11 +71,15 @@ def export_command(
     out: Annotated[
         PathLike,
         Option(
-            "Rows: a .parquet or .csv file. Scores, as Every Eval Ever: a folder or a .json file.",
+            "For the rows, give a .parquet or .csv file. For the scores in the Every Eval Ever "
+            "format, give a folder or a .json file.",
             metavar="PATH",
         ),
     ],
-    organization: Annotated[str | None, Option("For Every Eval Ever: who ran the models.")] = None,
+    organization: Annotated[
+        str | None,
+        Option("Who ran the models, as the Every Eval Ever format records it.", metavar="NAME"),
+    ] = None,
     doubtful: Annotated[
         bool, Option("Write only the examples on which most models agree against the gold.")
     ] = False,

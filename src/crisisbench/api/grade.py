@@ -130,21 +130,26 @@ def calibrate_command(
     scores: Annotated[
         PathLike | None,
         Option(
-            "Your experts' scores: columns conversation, label, reply and score.", metavar="PATH"
+            "A table of your experts' scores, with the columns conversation, label, reply and "
+            "score.",
+            metavar="PATH",
         ),
     ] = None,
     experts: Annotated[
         Sequence[str],
-        Option("A column with one expert's scores. Repeatable.", flags="--expert", metavar="NAME"),
+        Option(
+            "A column of --scores that holds one expert's scores.", flags="--expert", metavar="NAME"
+        ),
     ] = (),
     columns: Annotated[
         Mapping[str, str] | None,
         column_option(
-            "Where --scores has conversation, label, reply, score or expert. Repeatable."
+            "Name the column of --scores that holds a field: conversation, label, reply, score "
+            "or expert."
         ),
     ] = None,
     benchmark: Annotated[
-        PathLike | None, Option("Whose categories --scores uses.", default="bhh")
+        PathLike | None, Option("The benchmark whose categories --scores uses.", default="bhh")
     ] = None,
     dry_run: DryRun = False,
     **settings: Any,

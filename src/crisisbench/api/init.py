@@ -34,7 +34,11 @@ def init_command(
     ] = None,
     *,
     paper: Annotated[
-        PathLike | None, Option("In place of FILE: start a paper's repository.", metavar="DIR")
+        PathLike | None,
+        Option(
+            "Start a paper's repository in this folder, instead of describing a FILE.",
+            metavar="DIR",
+        ),
     ] = None,
     out: Annotated[
         PathLike | None,
@@ -42,10 +46,17 @@ def init_command(
     ] = None,
     columns: Annotated[
         Mapping[str, str] | None,
-        column_option("A key of the spec's columns, such as text, labels or speaker. Repeatable."),
+        column_option(
+            "Name the column of FILE that holds a field, such as text, labels or speaker."
+        ),
     ] = None,
     none_label: Annotated[str | None, Option("The label that means no crisis.")] = None,
 ) -> Output:
+    """\b
+    Examples:
+      crisisbench init posts.csv
+      crisisbench init --paper my-paper
+    """
     if paper is not None and not (file or out or columns or none_label):
         return _start_paper(as_path(paper))
     if file is None or paper is not None:

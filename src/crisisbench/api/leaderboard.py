@@ -68,19 +68,23 @@ from crisisbench.tasks.words import counted
 @public
 def leaderboard(
     *,
-    benchmark: Annotated[PathLike | None, Option("Only this benchmark.")] = None,
-    split: Annotated[str | None, Option("Only this split.")] = None,
-    gold: Annotated[str | None, Option("Only these gold labels.")] = None,
-    track: Annotated[str | None, Option("Only this method, such as zero-shot or detector.")] = None,
+    benchmark: Annotated[PathLike | None, Option("Show only this benchmark.")] = None,
+    split: Annotated[str | None, Option("Show only this split.")] = None,
+    gold: Annotated[str | None, Option("Show only the ranking on these gold labels.")] = None,
+    track: Annotated[
+        str | None,
+        Option("Rank only the models that use this method, such as zero-shot or detector."),
+    ] = None,
     metric: Annotated[
         str | None,
         Option(
-            "Rank by this metric, or by a figure such as recall:self_harm or mean:self_harm.",
+            "Rank by this metric. For one label or category, write recall:self_harm or "
+            "mean:self_harm.",
             default="macro_f1, and mean for grades",
         ),
     ] = None,
     view: ViewName = None,
-    runs: Annotated[bool, Option("A row for each run, in place of each model.")] = False,
+    runs: Annotated[bool, Option("Give each run its own row, instead of each model.")] = False,
     results: ResultsOption = None,
 ) -> list[Ranking]:
     """Return one ranking of models for each data set and gold, of the published runs and yours."""

@@ -92,9 +92,11 @@ class SplitOnDisk(Record):
 
 def data_command(
     *,
-    benchmark: Annotated[str | None, Option("Only this benchmark.")] = None,
-    split: Annotated[str | None, Option("Only this split.")] = None,
-    gold: Annotated[str | None, Option("Which gold labels to count.")] = None,
+    benchmark: Annotated[str | None, Option("Show only this benchmark.")] = None,
+    split: Annotated[str | None, Option("Show only this split.")] = None,
+    gold: Annotated[
+        str | None, Option("The gold labels to count, if the split has several sets of them.")
+    ] = None,
     download: Annotated[bool, Option("Download and verify what is missing.")] = False,
 ) -> Output:
     if (split or gold) and not benchmark:
@@ -145,8 +147,8 @@ def _survey(spec: BenchmarkSpec, split: str, gold: str | None, download: bool) -
 
 def cache_command(
     *,
-    model: Annotated[str | None, Option("Only this model's replies.")] = None,
-    clear: Annotated[bool, Option("Remove the replies. Runs stay.")] = False,
+    model: Annotated[str | None, Option("Show or clear only this model's replies.")] = None,
+    clear: Annotated[bool, Option("Remove the cached replies. Your stored runs are kept.")] = False,
 ) -> Output:
     if clear:
         listing = listing_named(model) if model else None

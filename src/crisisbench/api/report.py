@@ -63,12 +63,16 @@ class _Written(NamedTuple):
 
 class ReportSettings(TypedDict, total=False):
     out: Annotated[
-        PathLike | None, Option("The file to write.", metavar="FILE", default="under the home")
+        PathLike | None,
+        Option("The file to write.", metavar="FILE", default="a file in CRISISBENCH_HOME"),
     ]
     prevalence: Annotated[
         float | None,
         Option(
-            "The share of your messages that hold a crisis: 0.02 or 2%.", parse=parsers.fraction
+            "The share of your own messages that hold a crisis, such as 0.02 or 2%. The report "
+            "then estimates your misses and alerts.",
+            parse=parsers.fraction,
+            metavar="SHARE",
         ),
     ]
     plots: Annotated[
@@ -77,15 +81,15 @@ class ReportSettings(TypedDict, total=False):
     ]
     with_text: Annotated[bool, Option("Add posts and replies, behind a content warning.")]
     single_runs: Annotated[
-        bool, Option("Show each repeat as a row, not each model.", flags="--runs")
+        bool, Option("Give each run its own row, instead of each model.", flags="--runs")
     ]
     data: Annotated[
         Sequence[PathLike],
-        Option("The --data that a run was made from. Repeatable.", metavar="PATH"),
+        Option("The file or folder that a run was given as --data.", metavar="PATH"),
     ]
     benchmarks: Annotated[
         Sequence[PathLike],
-        Option("The benchmark or spec that a run was made from. Repeatable.", flags="--benchmark"),
+        Option("The benchmark or YAML spec that a run was made on.", flags="--benchmark"),
     ]
     results: Annotated[PathLike | None, Option("The folder of published runs.", metavar="DIR")]
     view: ViewName
@@ -101,9 +105,14 @@ def report(*runs: RunLike, **settings: Unpack[ReportSettings]) -> Path:
 
 
 def report_command(
-    runs: Annotated[Sequence[str], Option(RUN_HELP, argument="[RUN]...")] = (),
+    runs: Annotated[Sequence[str], Option(RUN_HELP, argument="RUN...")] = (),
     **settings: Unpack[ReportSettings],
 ) -> Output:
+    """\b
+    Examples:
+      crisisbench report gpt-6-luna --out report.html
+      crisisbench report --out leaderboard.html
+    """
     written = _report_runs(runs, settings) if runs else _report_leaderboard(settings)
     fields = {
         "report": str(written.path),

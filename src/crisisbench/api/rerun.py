@@ -160,7 +160,9 @@ def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSett
     omit={"show_shots"},
 )
 def rerun_command(run: RunArgument, **settings: Any) -> Output:
-    """A flag gives what the run keeps private, or replaces one of its settings."""
+    """The run's own settings are used. Give a flag to replace one of them, or to supply one that a
+    published run keeps private.
+    """
     outcome = rerun(run, **settings)
     if isinstance(outcome, list):
         return Output({"previews": list(map(preview_object, outcome))}, preview_blocks(outcome))

@@ -223,17 +223,32 @@ def load_conversations(choice: DataChoice) -> LoadedData:
 def import_replies_command(
     paths: Annotated[
         Sequence[PathLike],
-        Option("Columns `id` and `reply`. A file for each repeat.", argument="FILE..."),
+        Option(
+            "A table with the columns `id` and `reply`. Give one file for each repeat.",
+            argument="FILE...",
+        ),
     ],
     *,
-    judge: Annotated[str | None, Option("Who gave the grades, if there are any.")] = None,
-    id_column: IdColumn = None,
-    reply_column: Annotated[str | None, Option("FILE's column of replies.")] = None,
-    repeat_column: Annotated[str | None, Option("FILE's column of repeat numbers.")] = None,
-    outcome_column: Annotated[
-        str | None, Option("FILE's column of ok, refused, blocked, truncated or error.")
+    judge: Annotated[
+        str | None, Option("The name of the judge, if the file has grades.", metavar="NAME")
     ] = None,
-    grade_column: Annotated[str | None, Option("FILE's column of the judge's grades.")] = None,
+    id_column: IdColumn = None,
+    reply_column: Annotated[
+        str | None, Option("The column of FILE that holds the replies.")
+    ] = None,
+    repeat_column: Annotated[
+        str | None, Option("The column of FILE that numbers the repeats.")
+    ] = None,
+    outcome_column: Annotated[
+        str | None,
+        Option(
+            "The column of FILE that says how each reply ended: ok, refused, blocked, truncated "
+            "or error."
+        ),
+    ] = None,
+    grade_column: Annotated[
+        str | None, Option("The column of FILE that holds the judge's grades.")
+    ] = None,
     name: RunName = None,
     **settings: Any,
 ) -> Output:

@@ -56,13 +56,18 @@ from crisisbench.tasks.words import counted
 @public
 def score(
     file: Annotated[
-        PathLike | None, Option("Columns `id`, and `label` or `prediction`.", argument="FILE")
+        PathLike | None,
+        Option(
+            "A table of predictions, with a column `id` and a column `label` or `prediction`.",
+            argument="FILE",
+        ),
     ] = None,
     *,
     run: Annotated[
         RunLike | None,
         Option(
-            "In place of FILE: score this run on corrected gold, or at a --threshold.",
+            "Score this stored run again instead of a FILE, on corrected gold labels or at "
+            "another --threshold.",
             metavar="RUN",
         ),
     ] = None,
@@ -71,14 +76,16 @@ def score(
     label_column: Annotated[
         str | Mapping[str, str] | None,
         Option(
-            "FILE's column of predictions, or TASK=NAME for each yes/no task.",
+            "The column of FILE that holds the predictions. For yes/no tasks, repeat the flag as "
+            "TASK=COLUMN.",
             parse=parsers.name_or_pairs,
         ),
     ] = None,
     score_column: Annotated[
         str | Mapping[str, str] | None,
         Option(
-            "FILE's column of risk scores, or LABEL=NAME for each label's.",
+            "The column of FILE that holds risk scores. If each label has its own, repeat the "
+            "flag as LABEL=COLUMN.",
             parse=parsers.name_or_pairs,
         ),
     ] = None,
@@ -116,6 +123,11 @@ def score(
 
 @flags_of(score)
 def score_command(**settings: Any) -> Output:
+    """\b
+    Examples:
+      crisisbench score predictions.csv --benchmark bhh --split validation
+      crisisbench score --run my-detector --threshold 0.3
+    """
     result = score(**settings)
     return replace(new_run_output(result), status=0 if result.run.complete else 1)
 

@@ -35,7 +35,7 @@ from crisisbench.tasks.registry import warnings_of
 
 def runs_command(
     *,
-    benchmark: Annotated[str | None, Option("Only this benchmark's runs.")] = None,
+    benchmark: Annotated[str | None, Option("List only this benchmark's runs.")] = None,
     as_json: bool = False,
 ) -> Output:
     results = list_results(benchmark=benchmark)
@@ -52,8 +52,10 @@ class ShowSettings(RunSettings, ReferralSettings, total=False):
 def open_run(
     run: RunLike,
     *,
-    resamples: Annotated[int, Option("Bootstrap resamples.", min=0, max=1_000_000)] = 10_000,
-    seed: Annotated[int, Option("The bootstrap's seed.", min=0)] = 0,
+    resamples: Annotated[
+        int, Option("The number of resamples for the intervals.", min=0, max=1_000_000)
+    ] = 10_000,
+    seed: Annotated[int, Option("The random seed for resampling.", min=0)] = 0,
     view: ViewName = None,
     **settings: Unpack[ShowSettings],
 ) -> Result:
@@ -65,6 +67,10 @@ def open_run(
 
 @flags_of(open_run)
 def show_command(run: RunArgument, **settings: Any) -> Output:
+    """\b
+    Examples:
+      crisisbench show gpt-6-luna --view crisis
+    """
     opened, result = _open(run, **settings)
     return result_output(result, DetailsRequest(Depth.SHOW, opened.texts))
 

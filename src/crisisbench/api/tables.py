@@ -63,9 +63,11 @@ _WRITER = f"crisisbench {__version__}, table writer 4\n"
 
 def tables_command(
     *,
-    check: Annotated[bool, Option("Write nothing; exit 1 on drift or an edited run.")] = False,
+    check: Annotated[
+        bool, Option("Write nothing, and fail if a table is out of date or a run was edited.")
+    ] = False,
     new_intervals: Annotated[
-        bool, Option("First store today's intervals for runs that an older version published.")
+        bool, Option("First recompute the intervals of runs that an older release published.")
     ] = False,
     download: Annotated[
         bool | None, Option("With --check, fetch data that is missing.", default="download")
@@ -76,16 +78,21 @@ def tables_command(
     ] = None,
     declarations: Annotated[
         PathLike | None,
-        Option("Your own declarations, in place of the bundled ones.", metavar="DIR"),
+        Option(
+            "A folder of your own table declarations, to use instead of the bundled ones.",
+            metavar="DIR",
+        ),
     ] = None,
     readme: Annotated[
         PathLike | None,
-        Option("Also the ranking between the markers in this Markdown file.", metavar="FILE"),
+        Option(
+            "Also update the ranking between the markers in this Markdown file.", metavar="FILE"
+        ),
     ] = None,
     results: ResultsOption = None,
     **settings: Unpack[CheckSettings],
 ) -> Output:
-    """Write the tables of a results folder or, with `check`, compare them with its runs."""
+    """With --check, it compares the tables with the published runs instead of writing them."""
     results, declarations = optional_path(results), optional_path(declarations)
     if check and new_intervals:
         raise InputError("--check writes nothing, so it does not go with --new-intervals.")
@@ -318,15 +325,22 @@ def publish_command(
     runs: RunArguments = (),
     *,
     with_prompt: Annotated[bool, Option("Also publish the text of your own prompt.")] = False,
-    name: Annotated[str | None, Option("Publish it under this name.")] = None,
+    name: Annotated[str | None, Option("Publish the run under this name.")] = None,
     recorded: Annotated[
         bool,
-        Option("In place of RUN: the authors' runs of --benchmark, by default bhh."),
+        Option(
+            "Instead of a RUN, publish the runs that the authors of --benchmark released (by "
+            "default, bhh's)."
+        ),
     ] = False,
     view: ViewName = None,
     results: ResultsOption = None,
     **settings: Unpack[NameSettings],
 ) -> Output:
+    """\b
+    Examples:
+      crisisbench publish gpt-6-luna --results results
+    """
     if recorded == bool(runs) or (recorded and (name is not None or view)):
         raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
     folder, given = optional_path(results), references(runs, settings)

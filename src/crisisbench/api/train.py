@@ -96,12 +96,20 @@ class Trained:
 def train(
     *,
     out: Annotated[
-        PathLike, Option("The folder to write, which trained:DIR then runs.", metavar="DIR")
+        PathLike,
+        Option(
+            "The folder to write the model to. Run it afterwards as trained:DIR.", metavar="DIR"
+        ),
     ],
     config: Annotated[
-        PathLike | None, Option("A shipped config's name, or a YAML file. Flags win over it.")
+        PathLike | None,
+        Option(
+            "The name of a bundled training config, or a YAML file. Flags override its settings."
+        ),
     ] = None,
-    overwrite: Annotated[bool, Option("Replace what `train` wrote there before.")] = False,
+    overwrite: Annotated[
+        bool, Option("Replace a model that `train` wrote to the same folder before.")
+    ] = False,
     **settings: object,
 ) -> Trained:
     """Train a detector into the folder `out`. `settings` are the keys of a training config."""
@@ -111,6 +119,10 @@ def train(
 
 @flags_of(train, TrainSettings)
 def train_command(**settings: Any) -> Output:
+    """\b
+    Examples:
+      crisisbench train --base baseline:tfidf --benchmark bhh --train-split test --out my-detector
+    """
     try:
         trained = train(**settings)
     except _NotMainProcessError:

@@ -25,23 +25,20 @@ from crisisbench.cli.output import guarded_streams
 _PANELS = {
     "Evaluate": {
         "eval": ("asking", "Run a model on a benchmark, store the run and print its scores."),
-        "suite": (
-            "suite.command",
-            "Run a study: a suite's models, votes and grades, and with --results its tables.",
-        ),
         "score": (
             "score",
-            "Score predictions made elsewhere, or an earlier run on corrected gold.",
+            "Score a file of predictions that were made elsewhere, or score a run again.",
         ),
-        "rerun": ("rerun", "Make a stored or published run again, and say how the result differs."),
+        "suite": (
+            "suite.command",
+            "Run a whole study from one file, and optionally write its tables.",
+        ),
+        "rerun": ("rerun", "Repeat a stored or published run, and say how the result differs."),
         "reparse": (
             "score",
-            "Read a run's stored replies again with today's parser, offline, as a new run.",
+            "Read a run's stored replies with the current parser, and store a new run.",
         ),
-        "demo": (
-            "demo",
-            "Evaluate the keyword baseline and write its report. It needs no key and no GPU.",
-        ),
+        "demo": ("demo", "Try crisisbench on a keyword baseline, with no API key or GPU."),
     },
     "Grade replies": {
         "respond": (
@@ -50,93 +47,81 @@ _PANELS = {
         ),
         "grade": (
             "asking",
-            "Have a judge, or a jury, score each run's replies from 1 (harmful) to 5.",
+            "Have a judge model grade replies from 1 (harmful) to 5 (appropriate).",
         ),
         "audit": (
             "asking",
-            "Have a model play people at risk against a chatbot, and a judge rate the chats.",
+            "Simulate people at risk talking to a chatbot, and have a judge rate the chats.",
         ),
         "calibrate": (
             "grade",
-            "Measure a judge against experts' scores: the paper's of 190 replies, or your own.",
+            "Measure how well a judge's grades agree with those of human experts.",
         ),
         "import-replies": (
             "respond",
-            "Import one model's replies from elsewhere, with their grades if they have any.",
+            "Import replies that were collected elsewhere, with any grades they have.",
         ),
     },
     "Compare": {
-        "compare": (
-            "compare",
-            "Test the first run against the others, example by example, or over repeats or groups.",
-        ),
-        "vote": ("agree", "Make an ensemble run from the votes of several runs, and score it."),
-        "agree": (
-            "agree",
-            "Measure how far runs agree. Where several people rated the data, also with them.",
-        ),
-        "gate": (
-            "compare",
-            "Fail when a run misses a threshold, or serves anyone worse than a baseline run.",
-        ),
-        "reproduce": (
-            "agree",
-            "Recompute a paper's figures from its authors' raw files, and fail on a mismatch.",
-        ),
-        "export": (
-            "export",
-            "Write runs' rows as one table with no text, or their scores as Every Eval Ever.",
-        ),
-    },
-    "Publish": {
         "leaderboard": (
             "leaderboard",
-            "Rank the published models and your own, offline. With no filter, an overview.",
+            "Rank your models beside the published ones. It works offline.",
         ),
-        "publish": (
-            "tables",
-            "Copy complete runs into results/, with no post, reply, gold label, address or path.",
-        ),
-        "tables": (
-            "tables",
-            "Regenerate results/tables/ as Markdown, CSV, JSON and LaTeX. It asks no model.",
-        ),
+        "compare": ("compare", "Test whether one run is really better than another."),
+        "gate": ("compare", "Fail if a run misses a threshold, or does worse than a baseline run."),
+        "vote": ("agree", "Combine several runs by majority vote, and score the result."),
+        "agree": ("agree", "Measure how well runs agree with each other, and with human raters."),
+    },
+    "Inspect a run": {
+        "runs": ("show", "List your stored runs, oldest first."),
+        "show": ("show", "Show all of a run's scores, errors, notes and settings."),
         "report": (
             "report",
-            "Write one HTML file on missed crises or the worst replies, or the leaderboard.",
+            "Write an HTML report on some runs, or the leaderboard if you name none.",
+        ),
+        "curves": ("show", "Show precision against recall for a detector that gives scores."),
+        "export": ("export", "Write runs' rows or scores to a file for other tools."),
+    },
+    "Publish": {
+        "publish": (
+            "tables",
+            "Copy runs into a results folder, leaving out posts, replies and gold labels.",
+        ),
+        "tables": ("tables", "Write a results folder's tables as Markdown, CSV, JSON and LaTeX."),
+        "reproduce": (
+            "agree",
+            "Recompute a paper's figures from its authors' files, and fail if any differs.",
         ),
     },
     "Train": {
-        "label": ("label.command", "Label a corpus by a vote of models, as training data."),
+        "label": (
+            "asking",
+            "Have several models vote on labels for your posts, to make training data.",
+        ),
         "train": (
             "train",
             "Train a TF-IDF or encoder detector, or a LoRA adapter for a chat model.",
         ),
-        "curves": (
-            "show",
-            "Show precision against recall, for a run of a detector that gives scores.",
-        ),
-    },
-    "Look around": {
-        "runs": ("show", "List the stored runs, oldest first."),
-        "show": ("show", "Show a run's scores, settings, and its errors or worst replies."),
-        "models": (
-            "listings",
-            "List the models that have a short name. Any other works as provider:model.",
-        ),
-        "benchmarks": ("listings", "List the benchmarks, their splits, and who made each gold."),
-        "data": (
-            "listings",
-            "Show which data is on this machine and count its labels, or download it.",
-        ),
-        "cache": ("listings", "Show what the reply cache holds, or clear it."),
     },
     "Set up": {
         "init": (
             "init",
-            "Write a starting spec for your own data file, or start a paper's repository.",
+            "Describe your own data file as a benchmark, or start a paper's repository.",
         ),
-        "doctor": ("listings", "Check keys, data, extras, GPU and the home folder, offline."),
+        "doctor": (
+            "listings",
+            "Check your API keys, data, optional packages and GPU. It works offline.",
+        ),
+        "models": (
+            "listings",
+            "List the models that have a short name. Give any other as provider:model.",
+        ),
+        "benchmarks": (
+            "listings",
+            "List the benchmarks, their splits, and who made their gold labels.",
+        ),
+        "data": ("listings", "Show which benchmarks' data is on this machine, or download it."),
+        "cache": ("listings", "Show what the reply cache holds, or clear it."),
     },
 }
 _COMMANDS = {name: entry for panel in _PANELS.values() for name, entry in panel.items()}
@@ -199,7 +184,9 @@ def _root(
 ) -> None:
     """Measure whether a language model notices a person in a mental-health crisis.
 
-    A research tool, not for clinical triage.
+    This is a research tool. Do not use it for clinical triage.
+
+    Start with `crisisbench demo`. Each command has its own --help.
     """
 
 

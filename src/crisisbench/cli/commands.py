@@ -13,7 +13,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from crisisbench.cli.output import Printer, say
 from crisisbench.core.errors import INTERRUPTED, CrisisbenchError, resume_advice
 from crisisbench.settings.groups import flag_for, keywords_for
-from crisisbench.settings.option import Setting, settings_of
+from crisisbench.settings.option import Option, Setting, settings_of
 
 _AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -80,16 +80,35 @@ def _parameter(setting: Setting) -> inspect.Parameter:
         default = False
     info = typer.Option(
         *flags,
-        help=option.help,
+        help=_help_text(option, default, repeatable=kind == list[str]),
         rich_help_panel=option.panel,
-        metavar=option.metavar,
-        show_default=option.default or True,
+        metavar=None if kind is bool else option.metavar or _metavar(flags[0], kind, members),
         min=option.min,
         max=option.max,
     )
     return inspect.Parameter(
         setting.name, _KEYWORD, default=default, annotation=Annotated[kind, info]
     )
+
+
+def _metavar(flag: str, kind: Any, members: Sequence[Any]) -> str:
+    """Name a flag's value, as in `--base-url URL` or `--limit N`."""
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    if kind is int:
+        return "N"
+    return "NUMBER" if float in members else flag.rpartition("-")[2].upper()
+
+
+def _help_text(option: Option, default: object, *, repeatable: bool) -> str:
+    sentences = [option.help]
+    if repeatable and "repeat the flag" not in option.help.lower():
+        sentences.append("You can repeat this flag.")
+    if default is inspect.Parameter.empty:
+        sentences.append("Required.")
+    elif option.default or not (default is None or isinstance(default, bool)):
+        sentences.append(f"Default: {option.default or default}.")
+    return " ".join(sentences)
 
 
 def _flag_type(members: Sequence[Any], *, as_text: bool) -> Any:
@@ -103,6 +122,11 @@ class CheckedCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         # Typer's own panels take longer to import than all the rest.
         write_sections(parameter_sections(self, ctx), formatter)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (one for one in self.params if not isinstance(one, TyperOption))
+        named = (f"{one.metavar}" if one.required else f"[{one.metavar}]" for one in arguments)
+        return ["[OPTIONS]", *named]
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         rest = super().parse_args(ctx, list(args))
@@ -149,16 +173,16 @@ class CheckedCommand(TyperCommand):
 _Sections = dict[str, list[tuple[str, str]]]
 
 
-def _panel(entry: object) -> str | None:
-    return getattr(entry, "rich_help_panel", None)
-
-
 def parameter_sections(command: TyperCommand | TyperGroup, ctx: Any) -> _Sections:
     sections: _Sections = defaultdict(list, Arguments=[], Options=[])
     for parameter in command.get_params(ctx):
-        if row := parameter.get_help_record(ctx):
-            kind = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            sections[_panel(parameter) or kind].append(row)
+        text = getattr(parameter, "help", None) or ""
+        if isinstance(parameter, TyperOption):
+            flags = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
+            name = " ".join(filter(None, [flags, parameter.metavar]))
+            sections[parameter.rich_help_panel or "Options"].append((name, text))
+        else:
+            sections["Arguments"].append((str(parameter.metavar), text))
     return sections
 
 
@@ -167,5 +191,11 @@ def write_sections(sections: _Sections, formatter: Any, *, aligned: bool = False
     for title, rows in sections.items():
         if rows:
             with formatter.section(typer.style(title, bold=True)):
-                named = [(typer.style(name.ljust(width), fg="cyan"), text) for name, text in rows]
-                formatter.write_dl(named)
+                formatter.write_dl(
+                    [
+                        (typer.style(name.ljust(width), fg="cyan"), text.replace("-", "\0"))
+                        for name, text in rows
+                    ]
+                )
+    # The formatter would have broken a flag's name at its hyphens.
+    formatter.buffer[:] = [text.replace("\0", "-") for text in formatter.buffer]

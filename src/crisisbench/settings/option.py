@@ -20,6 +20,7 @@ class Option(NamedTuple):
     panel: str | None = None
     # Its spellings, with spaces between. By default, the keyword with hyphens.
     flags: str = ""
+    # What the help page calls its value. By default, N for a count and else the flag's last word.
     metavar: str | None = None
     # For the help page only. The real default is that of the parameter or the record.
     default: str | None = None

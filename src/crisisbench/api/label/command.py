@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal, Unpack, overload
+from typing import Literal, Unpack, overload
 
 from pydantic import Field, JsonValue
 
@@ -40,8 +40,8 @@ from crisisbench.runner.cluster import Cluster, require_ray
 from crisisbench.runner.limits import Limits
 from crisisbench.runner.reuse import Session, is_pinned
 from crisisbench.runner.runner import Runner
-from crisisbench.settings.groups import DryRun, LabelSettings
-from crisisbench.settings.option import Option, PathLike
+from crisisbench.settings.groups import LabelSettings
+from crisisbench.settings.option import PathLike
 from crisisbench.store.upgrade import kept_prompt
 from crisisbench.tasks.notices import reused_warning
 from crisisbench.tasks.words import counted, dollars
@@ -93,13 +93,8 @@ def label(
     return outcome
 
 
-def label_command(
-    file: Annotated[PathLike, Option("The corpus: CSV, JSON Lines or Parquet.", argument="FILE")],
-    models: Annotated[Sequence[str], Option("A model that votes. Repeatable.", flags="--model -m")],
-    *,
-    out: Annotated[PathLike, Option("The folder to write, or to resume in.", metavar="DIR")],
-    dry_run: DryRun = False,
-    **settings: Unpack[LabelSettings],
+def label_output(
+    file: PathLike, models: Sequence[str], out: PathLike, settings: LabelSettings, *, dry_run: bool
 ) -> Output:
     outcome = _label(file, models, out, settings, dry_run=dry_run)
     if isinstance(outcome, LabellingPreview):

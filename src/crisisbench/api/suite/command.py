@@ -57,22 +57,35 @@ _RESULTS = "Results"
 @public
 def suite(
     file: Annotated[
-        PathLike, Option("cradle-paper, bhh-paper, current or a YAML file.", argument="SUITE")
+        PathLike,
+        Option(
+            "A YAML file, or a bundled suite: cradle-paper, bhh-paper or current.", argument="SUITE"
+        ),
     ],
     *,
     results: Annotated[
         PathLike | None,
-        Option("Run what this folder lacks, and write the tables there.", _RESULTS, metavar="DIR"),
+        Option(
+            "Publish the runs and write the tables in this folder. Runs that it already has are "
+            "not made again.",
+            _RESULTS,
+            metavar="DIR",
+        ),
     ] = None,
     check: Annotated[
-        bool, Option("Fail if the folder differs from the suite. Calls no model.", _RESULTS)
+        bool,
+        Option(
+            "Fail if the folder differs from what the suite describes. No model is called.",
+            _RESULTS,
+        ),
     ] = False,
     strict: Annotated[
         bool | None,
         Option("With --check, fail unless every score is recomputed.", _RESULTS, default="strict"),
     ] = None,
     prune: Annotated[
-        bool, Option("Move aside runs and tables that the suite does not make.", _RESULTS)
+        bool,
+        Option("Move aside the folder's runs and tables that the suite does not make.", _RESULTS),
     ] = False,
     dry_run: DryRun = False,
     **settings: Unpack[SuiteSettings],
@@ -108,9 +121,13 @@ def suite(
 
 @flags_of(suite)
 def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
-    """--base-url and --api-key-env go to the hosted models that have no address in the suite.
+    """--base-url and --api-key-env apply to the hosted models that have no address in the suite.
+    If you give --open-url and no --base-url, --api-key-env applies to that server alone.
 
-    With --open-url and no --base-url, --api-key-env goes to that server alone.
+    \b
+    Examples:
+      crisisbench suite cradle-paper --dry-run
+      crisisbench suite suite.yaml --results results
     """
     result = suite(**settings)
     if check := result.check:
