@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
-from operator import itemgetter
 from typing import Protocol
 
 from crisisbench.api import records
@@ -269,11 +268,15 @@ def preview_jobs(
     if isinstance(model.model, CallableModel):
         messages = first.prompter.sample()
         return Preview(subject, deployment, examples, messages=messages, estimate=estimate)
-    built = Lazy(
-        lambda at: jobs[at // size].request(at % size),
-        range(size * len(jobs)),
-        lambda made: made[0].characters(),
-    )
+    shortened: set[int] = set()
+
+    def build(position: int) -> Request:
+        request, cut = jobs[position // size].request(position % size)
+        if cut and not request.repeat:
+            shortened.add(position)
+        return request
+
+    estimate = runner.estimate(model.chat, Lazy(build, range(size * len(jobs)), Request.characters))
     return Preview(
         subject,
         model.model.deployment,
@@ -282,8 +285,8 @@ def preview_jobs(
         at_most=first.at_most,
         requested=model.choice.decoding,
         messages=first.prompter.sample(show_shots=show_shots),
-        shortened=sum(shortened for request, shortened in built if not request.repeat),
-        estimate=runner.estimate(model.chat, Lazy(itemgetter(0), built, Request.characters)),
+        shortened=len(shortened),
+        estimate=estimate,
     )
 
 

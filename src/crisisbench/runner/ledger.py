@@ -59,6 +59,7 @@ class Ledger:
         *,
         session: Session | None = None,
         on_progress: Callable[[Progress], None] | None = None,
+        on_request: Callable[[Request], None] | None = None,
         on_reply: Callable[[int, Reply], None] | None = None,
     ) -> None:
         self.deployment = deployment
@@ -68,7 +69,7 @@ class Ledger:
         self.needs_session = not self._pinned or deployment.endpoint is not None
         # The positions of each distinct request that has no reply yet.
         self.waiting: dict[str, list[int]] = {}
-        self._longest = 1
+        self._longest, self._on_request = 1, on_request
         for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
         self.sent: set[str] = set()
@@ -99,6 +100,8 @@ class Ledger:
 
     def _measured(self, request: Request) -> Request:
         self._longest = max(self._longest, request.characters())
+        if self._on_request is not None:
+            self._on_request(request)
         return request
 
     def request(self, key: str) -> Request:

@@ -120,22 +120,29 @@ class Pricing:
 
     def ceiling(self, request: Request) -> float | None:
         """Return the most that one attempt can cost, at the dearest model that may answer."""
-        if self.per_call is not None:
-            if self._longest_part is None:
-                return self.per_call
-            from crisisbench.models.guards import split_text
+        return self.ceiling_for(self.most_billed_units(request))
 
-            parts = split_text(request.messages[0].content, self._longest_part)
-            return self.per_call * sum(1 for _ in parts)
-        tokens = _most_input_tokens(request)
+    def most_billed_units(self, request: Request) -> int:
+        """Return the most input tokens in a request, or its calls if it is priced by the call."""
+        if self.per_call is None:
+            return _most_input_tokens(request)
+        if self._longest_part is None:
+            return 1
+        from crisisbench.models.guards import split_text
+
+        return sum(1 for _ in split_text(request.messages[0].content, self._longest_part))
+
+    def ceiling_for(self, units: int) -> float | None:
+        if self.per_call is not None:
+            return self.per_call * units
         most = 0.0
         for model in self._answering:
             listing = self._listing(model)
             if listing is None:
                 return None
             for rates in listing.possible:
-                if tokens > rates.above:
-                    most = max(most, rates.ceiling(tokens, self._deployment.output_cap))
+                if units > rates.above:
+                    most = max(most, rates.ceiling(units, self._deployment.output_cap))
         return most * self._overrun
 
     def expect(self, models: Iterable[str]) -> None:

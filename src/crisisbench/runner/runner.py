@@ -151,18 +151,31 @@ class Runner:
         """Work out what `collect` would send and cost, without sending or writing anything."""
         deployment, limits = self._settings_for(model)
         self.session.look_up()
+        # Each request is measured as the ledger reads it, since building it again may be slow.
+        counts: list[int] = []
+        sizes: list[int] = []
+        sizing = Pricing(deployment, limits.price)
+
+        def measure(request: Request) -> None:
+            if not isinstance(model, CallableModel):
+                counts.append(model.count_tokens(request.messages))
+            sizes.append(sizing.most_billed_units(request))
+
         with closing(ReplyCache()) as cache:
-            ledger = Ledger(deployment, requests, cache, limits, session=self.session)
+            ledger = Ledger(
+                deployment, requests, cache, limits, session=self.session, on_request=measure
+            )
             ledger.load_cached()
         submitted = {
             key for job in BatchJobStore(deployment).pending() if job.id for key in job.keys
         }
-        unsent = ledger.requests(key for key in ledger.waiting if key not in submitted)
+        unsent = [places[0] for key, places in ledger.waiting.items() if key not in submitted]
         cached = ledger.cached + sum(len(ledger.waiting.get(key, ())) for key in submitted)
         if isinstance(model, CallableModel):
-            cost = add_costs(*map(self._pricing(ledger, batch=False).ceiling, unsent))
+            pricing = self._pricing(ledger, batch=False)
+            cost = add_costs(*(pricing.ceiling_for(sizes[place]) for place in unsent))
             return CostEstimate(len(unsent), cached, 0, cost, cost)
-        tokens = [model.count_tokens(request.messages) for request in unsent]
+        tokens = [counts[place] for place in unsent]
         likely = most = None
         if model.BILLED:
             pricing = self._pricing(ledger, batch=self._limits.batch)
@@ -174,7 +187,7 @@ class Runner:
             likely = add_costs(
                 *(pricing.cost(Reply(usage=usage, model=answering_model)) for usage in usages)
             )
-            most = add_costs(*(pricing.ceiling(request) if cap else None for request in unsent))
+            most = add_costs(*(pricing.ceiling_for(sizes[at]) if cap else None for at in unsent))
         return CostEstimate(len(unsent), cached, sum(tokens), likely, most)
 
     def check_limits(self, model: HostedModel | LocalModel) -> None:
