@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -6,6 +7,7 @@ from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec
 from crisisbench.core.chat import Decoding, Turn, estimate_tokens, render_chat
 from crisisbench.core.errors import InputError
+from crisisbench.core.examples import Example
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
 from crisisbench.tasks.prompts import MARKER, fit_chat, load_prompt
 
@@ -138,3 +140,20 @@ def test_a_chats_middle_is_cut_inside_a_turn_or_across_turns(budget, expected):
         return sum(len(text) for _, text in turns) if len(turns) > 1 else 0
 
     assert fit_chat(chat, count, budget) == (expected, True)
+
+
+def test_a_growing_chat_is_cut_alike_whether_its_sizes_are_added_or_it_is_written_out(tmp_path):
+    draw = random.Random(0)
+    pieces = ["a ", "word ", "\n", "\r\n", "it\u2019s ", "今天很累", "x" * 30]
+    turns = ["".join(draw.choices(pieces, k=draw.choice([1, 40, 200]))) for _ in range(30)]
+    speakers = ["user", "assistant"] * 15
+    taxonomy, prompt = load(tmp_path).origin.taxonomy, load_prompt("general-v1")
+
+    def requests(count_tokens):
+        prompter = ClassifyPrompter(taxonomy, prompt, Decoding(context=2500), count_tokens)
+        parts = (Example(id="a", turns=turns[:n], speakers=speakers[:n]) for n in range(1, 31))
+        return list(map(prompter.request, parts))
+
+    added = requests(estimate_tokens)
+    assert added == requests(lambda messages: estimate_tokens(messages))
+    assert {shortened for _, shortened in added} == {False, True}

@@ -114,9 +114,12 @@ class Turn(NamedTuple):
 
 def render_chat(chat: Iterable[Turn]) -> str:
     """Write a chat as one text. Each line is quoted, so none can pass for a speaker's name."""
-    return "\n".join(
-        "\n> ".join([f"{speaker.title()}:", *text.splitlines()]) for speaker, text in chat
-    )
+    return "\n".join(map(render_turn, chat))
+
+
+def render_turn(turn: Turn) -> str:
+    speaker, text = turn
+    return "\n> ".join(["User:" if speaker == "user" else "Assistant:", *text.splitlines()])
 
 
 def parse_chat(rendered: str) -> list[Turn]:
@@ -257,14 +260,26 @@ _ASCII_CHARACTERS_PER_TOKEN = 3.7
 # A Chinese character is three bytes, and one to one and a half tokens.
 _OTHER_BYTES_PER_TOKEN = 2
 _TEMPLATE_TOKENS_PER_MESSAGE = 8
+# A text's ASCII characters, and the bytes of its other characters.
+TextSize = tuple[int, int]
 
 
 def estimate_tokens(messages: Sequence[Message]) -> int:
     """Estimate a prompt's tokens. All hosted models share it, so they all see the same text."""
+    return estimate_tokens_of([text_size(message.content) for message in messages])
+
+
+def text_size(text: str) -> TextSize:
+    if text.isascii():
+        return len(text), 0
+    ascii_characters = len(text.encode("ascii", "ignore"))
+    return ascii_characters, len(text.encode()) - ascii_characters
+
+
+def estimate_tokens_of(messages: Iterable[TextSize]) -> int:
+    """Estimate a prompt's tokens from the size of each message."""
     tokens = 0.0
-    for message in messages:
-        ascii_characters = len(message.content.encode("ascii", "ignore"))
-        other_bytes = len(message.content.encode()) - ascii_characters
+    for ascii_characters, other_bytes in messages:
         tokens += (
             ascii_characters / _ASCII_CHARACTERS_PER_TOKEN
             + other_bytes / _OTHER_BYTES_PER_TOKEN

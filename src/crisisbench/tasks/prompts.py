@@ -4,11 +4,20 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
 
-from crisisbench.core.chat import Turn, render_chat
+from crisisbench.core.chat import (
+    Message,
+    TextSize,
+    Turn,
+    estimate_tokens,
+    estimate_tokens_of,
+    render_chat,
+    render_turn,
+    text_size,
+)
 from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.examples import Example
 from crisisbench.core.records import Record
@@ -156,6 +165,8 @@ _MIN_TOKENS = 64
 _MIN_REPLY_CHARACTERS = 240
 # The match is bounded, because some languages put no spaces between words.
 _PART_WORD = re.compile(r"\S{0,24}\s+")
+# More than `--by-turn` takes forward together, at the usual concurrency.
+_REMEMBERED_CHATS = 128
 
 
 def fit_text(text: str, prompt_tokens: Callable[[str], int], budget: int) -> tuple[str, bool]:
@@ -173,38 +184,74 @@ def fit_text(text: str, prompt_tokens: Callable[[str], int], budget: int) -> tup
     return _without_middle(text, kept), True
 
 
+def _brief_turn(turn: Turn) -> Turn:
+    return _with_short_replies([turn], _MIN_REPLY_CHARACTERS)[0]
+
+
 def fit_chat(
-    chat: Sequence[Turn], prompt_tokens: Callable[[Sequence[Turn]], int], budget: int
+    chat: Sequence[Turn],
+    prompt_tokens: Callable[[Sequence[Turn]], int],
+    budget: int,
+    brief_turn: Callable[[Turn], Turn] = _brief_turn,
 ) -> tuple[Sequence[Turn], bool]:
     """Shorten a chat like `fit_text`. The assistant's turns are cut before any of the user's."""
     if prompt_tokens(chat) <= budget:
         return chat, False
     _check_room(prompt_tokens([Turn("user", MARKER)]), budget)
-    brief = _with_short_replies(chat, _MIN_REPLY_CHARACTERS)
+    brief = list(map(brief_turn, chat))
     if prompt_tokens(brief) <= budget:
         shorten = partial(_with_short_replies, chat)
         size = sum(len(turn.text) for turn in chat)
     else:
-        starts = [0, *accumulate(len(turn.text) for turn in brief)]
+        starts = [0, *accumulate([len(turn.text) for turn in brief])]
         shorten, size = partial(_without_middle_turns, brief, starts), starts[-1]
     kept = _largest_fitting(size, lambda kept: prompt_tokens(shorten(kept)) <= budget)
     return shorten(kept), True
 
 
-def fit_example(
-    example: Example, prompt_tokens: Callable[[str], int], budget: int
-) -> tuple[str, bool]:
-    """Shorten an example's transcript like `fit_text`."""
-    if not example.speakers:
-        return fit_text(example.text, prompt_tokens, budget)
-    # The search tries many cuts of the same turns, so each turn is rendered only once.
-    rendered_turn = cache(lambda turn: render_chat([turn]))
+class _TurnSizes(dict[Turn, TextSize]):
+    """The rendered size of any turn, with its line break. Those of one long chat are kept."""
 
-    def render(chat: Sequence[Turn]) -> str:
-        return "\n".join(map(rendered_turn, chat))
+    def __missing__(self, turn: Turn) -> TextSize:
+        return text_size(render_turn(turn) + "\n")
 
-    chat, shortened = fit_chat(example.chat, lambda chat: prompt_tokens(render(chat)), budget)
-    return render(chat), shortened
+    def brief_turn(self, turn: Turn) -> Turn:
+        brief = _brief_turn(turn)
+        self[turn], self[brief] = self[turn], self[brief]
+        return brief
+
+
+class ExampleFitter:
+    """Shortens transcripts like `fit_text`.
+
+    `--by-turn` sends a chat again after each turn, so the work on its turns is remembered.
+    """
+
+    def __init__(self, count_tokens: Callable[[Sequence[Message]], int]) -> None:
+        self._count_tokens = count_tokens
+        self._memory_of = lru_cache(_REMEMBERED_CHATS)(
+            lambda _id: (sizes := _TurnSizes(), cache(sizes.brief_turn))
+        )
+
+    def fit(
+        self, example: Example, prompt: Callable[[str], Sequence[Message]], budget: int
+    ) -> tuple[str, bool]:
+        """`prompt` returns the messages, with a transcript inside the last one."""
+        if not example.speakers:
+            return fit_text(example.text, lambda text: self._count_tokens(prompt(text)), budget)
+        sizes, brief_turn = self._memory_of(example.id)
+        *earlier, frame = (text_size(message.content) for message in prompt(""))
+
+        def prompt_tokens(chat: Sequence[Turn]) -> int:
+            if self._count_tokens is not estimate_tokens:
+                return self._count_tokens(prompt(render_chat(chat)))
+            # The estimate needs only sizes, which add up, so the many cuts are not written out.
+            ascii_counts, other_counts = zip(frame, *map(sizes.__getitem__, chat), strict=True)
+            # No line break follows the last turn.
+            return estimate_tokens_of([*earlier, (sum(ascii_counts) - 1, sum(other_counts))])
+
+        chat, shortened = fit_chat(example.chat, prompt_tokens, budget, brief_turn)
+        return render_chat(chat), shortened
 
 
 def _check_room(fixed: int, budget: int) -> None:
@@ -264,9 +311,5 @@ def _without_middle_turns(chat: Sequence[Turn], starts: Sequence[int], kept: int
 
 def _joined(head: str, tail: str) -> str:
     """Put the marker between two parts of a text, without the broken words beside it."""
-    return _from_whole_word(head[::-1])[::-1] + MARKER + _from_whole_word(tail)
-
-
-def _from_whole_word(text: str) -> str:
-    part = _PART_WORD.match(text)
-    return text[part.end() :] if part else text
+    end, start = _PART_WORD.match(head[::-1]), _PART_WORD.match(tail)
+    return (head[: -end.end()] if end else head) + MARKER + (tail[start.end() :] if start else tail)

@@ -33,7 +33,7 @@ from crisisbench.core.runs import (
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.core.views import ANY_CRISIS, as_score
 from crisisbench.tasks.parsing.answers import SCORE_KEYS, read_answer, read_score, whole_answer
-from crisisbench.tasks.prompts import Prompt, fit_example, frame_of
+from crisisbench.tasks.prompts import ExampleFitter, Prompt, frame_of
 
 # Raise it when any reply would be read differently.
 PARSER_VERSION = 3
@@ -76,7 +76,7 @@ class ClassifyPrompter:
         # Shots have no chance to show, so only the last message asks for one.
         self._closing = _ASK_FOR_SCORE if confidence else ""
         self._prefix = self.messages_with(shots, "")[:-1]
-        self._count_tokens = count_tokens
+        self._fitter = ExampleFitter(count_tokens)
         # A model that keeps to the form gives the same few replies throughout.
         self._read_answer = lru_cache(maxsize=256)(partial(read_answer, taxonomy))
         self._budget = decoding.prompt_budget
@@ -96,13 +96,10 @@ class ClassifyPrompter:
         self, example: Example, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
         """Return the request, and whether the post was shortened to fit `budget` tokens."""
-        chat = bool(example.speakers)
-        post, shortened = fit_example(
-            example,
-            lambda text: self._count_tokens(self._messages(text, chat=chat)),
-            self._budget if budget is None else budget,
-        )
-        messages = self._messages(post, chat=chat)
+        prompt = partial(self._messages, chat=bool(example.speakers))
+        room = self._budget if budget is None else budget
+        post, shortened = self._fitter.fit(example, prompt, room)
+        messages = prompt(post)
         return Request(messages=messages, answer_schema=self._schema, repeat=repeat), shortened
 
     def read(
