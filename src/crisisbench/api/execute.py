@@ -48,6 +48,8 @@ _NEEDED_AFTERWARDS = (
     "crisisbench.api.leaderboard",
     "crisisbench.reporting.summary",
     "numpy.random",
+    "rich.console",
+    "rich.table",
 )
 
 

@@ -206,10 +206,12 @@ def gather(
     wanted: Callable[[Manifest], bool],
     results: Path | None = None,
     own_data: Sequence[DataChoice] = (),
+    just_made: AnyResult | None = None,
 ) -> list[ScoredRun]:
     """Return each published or stored run that can be ranked, once. A damaged one is left out.
 
     `own_data` supplies the gold of runs that were published on the user's own benchmark.
+    The rows of `just_made` are in memory, so its files are not read back.
     """
     published = PublishedRuns(own=own_data)
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
@@ -223,6 +225,8 @@ def gather(
                 opened = open_folder(folder)
                 if not opened.task.scored or not wanted(opened.manifest):
                     continue
+                if just_made and folder == just_made.folder:
+                    opened.run = just_made.run
                 rankable = _check(opened)
             except CrisisbenchError as error:
                 events().warn(f"Left out: {error}")
@@ -350,7 +354,7 @@ def _find_place(result: AnyResult) -> str | None:
         return bool(identities(run.manifest) & identities(manifest))
 
     with listening(SILENT):
-        runs = _with_metric(gather(wanted), None)
+        runs = _with_metric(gather(wanted, just_made=result), None)
     if not any(map(is_itself, runs)):
         runs.append(ScoredRun(result))
     ranking, model = next(

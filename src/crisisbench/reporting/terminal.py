@@ -4,16 +4,15 @@ import os
 import re
 from collections.abc import Sequence
 from textwrap import TextWrapper
-from typing import TextIO
-
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+from typing import TYPE_CHECKING, TextIO
 
 from crisisbench.core.events import Advance
 from crisisbench.core.tables import Block, Line, Table, cell_text
 from crisisbench.tasks.words import counted, dollars
+
+# rich is imported on first use, so that a run's first request does not wait for it.
+if TYPE_CHECKING:
+    from rich.table import Table as RichTable
 
 # Escape sequences and direction overrides could repaint or reorder what is on the screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,6 +54,9 @@ def one_line(text: str) -> str:
 
 
 def write_blocks(blocks: Sequence[Block], stream: TextIO) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(file=stream, width=None if stream.isatty() else _LOG_TABLE_WIDTH)
     columns = os.environ.get("COLUMNS", "")
     log_width = int(columns) if columns.isdecimal() and int(columns) else _LOG_PROSE_WIDTH
@@ -92,7 +94,11 @@ def wrap(text: str, width: int) -> str:
     )
 
 
-def _drawn(table: Table) -> RichTable:
+def _drawn(table: Table) -> "RichTable":
+    from rich import box
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
     # A rule is needed only to show where a heading of several lines ends.
     ruled = any("\n" in title for title in table.columns)
     drawn = RichTable(

@@ -168,7 +168,8 @@ def _is_intact(folder: Path, manifest: Manifest, files: Mapping[str, Sequence[Re
 
 
 def load_run(folder: Path, manifest: Manifest, run_type: type[RunT]) -> RunT:
-    rows = _unchanged(folder / rows_file(run_type), run_type.ROW_TYPE, manifest.predictions_digest)
+    parse = partial(_shared_row if run_type.HOLDS_LABELS else _parsed_row, run_type.ROW_TYPE)
+    rows = _unchanged(folder / rows_file(run_type), parse, manifest.predictions_digest)
     gold = _gold(folder / GOLD, manifest.gold_digest)
     taxonomy = manifest.data.taxonomy
     used = set[str]().union(*{getattr(row, "labels", None) or () for row in (*rows, *gold)})
@@ -189,12 +190,12 @@ def _gold(path: Path, expected: str) -> tuple[Gold, ...]:
     if (gold := _checked_gold.get(key)) is None:
         if len(_checked_gold) >= _MOST_GOLDS:
             _checked_gold.clear()
-        gold = _checked_gold[key] = _unchanged(path, Gold, expected)
+        gold = _checked_gold[key] = _unchanged(path, partial(_parsed_row, Gold), expected)
     return gold
 
 
-def _unchanged(path: Path, record: type[R], expected: str) -> tuple[R, ...]:
-    parsed = list(_parse_lines(path, partial(_parsed_row, record)))
+def _unchanged(path: Path, parse: Callable[[bytes], tuple[R, str]], expected: str) -> tuple[R, ...]:
+    parsed = list(_parse_lines(path, parse))
     if digest_of_list(fields for _, fields in parsed) != expected:
         raise CrisisbenchError(
             f"{path} was changed after the run was stored, so it cannot be scored. {REBUILD}"
@@ -202,11 +203,13 @@ def _unchanged(path: Path, record: type[R], expected: str) -> tuple[R, ...]:
     return tuple(row for row, _ in parsed)
 
 
-@lru_cache(maxsize=1 << 16)
 def _parsed_row(record: type[Record], line: bytes) -> tuple[Any, str]:
-    """Parse each distinct line once. Runs on one split share most of their lines."""
     row = compact(record.model_validate_json(line))
     return row, canonical_json(digested_fields(row))
+
+
+# Runs of labels on one split share most of their lines, so each distinct one is parsed once.
+_shared_row = lru_cache(maxsize=1 << 16)(_parsed_row)
 
 
 def load_texts(folder: Path) -> Texts:
