@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import audit_case, commands, running_cases, scoring_cases
+from bench import audit_case, commands, running_cases, scaling_cases, scoring_cases
 from bench.processes import BenchError
 from bench.running_cases import Bench
 from bench.table import Line, machine, markdown, misses
@@ -23,6 +23,8 @@ CASES: dict[str, Callable[..., Iterator[Line]]] = {
     "help": running_cases.help_page,
     "10x": running_cases.tenfold,
     "100x": running_cases.hundredfold,
+    "replies": scaling_cases.replies,
+    "by-turn": scaling_cases.by_turn,
     "audit": audit_case.audit,
     "resamples": scoring_cases.resamples,
     "leaderboard": scoring_cases.leaderboard,

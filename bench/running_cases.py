@@ -9,7 +9,7 @@ from bench import contenders
 from bench.contenders import CRISISBENCH, Contender, Trial, checked
 from bench.processes import Server, Timing, fake_server, median, timed
 from bench.table import Line, Target, at_most, under
-from bench.workload import REPLY, Workload, copies_of_the_split, the_split
+from bench.workload import REPLY, Workload, copies_of_the_split, loaded_split, the_split
 
 _LATENCY = 0.2
 IN_FLIGHT = 64
@@ -63,10 +63,11 @@ def plain(bench: Bench) -> Iterator[Line]:
     peers: dict[str, Contender] = {_BARE: contenders.bare_loop, _LM_EVAL: contenders.lm_eval}
     with fake_server(REPLY, _LATENCY) as server:
         found = bench.side_by_side(server, _OURS | peers)
+    server_seconds = len(loaded_split().examples) * _LATENCY / IN_FLIGHT
     for name in _OURS:
         ours = found[name]
         targets = [
-            at_most(1, ours.wall / found[_BARE].wall, "{:.2f} of the bare loop"),
+            at_most(1.25, ours.wall / server_seconds, "{:.2f} of the server's time"),
             under(0.5, ours.wall / found[_LM_EVAL].wall, "{:.2f} of lm-eval"),
             under(150, ours.megabytes, "{:.0f} MB"),
         ]

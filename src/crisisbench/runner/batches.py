@@ -264,7 +264,8 @@ class Batches:
         self._running.append(job)
         unsent.difference_update(keys)
         self._submissions.update(keys)
-        self._ledger.sent.update(keys)
+        for key in keys:
+            self._ledger.count_as_sent(key)
         return True
 
     def _shrink(self, job: BatchJob, error: CrisisbenchError) -> None:

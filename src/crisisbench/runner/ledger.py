@@ -72,7 +72,9 @@ class Ledger:
         self._longest, self._on_request = 1, on_request
         for position, key in enumerate(request_keys(deployment, map(self._measured, requests))):
             self.waiting.setdefault(key, []).append(position)
-        self.sent: set[str] = set()
+        # A key is dropped once it has its reply, so that a long run does not keep them all.
+        self._sent_and_waiting: set[str] = set()
+        self._sent = 0
         # Whether the model answered an earlier call of the same command, and this one.
         self.proven = self.got_reply = False
         self.cached = self._from_earlier = 0
@@ -110,6 +112,11 @@ class Ledger:
     def requests(self, keys: Iterable[str]) -> Sequence[Request]:
         """Return these requests as a sequence that stays readable after they are answered."""
         return Lazy(self._request_at, [self.waiting[key][0] for key in keys], Request.characters)
+
+    def count_as_sent(self, key: str) -> None:
+        """Count a request that goes to the model, once however many attempts it takes."""
+        self._sent += key not in self._sent_and_waiting
+        self._sent_and_waiting.add(key)
 
     def load_cached(self) -> None:
         for key in list(self.waiting):
@@ -209,7 +216,7 @@ class Ledger:
         replies = self._replies
         return Collected(
             replies=Lazy(lambda place: unanswered if place < 0 else replies[place], self._places),
-            sent=len(self.sent),
+            sent=self._sent,
             cached=self.cached,
             spent=self._spent,
             warnings=tuple(self.warnings),
@@ -267,6 +274,7 @@ class Ledger:
         if reply.model:
             self.answered_by.add(reply.model)
         self._context.add(self.waiting[key], reply)
+        self._sent_and_waiting.discard(key)
         for index, position in enumerate(self.waiting.pop(key)):
             if index == 1:
                 # It was paid for once, so sums over the positions must count it once.

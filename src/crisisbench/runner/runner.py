@@ -268,7 +268,7 @@ class Runner:
             ledger.report()
         keys = list(ledger.waiting)
         for position, reply in self._engines[identity].generate(ledger.requests(keys)):
-            ledger.sent.add(keys[position])
+            ledger.count_as_sent(keys[position])
             if not ledger.record(keys[position], reply):
                 return
 

@@ -188,7 +188,7 @@ class _Sender:
 
     async def _attempt(self, pending: _PendingRequest, ticket: Ticket) -> None:
         """Send once, and deal with the outcome."""
-        self._ledger.sent.add(pending.key)
+        self._ledger.count_as_sent(pending.key)
         sent_at = self._now()
         try:
             reply = await self._chat.complete(self._ledger.request(pending.key))
@@ -280,7 +280,7 @@ def _call_sequentially(detector: CallableModel, ledger: Ledger, cost: float | No
         for key in list(ledger.waiting):
             # An empty reply leaves its request waiting, until it has had its retries.
             while key in ledger.waiting and not ledger.stopped:
-                ledger.sent.add(key)
+                ledger.count_as_sent(key)
                 try:
                     request, start = ledger.request(key), time.perf_counter()
                     reply = call(request)

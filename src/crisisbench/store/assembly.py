@@ -222,7 +222,7 @@ def _with_id(
     content["data"].get("view", {}).get("finer", {}).pop("ordered", None)
     if manifest.grading:
         del content["grading"]["judges_pin"]
-    keys = sorted({*replies, *verdicts})
+    keys = sorted(chain(verdicts, (key for key in replies if key not in verdicts)))
     texts = ((key, (verdicts if key in verdicts else replies)[key].text) for key in keys)
     # That of `[content, dict(texts)]`.
     key = digest_of_parts(chain(["[", canonical_json(content), ","], dict_parts(texts), ["]"]))
