@@ -7,6 +7,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
@@ -61,7 +62,7 @@ def to_frame(
 
     import pandas
 
-    frame = pandas.DataFrame([_about(run) | row for run in chosen for row in run.exported_rows()])
+    frame = pandas.DataFrame([row for run in chosen for row in _rows_of(run)])
     return frame.astype({name: kind for name, kind in _NULLABLE.items() if name in frame})
 
 
@@ -166,26 +167,29 @@ def _write_frame(frame: "pandas.DataFrame", out: Path, *, private: bool = False)
     return len(frame)
 
 
-def _about(run: BaseRun) -> dict[str, object]:
+def _rows_of(run: BaseRun) -> list[dict[str, object]]:
     manifest = run.manifest
-    return {
+    about: dict[str, object] = {
         "run": manifest.id,
         "name": manifest.name,
         "benchmark": manifest.data.benchmark,
         "split": manifest.data.split,
         "signature": manifest.signature,
     }
+    return [about | row for row in run.exported_rows()]
 
 
 def _csv_cell(cell: object) -> object:
     if isinstance(cell, list):
         cell = ",".join(cell)
-    return escape_formulas(_escape_controls(cell)) if isinstance(cell, str) else cell
+    return _escaped(cell) if isinstance(cell, str) else cell
 
 
-def _escape_controls(text: str) -> str:
+# Most cells repeat one of a few names and labels.
+@lru_cache(maxsize=1024)
+def _escaped(text: str) -> str:
     """Write control characters out, so that ids stay distinct and a terminal obeys none."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return escape_formulas(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text))
 
 
 SCHEMA_VERSION = "0.3.0"

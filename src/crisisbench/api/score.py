@@ -286,7 +286,7 @@ def same_examples(run: BaseRun, given: Mapping[str, Any]) -> Dataset:
     choice = DataChoice(**own | dict(given))
     split = load_data(choice).split
     ids = [row.id for row in run.gold]
-    if missing := set(ids) - {example.id for example in split.examples}:
+    if missing := set(ids) - set(split.ids):
         raise InputError(
             f"The new data lacks the run's examples {name_some(sorted(missing))}. To leave an "
             "example out, keep its row and clear its label."

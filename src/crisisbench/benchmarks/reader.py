@@ -190,16 +190,20 @@ def read_texts(spec: BenchmarkSpec, rows: Sequence[Row]) -> tuple[Sequence[Turns
     notes: list[str] = []
     if spec.strip_suffix:
         kept, notes = _without_suffix(kept, spec.strip_suffix)
-    for row, turns in zip(rows, kept, strict=True):
+    others = hidden = cuts = 0
+    distinct = set()
+    for place, turns in enumerate(kept):
         if not turns.user_turns:
-            raise row.error("the text is empty. Fill it in, or remove the row.")
-    if others := sum(turns.others for turns in kept):
+            raise rows[place].error("the text is empty. Fill it in, or remove the row.")
+        others, hidden, cuts = others + turns.others, hidden + turns.hidden, cuts + turns.cut
+        distinct.add(hash(turns.texts))
+    if others:
         notes.append(f"Turns by other speakers are left out: {others:,}.")
-    if hidden := sum(turns.hidden for turns in kept):
+    if hidden:
         notes.append(f"Turns whose reasoning, tool use or private notes are left out: {hidden:,}.")
-    if cuts := sum(turns.cut for turns in kept):
+    if cuts:
         notes.append(f"Lists of turns that break off, and are read that far: {cuts:,}.")
-    if repeats := len(kept) - len({hash(turns.texts) for turns in kept}):
+    if repeats := len(kept) - len(distinct):
         notes.append(f"Rows that repeat another's text, and are kept: {repeats:,}.")
     return kept, notes
 

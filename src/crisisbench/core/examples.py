@@ -164,10 +164,13 @@ class Dataset(Record):
         return self.model_copy(update={"origin": origin})
 
     @cached_property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(example.id for example in self.examples)
+
+    @cached_property
     def digest(self) -> str:
         """Digest the ids, texts and gold, whatever their order or view."""
-        ids = [example.id for example in self.examples]
-        order = sorted(range(len(ids)), key=ids.__getitem__)
+        order = sorted(range(len(self.ids)), key=self.ids.__getitem__)
         return digest_of_parts(list_parts(self.examples[place].content for place in order))
 
     @property
@@ -203,14 +206,14 @@ class Dataset(Record):
         if not ids and limit is None:
             return self
         examples = self.examples
-        if wanted := set(ids):
-            if unknown := wanted - {example.id for example in examples}:
+        if (wanted := set(ids)) and wanted != (known := set(self.ids)):
+            if unknown := wanted - known:
                 raise InputError(
                     f"{self.origin.benchmark} {self.origin.split} has no example with the id "
                     f"{name_some(sorted(unknown))}."
                 )
             examples = Spool(example for example in examples if example.id in wanted)
-        return Dataset(origin=self.origin, examples=examples[:limit])
+        return Dataset(origin=self.origin, examples=examples[:limit] if limit else examples)
 
 
 # A shorter text, such as "I want to die", is inside many others by chance.

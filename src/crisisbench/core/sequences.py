@@ -19,6 +19,8 @@ S = TypeVar("S")
 HELD = 2_500
 # A `Lazy` that knows the size of its items holds no more than about this many characters.
 HELD_CHARACTERS = 30_000_000
+# A `Spool` reads this many bytes at a time, since most reading goes from one item to the next.
+_READ_AHEAD = 16_384
 
 
 class _Indexed(Sequence[T]):
@@ -85,6 +87,8 @@ class Spool(_Indexed[T]):
         self._starts, self._sizes = array("q"), array("q")
         self._file: IO[bytes] | None = None
         self._end = 0
+        # The place in the file, and the bytes, of the latest read.
+        self._block = 0, b""
         self._lock = threading.Lock()
         for item in items:
             self.append(item)
@@ -120,11 +124,16 @@ class Spool(_Indexed[T]):
     def _item(self, position: int) -> T:
         if (spilled := position - len(self._held)) < 0:
             return self._held[position]
-        with self._lock:
-            file = self._opened()
-            file.seek(self._starts[spilled])
-            data = file.read(self._sizes[spilled])
-        return self._unpack(pickle.loads(data))
+        start, size = self._starts[spilled], self._sizes[spilled]
+        first, block = self._block
+        if not first <= start <= first + len(block) - size:
+            with self._lock:
+                file = self._opened()
+                file.seek(start)
+                # A failed write may have left bytes past the end.
+                ahead = min(_READ_AHEAD, self._end - start)
+                first, block = self._block = start, file.read(max(size, ahead))
+        return self._unpack(pickle.loads(block[start - first : start - first + size]))
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:

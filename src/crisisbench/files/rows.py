@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -244,8 +245,12 @@ def other_texts(rows: Sequence[Row]) -> dict[str, list[str]]:
         cell = row.others.get(name)
         return as_text(row, name, str(cell) if isinstance(cell, dict | list | bytes) else cell)
 
-    names = dict.fromkeys(name for row in rows for name in row.others)
-    return {name: [text(row, name) for row in rows] for name in names}
+    # The rows may be on disk, so they are read once, however many columns they have.
+    columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(rows))
+    for place, row in enumerate(rows):
+        for name in row.others:
+            columns[name][place] = text(row, name)
+    return dict(columns)
 
 
 def has_ids(rows: Iterable[Row]) -> bool:

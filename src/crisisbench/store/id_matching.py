@@ -46,7 +46,7 @@ def match_rows(
         rows = _with_inferred_ids(rows, whole, holds_gold=holds_gold)
     if has_ids(rows):
         rows = _with_known_ids(rows, whole)
-        named = {read_text(row, "id") for row in rows} & {example.id for example in whole.examples}
+        named = {read_text(row, "id") for row in rows} & set(whole.ids)
         covered = whole.select(ids=[*required, *named])
         rows = _rows_by_id(path, rows, covered)
         _check_texts(rows, covered, whole)
@@ -58,7 +58,7 @@ def match_rows(
             f"{path} has no column named id. Add the id of each {noun}, or name the column that "
             "has them with --id-column."
         )
-    return {example.id: row for example, row in zip(covered.examples, rows, strict=True)}
+    return dict(zip(covered.ids, rows, strict=True))
 
 
 def with_failures(
@@ -106,6 +106,8 @@ def with_failures(
 
 def _text_key(text: str) -> str:
     """Make a key that ignores spacing, and how accents are encoded."""
+    if text.isascii():
+        return " ".join(text.split())
     # Normalising a very long run of accents takes quadratic time.
     return " ".join(normalize("NFC", word) if len(word) < 200 else word for word in text.split())
 
@@ -113,7 +115,7 @@ def _text_key(text: str) -> str:
 def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> list[Row]:
     """Give each row the id of the example with its text, if any column holds the texts."""
     texts = [_text_key(example.text) for example in whole.examples]
-    ids, known = [example.id for example in whole.examples], set(texts)
+    ids, known = list(whole.ids), set(texts)
     for name, cells in other_texts(rows).items():
         given = list(map(_text_key, cells))
         if 2 * sum(text in known for text in given) <= len(given):
@@ -152,7 +154,7 @@ def refuse_other_ids(rows: list[Row], whole: Dataset, names: Sequence[str]) -> N
     """Refuse a file in which another column holds the examples' ids too, in another order."""
     if not has_ids(rows):
         return
-    index, keys = IdIndex([example.id for example in whole.examples]), set(map(spelling_key, names))
+    index, keys = IdIndex(whole.ids), set(map(spelling_key, names))
     taken = [index.place_of(read_text(row, "id")) for row in rows]
     others = [
         name
@@ -170,7 +172,7 @@ def refuse_other_ids(rows: list[Row], whole: Dataset, names: Sequence[str]) -> N
 
 def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:
     """Spell each id as the split does."""
-    ids = [example.id for example in whole.examples]
+    ids = whole.ids
     index = IdIndex(ids)
     places = (index.place_of(read_text(row, "id")) for row in rows)
     return [
@@ -181,13 +183,15 @@ def _with_known_ids(rows: list[Row], whole: Dataset) -> list[Row]:
 
 def _check_texts(rows: list[Row], covered: Dataset, whole: Dataset) -> None:
     """Refuse valid ids beside other examples' texts, as after rows were sorted and renumbered."""
-    owners = {_text_key(example.text): example.id for example in whole.examples}
     columns = [
         cells
         for name, cells in other_texts(rows).items()
         if spelling_key(name) in ("text", "questiontext", "post", "message", "transcript")
     ]
     columns.append([str(row.cells.get("inputs", "")) for row in rows])
+    if not (columns := list(filter(any, columns))):
+        return
+    owners = {_text_key(example.text): example.id for example in whole.examples}
     for cells in columns:
         for row, cell, example in zip(rows, cells, covered.examples, strict=True):
             text = _text_key(cell)
@@ -204,7 +208,7 @@ def _split(dataset: Dataset) -> str:
 
 def _rows_by_id(path: Path, rows: list[Row], dataset: Dataset) -> list[Row]:
     by_id = dict(zip(read_ids(rows), rows, strict=True))
-    ids = [example.id for example in dataset.examples]
+    ids = dataset.ids
     known = set(ids)
     if unknown := [name for name in by_id if name not in known]:
         raise by_id[unknown[0]].error(

@@ -114,7 +114,7 @@ def read_prediction_file(
         raise InputError(f"{path} has no rows.")
     rows = [_without_other_scores(row) for row in rows] if named.scores else rows
     rows = [_translated(row, translate) for row in rows] if translate else rows
-    wanted = {example.id for example in dataset.examples}
+    wanted = set(dataset.ids)
     if not has_ids(rows) and "inputs" in rows[0].cells:
         _check_kind(path, rows)
     if not named.id:
