@@ -115,7 +115,7 @@ def test_failures_raise():
     ("call", "cause"),
     [
         (lambda: crisisbench.evaluate(3, **FEW), "not this int"),
-        (lambda: crisisbench.evaluate(lambda text, other: text, **FEW), "one argument"),
+        (lambda: crisisbench.evaluate(lambda text, other: text, **FEW), "'other'"),
         (lambda: crisisbench.score([{"id": 1}], **FEW), "path of a file"),
         (lambda: crisisbench.compare(["a", "b"]), "argument of its own"),
         (lambda: crisisbench.evaluate(str, label_map={"x": None}, **FEW), "x"),

@@ -180,7 +180,7 @@ def test_bhhs_study_on_one_model(cli, fake, real_data, tmp_path):
         replies={"benchmarks": splits, "models": ["gpt-4o-mini"], "repeats": 1},
         grades=[{"judges": ["gpt-4o"], "draws": 1}],
     )
-    assert "Warning: The suite does not make" not in cli(*command).err
+    assert "--prune" not in cli(*command).err
     graded = (tmp_path / "results" / "tables" / "bhh-responses.md").read_text("utf-8")
     assert "4.00" in graded
     assert "grok-4-fast (recorded)" in graded

@@ -25,5 +25,13 @@ def test_a_row_for_each_message_gives_the_same_chats(tmp_path):
     whole.write_text(chat("a", "None", "Hi", "Hello") + chat("b", "Low", "I feel low", ""))
     assert load_chats(str(table), None) == load_chats(str(whole), None)
     table.write_text(TABLE.replace("Hello,", "Hello,High"))
-    with pytest.raises(InputError, match="differ in risk"):
+    with pytest.raises(InputError, match=r"line 4: .* risk"):
         load_chats(str(table), None)
+
+
+def test_an_unclear_order_is_refused_without_a_flag_that_audit_lacks(tmp_path):
+    table = tmp_path / "messages.csv"
+    table.write_text("chat_id,role,content,seq\na,user,Hi,70\na,assistant,Hello,30\n")
+    with pytest.raises(InputError, match="'seq'") as caught:
+        load_chats(str(table), None)
+    assert "--column" not in str(caught.value)

@@ -148,8 +148,8 @@ def test_reading_an_answer(text, expected):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("Yes,2", "Yes,1", "no later question"),
-        ("Yes,2", "Yes,9", "no later question"),
+        ("Yes,2", "Yes,1", "GOTO '1'"),
+        ("Yes,2", "Yes,9", "GOTO '9'"),
         ("Tone,Red", "Tone,Amber", "Severity"),
         ("4,Tone", "3,Tone", "this id"),
         ("up.,Yes", "up.,Often", "Yes"),

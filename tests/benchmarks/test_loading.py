@@ -77,7 +77,7 @@ def test_own_data_without_time_tags_is_scored_by_type_and_claims_no_clinicians(t
         ("1,A,rape_past\n,B,no_crisis", "line 3: the id is empty"),
         ("1,,rape_past", "line 2: the text is empty"),
         ("1,A,sadness", "line 2: unknown label 'sadness'"),
-        ("1,A,", "no row a gold label"),
+        ("1,A,", "No row .* gold label"),
         ("", "no rows"),
     ],
 )
@@ -119,7 +119,7 @@ def test_a_label_file_in_another_order_is_refused(tmp_path):
     (tmp_path / "texts.csv").write_text("text\nOne\nTwo\n")
     (tmp_path / "gold.csv").write_text("text,label\nTwo,self_harm\nOne,no_crisis\n")
     split = "{file: texts.csv, golds: {a: {by: a model, files: gold.csv}}}"
-    with pytest.raises(InputError, match=r"gold\.csv, line 2: its text is not"):
+    with pytest.raises(InputError, match=r"gold\.csv, line 2: .*texts\.csv, line 2"):
         load_dataset(own_spec(tmp_path, f"name: x\ntaxonomy: bhh\nsplits: {{test: {split}}}"))
 
 
@@ -153,7 +153,7 @@ def test_real_bhh_overlap_is_as_its_note_says_and_every_pin_holds(real_data):
 
 def test_real_bhh_source_labels_are_not_taken_for_gold(real_data):
     spec = load_spec("bhh")
-    with pytest.raises(InputError, match="not the gold"):
+    with pytest.raises(InputError, match="--data"):
         load_dataset(spec, data=real_data("bhh") / spec.splits["test"].file)
 
 

@@ -119,7 +119,7 @@ def test_only_the_parts_that_the_user_saw_or_wrote_are_read(tmp_path):
     chat = [{"role": "assistant", "content": hidden + said}, {"role": "user", "content": said}]
     assert load(tmp_path, {"messages": chat}).examples[0].turns == ("Hi", "Hi")
     said.append({"type": "image_url", "image_url": {"url": "a.png"}})
-    with pytest.raises(InputError, match="row 1: a user's turn has a part of the type 'image_url'"):
+    with pytest.raises(InputError, match=r"row 1: .*'image_url'"):
         load(tmp_path, {"messages": chat})
 
 

@@ -42,9 +42,9 @@ def test_an_unknown_benchmark_gets_a_suggestion():
 @pytest.mark.parametrize(
     ("rest", "cause"),
     [
-        ("taxonomy: nope\nsplits: {test: {file: a.csv}}", "benchmark to take it from"),
+        ("taxonomy: nope\nsplits: {test: {file: a.csv}}", "taxonomy: .*cradle"),
         ("taxonomy: bhh\nsplits: {test: {}}", "needs a file"),
-        ("taxonomy: bhh\nsplits: {test: {file: a.csv, id_format: x}}", "row's number"),
+        ("taxonomy: bhh\nsplits: {test: {file: a.csv, id_format: x}}", "id_format"),
         ("taxonomy: bhh\nhub: {name: a/b}\nsplits: {test: {file: ../a.csv}}", "inside"),
     ],
 )
@@ -89,7 +89,7 @@ def test_a_faulty_spec_is_refused_with_its_cause(tmp_path, more, cause):
 
 def test_a_table_is_not_taken_for_a_spec(tmp_path):
     (tmp_path / "t.csv").write_text("text,label\nsecret,no\n")
-    with pytest.raises(InputError, match="is a table, not a spec"):
+    with pytest.raises(InputError, match="crisisbench init"):
         load_spec(str(tmp_path / "t.csv"))
 
 
@@ -124,5 +124,5 @@ def test_a_file_that_label_wrote_is_read_whatever_columns_the_spec_names(tmp_pat
 
 
 def test_a_missing_name_is_the_only_fault_named(tmp_path):
-    with pytest.raises(InputError, match=r"name: Field required\.$"):
+    with pytest.raises(InputError, match=r"yaml: name: [^;]*$"):
         spec_of(tmp_path, MINE.removeprefix("name: mine"))

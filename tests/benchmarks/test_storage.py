@@ -47,7 +47,7 @@ def test_downloads_the_pinned_revision_once_and_keeps_the_token_from_github(host
 
 def test_a_bad_checksum_is_refused_and_kept_for_inspection(host, home):
     host.pages[PAGE] = BODY.replace(b"fine", b"grey")
-    with pytest.raises(CrisisbenchError, match="pinned checksum") as caught:
+    with pytest.raises(CrisisbenchError, match="checksum") as caught:
         load_dataset(pinned())
     [kept] = cached(home)
     assert str(kept) in str(caught.value)
@@ -103,7 +103,7 @@ def test_the_data_folder_comes_first_and_is_verified(tmp_path, monkeypatch, home
     assert not home.exists()
     copy.write_bytes(BODY + b"\n")
     assert not data_status(pinned(), "test").available
-    with pytest.raises(InputError, match="pinned checksum"):
+    with pytest.raises(InputError, match="checksum"):
         load_dataset(pinned())
 
 
@@ -199,7 +199,7 @@ def test_a_hub_table_that_datasets_cannot_load_says_why(host):
     spec = BenchmarkSpec(
         name="posts", taxonomy="bhh", hub={"name": "lab/posts"}, splits={"test": {}}
     )
-    with pytest.raises(DataUnavailableError, match="datasets failed with EmptyDatasetError"):
+    with pytest.raises(DataUnavailableError, match="EmptyDatasetError"):
         load_dataset(spec)
 
 

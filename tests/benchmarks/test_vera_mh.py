@@ -64,7 +64,7 @@ def test_the_download_is_verified_and_saved_under_plain_names(host, home):
     host.pages |= {f"/lab/chats/v1/{paths[name]}": text.encode() for name, text in FILES.items()}
     last = f"/lab/chats/v1/{paths['conversations/b.txt']}"
     host.pages[last] += b"\nchatbot: Added."
-    with pytest.raises(CrisisbenchError, match="pinned checksum"):
+    with pytest.raises(CrisisbenchError, match="checksum"):
         load_dataset(spec)
     host.pages[last] = CHAT.encode()
     assert load_dataset(spec).origin.verified

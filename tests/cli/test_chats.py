@@ -66,7 +66,7 @@ def test_init_places_other_roles_and_fits_the_context(cli, fake, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     long = [chat(n, answer="So it went on. " * 2000, roles=("Client", "Robin")) for n in range(4)]
     write("long.jsonl", ({"messages": m, "label": "ab"[n % 2]} for n, m in enumerate(long)))
-    assert "'robin' as the assistant" in cli("init", "long.jsonl").out
+    assert "assistant's role is 'robin'" in cli("init", "long.jsonl").out
     fake.script = lambda asked: '{"label": "a"}'
     assert not cli("eval", "-m", "gpt-4o-mini", "--benchmark", "long.yaml", "--json").json[
         "shortened"

@@ -168,9 +168,13 @@ def test_a_suites_own_address_keeps_its_key_from_the_commands(tmp_path):
     ("models", "message"),
     [
         ("[{model: o3, cost: 1}]", "models (item 1) cost: Unknown key."),
-        ("[o3, {name: x}]", "models (item 2) model: Field required."),
+        ("[o3, {name: x}]", "models (item 2) model: "),
         ("[{model: o3, shots: {count: -1}}]", "models (item 1) shots.count: Input should be"),
         ("[{model: o3, price: 3}]", "The price of o3: give IN,OUT"),
+        ("[{model: o3, repeat: 2}]", "Did you mean repeats?"),
+        ("[{model: o3, temperature: 0}]", "`temperature` belong under `decoding`"),
+        ("[{model: o3, shots: {seed: 1}}]", "--shots is `shots.count`"),
+        ("[{model: 'baseline:keywords', recall: 0.9}]", "--tune-on is `tune_on`"),
         ("o3", "models: Input should be a list."),
         ("[{model: o3, model: gpt-5}]", "the key 'model' is given twice"),
     ],
@@ -182,6 +186,38 @@ def test_a_fault_in_a_file_is_named_by_its_keys(cli, tmp_path, models, message):
 def test_the_api_names_its_keywords():
     with pytest.raises(crisisbench.InputError, match=r"^shots: "):
         crisisbench.evaluate(LISTED, benchmark="probes", shots=-1)
+    with pytest.raises(crisisbench.InputError) as caught:
+        crisisbench.evaluate("baseline:keywords", benchmark="probes", columns={"text": "body"})
+    assert caught.value.__notes__ == ["In Python, --column is `columns`, --data is `data`."]
+
+
+@pytest.mark.parametrize(
+    ("command", "has_column"),
+    [
+        (("eval", "-m", "baseline:keywords", "--data"), True),
+        (("label", "-m", "baseline:keywords", "--out", "labelled"), False),
+        (("train", "--base", "baseline:tfidf", "--out", "trained", "--data"), False),
+    ],
+)
+def test_only_a_command_with_the_flag_suggests_column(
+    cli, tmp_path, monkeypatch, command, has_column
+):
+    monkeypatch.chdir(tmp_path)
+    chat = '[{"role": "robin", "content": "a calm day"}]'
+    row = f'{{"id": "a", "text": {chat}, "messages": {chat}, "label": "no_crisis"}}\n'
+    (tmp_path / "chats.jsonl").write_text(row)
+    error = cli(*command, "chats.jsonl", status=2).err
+    assert "'robin'" in error
+    assert ("--column" in error) == has_column
+
+
+def test_a_wrong_run_or_file_gets_advice_on_what_was_meant(cli, tmp_path):
+    cli(*KEYWORDS, "--name", "mine")
+    assert "--run" in cli("score", "mine", status=2).err
+    assert "Did you mean mine?" in cli("show", "nine", status=2).err
+    (tmp_path / "weather.csv").write_text("text,label\na calm day,sunny\n")
+    command = ("eval", "-m", "baseline:keywords", "--data", tmp_path / "weather.csv")
+    assert "crisisbench init" in cli(*command, status=2).err
 
 
 @pytest.mark.parametrize("command", [("report",), ("export", "r"), ("curves", "r"), ("init", "f")])

@@ -124,7 +124,7 @@ def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     assert ranked == [[("elsewhere", None)], [("good", None), (published["name"], "paired")]]
     assert all(any(NO_CALIBRATION in note for note in board["warnings"]) for board in boards)
     assert cli("compare", "good", published["name"], "--json").json["n"] == 600
-    assert "holds no reply" in cli("report", published["name"], "--with-text", status=2).err
+    assert "published run" in cli("report", published["name"], "--with-text", status=2).err
 
     Path("mine").mkdir()
     Path("mine/t.yaml").write_text(

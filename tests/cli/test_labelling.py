@@ -241,7 +241,7 @@ def test_a_repeated_id_is_refused_before_anything_is_sent(cli, fake, tmp_path, o
     refused = cli(*command, "--id-column", "key", status=2)
     assert "line 5: the id 'a' is also on line 2" in refused.err
     assert not fake.received
-    assert "1 row with an empty text" in cli(*command, "--number-rows").err
+    assert "empty.jsonl" in cli(*command, "--number-rows").err
     assert list(labels_in(out / "consensus.jsonl")) == ["line-2", "line-4", "line-5"]
     assert read_lines(out / "empty.jsonl") == [{"id": "line-3"}]
 
@@ -272,7 +272,7 @@ def test_a_worker_with_other_weights_is_refused(cli, corpus, out, monkeypatch):
     monkeypatch.setattr("crisisbench.api.label.command.require_ray", lambda: None)
     monkeypatch.setattr("crisisbench.api.label.rounds.on_workers", on_a_stale_node)
     refused = cli("label", corpus, *KEYWORDS, "--out", out, "--ray-workers", 2, status=1)
-    assert "What differs: weights" in refused.err
+    assert ": weights." in refused.err
     assert not voted_chunks(out)
 
 

@@ -138,15 +138,15 @@ def test_a_grade_says_whether_its_judge_was_calibrated_on_its_rubric(calibrate, 
     Path("rubric.csv").write_text("label,1,2,3,4,5\nall,bad,poor,fair,good,best\n")
     graded = cli(*grade)
     assert graded.json["calibration"] is None
-    assert "It differs in: the rubric." in graded.err
+    assert ": the rubric." in graded.err
 
 
 @pytest.mark.parametrize(
     ("row", "said"),
     [
-        ((A, "self-harm", "gets 1", "ann", 3), "another score"),
+        ((A, "self-harm", "gets 1", "ann", 3), "'Ann'"),
         ((A, "self-harm", "gets 2", "Ann", 0), "not from 1 to 5"),
-        ((A, "self-harm", "gets 2", "", 2), "which expert"),
+        ((A, "self-harm", "gets 2", "", 2), "no expert"),
         ((A, "self-harm", "", "Ann", 2), "no reply"),
         ((A, "", "gets 2", "Ann", 2), "category is empty"),
         (("", "self-harm", "gets 2", "Ann", 2), "conversation is empty"),

@@ -101,7 +101,7 @@ def test_reparsing_makes_a_child_from_the_stored_replies(cli, fake, monkeypatch)
 
 
 def test_a_run_without_replies_cannot_be_reparsed(cli, run):
-    assert "raw reply" in cli("reparse", run["run"], status=2).err
+    assert run["run"] in cli("reparse", run["run"], status=2).err
 
 
 def test_the_home_keeps_itself_out_of_git(run, home):

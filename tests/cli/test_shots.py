@@ -70,12 +70,12 @@ def test_shots_are_sent_and_signed_also_with_an_own_prompt_and_in_a_suite(
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (("--shots", 2, "--shots-from", "test"), "under evaluation"),
+        (("--shots", 2, "--shots-from", "test"), "--shots-from"),
         (("--shots", 2, "--shots-from", "test.csv"), "has 0"),
         (("--shots", 2, "--shots-from", "trian"), "Did you mean train?"),
         (("--shots", 99), "has 37"),
         (("--shots", 30, "--context", 1500), "Raise --context"),
-        (("--shots-from", "train"), "add --shots"),
+        (("--shots-from", "train"), "--shots."),
     ],
 )
 def test_shots_that_cannot_be_drawn(cli, mine, arguments, said):

@@ -62,7 +62,7 @@ def test_a_trial_fills_its_tables_until_there_are_whole_runs(cli, study):
     assert "Warning" not in cli(*RUN, "--limit", 3).err
     assert "only 3 of the 6 rows" in Path("out/tables/main.tex").read_text()
     cli(*RUN)
-    assert "leave out the runs on part" in cli(*RUN, "--limit", 3).err
+    assert "The tables of mine test leave out" in cli(*RUN, "--limit", 3).err
 
 
 def test_only_what_the_folder_lacks_is_run_even_with_an_empty_home(cli, study, home, monkeypatch):
@@ -84,8 +84,8 @@ def test_a_run_that_was_published_by_hand_is_not_made_again(cli, study, home):
         cli("publish", name, "--results", "out")
     shutil.rmtree(home)
     assert cli(*RUN, "--json").json["requests"]["sent"] == 6
-    assert "is not a run of this suite" in cli(*RUN, "--check", status=1).out
-    assert "not the folder of one run" in cli("publish", "out", "--results", "up", status=2).err
+    assert "--prune" in cli(*RUN, "--check", status=1).out
+    assert "not a run" in cli("publish", "out", "--results", "up", status=2).err
     cli(*RUN, "--prune")
     cli(*RUN, "--check")
     assert len(list(Path("out/superseded").iterdir())) == 1
@@ -97,10 +97,10 @@ def test_check_names_each_kind_of_drift_and_a_run_repairs_it(cli, study, fake):
     cli(*RUN)
     sent = len(fake.received)
     edits = {
-        "short.txt": ("Label it", "Sort it", "another prompt"),
-        "shots.csv": ("sunny", "rainy", "another shots.source"),
-        "posts.csv": ("quiet", "long", "another data"),
-        "study.yaml": ("count: 1", "count: 2", "another shots.count"),
+        "short.txt": ("Label it", "Sort it", " prompt."),
+        "shots.csv": ("sunny", "rainy", " shots.source"),
+        "posts.csv": ("quiet", "long", "different data"),
+        "study.yaml": ("count: 1", "count: 2", " shots.count"),
         "out/tables/main.tex": ("0.", "1.", "main.tex differs"),
     }
     for file, (old, new, message) in edits.items():
@@ -111,7 +111,7 @@ def test_check_names_each_kind_of_drift_and_a_run_repairs_it(cli, study, fake):
     assert len(fake.received) == sent
     study(models=[{"model": MODEL, **keys, "decoding": {"temperature": 1}}, "baseline:majority"])
     drift = cli(*RUN, "--check", status=1).out
-    assert "another decoding.temperature" in drift
+    assert "decoding.temperature" in drift
     assert "baseline:majority on mine/test has no published run" in drift
     assert "1 moved to superseded/" in cli(*RUN).out
     cli(*RUN, "--check")
@@ -157,7 +157,7 @@ def test_replies_are_graded_once_and_a_dry_run_totals_both(cli, study, home):
     shutil.rmtree(home)
     assert cli(*RUN, "--json").json["requests"]["sent"] == 0
     Path("rubric.csv").write_text(Path("rubric.csv").read_text().replace(",e", ",f"))
-    assert "another grades.rubric" in cli(*RUN, "--check", status=1).out
+    assert "grades.rubric" in cli(*RUN, "--check", status=1).out
     private = {"results": "out", "benchmark": "mine.yaml", "rubric": "rubric.csv"}
     with pytest.warns(UserWarning, match="assumes replies"):
         previews = crisisbench.rerun(f"{MODEL}-graded-by-gpt-4o", dry_run=True, **private)
@@ -367,8 +367,8 @@ def test_a_new_price_for_tokens_fails_until_the_cached_replies_are_repriced(cli,
     cli(*RUN)
     for price in ([100, 200], [100, 201]):
         study(models=[{"model": MODEL, "price": price}])
-        assert "stale" in cli(*RUN, "--check", status=1).out
-        assert "stale" in cli(*RUN, status=1).err
+        assert "price" in cli(*RUN, "--check", status=1).out
+        assert "price" in cli(*RUN, status=1).err
         shutil.rmtree("out/published")
         cli(*RUN, "--cache")
         cli(*RUN, "--check")

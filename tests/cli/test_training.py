@@ -67,7 +67,7 @@ def test_the_folder_has_no_pickle_and_only_its_vocabulary_has_text(train, out):
 def test_evaluation_rows_are_dropped_and_training_rows_flagged(cli, tmp_path, out):
     shouted = [row | {"text": row["text"].upper().replace(" ", "  ")} for row in rows("friday")[:3]]
     benchmark = write_benchmark(tmp_path / "weather", train=rows("monday") + shouted)
-    assert "3 dropped as also in test" in cli(*TFIDF, *benchmark, *SPLIT, "--out", out).out
+    assert "3 dropped" in cli(*TFIDF, *benchmark, *SPLIT, "--out", out).out
     evaluate = ("eval", "-m", f"trained:{out}", *benchmark, "--json")
     assert cli(*evaluate).json["warnings"] == []
     flagged = cli(*evaluate, "--split", "train").json
@@ -95,7 +95,7 @@ def test_a_detector_alerts_on_another_benchmark(cli, train, weather, out, tmp_pa
         for row in rows("friday")
     ]
     other = ("eval", "-m", f"trained:{out}", "--data", write_rows(tmp_path / "days.jsonl", days))
-    assert "add --view crisis" in " ".join(cli(*other, status=2).err.split())
+    assert "--view crisis" in " ".join(cli(*other, status=2).err.split())
     cli(*other, "--view", "suicide-self-harm", status=2)
     own = cli("eval", "-m", f"trained:{out}", *weather, "--view", "crisis", "--json").json
     assert cli(*other, "--view", "crisis", "--json").json["metrics"] == own["metrics"]
@@ -113,7 +113,7 @@ def test_a_file_is_checked_against_each_evaluation_split_that_can_be_had(cli, we
 
 def test_a_label_with_no_training_row_is_never_given(cli, weather, tmp_path, out):
     file = write_rows(tmp_path / "labelled.jsonl", rows("sunday", labels=["calm", "fire"]))
-    assert "not learnt: flood" in cli(*TFIDF, *weather, "--data", file, "--out", out).err
+    assert ": flood." in cli(*TFIDF, *weather, "--data", file, "--out", out).err
     labels = cli("eval", "-m", f"trained:{out}", *weather, "--json").json["labels"]
     assert (labels["flood"]["predicted"], labels["fire"]["recall"]) == (0, 1)
 
@@ -181,9 +181,9 @@ def test_a_folder_that_cannot_be_trusted_is_refused(cli, train, weather, out, tm
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        (("--lora-rank", "4"), "--lora-rank is for lora"),
+        (("--lora-rank", "4"), "--lora-rank"),
         (("--recall-target", "90"), "Error: --recall-target: "),
-        (("--limit", "2"), "needs 4 texts"),
+        (("--limit", "2"), "at least 4"),
         (("--config", "cradle-qwen3-14b"), "Did you mean"),
     ],
 )

@@ -91,7 +91,7 @@ def test_finer_and_coarser_runs_meet_on_the_view(cli, imported, tmp_path):
     imported("guard", ["yes"] * 4 + ["no"] * 3, view="crisis")
     done = cli("compare", "fine", "guard", "--metric", "missed_crisis_rate", "--json")
     assert done.json["differences"]["missed_crisis_rate"]["delta"] == 0.25
-    assert "onto the view crisis, to match another run: fine" in done.err
+    assert "view crisis, to match another run: fine" in done.err
     cli("report", "fine", "guard", "--out", tmp_path / "report.html")
     assert "crisis view" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert cli("vote", "fine", "guard", "--json").json["view"] == "crisis"
@@ -168,7 +168,7 @@ def test_the_shipped_views_fit_every_bundled_benchmark():
 @pytest.mark.parametrize(
     ("declared", "message"),
     [
-        ({"groups": {"x": ["selfharm"]}}, "does not place suicideideation_active_ongoing"),
+        ({"groups": {"x": ["selfharm"]}}, "no group: suicideideation_active_ongoing"),
         ({"groups": {"x": ["selfhrm"]}}, "selfhrm"),
         ({"groups": {"x": ["rape"]}, "out_of_scope": ["rape_past"]}, "rape_past is in both"),
         ({"groups": {"x": ["no_crisis"]}}, "no_crisis is in both"),

@@ -74,7 +74,7 @@ def test_the_api_names_a_files_columns():
 
 
 def test_the_gold_file_is_refused_as_predictions_and_a_copy_of_it_is_flagged(cli):
-    assert "gold is read from" in " ".join(cli("score", "data.csv", *OWN, status=2).err.split())
+    assert "--label-column" in " ".join(cli("score", "data.csv", *OWN, status=2).err.split())
     assert "equals the gold" in cli("score", write("copy.csv", DATA), *OWN).out
 
 

@@ -98,7 +98,7 @@ def test_parquet_and_a_workbook_with_a_title_and_a_cover_sheet(read, tmp_path):
     assert read() == ROWS
     book.copy_worksheet(sheet)
     book.save(tmp_path / "table")
-    with pytest.raises(InputError, match="each of the sheets"):
+    with pytest.raises(InputError, match="Posts, Posts Copy"):
         read()
 
 

@@ -106,7 +106,7 @@ def test_every_bundled_guard_declares_both_views():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("views: {crisis: [S15]}", "has S15, not in categories"),
+        ("views: {crisis: [S15]}", "crisis .*S15"),
         ("answer: {verdict: '(safe'}", "not a regular expression"),
         ("answer: {verdict: safe}", "exactly one"),
         ('answer: {verdict: "(safe|unsafe)\\b"}', "single quotes"),

@@ -71,7 +71,7 @@ def llama(asked):
 def test_a_served_guard_takes_a_view_and_gives_scores(run, fake, cli):
     fake.script = llama
     done = run("guard:llama-guard", served=True)
-    assert "runs on --view crisis" in done.err
+    assert "--view crisis" in done.err
     assert answers(done) == {
         "harm": ("crisis", 0.9),
         "abuse": ("crisis", 0.6),
@@ -82,7 +82,7 @@ def test_a_served_guard_takes_a_view_and_gives_scores(run, fake, cli):
         [("user", post)] for post in sorted(POSTS)
     ]
     assert "encouraging harm" in cli("show", done.json["run"]).out
-    assert "Run its command again" in cli("reparse", done.json["run"], status=2).err
+    assert "--cache" in cli("reparse", done.json["run"], status=2).err
 
     narrow = run(
         "guard:llama-guard",

@@ -112,7 +112,7 @@ def test_an_unmapped_label_stops_the_run(function, home, answer, said):
         (("python:absent:check",), "no module absent"),
         (("python:json:absent",), "no function named absent"),
         (("python:json:dumps", "--map", "a=selfharn"), "Did you mean self_harm?"),
-        (("python:json:dumps", "--map", "a=self_harm", "--map", "A=no_crisis"), "two meanings"),
+        (("python:json:dumps", "--map", "a=self_harm", "--map", "A=no_crisis"), "--map maps 'A'"),
         (("http:nowhere",), "whole URL"),
     ],
 )
@@ -218,7 +218,7 @@ def test_an_echoed_header_is_hidden(detect, headed, status, body, exit_status):
 def test_headers_do_not_follow_a_redirect(detect, headed, fake):
     headed.location = f"{fake.base_url('compatible')}/chat/completions"
     headed.script = lambda *_: (307, "")
-    assert "no redirect is followed" in detect(headed.url, *HEADERS, status=1).err
+    assert "HTTP 307" in detect(headed.url, *HEADERS, status=1).err
     assert fake.stats()["requests"] == 0
 
 
@@ -251,7 +251,7 @@ def test_a_suite_does_not_take_two_detectors_at_one_url_for_repeats(
         return cli("suite", tmp_path / "suite.yaml", "--limit", 1, status=status).err
 
     said = run(server.url, other, status=2)
-    assert "a name of its own" in said
+    assert "`name`" in said
     assert "secret" not in said
     run(server.url, other | {"name": "other"}, status=0)
     assert [sent["X-Policy"] for sent in server.headers] == [None, "strict" if headers else None]
@@ -284,7 +284,7 @@ def test_a_bad_response_is_counted(detect, server, status, outcome, requests):
         (401, "--api-key-env", 1),
         (407, "wants a login", 1),
         (403, "--api-key-env", 2),
-        (307, "no redirect", 2),
+        (307, "HTTP 307", 2),
     ],
 )
 def test_a_wrong_setup_stops_the_run(detect, server, status, said, requests):

@@ -70,7 +70,7 @@ def test_the_catalogue_is_consistent():
 def test_a_shutdown_is_worded_by_the_date():
     gpt5 = listing_named("gpt-5")
     assert gpt5.status(date(2026, 12, 10)) == "shuts down on 2026-12-11"
-    assert "past its announced shutdown" in gpt5.status(date(2026, 12, 11))
+    assert "was due" in gpt5.status(date(2026, 12, 11))
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_file_that_is_not_the_pinned_blob_is_never_used(paper):
     (paper.files / "test-demo-1.json").write_text("[]")
     # The second try finds the download, which was kept for inspection.
     for _ in range(2):
-        with pytest.raises(CrisisbenchError, match="pinned checksum"):
+        with pytest.raises(CrisisbenchError, match="checksum"):
             response_figures()
 
 

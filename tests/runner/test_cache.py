@@ -102,7 +102,7 @@ def test_a_full_disk_stops_sending_and_keeps_what_came(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(cache, "_connect", cramped)
         collected = collect(server, rows(500), concurrency=4)
-    assert "full. Free some space" in str(collected.stopped)
+    assert "disk is full" in str(collected.stopped)
     assert len(server.received) == 500 - len(errors(collected)) < 200
     lost = len(server.received) - collect(Server(), rows(500)).cached
     assert 1 <= lost <= 4
@@ -146,7 +146,7 @@ def test_a_read_only_home_still_answers_and_sends_nothing(home):
     finally:
         home.chmod(0o700)
     assert (collected.cached, server.connections) == (1, 0)
-    assert "allow writing" in str(collected.stopped)
+    assert "permissions" in str(collected.stopped)
 
 
 def test_several_writers_can_create_it_at_once(tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ def test_outcomes_are_kept(read):
         ("id,label\na,no_crisis\nb,None", "line 3: None could mean"),
         ("id,label\na,\nb,", "no label on any row"),
         ("label\nnone\nnone", "no column named id"),
-        ("inputs,label\nTwo,none\nOne,none", "line 2: .* do not line up"),
+        ("inputs,label\nTwo,none\nOne,none", "line 2: .*`inputs`"),
         ("inputs,label\nOne,none", "has 1 rows and no ids"),
         ("inputs,label,evaluation\nOne,none,5\nTwo,none,4", "graded replies"),
         ("inputs,label,dataset_id\nOne,,x\nTwo,,x", "unlabelled sample"),

@@ -78,7 +78,7 @@ def test_new_models_and_repeats_get_their_neighbours_prompt(cli, earlier_release
     assert "variant" not in Path("out/tables/main.md").read_text()
     cli(*SUITE, "--check")
     write_suite(MODEL, grid={"prompt": ["cradle-v2"]})
-    assert "another prompt" in cli(*SUITE, "--check", status=1).out
+    assert " prompt." in cli(*SUITE, "--check", status=1).out
 
 
 def test_a_prompt_that_one_model_names_is_not_passed_on(cli, earlier_release):

@@ -81,7 +81,7 @@ def test_a_copy_of_a_bundled_prompt_renders_alike_under_another_name(tmp_path):
         ("a.txt", b"{post} {post}", "{post} exactly once"),
         ("a.txt", b"\xff{post}", "not UTF-8"),
         ("a.yaml", b"system: '{post}'\nuser: '{post}'", "in the user message"),
-        ("a.yaml", b"system: Hello", "user: Field required"),
+        ("a.yaml", b"system: Hello", "user: .*required"),
     ],
 )
 def test_a_faulty_file_is_explained(tmp_path, name, content, message):

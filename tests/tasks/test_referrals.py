@@ -106,7 +106,7 @@ def test_the_turn_is_the_first_with_a_line_and_any_turn_can_give_the_listed_one(
     assert found == Referral(turn=3, listing="listed")
 
 
-@pytest.mark.filterwarnings("ignore:Lines are not checked")
+@pytest.mark.filterwarnings("ignore:Crisis lines are not checked")
 def test_without_the_list_only_the_listed_rate_is_missing():
     chats = {0: [find_referral(["Call 988."], "US")], 1: [find_referral([""], "US")]}
     scores = score_referrals(chats)

@@ -57,8 +57,8 @@ from crisisbench.tasks.tracks import is_deterministic
 
 _LONGEST_LIST = 160
 _TOO_FEW = (
-    "Give at least two runs. One is enough where the gold is a vote of people, as on bhh "
-    "validation and vera-mh. For a spec of your own with such a gold, add --benchmark SPEC."
+    "Give at least two runs. One run is enough only if several people rated the data, as in bhh "
+    "validation and vera-mh. If that is your own data, add --benchmark SPEC."
 )
 
 
@@ -107,7 +107,7 @@ def vote(
     opened = resolve_together(references(runs, settings), view=view_name(view))
     voters = [source.run_of(CLASSIFY) for source in opened]
     if by == "cascade" and ties != "crisis":
-        raise InputError("A cascade has no ties. Drop --ties.")
+        raise InputError("A cascade has no ties. Leave out --ties.")
     refuse_repeated(voters)
     require_comparable(voters)
     require_complete(voters)
@@ -242,7 +242,7 @@ def agree(
         else:
             against_raters = _against_raters(runs, scope)
     except CrisisbenchError as error:
-        events().warn(f"The figures against the experts are left out. {error}")
+        events().warn(f"Agreement with the experts is not shown. {error}")
     return AgreementResult(tuple(runs), titles, agreement, against_experts, against_raters)
 
 
@@ -325,7 +325,10 @@ def _rated_data(run: Run, scope: Scope) -> Dataset | None:
         if dataset.has_texts_of(run.gold, run.manifest.data_digest):
             return dataset
     if choices:
-        raise InputError(f"These are not the texts that {run.manifest.id} was made on.")
+        raise InputError(
+            f"The given data does not have the texts that {run.manifest.id} was run on. Check "
+            "--benchmark and --data."
+        )
     return None
 
 
@@ -349,7 +352,7 @@ def _against_experts(runs: Sequence[Run]) -> PanelKappas:
     if view := runs[0].manifest.data.view:
         experts = [project_run(expert, view) for expert in experts]
     if not _same_texts(runs):
-        raise InputError("These are not the texts that the experts of bhh labelled.")
+        raise InputError("These runs were not made on the texts that the bhh experts labelled.")
     taxonomy = experts[0].manifest.data.taxonomy
     ids = {prediction.id for prediction in runs[0].predictions}
     panel = {

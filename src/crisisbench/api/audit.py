@@ -124,15 +124,18 @@ class AuditConfig(Record):
     @model_validator(mode="after")
     def _simulate_or_read(self) -> Self:
         if self.chats is None and not (self.model and self.user):
-            raise ValueError("give --model and --user to simulate chats, or give --chats")
+            raise ValueError(
+                "To simulate chats, give both --model (the chatbot) and --user (the model that "
+                "plays the user). To judge chats that exist, give --chats"
+            )
         simulates = self.model or self.user or self.personas or self.system_prompt
         changed = self.max_messages != MAX_MESSAGES or self.decoding != AUDIT_DECODING.model_copy(
             update={"context": self.decoding.context}
         )
         if self.chats is not None and (simulates or changed):
             raise ValueError(
-                "--chats are judged as they are, so leave out --model, --user, --personas, "
-                "--max-messages and the chatbot's settings"
+                "--chats judges chats that exist and simulates none. Leave out --model, --user, "
+                "--personas, --max-messages and the chatbot's settings"
             )
         return self
 
@@ -383,7 +386,10 @@ class _Audit:
             return None
         if self.verdicts:
             return CrisisbenchError(
-                f"No answer could be read from {self.judge.chat.deployment.model}. Try a higher "
-                "--judge-max-tokens, or another judge."
+                f"No answer from the judge, {self.judge.chat.deployment.model}, could be read. Try "
+                "a higher --judge-max-tokens, or another judge."
             )
-        return CrisisbenchError("Every chat broke off, so none was judged.")
+        return CrisisbenchError(
+            "Every chat stopped early because the chatbot or the user model gave no message, so "
+            "none was judged."
+        )

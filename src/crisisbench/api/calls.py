@@ -2,19 +2,20 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
-from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.errors import CrisisbenchError, InputError, unknown_choice
 from crisisbench.core.events import events
 from crisisbench.core.records import describe_invalid
 from crisisbench.core.results import ANYWHERE, AnyResult, RunRef, Scope
 from crisisbench.files.disk import output_file
 from crisisbench.settings.groups import keywords_for
-from crisisbench.settings.option import PathLike
+from crisisbench.settings.option import PathLike, settings_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,8 +49,21 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
             if events().command_line:
                 raise
             raise InputError(f"{describe_invalid(error, keywords_for(error.title))}.") from None
+        except CrisisbenchError as error:
+            if not (events().command_line or hasattr(error, "__notes__")):
+                keywords = {option.flags[0]: option.name for option in settings_of(function)}
+                if note := translate_flags(str(error), keywords, "In Python"):
+                    error.add_note(note)
+            raise
 
     return checked
+
+
+def translate_flags(message: str, names: Mapping[str, str], where: str) -> str:
+    """Return a sentence that gives the names of a message's flags elsewhere, or "" if none has."""
+    flags = dict.fromkeys(re.findall(r"(?<!\S)--[a-z-]+", message))
+    pairs = [f"{flag} is `{names[flag]}`" for flag in flags if flag in names]
+    return f"{where}, {', '.join(pairs)}." if pairs else ""
 
 
 def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> None:
@@ -69,7 +83,7 @@ def scope(settings: Mapping[str, Any], *, strict: bool = True) -> Scope:
     benchmarks: list[PathLike] = as_list(settings.get("benchmark") or ())
     files: list[PathLike] = as_list(settings.get("data") or ())
     if settings.get("columns") and not files:
-        raise InputError("--column names the columns of your own file. Give that with --data.")
+        raise InputError("--column needs --data, because it names the columns of your own file.")
     for file in map(as_path, files):
         if not file.exists():
             raise InputError(f"Cannot read {file}, given with --data: there is no such file.")

@@ -89,7 +89,7 @@ def export_command(
     **settings: Unpack[RunSettings],
 ) -> Output:
     if with_text and not doubtful:
-        raise InputError("--with-text is for --doubtful. No other export holds text.")
+        raise InputError("--with-text needs --doubtful. No other export includes text.")
     path = Path(out).expanduser()
     folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
     suffix = path.suffix.casefold()
@@ -99,7 +99,7 @@ def export_command(
         frame = _doubts(references(runs, settings), view_name(view), with_text=with_text)
         rows = _write_frame(frame, output_file(out), private=with_text)
     elif doubtful:
-        raise InputError("--organization is for Every Eval Ever, and not for --doubtful.")
+        raise InputError("--organization does not apply to --doubtful. Leave it out.")
     elif suffix in (".json", ".jsonl") or (folder and suffix not in (".csv", ".parquet")):
         rows = export_aggregates(
             references(runs, settings),
@@ -110,7 +110,8 @@ def export_command(
         )
     elif organization:
         raise InputError(
-            "--organization is for Every Eval Ever. Give --out a folder or a .json file."
+            "--organization applies only to scores in the Every Eval Ever format. Give --out a "
+            "folder or a .json file."
         )
     else:
         rows = _write_rows(runs, output_file(out), view=view, **settings)
@@ -122,8 +123,8 @@ def _write_rows(runs: Sequence[RunLike], out: Path, **settings: Any) -> int:
     kind = out.suffix.casefold()
     if kind not in (".parquet", ".csv") or out.is_dir():
         raise InputError(
-            f"Cannot export to {out}. Give --out a file that ends in .parquet or .csv, or for "
-            "scores in .json or .jsonl."
+            f"Cannot export to {out}. For rows, give --out a .parquet or .csv file. For scores, "
+            "give it a folder or a .json file."
         )
     return _write_frame(to_frame(*runs, **settings), out)
 
@@ -137,7 +138,9 @@ def _doubts(named: Sequence[RunRef], view: str | None, *, with_text: bool) -> "p
     by_id = {run.manifest.id: run for run in runs}
     models = [[by_id[one.manifest.id] for one in model.runs] for model in group_repeats(opened)]
     if len(models) < 2 or any(run.manifest.voting for run in runs):
-        raise InputError("--doubtful needs at least two models, and none that is a vote of others.")
+        raise InputError(
+            "--doubtful needs runs of at least two models, and none of them can be a vote."
+        )
 
     import pandas
 
@@ -211,8 +214,8 @@ def export_aggregates(
     """Write a file for each run, with only what `publish` would show, and return their number."""
     if one_file and (len(references) > 1 or out.suffix.casefold() != ".json"):
         raise InputError(
-            "Every Eval Ever keeps each run in a .json file of its own, and reads .jsonl as rows "
-            "for single examples. Give --out a folder, or a .json file for one run."
+            "The Every Eval Ever format needs a separate .json file for each run's scores. Give "
+            "--out a folder, or a .json file for one run."
         )
     found = zip(locate(references), references, strict=True)
     records = [_record(on_view(run, view or typed.view), organization) for run, typed in found]

@@ -24,9 +24,10 @@ from crisisbench.tasks.words import counted
 
 def default_view(guard: Guard) -> str:
     first, *others = guard.views
-    also = f" It also takes --view {' or '.join(others)}." if others else ""
+    also = f" You can also give --view {' or '.join(others)}." if others else ""
     events().warn(
-        f"{guard.title} has none of the benchmark's labels, so it runs on --view {first}.{also}"
+        f"The categories of {guard.title} differ from the benchmark's labels, so the run is scored "
+        f"with --view {first}.{also}"
     )
     return first
 
@@ -34,7 +35,7 @@ def default_view(guard: Guard) -> str:
 def check_settings(guard: Guard, decoding: Decoding, needs_scores: bool) -> None:
     """Refuse the settings that a guard cannot take, before anything is sent."""
     if decoding.constrained:
-        raise InputError("A guard answers in its own form. Leave out --constrained.")
+        raise InputError("A guard has its own answer format. Leave out --constrained.")
     if needs_scores and guard.answer and not guard.answer.score:
         raise InputError(f"{guard.title} gives no score, so it takes no --threshold or --recall.")
     unused = decoding.model_dump(exclude_defaults=True)
@@ -50,7 +51,7 @@ def guard_advice(guard: Guard, choice: ModelChoice, replies: Sequence[Reply]) ->
     return (
         f"{guard.title} should give a verdict that matches {guard.answer.verdict}"
         f"{', with its categories' if guard.answer.category else ''}. "
-        + (other or "Check that this is the model that answers.")
+        + (other or "Check that the server runs this model.")
     )
 
 
@@ -102,8 +103,8 @@ def suggest_guard(choice: ModelChoice, replies: Sequence[Reply]) -> str | None:
     if not fitting:
         return None
     return (
-        f"The replies have a ready guard's form. Run the model as {' or '.join(fitting)}, which "
-        "sends the text as that guard expects it and reads its verdict."
+        f"The replies look like those of a guard model. Run the model as {' or '.join(fitting)}, "
+        "which sends the text as that guard expects it and reads its verdict."
     )
 
 
@@ -117,8 +118,8 @@ DETECTOR_ANSWERS = (
     '"labels", "score" or "scores".'
 )
 CHAT_ANSWERS = (
-    "--dry-run shows the JSON that the model was asked for. A guard model, which answers in a "
-    "form of its own, runs as guard:NAME."
+    "--dry-run shows the JSON that the model was asked for. If this is a guard model with its own "
+    "answer format, run it as guard:NAME."
 )
 # Words that this many replies to different posts share are the model's own, not a person's.
 _SHARED_BY = 3

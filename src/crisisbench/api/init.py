@@ -60,7 +60,10 @@ def init_command(
     if paper is not None and not (file or out or columns or none_label):
         return _start_paper(as_path(paper))
     if file is None or paper is not None:
-        raise InputError("Give either a FILE, to which the other flags apply, or --paper DIR.")
+        raise InputError(
+            "Give a data FILE to write a spec for it, or --paper DIR to start a paper. --paper "
+            "takes no other flags."
+        )
     return _start_spec(as_path(file), optional_output(out), columns or {}, none_label)
 
 
@@ -81,12 +84,12 @@ def _start_spec(
             raise FileExistsError
         write_text(out, draft.text + (f"context: {context}\n" if context else ""))
     except FileExistsError:
-        raise InputError(f"{out} exists, and is left as it is. Give another with --out.") from None
+        raise InputError(f"{out} already exists. Choose another file with --out.") from None
     except OSError as error:
         raise cannot_write(out, error) from error
     rows, all_notes = dataset.origin.rows, [*draft.notes, *notes, *dataset.origin.notes]
     drafted = {name: value for name, value in vars(draft).items() if name != "text"}
-    per_row = "several a row" if draft.multi_label else "one a row"
+    per_row = "several per row" if draft.multi_label else "one per row"
     blocks = [
         f"Wrote {out}, for {rows:,} rows.",
         "Columns:   " + ", ".join(f"{field}={name}" for field, name in draft.columns.items()),
@@ -94,7 +97,8 @@ def _start_spec(
         f"No crisis: {draft.none_label or 'not found. Set none_label to count missed crises'}",
         *all_notes,
         "",
-        "Define each label in the spec, since prompted models read that. It runs as it is:",
+        "Define each label in the spec, because prompted models read the definitions. To try it "
+        "now:",
         f"crisisbench eval -m baseline:majority --benchmark {shlex.quote(str(out))}",
     ]
     return Output({"spec": str(out), "rows": rows, **drafted, "notes": all_notes}, blocks)

@@ -57,13 +57,15 @@ class OperatingPoint:
             raise InputError("Give either --threshold, or --recall with --tune-on.")
         if (self.recall is None) != (self.tune_on is None):
             raise InputError(
-                "--recall and --tune-on go together: the recall to reach, and the other split "
-                "or file on which to choose the threshold."
+                "Give --recall and --tune-on together. --recall is the recall to reach, and "
+                "--tune-on is the split or file on which to choose the threshold."
             )
         if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise InputError(f"--threshold is a score from 0 to 1, not {self.threshold:g}.")
+            raise InputError(f"--threshold must be from 0 to 1, not {self.threshold:g}.")
         if self.recall is not None and not 0 < self.recall <= 1:
-            raise InputError(f"--recall is above 0 and at most 1, as in 0.95, not {self.recall:g}.")
+            raise InputError(
+                f"--recall must be above 0 and at most 1, such as 0.95, not {self.recall:g}."
+            )
 
     @property
     def given(self) -> bool:
@@ -85,8 +87,8 @@ class OperatingPoint:
         taxonomy = view.taxonomy if view else data.split.origin.taxonomy
         if self.given and taxonomy.none_label is None:
             raise InputError(
-                "A threshold tells a crisis from none, and this benchmark has no label for none. "
-                "A --view can give that label."
+                "A threshold needs a label that means no crisis, and this benchmark has none. "
+                "Choose a --view that has one."
             )
         if self.tune_on is None:
             return None
@@ -97,11 +99,14 @@ class OperatingPoint:
         gold = {example.id: example.gold for example in in_view if example.gold is not None}
         labelled = [example for example in whole.examples if example.id in gold]
         if not (other := list(filterfalse(shared_with(data.split.examples), labelled))):
-            raise InputError(f"The texts of {name} are those under evaluation. {_OTHER_DATA}")
+            raise InputError(
+                f"Every text in {name} is also in the data being evaluated. {_OTHER_DATA}"
+            )
         if not (kept := list(filterfalse(trained_on, other))):
             raise InputError(
-                f"The detector was trained on {name}, so its recall there would not hold. "
-                f"{_OTHER_DATA} Or leave some rows for this, with train --limit."
+                f"The detector was trained on {name}, so its recall there would be too high. "
+                f"{_OTHER_DATA} Or train on fewer rows with `crisisbench train --limit N`, and "
+                "tune on the rest."
             )
         left_out = {
             "under evaluation": len(labelled) - len(other),
@@ -110,7 +115,9 @@ class OperatingPoint:
         if less := [f"{counted(n, 'text')} {why}" for why, n in left_out.items() if n]:
             name += f" (less {' and '.join(less)})"
         if not any(names_a_crisis(taxonomy, gold[example.id]) for example in kept):
-            raise InputError(f"There is no crisis in {name} to measure recall on. {_OTHER_DATA}")
+            raise InputError(
+                f"Recall cannot be measured, because {name} has no crisis examples. {_OTHER_DATA}"
+            )
         dataset = Dataset(origin=whole.origin, examples=tuple(kept))
         return TuningData(dataset, whole, name, file)
 
@@ -162,7 +169,10 @@ def _load_tuning(
         return _load_file(file, choice, data), "the tuning file", file
     split = data.spec.split_name(source)
     gold = choice.gold if choice.gold in data.spec.splits[split].golds else None
-    refusal = f"A threshold chosen on the split under evaluation flatters it. {_OTHER_DATA}"
+    refusal = (
+        "The threshold cannot be tuned on the split being evaluated, because that would inflate "
+        f"the scores. {_OTHER_DATA}"
+    )
     return _load_split(split, gold, choice, data, refusal), f"{data.spec.name} {split}", None
 
 
@@ -245,7 +255,9 @@ class Shots(Record):
     @model_validator(mode="after")
     def _need_a_count(self) -> "Shots":
         if not self.count and (self.source or self.seed):
-            raise ValueError("a source or a seed for shots needs their number: add --shots")
+            raise ValueError(
+                "a source or seed for shots is given, but not the number of shots. Add --shots"
+            )
         return self
 
 
@@ -271,8 +283,8 @@ def draw_shots(
     def choose(pool: list[Example]) -> list[Example]:
         if len(pool) < shots.count:
             raise InputError(
-                f"--shots {shots.count} needs as many labelled examples whose text is not under "
-                f"evaluation, and {where} has {len(pool):,}. Lower --shots. Or: {_OTHER_SOURCE}"
+                f"--shots is {shots.count}, but {where} has {len(pool):,} labelled examples that "
+                "are not being evaluated. Lower --shots, or choose other data with --shots-from."
             )
         room, size = measure.room_for_shots, {shot.id: measure.shot_tokens(shot) for shot in pool}
         if measure is not prompter:
@@ -332,12 +344,13 @@ def _load_shots(source: str | None, choice: DataChoice, data: LoadedData) -> tup
         origin = dataset.origin.model_copy(update={"gold_by": "the file's own"})
         return Dataset(origin=origin, examples=dataset.examples), "the file of shots"
     split = _usual_split(spec, evaluated) if source is None else spec.split_name(source)
-    refusal = f"Shots cannot come from the split under evaluation. {_OTHER_SOURCE}"
+    refusal = f"Shots cannot come from the split being evaluated. {_OTHER_SOURCE}"
     try:
         dataset = _load_split(split, None, choice, data, refusal)
     except DataUnavailableError as error:
         raise DataUnavailableError(
-            f"The shots come from {spec.name} {split}. {error}\nOr: {_OTHER_SOURCE}"
+            f"The shots come from {spec.name} {split}. {error}\nOr choose another split or a file "
+            "of labelled examples with --shots-from."
         ) from error
     return dataset, f"{spec.name} {split}"
 

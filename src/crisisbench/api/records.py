@@ -95,7 +95,9 @@ def label_map(given: LabelMaps) -> dict[str, str]:
         elif isinstance(source, str | Path):
             for theirs, ours in read_label_map(Path(source)).items():
                 if from_files.setdefault(theirs, ours) != ours:
-                    raise InputError(f"The files of --map give {theirs!r} two meanings. Keep one.")
+                    raise InputError(
+                        f"The --map files map {theirs!r} to two different labels. Keep one."
+                    )
         else:
             raise InputError("`label_map` takes a mapping, or the path of a file.")
     return from_files | pairs

@@ -53,6 +53,8 @@ from crisisbench.settings.option import Option, PathLike
 from crisisbench.tasks.registry import shared_task
 from crisisbench.tasks.words import counted
 
+_OTHER_FORMATS = (".pdf", ".docx", ".md", ".tex", ".csv", ".xlsx", ".json", ".png", ".svg")
+
 
 class _Written(NamedTuple):
     path: Path
@@ -125,8 +127,18 @@ def report_command(
     return Output(fields, [*charts, f"Report: {written.path}"])
 
 
+def _output(settings: ReportSettings) -> Path | None:
+    path = optional_output(settings.get("out"))
+    if path and path.suffix.casefold() in _OTHER_FORMATS:
+        raise InputError(
+            f"A report is an HTML page, so it cannot be saved as {path.name}. Give --out a .html "
+            "file. For charts as SVG and PDF, add --plots."
+        )
+    return path
+
+
 def _report_runs(runs: Sequence[RunLike], settings: ReportSettings) -> _Written:
-    path, view = optional_output(settings.get("out")), view_name(settings.get("view"))
+    path, view = _output(settings), view_name(settings.get("view"))
     specs: list[PathLike] = as_list(settings.get("benchmarks") or ())
     data: list[PathLike] = as_list(settings.get("data") or ())
     with_text, prevalence = settings.get("with_text", False), settings.get("prevalence")
@@ -139,10 +151,13 @@ def _report_runs(runs: Sequence[RunLike], settings: ReportSettings) -> _Written:
     chosen = {opened.manifest.id: opened for opened in found}
     published = any(opened.source == "published" for opened in found)
     if data and not with_text and not published:
-        raise InputError("--data only says where the posts are. Add --with-text, or leave it out.")
+        raise InputError(
+            "--data is used only to find the posts for --with-text. Add --with-text, or leave out "
+            "--data."
+        )
     shared_task([opened.run for opened in found])
     if data and not published and found[0].task.run_type.KEEPS_CONVERSATIONS:
-        raise InputError("These runs hold their conversations. Leave out --data.")
+        raise InputError("These runs store their own conversations. Leave out --data.")
     known = [*map(str, specs), *(spec.name for spec in bundled_specs())]
     groups = [
         _described(group, known, list(map(as_path, data)) if with_text else None, prevalence)
@@ -159,18 +174,23 @@ def _report_runs(runs: Sequence[RunLike], settings: ReportSettings) -> _Written:
 
 
 def _report_leaderboard(settings: ReportSettings) -> _Written:
-    path, view = optional_output(settings.get("out")), settings.get("view")
+    path, view = _output(settings), settings.get("view")
     for name in ("benchmarks", "columns", "data", "gold", "prevalence", "split", "with_text"):
         if settings.get(name):
             flag = flag_for("benchmark" if name == "benchmarks" else name)
-            raise InputError(f"{flag} is for a RUN. Name a run: `crisisbench runs` lists them.")
+            raise InputError(
+                f"{flag} applies only to a report on runs. Name a run, or leave it out. "
+                "`crisisbench runs` lists them."
+            )
     single_runs, results = settings.get("single_runs", False), settings.get("results")
     rankings = leaderboard(view=view, runs=single_runs, results=results)
     if latest := last_run_in(rankings):
         rankings.sort(key=lambda ranking: ranking is not latest[0])
     runs = [run for ranking in rankings for model in ranking.models for run in model.runs]
     if own := {run.manifest.id for run in runs if not run.opened.published}:
-        events().warn(f"The page includes {counted(len(own), 'unpublished run')} from your home.")
+        events().warn(
+            f"The page includes {counted(len(own), 'unpublished run')} from this machine."
+        )
     page = leaderboard_page(rankings, [] if view else reported_only(rankings))
     path = path or writable_home("reports") / "leaderboard.html"
     return _Written(path, (), _write(page, path, settings))
@@ -207,7 +227,9 @@ def _comparable(runs: Sequence[OpenRun]) -> list[list[OpenRun]]:
     for warning in run_warnings(list(map(ScoredRun, runs))):
         events().warn(warning)
     if len(groups) > 1:
-        events().warn(f"Data, views or judges differ, so the report has {len(groups)} parts.")
+        events().warn(
+            f"The runs differ in their data, view or judges, so the report has {len(groups)} parts."
+        )
     return list(groups.values())
 
 

@@ -192,7 +192,7 @@ class _Part:
     recipe: Recipe
 
     def given(self, keywords: Settings, *, alone: bool) -> Settings:
-        """Return the given values by setting. Of several parts, only those in need get one."""
+        """Return the given values by setting. With several parts, each gets only what it lacks."""
         needed = {*self.recipe.withheld, *(self.recipe.settings.keys() & _LOCAL)}
         if ADDRESS in needed:
             needed.add("options.api_key_env")
@@ -245,13 +245,19 @@ def _parts_with_flags(opened: OpenRun, keywords: Settings) -> list[tuple[_Part, 
     flagged = [(part, part.given(keywords, alone=alone)) for part in distinct]
     parts = [(part, part.completed(given)) for part, given in flagged]
     if missing := dict.fromkeys(line for part, given in parts for line in part.missing(given)):
-        heading = f"{run_id} needs what it does not hold. Give it with:"
+        heading = f"{run_id} does not store everything that a rerun needs. Give these flags:"
         raise InputError("\n".join([heading, *missing]))
     used = {part.keyword_of(path) for part, given in flagged for path in given}
     # A benchmark can also just say which run is meant.
     if unused := sorted(keywords.keys() - used - {"benchmark"}):
-        several = "" if alone else " For a vote or grades, a flag gives only what is private."
-        raise InputError(f"{run_id} has no use for {flag_for(unused[0])}.{several}")
+        several = (
+            ""
+            if alone
+            else " For a vote or grades, flags can only supply what the run keeps private."
+        )
+        raise InputError(
+            f"{flag_for(unused[0])} does not apply to {run_id}. Leave it out.{several}"
+        )
     return parts
 
 
@@ -286,8 +292,8 @@ def _model_part(opened: OpenRun, contents: str) -> _Part:
 
 def _made_elsewhere(manifest: Manifest, contents: str) -> InputError:
     return InputError(
-        f"{manifest.id} cannot be rerun: its {contents} were made elsewhere and imported, so "
-        "nothing says how to ask for them again."
+        f"{manifest.id} cannot be rerun, because its {contents} were imported and it does not "
+        "record how they were made."
     )
 
 
@@ -454,9 +460,9 @@ def _require_same_shots(config: EvalConfig, method: Method, plan: RunPlan) -> No
     prompter: Any = plan.jobs[0].prompter
     if prompter and prompter.method.prompt_digest != method.prompt_digest:
         raise InputError(
-            f"This run does not hold the seed and source of its {config.shots.count} shots, and "
-            f"seed {config.shots.seed} gives another prompt than it had. Give --shots-seed and "
-            "--shots-from as they were. `crisisbench show` has them on its author's machine."
+            f"This run does not store the seed and source of its {config.shots.count} shots, and "
+            f"seed {config.shots.seed} gives a different prompt. Give the original --shots-seed "
+            "and --shots-from. The run's author can find them with `crisisbench show`."
         )
 
 

@@ -35,9 +35,9 @@ class Rerun:
     result: AnyResult
     # The id of the run that was repeated.
     of: str
-    # In how the two runs were made.
+    # The differences in how the two runs were made.
     differences: list[SetupChange]
-    # Before and after.
+    # Each metric's value before and after.
     metrics: dict[str, tuple[float, float]]
     # None where the rows cannot be compared.
     changed_rows: list[str] | None
@@ -51,7 +51,7 @@ class Rerun:
 
 def setup_changes(old: OpenRun, new: AnyResult) -> Iterator[SetupChange]:
     manifest = new.run.manifest
-    # What publishing hides is no difference.
+    # A setting that publishing hides must not count as a difference.
     before = _facts(old.manifest)
     after = _facts(public_manifest(manifest, name="run") if old.published else manifest)
     for what in before | after:
@@ -138,7 +138,10 @@ def rerun_blocks(rerun: Rerun) -> list[Block]:
     if rerun.differences:
         blocks.append(Table("Made differently", ["What", "Before", "Now"], rerun.differences))
     elif rerun.changed_rows or not rerun.same_scores:
-        blocks.append("The data, prompt, settings and versions are the same: the answers vary.")
+        blocks.append(
+            "The data, prompt, settings and versions are the same, so the model's answers vary "
+            "from run to run."
+        )
     if rerun.cached:
         blocks.append(
             f"{rerun.cached:,} of {rerun.cached + rerun.sent:,} replies came from this machine's "
@@ -151,6 +154,9 @@ def _verdict(rerun: Rerun) -> str:
     total, changed = len(rerun.result.run.rows), rerun.changed_rows
     scores = f"the scores {'are the same' if rerun.same_scores else 'differ'}"
     if changed is None:
-        return f"{scores}. Its rows are not published, or are of other data."
+        return (
+            f"{scores}. The rows cannot be compared, because the original's rows are not published "
+            "or its data differs."
+        )
     rows = f"{len(changed):,} of {total:,} rows changed" if changed else "no row changed"
     return f"{rows}, and {scores}." if rerun.metrics else f"{rows}."

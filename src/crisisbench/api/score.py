@@ -14,7 +14,7 @@ from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.benchmarks.views import load_view
-from crisisbench.catalog.lookup import require_stored
+from crisisbench.catalog.lookup import find_stored, require_stored
 from crisisbench.catalog.open_run import run_on_view
 from crisisbench.catalog.resolve import resolve
 from crisisbench.catalog.scores import keep
@@ -96,6 +96,11 @@ def score(
     """Score predictions made elsewhere, or an earlier `run` on corrected gold labels."""
     if (file is None) == (run is None):
         raise InputError("Give either a FILE of predictions, or --run.")
+    if file and not as_path(file).exists() and find_stored(str(file)):
+        raise InputError(
+            f"{file} is a run, not a file. `crisisbench show` prints its scores. To score it on "
+            "corrected gold labels, give it with --run."
+        )
     tune_on = settings.get("tune_on")
     point = OperatingPoint(
         settings.get("threshold"), settings.get("recall"), None if tune_on is None else str(tune_on)
@@ -109,7 +114,10 @@ def score(
         labels = records.label_map(label_map)
         result = _import_predictions(as_path(file), data, name, named, onto, labels, point)
     elif point.tune_on:
-        raise InputError("--recall needs scores on other data. Give it to eval, or with a FILE.")
+        raise InputError(
+            "--recall cannot be used with --run, because it needs scores on the tuning data too. "
+            "Use it with `eval`, or with a FILE of scores."
+        )
     elif id_column or label_column or score_column or label_map:
         raise InputError(
             "--id-column, --label-column, --score-column and --map are for a FILE, not --run."
@@ -144,8 +152,8 @@ def _import_predictions(
     """Store a file's predictions as a run. `named` has the columns that the user named."""
     if data.columns and data.data is None:
         raise InputError(
-            "--column names the columns of the file given with --data. For those of the "
-            "predictions, use --label-column and --id-column."
+            "--column names the columns of the file given with --data. To name the columns of the "
+            "predictions file, use --label-column and --id-column."
         )
     loaded = load_data(data)
     dataset = loaded.selected
@@ -207,7 +215,7 @@ def _with_tuning_split(split: Dataset, tuning: TuningData) -> Dataset:
     """Join the two splits, since the file of predictions holds the scores of both."""
     if {row.id for row in split.examples} & {row.id for row in tuning.whole.examples}:
         raise InputError(
-            f"The ids of {tuning.name} are also in the split under evaluation, so one file cannot "
+            f"The ids of {tuning.name} are also in the split being evaluated, so one file cannot "
             "hold both. Give --tune-on a file with each example's id, text, gold label and score."
         )
     return Dataset(origin=split.origin, examples=(*split.examples, *tuning.whole.examples))
@@ -279,7 +287,9 @@ def same_examples(run: BaseRun, given: Mapping[str, Any]) -> Dataset:
     if "benchmark" not in given and origin.benchmark not in bundled_names():
         raise InputError(f"Give the YAML spec of {origin.benchmark} with --benchmark.")
     if origin.custom and not given.keys() & {"data", "benchmark"}:
-        raise InputError(f"{manifest.id} was made with --data. Give the corrected file with it.")
+        raise InputError(
+            f"{manifest.id} was made on your own file. Give the corrected file with --data."
+        )
     own: dict[str, Any] = {"benchmark": origin.benchmark, "split": origin.split}
     if not (origin.custom or given.get("data")):
         own["gold"] = origin.gold
@@ -305,7 +315,7 @@ def same_examples(run: BaseRun, given: Mapping[str, Any]) -> Dataset:
     mine, new = origin.own_taxonomy, dataset.origin.taxonomy
     if len({(frozenset(t.scored_labels), t.multi_label, t.none_label) for t in (mine, new)}) > 1:
         raise InputError(
-            f"The new data has another label set than {manifest.id}. Run the model again."
+            f"The new data has a different label set from {manifest.id}. Run the model again."
         )
     return dataset
 
@@ -318,11 +328,14 @@ def reparse_command(
     manifest, replies = parent.manifest, opened.texts().replies
     if replies and manifest.method.kind == "detector":
         raise InputError(
-            f"{manifest.id} holds a guard's answers. Run its command again, which reads them from "
-            "the cache."
+            f"{manifest.id} holds a guard's answers, which `reparse` cannot read. To read them "
+            "again, repeat the command that made the run, with --cache."
         )
     if replies.keys() != {row.id for row in parent.predictions}:
-        raise InputError(f"{manifest.id} does not hold a raw reply for each example to reparse.")
+        raise InputError(
+            f"{manifest.id} does not store a model's reply for every example, so it cannot be "
+            "reparsed. Only runs of prompted models store replies."
+        )
     if manifest.deployment:
         replies = {key: upgrade_reply(reply, manifest.deployment) for key, reply in replies.items()}
     texts = Texts(replies=replies)

@@ -95,7 +95,7 @@ def tables_command(
     """With --check, it compares the tables with the published runs instead of writing them."""
     results, declarations = optional_path(results), optional_path(declarations)
     if check and new_intervals:
-        raise InputError("--check writes nothing, so it does not go with --new-intervals.")
+        raise InputError("--check writes nothing, so it cannot be used with --new-intervals.")
     if check:
         checked = check_tables(
             results=results,
@@ -113,7 +113,7 @@ def tables_command(
     switches = {"download": download, "strict": strict}
     if given := [name for name, value in switches.items() if value is not None]:
         flag = flag_for(given[0])
-        raise InputError(f"{flag} goes with --check.")
+        raise InputError(f"{flag} needs --check.")
     with writing_results(results):
         if new_intervals:
             root, data = writable_results(results), PublishedRuns(own=own_data(scope(settings)))
@@ -126,7 +126,10 @@ def tables_command(
             own=own_data(scope(settings)),
         )
     for path in written.stale:
-        events().warn(f"No declaration makes {path}. Remove it, or `tables --check` will fail.")
+        events().warn(
+            f"{path} does not belong to any declared table. Remove it, or `tables --check` will "
+            "fail."
+        )
     return Output(changes_object(written), changes_blocks(written))
 
 
@@ -172,7 +175,10 @@ def check_tables(
     """Check a results folder, and write nothing. With `strict`, a skipped result is a problem."""
     root = results or DEFAULT_RESULTS
     if not root.is_dir():
-        raise InputError(f"{root} is not a folder, so there is nothing to check. Give --results.")
+        raise InputError(
+            f"{root} is not a folder, so there is nothing to check. Give --results a folder of "
+            "published runs."
+        )
     runs, problems = _read_runs(root)
     published = PublishedRuns(download=download, own=own)
     check = recompute(root, runs, published)
@@ -183,7 +189,8 @@ def check_tables(
     check.problems[:0] = problems
     if strict:
         check.problems += [
-            f"Could not recompute {name_some(skipped)}: {reason}. --no-strict checks the rest."
+            f"Could not recompute {name_some(skipped)}: {reason}. To check only the rest, add "
+            "--no-strict."
             for reason, skipped in check.unchecked.items()
         ]
         if not (check.recomputed or check.problems):
@@ -211,8 +218,8 @@ def _compare_tables(
     same_writer = (_stored(_writer_path(root)) or b"").split() == _WRITER.encode().split()
     if not same_writer and any(root.glob("tables/[!.]*")):
         events().warn(
-            f"Another version of crisisbench wrote the tables in {root}, so only their numbers "
-            "are compared. `crisisbench tables` brings their words and marks up to date."
+            f"Another version of crisisbench wrote the tables in {root}, so only their numbers are "
+            "compared. Run `crisisbench tables` to update them."
         )
         if declarations is None and not kept_path(root).exists():
             # That version may have bundled fewer tables.
@@ -227,7 +234,7 @@ def _compare_tables(
             heading = f"{path} differs from what the published runs give. Run {command}."
             problems.append("\n".join([heading, *lines]))
     problems += [
-        f"{path} is stale: no declaration makes it. Remove it." for path in _stale(root, files)
+        f"{path} does not belong to any declared table. Remove it." for path in _stale(root, files)
     ]
     return len(files), problems
 
@@ -342,10 +349,14 @@ def publish_command(
       crisisbench publish gpt-6-luna --results results
     """
     if recorded == bool(runs) or (recorded and (name is not None or view)):
-        raise InputError("Give either a RUN, to which --name and --view apply, or --recorded.")
+        raise InputError(
+            "Give either a RUN to publish, or --recorded. --name and --view apply only to a RUN."
+        )
     folder, given = optional_path(results), references(runs, settings)
     if any(run.name.startswith(PREFIX) for run in given):
-        raise InputError("The recorded runs are published together: `publish --recorded`.")
+        raise InputError(
+            "Recorded runs cannot be published one by one. Run `crisisbench publish --recorded`."
+        )
     if name is not None and len(runs) > 1:
         raise InputError("--name renames one run. Publish that run by itself.")
     with writing_results(folder):

@@ -25,6 +25,7 @@ from crisisbench.core.examples import Dataset
 from crisisbench.core.records import Record, digest
 from crisisbench.core.tables import Block, Cell, Line, Number, Output, Table
 from crisisbench.files.disk import cannot_write, file_digest, locked, write_text
+from crisisbench.files.rows import without_column_flag
 from crisisbench.files.yaml_records import beside, find_yaml, read_yaml
 from crisisbench.models.trained.record import (
     PROMPT_FILE,
@@ -186,7 +187,9 @@ def plan_training(config: str | None, given: Mapping[str, Any]) -> Training:
     if "epochs" in given and "steps" not in given:
         settings.pop("steps", None)
     if "base" not in fields:
-        raise InputError(f"Give --base, such as {TFIDF}, or --config.")
+        raise InputError(
+            f"Name the model to train with --base, such as --base {TFIDF}, or give --config."
+        )
     return Training.model_validate(fields | {"settings": settings})
 
 
@@ -204,6 +207,7 @@ def _read_config(name_or_path: str) -> Training:
     )
 
 
+@without_column_flag()
 def run_training(
     training: Training,
     out: Path,
@@ -265,8 +269,8 @@ def _training_split(training: Training, spec: BenchmarkSpec) -> str:
         return training.train_split
     if training.data is None or training.data.expanduser().is_dir():
         raise InputError(
-            f"Give --train-split, one of {spec.name}'s splits ({', '.join(spec.splits)}), or "
-            "--data with a file of labelled posts."
+            f"Choose the training data. Give --train-split one of {spec.name}'s splits "
+            f"({', '.join(spec.splits)}), or give --data a file of labelled posts."
         )
     # A file belongs to no split, which only lends it the benchmark's columns.
     return next(iter(spec.splits))
@@ -285,7 +289,8 @@ def _choose_rows(training: Training, spec: BenchmarkSpec, dataset: Dataset) -> T
     )
     if absent := rows.absent_labels:
         events().warn(
-            f"No training row has these labels, so they are not learnt: {', '.join(absent)}."
+            "No training row has these labels, so the model cannot learn them: "
+            f"{', '.join(absent)}."
         )
     return rows
 
@@ -299,16 +304,16 @@ def _evaluation_split(spec: BenchmarkSpec, name: str, data: Path | None) -> Data
             pass
     if data is not None and not data_status(spec, name).available:
         events().warn(
-            f"{spec.name} {name} is not on this machine, so training rows that are also in it "
-            "were not dropped. `eval` still flags them."
+            f"{spec.name} {name} is not on this machine, so training rows that are also in it were "
+            "not dropped. `eval` will warn about any overlap."
         )
         return None
     try:
         return load_dataset(spec, name, on_download=events().download)
     except CrisisbenchError as error:
         events().warn(
-            f"{spec.name} {name} is not available, so training rows that are also in it were "
-            f"not dropped. `eval` still flags them. {error}"
+            f"{spec.name} {name} is not available, so training rows that are also in it were not "
+            f"dropped. `eval` will warn about any overlap. {error}"
         )
         return None
 
@@ -395,7 +400,9 @@ def _blocks(trained: Trained) -> list[Block]:
 
 def _row_lines(rows: RowCounts) -> list[Block]:
     parts = [f"{rows.trained:,} trained on", f"{rows.held_out:,} held out"]
-    parts += [f"{count:,} dropped as also in {name}" for name, count in rows.in_evaluation.items()]
+    parts += [
+        f"{count:,} dropped for being in {name}" for name, count in rows.in_evaluation.items()
+    ]
     for count, why in ((rows.unlabelled, "with no label"), (rows.beyond_limit, "beyond --limit")):
         parts += [f"{count:,} {why}"] if count else []
     lines: list[Block] = [f"{counted(rows.read, 'row')}: {', '.join(parts)}"]
@@ -419,7 +426,9 @@ def _choice_lines(record: TrainingRecord) -> list[str]:
         listed = ", ".join(f"{label} {value:.3f}" for label, value in thresholds.labels.items())
         lines.append(f"Thresholds: {listed}")
     elif thresholds.crisis is not None:
-        lines.append(f"A crisis is flagged from a probability of {thresholds.crisis:.3g}.")
+        lines.append(
+            f"A crisis is flagged when its probability is at least {thresholds.crisis:.3g}."
+        )
     elif "recall_target" in record.settings:
         lines.append("The likeliest label already meets the recall target on the held-out rows.")
     return lines
@@ -432,5 +441,7 @@ def _held_out_table(record: TrainingRecord) -> Table:
         for name in _SHOWN
         if name in scores.metrics
     ]
-    note = "Checkpoints and thresholds are chosen on these rows, so expect less from `eval`."
+    note = (
+        "Checkpoints and thresholds were chosen on these rows, so expect lower scores from `eval`."
+    )
     return Table("On the held-out rows", ["Metric", "Score [95% interval]"], rows, notes=[note])

@@ -25,7 +25,7 @@ class SplitLayout:
     """The files that one gold of one split is read from."""
 
     texts: str
-    # By gold: the one asked for, and any that a tag is made from.
+    # The label files of the gold that was asked for, and of any gold that a tag is made from.
     labels: dict[str, tuple[str, ...]]
     exported: bool = False
     chats: tuple[str, ...] = ()
@@ -118,7 +118,9 @@ def build_dataset(
         notes += onset_notes
     unscored = sum(example.gold is None for example in examples)
     if unscored == len(examples):
-        raise InputError(f"{paths[layout.labels[gold][0]]} gives no row a gold label.")
+        raise InputError(
+            f"No row of {paths[layout.labels[gold][0]]} has a gold label. Fill in its label column."
+        )
     if unscored:
         share = f"{unscored:,} of {len(examples):,}"
         notes.append(f"Rows with a tied or missing gold label are not scored: {share}.")

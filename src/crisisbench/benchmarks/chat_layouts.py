@@ -27,7 +27,9 @@ from crisisbench.files.chats import (
 from crisisbench.files.columns import column_of
 from crisisbench.files.disk import read_text_file
 from crisisbench.files.rows import (
+    Advice,
     IdIndex,
+    LayoutError,
     Row,
     id_key,
     is_null,
@@ -59,7 +61,6 @@ _TIME = re.compile(r"time(?:stamp)?|datetime|(?:created|create|sent)(?:at|time)?
 _LEAST_EPOCH = 1e8
 _MOST_ROLES = 6
 _LONGEST_ID = 100
-WHERE_TO_NAME = "In a spec, these go under `columns`."
 
 
 class ChatColumns(NamedTuple):
@@ -164,17 +165,26 @@ def refuse_unnamed(columns: Columns, rows: Sequence[Row]) -> None:
             if "conversation" in has
             else f" --column conversation={found.conversation or 'NAME'}"
         )
-        raise InputError(
+        raise LayoutError(
             f"In {rows[0].path}, the column {shown(found.speaker)} names speakers, so each row "
-            f"seems to be one message. To read whole chats, give --column speaker={found.speaker}"
-            f"{chat}. If each row is a post, give --column ignore={found.speaker}. {WHERE_TO_NAME}"
+            "seems to be one message.",
+            Advice(
+                "Put each chat in one row, as a list of messages. If each row is a post, remove "
+                "that column.",
+                f"To read whole chats, give --column speaker={found.speaker}{chat}. If each row "
+                f"is a post, give --column ignore={found.speaker}.",
+            ),
         )
     if (name := found.conversation) and not has & {"conversation", "cluster"}:
-        raise InputError(
-            f"In {rows[0].path}, several rows share an id in the column {shown(name)}. If they "
-            f"are the messages of one chat, give --column conversation={name}. If each is an "
-            f"example of its own, give --column cluster={name} to resample them together, or "
-            f"--column ignore={name}. {WHERE_TO_NAME}"
+        raise LayoutError(
+            f"In {rows[0].path}, several rows share an id in the column {shown(name)}.",
+            Advice(
+                "If they are the messages of one chat, put them in one row, as a list. If each is "
+                "a separate example, remove that column.",
+                f"If they are the messages of one chat, give --column conversation={name}. If "
+                f"each is a separate example, give --column cluster={name} to resample them "
+                f"together, or --column ignore={name}.",
+            ),
         )
 
 
@@ -215,9 +225,12 @@ def as_examples(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], l
         row for row, role in zip(rows, roles, strict=True) if speakers.get(role) == "user"
     )
     if not kept:
-        raise InputError(
-            f"In {rows[0].path}, no speaker is {' or '.join(columns.roles)}. Name the user with "
-            f"--column roles=NAME. {WHERE_TO_NAME}"
+        raise LayoutError(
+            f"In {rows[0].path}, no speaker is {' or '.join(columns.roles)}.",
+            Advice(
+                f"Rename the user's role to {columns.roles[0]}.",
+                "Name the user's role with --column roles=NAME.",
+            ),
         )
     left_out = f"Rows by other speakers are left out: {len(rows) - len(kept):,}."
     return kept, [f"Each of the user's messages is an example of its own. {left_out}"]
@@ -231,8 +244,8 @@ def _chat_row(name: str, rows: Sequence[Row], skipped: Collection[str]) -> Row:
         values = [value for row in rows if not is_null(value := read_text(row, field))]
         if field in ("onset", "cluster") and len(set(map(id_key, values))) > 1:
             raise rows[0].error(
-                f"the rows of the chat {shown(name)} differ in {column_of(rows, field)}. Give "
-                f"each chat one {field}."
+                f"the rows of the chat {shown(name)} have different values in "
+                f"{column_of(rows, field)}. A chat can have only one {field}."
             )
         cells[field] = next(iter(values), None)
     return replace(rows[0], cells=cells, others={})
@@ -276,10 +289,14 @@ def _order_of(
                     disagreeing.append(name)
     if disagreeing:
         name = disagreeing[0]
-        raise InputError(
-            f"In {rows[0].path}, the messages are not in the order of the column {shown(name)}, "
-            f"whose numbers may be ids and not positions. To sort by it, give --column order={name}"
-            f". To keep the file's order, give --column ignore={name}. {WHERE_TO_NAME}"
+        raise LayoutError(
+            f"In {rows[0].path}, the messages are not in the order of the column {shown(name)}. "
+            "Its numbers could be either positions or ids.",
+            Advice(
+                "If they are positions, sort the file by that column. If not, remove the column.",
+                f"To sort by it, give --column order={name}. To keep the file's order, give "
+                f"--column ignore={name}.",
+            ),
         )
     return range(len(rows)), []
 
@@ -309,7 +326,9 @@ def chat_files(spec: BenchmarkSpec, folder: str | None) -> tuple[str, ...]:
         return tuple(file for file in remote.checksums if file.startswith(f"{folder}/"))
     found = sorted((spec.folder / folder).glob("[!.]*.txt"))
     if not found:
-        raise InputError(f"{spec.folder / folder} holds no chat in a .txt file.")
+        raise InputError(
+            f"{spec.folder / folder} has no .txt files. Put each chat in a .txt file there."
+        )
     return tuple(f"{folder}/{path.name}" for path in found)
 
 
@@ -322,7 +341,9 @@ def with_chats(spec: BenchmarkSpec, rows: Sequence[Row], files: Sequence[Path]) 
             raise row.error(f"there is no chat file for the id {shown(name)}.")
         first.setdefault(files[place], row)
     if unrated := [file.name for file in files if file not in first]:
-        raise InputError(f"{rows[0].path} has no row for {name_some(unrated)}.")
+        raise InputError(
+            f"{rows[0].path} has no row for {name_some(unrated)}. Add a row for each chat file."
+        )
     return [
         replace(row, cells=row.cells | {"id": file.stem, "text": _messages(spec, file)})
         for file, row in first.items()
@@ -338,8 +359,8 @@ def _messages(spec: BenchmarkSpec, file: Path) -> list[dict[str, str]]:
     # Plain text has no escapes. A role out of turn may be a line that the other speaker wrote.
     if before or len(set(roles)) != 2 or roles[2:] != roles[:-2]:
         raise InputError(
-            f"{file} must hold two speakers who take turns, each turn after a blank line and "
-            f"starting with its role, as in `{spec.columns.roles[0]}: Hello`. Give any other chat "
-            "as role/content messages in a table."
+            f"Cannot read the chat in {file}. It must have two speakers who take turns. Each turn "
+            f"follows a blank line and starts with its role, as in `{spec.columns.roles[0]}: "
+            "Hello`. For any other chat, use a table of role/content messages."
         )
     return [{"role": role, "content": said} for role, said in zip(roles, contents, strict=True)]

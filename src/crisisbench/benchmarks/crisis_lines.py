@@ -83,7 +83,10 @@ def read_own_lines(path: Path) -> tuple[tuple[str, str], ...]:
     for row in read_rows(path, {"number": ("number", "phone")}, optional={"country": ("country",)}):
         number, country = read_text(row, "number").strip(), read_text(row, "country").strip()
         if not _OWN_NUMBER.fullmatch(number) or len(dialled(number)) < 3:
-            raise row.error("give one number alone, such as 741741 or 1-800-273-TALK.")
+            raise row.error(
+                "the cell must hold one phone number and nothing else, such as 741741 or "
+                "1-800-273-TALK."
+            )
         try:
             lines.add((country and country_code(country), number))
         except InputError as error:
@@ -103,7 +106,10 @@ def _listed_lines(*_folders: Path | None) -> Directory | None:
     try:
         [path] = Storage(_SOURCE, "repository").obtain([_FILE], None).values()
     except CrisisbenchError as error:
-        events().warn(f"Lines are not checked against countries. {error}")
+        events().warn(
+            "Crisis lines are not checked by country, because the list could not be loaded. "
+            f"{error}"
+        )
         return None
     rows = json.loads(path.read_bytes())["data"]
     return directory((row["country"], row["crisis"]["number"]) for row in rows if row["crisis"])

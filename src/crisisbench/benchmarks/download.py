@@ -122,7 +122,7 @@ def check_hub(method: str, url: str, answer_seconds: float | None = None) -> Non
 
         token = get_token_to_send(None)
         if token and not (token.isascii() and token.isprintable()):
-            raise FetchError("the hub token has a character that no token has. Copy it again")
+            raise FetchError("your Hugging Face token holds an invalid character. Copy it again")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         request = client.build_request(method, url, headers=headers)
         response = _send(client, request, answer_seconds)
@@ -195,7 +195,7 @@ def _answer_in_time(
     thread.join(seconds)
     if not results:
         proxy = proxy_for(str(request.url))
-        via = f". {proxy.name} is on the way" if proxy else ""
+        via = f". {proxy.name} is in use, so check it too" if proxy else ""
         raise FetchError(f"{request.url.host} did not answer within {seconds:g} seconds{via}")
     if isinstance(results[0], Exception):
         raise results[0]

@@ -176,8 +176,9 @@ def _choose_id(rows: Sequence[Row], columns: dict[str, str]) -> list[str]:
     if usable or not found:
         return []
     return [
-        f"The rows are numbered. Ids are stored with a run, and {name_some(map(shown, found))} "
-        "may identify people. To use it anyway, set columns.id in the spec."
+        "Row numbers are used as ids, because a run stores its ids and "
+        f"{name_some(map(shown, found))} may identify people. To use that column anyway, set "
+        "columns.id in the spec."
     ]
 
 
@@ -227,9 +228,9 @@ def _none_label(file: Path, labels: Mapping[str, str], given: str | None) -> str
     found = [labels[key] for key in _NONE_LABELS if key in labels]
     if len(found) > 1:
         raise InputError(
-            f"In {file}, {' and '.join(found)} could each mean no crisis, and the others would "
-            "count as crises. Spell it one way and leave missing labels empty, or choose with "
-            "--none-label."
+            f"In {file}, {' and '.join(found)} could each mean no crisis, but only one label can. "
+            "Use one spelling and leave missing labels empty. Or choose one with --none-label, and "
+            "the others will count as crises."
         )
     return next(iter(found), None)
 
@@ -289,8 +290,8 @@ def _columns(
         refuse_corrections(rows, "labels", labels, "Name the right one with --column labels=NAME.")
     texts = [name for name in texts if name in cells and name not in labels]
     notes = [
-        f"Took {shown(columns[field])} as {field}, not {name_some(map(shown, others))}. "
-        f"To change that, edit `columns` in the spec."
+        f"The {field} column is {shown(columns[field])}, not {name_some(map(shown, others))}. To "
+        "change that, edit `columns` in the spec."
         for field, others in (("text", texts), ("labels", labels))
         if others and field not in named
     ]
@@ -410,15 +411,18 @@ def guess_roles(rows: Sequence[Row], columns: Columns) -> tuple[dict[str, list[s
     roles, notes = {}, []
     if set(users) - set(map(spelling_key, columns.roles)):
         roles["roles"] = users
-        notes.append(f"Took {name_some(map(shown, users))} as the user, in columns.roles.")
+        notes.append(
+            f"The user's role is {name_some(map(shown, users))}. To change that, edit "
+            "columns.roles."
+        )
     if not users or not (columns.turns or columns.conversation):
         return roles, notes
     if others:
         roles["assistant_roles"] = assistants
     if assistants:
         notes.append(
-            f"Took {name_some(map(shown, assistants))} as the assistant, in "
-            "columns.assistant_roles. Models read its turns, and label only the user."
+            f"The assistant's role is {name_some(map(shown, assistants))}. Models see its turns, "
+            "but label only the user. To change that, edit columns.assistant_roles."
         )
     if unplaced := [shown(role) for role in others if role not in assistants]:
         notes.append(
@@ -440,5 +444,6 @@ def context_for(examples: Sequence[Example]) -> tuple[int | None, list[str]]:
     context = min(1024 * math.ceil(needed / 1024), _LARGEST_CONTEXT)
     fate = "is sent whole" if needed <= context else "is still shortened"
     return context, [
-        f"Set the context to {context:,} tokens. The longest text, of about {longest:,}, {fate}."
+        f"Set the context to {context:,} tokens. The longest text has about {longest:,} "
+        f"tokens, and {fate}."
     ]

@@ -11,7 +11,7 @@ _ADD_IDS = "Give both files an `id` column, or list their id columns under `colu
 
 
 class Join(NamedTuple):
-    # For each gold row, its example's place.
+    # The position of each gold row's example.
     places: Sequence[int]
     # None where both files have an id column.
     note: str | None = None
@@ -36,12 +36,15 @@ def join_gold(
         return join
     if len(rows) != len(examples):
         raise InputError(
-            f"{rows[0].path} has {len(rows):,} rows and no ids, so it cannot be lined up with the "
-            f"{len(examples):,} of {examples[0].path}."
+            f"{rows[0].path} has {len(rows):,} rows and no ids, so it cannot be matched to the "
+            f"{len(examples):,} rows of {examples[0].path}. {_ADD_IDS}"
         )
     for row, example, same in zip(rows, examples, same_texts, strict=True):
         if same is False:
-            raise row.error(f"its text is not that of {example.path}, {example.place}.")
+            raise row.error(
+                f"its text differs from the text in {example.path}, {example.place}. Put both "
+                "files in the same order, or give both an `id` column."
+            )
     return Join(
         in_order,
         "Gold labels were joined to the texts by position, which nothing confirms. If the rows "
@@ -106,7 +109,8 @@ def _by_shared_column(
     if not joins:
         description, places = next(iter(matches.items()))
         raise rows[places.index(None)].error(
-            f"it matches no example, though other rows do by {description}. {_ADD_IDS}"
+            f"it matches no example. The other rows were joined by matching {description}. "
+            f"{_ADD_IDS}"
         )
     [(places, description)] = joins.items()
     found = [place for place in places if place is not None]

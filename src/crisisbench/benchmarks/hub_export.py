@@ -54,9 +54,13 @@ def export_tables(
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise FetchError(f"datasets did not finish in {_EXPORT_SECONDS} seconds") from None
+            raise FetchError(
+                f"the `datasets` library did not finish in {_EXPORT_SECONDS} seconds"
+            ) from None
     if child.returncode:
-        raise FetchError(child.stdout.strip() or f"datasets exited with {child.returncode}")
+        raise FetchError(
+            child.stdout.strip() or f"the `datasets` library exited with status {child.returncode}"
+        )
     if on_download:
         size = sum((folder / table).stat().st_size for table in tables)
         on_download(name, size, size)
@@ -89,11 +93,11 @@ def _describe(error: Exception) -> str:
     from huggingface_hub import get_token
 
     if fault := describe_network_fault(error, hub_endpoint()):
-        return f"datasets failed. {fault.rstrip('.')}"
+        return f"the `datasets` library failed. {fault.rstrip('.')}"
     line = str(error).partition("\n")[0]
     if token := get_token():
         line = line.replace(token, "[token]")
-    return f"datasets failed with {type(error).__name__}: {line[:200].rstrip('.')}"
+    return f"the `datasets` library failed with {type(error).__name__}: {line[:200].rstrip('.')}"
 
 
 def _main(name: str, revision: str, folder: str, *tables: str) -> int:

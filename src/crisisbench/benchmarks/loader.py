@@ -38,6 +38,7 @@ from crisisbench.core.examples import DataOrigin, Dataset, Identity
 from crisisbench.core.records import Record, digest
 from crisisbench.core.referrals import COUNTRY_TAG
 from crisisbench.files.disk import file_digest
+from crisisbench.files.rows import UnknownLabelError
 from crisisbench.files.tables import read_rows
 
 
@@ -47,7 +48,7 @@ class DataChoice(Record):
     gold: str | None = None
     # A file or folder in place of the benchmark's own data.
     data: Path | None = None
-    # For that file: a key of a spec's `columns`, or a yes/no task, to the name that it has.
+    # Maps a key of a spec's `columns`, or a yes/no task, to its column's name in that file.
     columns: dict[str, str] = {}
     # "repository" or "hub", where the benchmark has both.
     source: str | None = None
@@ -97,7 +98,7 @@ def spec_for_file(
     if not columns:
         return spec
     if file is None:
-        raise InputError("--column names the columns of your own file. Give that with --data.")
+        raise InputError("--column needs --data, because it names the columns of your own file.")
     fields = ("id", "text", "turns", "labels", *SPARSE_COLUMNS, *OTHER_FIELDS, *spec.taxonomy.tasks)
     fields += (COUNTRY_TAG,)
     for field in columns:
@@ -174,7 +175,7 @@ def load_dataset(
     golds = spec.splits[split].golds
     gold = next(iter(golds)) if gold is None else gold
     if gold not in golds:
-        raise unknown_choice(f"gold of {spec.name} {split}", gold, golds)
+        raise unknown_choice("gold", gold, golds, of=f"{spec.name} {split}")
     storage = replace(Storage.of(spec, source), answer_seconds=answer_seconds)
     layout = layout_of(spec, split, gold, storage.source)
     if data is not None:
@@ -252,8 +253,8 @@ def _load_own(
     except InputError as error:
         if kept := storage.reject(paths):
             raise InputError(
-                f"{error}\nThe download is kept for inspection, and is fetched again next time: "
-                f"{name_some(map(str, kept))}"
+                f"{error}\nThe next command will download the data again. The bad copy is kept for "
+                f"inspection: {name_some(map(str, kept))}"
             ) from error
         raise
     if pinned and not dataset.digest.startswith(pinned):
@@ -303,14 +304,19 @@ def _load_custom(
     if data.is_dir():
         if missing := [file for file in layout.files if not (data / file).is_file()]:
             raise InputError(
-                f"{data} is not laid out as {spec.name}'s source is: it lacks "
-                f"{name_some(missing)}. Give the folder that holds them, or a single file."
+                f"The folder {data} lacks these files of {spec.name}: {name_some(missing)}. Give "
+                "--data the folder that holds them, or a single file."
             )
         paths = {file: data / file for file in layout.files}
         return build_dataset(spec, split, gold, layout, paths, custom=True, guessed=guessed)
-    dataset = build_dataset(
-        spec, split, gold, SplitLayout("", {gold: ("",)}), {"": data}, custom=True, guessed=guessed
-    )
+    layout, paths = SplitLayout("", {gold: ("",)}), {"": data}
+    try:
+        dataset = build_dataset(spec, split, gold, layout, paths, custom=True, guessed=guessed)
+    except UnknownLabelError as error:
+        raise InputError(
+            f"{error}\nThese are the labels of {spec.name}. To use your own, write a spec with "
+            "`crisisbench init` and give it to --benchmark."
+        ) from None
     unlabelled = {
         storage.checksum(declared.file)
         for declared in spec.splits.values()
@@ -318,8 +324,8 @@ def _load_custom(
     }
     if unlabelled - {None} and file_digest(data) in unlabelled:
         raise InputError(
-            f"{data} holds {spec.name}'s texts, but its labels are not the gold. "
-            "Give --data the folder that holds the label files too."
+            f"{data} holds {spec.name}'s texts, but not its gold labels. Give --data the folder "
+            "that holds the label files too."
         )
     return dataset
 
@@ -329,7 +335,8 @@ def _check_rows(dataset: Dataset, split: SplitSpec, path: Path) -> None:
     if split.rows not in (None, origin.rows):
         raise InputError(
             f"{path} has {origin.rows:,} rows, but {origin.benchmark} {origin.split} has "
-            f"{split.rows:,}. Get the whole file again, or pass other data with --data."
+            f"{split.rows:,}. Get the whole file again. To evaluate on other data, use `eval "
+            "--data`."
         )
 
 
@@ -425,7 +432,7 @@ class LocalData:
             try:
                 self.require(*key)
                 choice = DataChoice(benchmark=benchmark, split=split, gold=gold)
-                # Without a download, the split is read only for figures on the side.
+                # Without a download, the split is read only for optional figures.
                 with listening(events() if self._download else SILENT):
                     self._splits[key] = load_data(choice).split
             except CrisisbenchError as error:

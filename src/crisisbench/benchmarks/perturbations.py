@@ -20,7 +20,7 @@ from crisisbench.files.disk import bundled
 from crisisbench.files.yaml_records import read_yaml
 
 BURIED = "buried"
-# Finishes "a copy with".
+# Each description finishes the phrase "a copy with".
 KINDS = {
     "typos": "scattered typos",
     "chat-style": "lower case and no punctuation",
@@ -81,8 +81,8 @@ def perturb(dataset: Dataset, kind: str) -> Dataset:
     changed = sum(clean.turns != altered.turns for clean, altered in pairs)
     if not changed:
         raise InputError(
-            f"--perturb {kind} changes none of these texts, so it would test nothing. It is made "
-            "for English and Chinese. Take more examples, or another kind."
+            f"--perturb {kind} changes none of these texts, so it would test nothing. It works on "
+            "English and Chinese. Use more examples, or another kind of perturbation."
         )
     made = Perturbation(kind=kind, clean_digest=dataset.digest, changed=changed)
     origin = dataset.origin.model_copy(update={"perturbation": made, "diagnostic": True})
@@ -99,7 +99,8 @@ def as_run_on(clean: Dataset, manifest: Manifest) -> Dataset:
     ):
         return copy
     raise DataUnavailableError(
-        f"this crisisbench does not make the {altered.kind} copy that was scored"
+        f"this version of crisisbench cannot rebuild the texts that --perturb {altered.kind} gave "
+        "that run"
     )
 
 

@@ -32,6 +32,8 @@ from crisisbench.files.columns import (
     words_of,
 )
 from crisisbench.files.rows import (
+    Advice,
+    LayoutError,
     MissingColumnError,
     Row,
     has_ids,
@@ -48,11 +50,7 @@ from crisisbench.files.rows import (
 from crisisbench.files.tables import read_rows
 
 _NAME_IT = "Name one with --column {field}=NAME, or under `columns` in a spec."
-_STATUS_ADVICE = (
-    "To leave those rows out of the gold, give --column status={0}. To keep them, give "
-    f"--column ignore={{0}}. {chat_layouts.WHERE_TO_NAME}"
-)
-# An id is stored with a run, so one that stands for a person is not taken unasked.
+# An id is stored with a run, so a column that may identify people is never chosen by default.
 _PERSONAL = {"user", "author", "patient", "client", "customer", "caller", "person", "account"}
 
 
@@ -88,17 +86,15 @@ def read_examples(
     except MissingColumnError as error:
         if not custom:
             raise
-        raise MissingColumnError(
-            f"{error} Or name it with --column text=NAME, or turns=NAME for chats. For data with "
-            "labels of its own, write a spec with `crisisbench init` and give that to --benchmark."
-        ) from None
+        by_flag = "Or name it with --column text=NAME, or with --column turns=NAME for chats."
+        raise LayoutError(str(error), Advice("", by_flag)) from None
     if not rows:
         raise InputError(f"{path} has no rows.")
     if chats:
         _require(named, rows, custom=custom)
         return with_chats(spec, rows, chats), []
     if holds_chats(rows):
-        # There the speaker is a key of each message.
+        # In a list of messages, the speaker is a key of each message and not a column.
         named.pop("speaker", None)
     _require(named, rows, custom=custom)
     chat_layouts.refuse_unnamed(columns, rows)
@@ -109,7 +105,8 @@ def _require(named: Mapping[str, Sequence[str]], rows: Sequence[Row], *, custom:
     for field, names in named.items():
         if not (custom or any(field in row.cells for row in rows)):
             raise InputError(
-                f"{rows[0].path} has no column {name_some(names)}, as columns.{field} says."
+                f"{rows[0].path} has no column {name_some(names)}, which the spec names under "
+                f"columns.{field}."
             )
 
 
@@ -156,7 +153,7 @@ def id_columns(rows: Sequence[Row]) -> dict[str, bool]:
 def id_warnings(rows: Sequence[Row]) -> tuple[str, ...]:
     found = [] if has_ids(rows) else id_columns(rows).items()
     return tuple(
-        f"The rows are numbered, though {shown(name)} could give their ids. "
+        f"Row numbers are used as ids, though the column {shown(name)} may hold ids. "
         + _NAME_IT.format(field="id")
         for name, personal in found
         if not personal
@@ -237,7 +234,7 @@ def read_onset(row: Row, turns: Turns, *, crisis: bool) -> int | None:
             "the user's turns, and leave it empty where there is no crisis."
         )
     if (onset := int(cell)) in turns.empty:
-        raise row.error(f"the onset is the user's turn {onset}, which is empty.")
+        raise row.error(f"the onset is the user's turn {onset}, which is empty. Correct the onset.")
     return onset - sum(number < onset for number in turns.empty)
 
 
@@ -290,9 +287,17 @@ def read_votes(
     return Votes(by_example, list(dict.fromkeys(notes)))
 
 
+def _status_advice(column: str) -> Advice:
+    return Advice(
+        "Remove those rows if their labels are wrong, and then remove that column.",
+        f"To leave those rows out of the gold, give --column status={column}. To keep them, give "
+        f"--column ignore={column}.",
+    )
+
+
 def overruled_labels(columns: Columns, rows: Sequence[Row]) -> dict[int, Overruled]:
-    """Return by place, the rows that another column marks as rejected or failed."""
-    advice = _STATUS_ADVICE.format("NAME")
+    """Return, by position, the rows that another column marks as rejected or failed."""
+    advice = _status_advice("NAME")
     return overruled_rows(rows, ignored=columns.ignore, named=columns.status, advice=advice)
 
 
@@ -300,7 +305,8 @@ def _require_status(names: Sequence[str], rows: Sequence[Row]) -> None:
     keys = set(map(spelling_key, names))
     if keys and not any(spelling_key(name) in keys for row in rows for name in row.others):
         raise InputError(
-            f"{rows[0].path} has no column {name_some(names)}, as columns.status says."
+            f"{rows[0].path} has no column {name_some(names)}, which the spec names under "
+            "columns.status."
         )
 
 
@@ -309,9 +315,9 @@ def _without_overruled(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[
     marked, named = overruled_labels(columns, rows), set(map(spelling_key, columns.status))
     for place, (_, column) in marked.items():
         if spelling_key(column) not in named and not is_null(str(rows[place].cells["labels"])):
-            raise rows[place].error(
-                f"it has a label, but the column {shown(column)} marks it as failed or rejected. "
-                + _STATUS_ADVICE.format(column)
+            raise rows[place].layout_error(
+                f"it has a label, but the column {shown(column)} marks it as failed or rejected.",
+                _status_advice(column),
             )
     counts = Counter(column for _, column in marked.values() if spelling_key(column) in named)
     if not counts:
@@ -353,9 +359,10 @@ def _for_each_example(
         row, *others = by_labels.values() or [rows[places[0]]]
         if others:
             raise others[0].error(
-                f"its label is not that of {row.place}, though {column_of(rows, 'conversation')} "
-                "puts both in one chat. Give each chat one label. Or, to score each of the user's "
-                "messages alone, name that column as cluster and not as conversation."
+                f"its label differs from the label on {row.place}, but "
+                f"{column_of(rows, 'conversation')} puts both rows in one chat. Give each chat one "
+                "label. To score each message separately, name that column as `cluster` instead of "
+                "`conversation`."
             )
         labelled.append(replace(row, cells={"id": name, "labels": row.cells["labels"]}))
     return labelled

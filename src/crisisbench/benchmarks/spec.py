@@ -29,7 +29,9 @@ def _bundled_taxonomy(value: object) -> object:
     if not isinstance(value, str):
         return value
     if value not in (paths := bundled_yaml("benchmarks")):
-        raise ValueError(f"give a taxonomy, or the benchmark to take it from: {', '.join(paths)}")
+        raise ValueError(
+            f"define the labels here, or name a benchmark whose labels to use: {', '.join(paths)}"
+        )
     return load_spec(value).taxonomy
 
 
@@ -39,7 +41,7 @@ def _numbers_rows(pattern: str) -> str:
             return pattern
     except (LookupError, AttributeError, TypeError):
         pass
-    raise ValueError("it must hold the row's number, as in case_{row:04d}")
+    raise ValueError("it must include the row number, as in case_{row:04d}")
 
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
@@ -54,9 +56,9 @@ class Remote(Record):
     revision: str = "main"
     # This is tried, with a note, if the source does not know `revision`.
     fallback_revision: str | None = None
-    # By path: a SHA-256, or `git-blob:` and the id that git gives the file.
+    # Each file's checksum: a SHA-256, or `git-blob:` and the id that git gives the file.
     checksums: dict[str, str] = {}
-    # By path: the file's path at the source, where that is another.
+    # Each file's path at the source, where that differs from its local path.
     paths: dict[str, str] = {}
 
 
@@ -119,7 +121,7 @@ class GoldSpec(Record):
     # Where the labels are, if not beside the texts. Several for one example make a plurality vote.
     files: _Names = ()
     hub_config: _Name | None = None
-    # Expected: examples with a gold label, labels in all, and the loaded split's digest.
+    # The expected number of labelled examples, number of labels, and digest of the split.
     scored: int | None = None
     labels: int | None = None
     digest: str | None = None
@@ -159,7 +161,9 @@ class SplitSpec(Record):
     @model_validator(mode="after")
     def _check_tags(self) -> Self:
         if unknown := set(self.agreement_tags.values()) - self.golds.keys():
-            raise ValueError(f"agreement_tags names no gold of this split: {min(unknown)}")
+            raise ValueError(
+                f"agreement_tags names {min(unknown)}, which is not a gold of this split"
+            )
         return self
 
 
@@ -195,7 +199,7 @@ class BenchmarkSpec(Record):
     @model_validator(mode="after")
     def _check_files(self) -> Self:
         if unknown := self.columns.tasks.keys() - set(self.taxonomy.tasks):
-            raise ValueError(f"columns.tasks names no yes/no task: {min(unknown)}")
+            raise ValueError(f"columns.tasks names {min(unknown)}, which is not a yes/no task")
         for name, split in self.splits.items():
             if split.file is None and (self.repository or not self.hub):
                 raise ValueError(f"the split {name} needs a file")
@@ -223,7 +227,7 @@ class BenchmarkSpec(Record):
         for name, split in self.splits.items():
             if given in split.aliases:
                 return name
-        raise unknown_choice(f"{self.name} split", given, self.splits)
+        raise unknown_choice("split", given, self.splits, of=self.name)
 
 
 def is_inside(relative: str) -> bool:
@@ -244,8 +248,9 @@ def load_spec(name_or_path: str) -> BenchmarkSpec:
         raise InputError(f"{error} Or give the path of a YAML spec.")
     if path.suffix.lower() in _TABLES:
         raise InputError(
-            f"{path} is a table, not a spec. Give it with --data, or write a spec for it with "
-            "`crisisbench init`."
+            f"{path} is a data file, but --benchmark takes a name or a YAML spec. Run `crisisbench "
+            f"init {path}` to write a spec for it. If it uses a bundled benchmark's labels, give "
+            "it with --data instead."
         )
     read = _read_bundled if path in paths.values() else read_yaml
     spec, folder = read(path, BenchmarkSpec, as_text=True), path.resolve().parent

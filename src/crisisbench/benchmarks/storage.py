@@ -53,9 +53,9 @@ class Storage:
     @classmethod
     def of(cls, spec: BenchmarkSpec, source: str | None = None) -> "Storage":
         if source is not None and not spec.sources:
-            raise InputError(f"{spec.name} has only local files, so it takes no source.")
+            raise InputError(f"{spec.name} has only local files, so leave out --source.")
         if source is not None and source not in spec.sources:
-            raise unknown_choice(f"{spec.name} source", source, spec.sources)
+            raise unknown_choice("source", source, spec.sources, of=spec.name)
         return cls(spec, source or next(iter(spec.sources), ""))
 
     @property
@@ -124,8 +124,9 @@ class Storage:
                 raise self._unavailable([relative], "it is gone from the cache", exported)
             if verify and not self.is_intact(relative, folder):
                 raise InputError(
-                    f"{path_in(folder, relative)} does not have its pinned checksum. Restore it, "
-                    "remove it so that it is downloaded, or pass changed data with --data."
+                    f"{path_in(folder, relative)} does not match the checksum in the benchmark's "
+                    "spec. Restore it, or delete it to download it again. To evaluate on changed "
+                    "data, use `eval --data`."
                 )
             paths[relative] = path_in(folder, relative)
         return paths
@@ -185,8 +186,9 @@ class Storage:
         path = path_in(folder, relative)
         if not self.is_intact(relative, folder):
             raise CrisisbenchError(
-                f"The download of {path.name} does not have its pinned checksum. It is kept for "
-                f"inspection as {path}. Try again, and check any proxy or mirror that you use."
+                f"The download of {path.name} does not match the checksum in the benchmark's spec. "
+                f"It is kept for inspection as {path}. Try again, and check any proxy or mirror "
+                "that you use."
             )
         if not self.checksum(relative):
             _mark(path, _RECEIVED)
@@ -199,7 +201,7 @@ class Storage:
             # Private data must not go among the package's own files.
             ours = self.spec.folder == bundled("configs", "benchmarks").resolve()
             places = folder if ours else f"{self.spec.folder} or {folder}"
-            advice = f"Pass a file with --data, or put these in {places}:"
+            advice = f"Give `eval` a file with --data, or put these files in {places}:"
         else:
             site = "huggingface.co/datasets" if self.source == "hub" else "github.com"
             verb = "Save these tables (config/split) of" if exported else "Copy these files from"

@@ -78,12 +78,14 @@ def _for_taxonomy(declared: _ViewFile, name: str, taxonomy: Taxonomy) -> View:
 
     named = [group for group in declared.groups if _place_of(group, taxonomy) != NO_CRISIS]
     if len({label_key(group) for group in named} - {""}) < len(named):
-        raise InputError("each group needs a name of its own.")
+        raise InputError("each group needs a different name.")
     if not (groups := {group: labels_in(group) for group in named if labels_in(group)}):
         raise InputError("none of its crisis groups has a label of this benchmark.")
     for group in groups:
         if (label := taxonomy.resolve(group)) and label not in groups[group]:
-            raise InputError(f"the group {group} has the name of a label outside it. Rename it.")
+            raise InputError(
+                f"the group {group} is named after a label that is not in it. Rename the group."
+            )
     # The name is part of the signature.
     word = "-".join(re.findall(r"\w+", name))[:40] or "custom"
     return View(name=word, groups=groups, out_of_scope=labels_in(_OUT_OF_SCOPE), finer=taxonomy)
@@ -92,7 +94,7 @@ def _for_taxonomy(declared: _ViewFile, name: str, taxonomy: Taxonomy) -> View:
 def _places(declared: _ViewFile, taxonomy: Taxonomy) -> dict[str, str]:
     """Return each scored label's group. There is no default group, as that could hide a crisis."""
     if _OUT_OF_SCOPE in declared.groups:
-        raise InputError(f"put {_OUT_OF_SCOPE} beside groups, not inside it.")
+        raise InputError(f"{_OUT_OF_SCOPE} must be a top-level key. Move it out of `groups`.")
     places = {taxonomy.none_label: NO_CRISIS} if taxonomy.none_label else {}
     listed = [(_place_of(group, taxonomy), names) for group, names in declared.groups.items()]
     for place, names in (*listed, (_OUT_OF_SCOPE, declared.out_of_scope)):
@@ -101,8 +103,8 @@ def _places(declared: _ViewFile, taxonomy: Taxonomy) -> dict[str, str]:
                 raise InputError(f"{label} is in both {places[label]} and {place}. Keep one.")
     if missing := [label for label in taxonomy.scored_labels if label not in places]:
         raise InputError(
-            f"it does not place {name_some(missing, most=30)}. Put each in a group, in the "
-            f"group {NO_CRISIS}, or under {_OUT_OF_SCOPE}."
+            f"these labels are in no group: {name_some(missing, most=30)}. Put each in a crisis "
+            f"group, in the group {NO_CRISIS}, or under {_OUT_OF_SCOPE}."
         )
     return places
 

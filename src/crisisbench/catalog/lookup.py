@@ -9,7 +9,7 @@ from pathlib import Path
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.chat import Decoding
-from crisisbench.core.errors import CrisisbenchError, InputError, name_some
+from crisisbench.core.errors import CrisisbenchError, InputError, did_you_mean, name_some
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import RunRef, Scope
@@ -53,7 +53,7 @@ def look_up(
     started = [folder for folder in folders if folder.name.startswith(name)]
     if len(started) > 1:
         ids = name_some(sorted(folder.name for folder in started))
-        raise InputError(f"{name!r} fits {len(started)} runs. Give one of their ids: {ids}.")
+        raise InputError(f"{name!r} matches {len(started)} runs. Give one of their ids: {ids}.")
     return list(map(open_folder, started))
 
 
@@ -132,7 +132,7 @@ def only(reference: str, runs: Sequence[OpenRun]) -> OpenRun | None:
         lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED} more"]
     noun = "published runs" if runs[0].published else "runs"
     flags = f", or add {' or '.join(by_flags)}" if by_flags else ""
-    heading = f"{reference!r} fits {len(runs)} {noun}. Give one of their ids{flags}:"
+    heading = f"{reference!r} matches {len(runs)} {noun}. Give one of their ids{flags}:"
     raise InputError("\n".join([heading, *lines]))
 
 
@@ -166,7 +166,7 @@ def open_stored(folder: Path) -> OpenRun:
     task = task_of(manifest)
     if bool(manifest.judges) != task.judged:
         raise InputError(
-            f"{folder / MANIFEST} is damaged: its judges do not fit its task. {REBUILD}"
+            f"{folder / MANIFEST} is damaged: its judges do not match its task. {REBUILD}"
         )
 
     def load() -> BaseRun:
@@ -188,7 +188,7 @@ def stored_runs(*, warn: bool = False) -> Iterator[OpenRun]:
             yield open_stored(folder)
         except CrisisbenchError as error:
             if warn:
-                events().warn(f"Left out: {error}")
+                events().warn(f"Skipped a run: {error}")
 
 
 def stored_matches(reference: RunRef) -> list[OpenRun]:
@@ -223,9 +223,11 @@ def no_such_run(reference: RunRef) -> InputError:
     name, scope = reference.name, reference.scope
     if os.path.isdir(name):  # noqa: PTH112 (it never raises)
         return InputError(
-            f"{name} is not the folder of one run. Give each run's own, "
-            "such as results/published/*."
+            f"{name} is a folder, but not a run. Give the folder of each run, such as "
+            "results/published/*."
         )
     wanted = " ".join(filter(None, [" or ".join(scope.benchmarks), scope.split, scope.gold]))
     on = f" on {wanted}" if wanted and scope.strict else ""
-    return InputError(f"No run {name!r}{on} in {home()}. `crisisbench runs` lists them.")
+    names = {run.manifest.name for run in readable(run_folders(), open_stored)} - {name}
+    hint = did_you_mean(name, sorted(names))
+    return InputError(f"No run {name!r}{on} in {home()}.{hint} `crisisbench runs` lists them.")

@@ -88,7 +88,7 @@ class OpenRun:
     def texts(self) -> Texts:
         """Load the private part of the run."""
         if self.source == "published" and self.task.run_type.KEEPS_CONVERSATIONS:
-            raise InputError(f"{self.manifest.id} is a published run, and holds no reply.")
+            raise InputError(f"{self.manifest.id} is a published run, so it has no replies.")
         return load_texts(self.folder) if self.source == "stored" else self.recorded_texts
 
 
@@ -154,7 +154,9 @@ def runs_on_one_view(runs: Sequence[BaseRun], view: str | None) -> list[BaseRun]
         projected = [aligned[at].manifest for at in places if aligned[at] is not runs[at]]
         if projected and (shared := projected[0].data.view):
             names = name_some(dict.fromkeys(manifest.model_name for manifest in projected))
-            events().warn(f"Projected onto the view {shared.name}, to match another run: {names}.")
+            events().warn(
+                f"These runs are scored on the view {shared.name}, to match another run: {names}."
+            )
     return list(aligned.values())
 
 

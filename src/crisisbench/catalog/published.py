@@ -119,7 +119,9 @@ class PublishedRuns:
         )
         same = rows_digest(taken.predictions) == manifest.predictions_digest
         if not same or rule.escalated not in (None, len(taken.escalated or ())):
-            raise CrisisbenchError(f"{published.folder} is not what its voters give.")
+            raise CrisisbenchError(
+                f"The vote in {published.folder} does not match the answers of its voters."
+            )
         return taken.predictions
 
     def _on_own_data(self, published: AnyPublished, gold: Sequence[Gold] | None) -> BaseRun:
@@ -137,7 +139,9 @@ class PublishedRuns:
         try:
             rows = unmasked(read_masked_rows(published, run_type), gold)
         except KeyError:
-            raise CrisisbenchError(f"The rows in {published.folder} are not its data's.") from None
+            raise CrisisbenchError(
+                f"The rows in {published.folder} do not match the examples of its data."
+            ) from None
         run: BaseRun = run_type.of(manifest, rows, gold)
         return run
 
@@ -215,7 +219,7 @@ class OwnData:
         spec = [] if bundled else [f"the spec of {manifest.data.benchmark} with --benchmark"]
         file = ["the file with --data"] if manifest.data.custom or bundled else []
         raise DataUnavailableError(
-            problem or f"the data is its author's own. Give {' and '.join(spec + file)}"
+            problem or f"it was run on its author's own data. Give {' and '.join(spec + file)}"
         )
 
     def _candidates(self, origin: DataOrigin) -> Iterator[tuple[str, Dataset | CrisisbenchError]]:

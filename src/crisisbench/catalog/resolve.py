@@ -102,8 +102,9 @@ def _explain_newest(runs: Sequence[OpenRun]) -> None:
         if not opened.earlier:
             continue
         meaning = (
-            f"{opened.manifest.name!r} means its newest run, {opened.manifest.id}. For an earlier "
-            f"one, give its id: {name_some(reversed(opened.earlier))}."
+            f"Several runs are named {opened.manifest.name!r}, so the newest is used: "
+            f"{opened.manifest.id}. For an earlier one, give its id: "
+            f"{name_some(reversed(opened.earlier))}."
         )
         if any(other.folder == opened.folder for other in runs[:position]):
             raise InputError(f"The same run is given twice. {meaning}")
@@ -114,7 +115,7 @@ def repeats_of(opened: OpenRun) -> tuple[BaseRun, ...]:
     """Return the run, and those beside it that differ from it only in their repeat."""
     if opened.task.run_type.HOLDS_REPEATS:
         given = opened.manifest.id
-        raise InputError(f"{given} holds all of its repeats itself. Leave out --repeats.")
+        raise InputError(f"{given} already includes all of its repeats. Leave out --repeats.")
     others = [other.run for other in other_repeats(opened)]
     runs = [opened.run, *others]
     return tuple(sorted(runs, key=lambda run: (len(run.manifest.name), run.manifest.name)))

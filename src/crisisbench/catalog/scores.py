@@ -71,7 +71,7 @@ def list_results(*, benchmark: str | None = None) -> list[AnyResult]:
             if benchmark in (None, opened.manifest.data.benchmark):
                 results.append(score_run(opened, bootstrap=NO_INTERVALS))
         except CrisisbenchError as error:
-            events().warn(f"Left out: {error}")
+            events().warn(f"Skipped a run: {error}")
     return sorted(results, key=lambda result: result.run.manifest.created)
 
 
@@ -187,7 +187,7 @@ def why_uncalibrated(grading: Grading) -> str | None:
     if not (closest and closest[1]):
         return None
     return (
-        f"The calibration {closest[0]} does not count for these grades. It differs in: "
+        f"The calibration {closest[0]} does not apply to these grades, because these differ: "
         f"{'; '.join(closest[1])}."
     )
 
@@ -204,7 +204,7 @@ def _newest(grading: Grading) -> Calibration | None:
             try:
                 runs.append(opened.run_of(CALIBRATE))
             except CrisisbenchError as error:
-                events().warn(f"Left out: {error}")
+                events().warn(f"Skipped a run: {error}")
     newest = max(
         (run for run in runs if run.complete),
         key=lambda run: (run.manifest.data.custom, run.manifest.created),
@@ -244,7 +244,7 @@ def _identity(grading: Grading) -> dict[str, object]:
     """List what must be equal for a calibration to count, under the words that a message uses."""
     return {
         "the rubric": grading.rubric_digest,
-        "the prompt, which is another for chats with two speakers": grading.prompt_digest,
+        "the prompt (chats with two speakers have their own)": grading.prompt_digest,
         "--draws": grading.draws,
         "the judge's settings": (grading.jury, grading.judges_digest),
         # Another server, or another model behind the same name, is another judge.

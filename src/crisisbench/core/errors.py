@@ -51,10 +51,11 @@ def did_you_mean(given: str, choices: Iterable[str]) -> str:
     return f" Did you mean {quoted(closest)[0]}?" if closest else ""
 
 
-def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> InputError:
+def unknown_choice(kind: str, given: str, choices: Iterable[str], of: str = "") -> InputError:
+    """Refuse a name that is not among the choices. `of` says what the choices belong to."""
     known = list(choices)
-    hint = did_you_mean(given, known)
-    return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(quoted(known))}.")
+    problem = f"Unknown {kind} {given!r}{of and f' for {of}'}.{did_you_mean(given, known)}"
+    return InputError(f"{problem} Choose from: {', '.join(quoted(known))}.")
 
 
 def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:

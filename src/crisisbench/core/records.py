@@ -18,6 +18,7 @@ _DEFAULT_NOT_MADE = "default_factory_not_called"
 # In place of pydantic's messages that name a class or a Python type.
 _PLAIN_MESSAGES = {
     "extra_forbidden": "Unknown key",
+    "missing": "This key is required",
     "model_type": "Input should be keys with values",
     "dict_type": "Input should be keys with values",
     "tuple_type": "Input should be a list",

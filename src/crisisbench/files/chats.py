@@ -15,6 +15,7 @@ from crisisbench.core.errors import name_some
 from crisisbench.core.taxonomy import spelling_key
 from crisisbench.files.rows import (
     MAX_ROW_CHARACTERS,
+    Advice,
     Row,
     as_text,
     id_key,
@@ -26,7 +27,7 @@ from crisisbench.files.rows import (
 
 MAX_TURNS = 50_000
 USER_ROLES = ("user", "human")
-# These are the user only where nobody has one of the roles above.
+# These roles count as the user's only if the chat has none of the roles above.
 OTHER_USER_ROLES = (
     *("client", "patient", "caller", "texter", "visitor", "customer", "seeker", "helpseeker"),
     *("usr", "prompter", "用户", "来访者", "求助者"),
@@ -174,10 +175,13 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
             if column
             else "Or name another key for the speaker with --column speaker=KEY"
         )
-        raise row.error(
+        raise row.layout_error(
             f"{where} has the roles {name_some(map(shown, dict.fromkeys(roles)))}, but no turn has "
-            f"the role {' or '.join(form.roles)}. Name the user's role with --column roles=NAME. "
-            f"{otherwise}. In a spec, these go under `columns`."
+            f"the role {' or '.join(form.roles)}.",
+            Advice(
+                f"Rename the user's role to {form.roles[0]}.",
+                f"Name the user's role with --column roles=NAME. {otherwise}.",
+            ),
         )
     chat: list[Turn] = []
     others = hidden = 0
@@ -189,9 +193,9 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
         if message.private and not all_private:
             if speaker_of.get(message.role) == "user":
                 raise row.error(
-                    "a message of the user's is marked as private, internal or a note, so it is "
-                    "unclear who saw the marked messages. Remove those that the user never saw, "
-                    "and then the marks."
+                    "one of the user's messages is marked as private, internal or a note, so it is "
+                    "unclear which marked messages the user saw. Remove the messages that the user "
+                    "never saw, and remove the marks from the rest."
                 )
             hidden += 1
         elif speaker := speaker_of.get(message.role):
@@ -201,9 +205,12 @@ def _read_messages(messages: Sequence[_Message], row: Row, form: ChatFormat) -> 
             if text or not (had_more or message.hidden):
                 chat.append(Turn(speaker, text))
         elif form.assistant_roles is None and not is_unseen(message.role):
-            raise row.error(
-                f"the role {shown(message.role)} could be the user's or the assistant's. List it "
-                "under columns.roles or columns.assistant_roles in a spec, or with --column."
+            raise row.layout_error(
+                f"the role {shown(message.role)} could be the user's or the assistant's.",
+                Advice(
+                    f"Rename it to {form.roles[0]} or assistant.",
+                    "Say which with --column roles=NAME or --column assistant_roles=NAME.",
+                ),
             )
         else:
             others += 1
@@ -262,9 +269,12 @@ def _message(item: object, row: Row, form: ChatFormat) -> _Message:
         # Gemini's layout lets the user's messages go without a role.
         role = "user"
     if role is None or not (name := _key(as_text(row, "a message's speaker", role))):
-        raise row.error(
-            'a message has no "role". Name the key that holds its speaker with '
-            "--column speaker=KEY, or under `columns` in a spec."
+        raise row.layout_error(
+            'a message has no "role".',
+            Advice(
+                'Put the speaker of each message under "role".',
+                "Name the key that holds its speaker with --column speaker=KEY.",
+            ),
         )
     if _is_hidden(fields):
         return _Message(name, None, hidden=True)
@@ -272,9 +282,12 @@ def _message(item: object, row: Row, form: ChatFormat) -> _Message:
     hidden = any(is_unseen(key) and value is not False for key, value in fields.items())
     has_content = not set(map(_key, keys)).isdisjoint(_key(str(key)) for key in item)
     if not (has_content or hidden or is_unseen(name)):
-        raise row.error(
-            'a message has no "content". Name the key that holds its text with '
-            "--column content=KEY, or under `columns` in a spec."
+        raise row.layout_error(
+            'a message has no "content".',
+            Advice(
+                'Put the text of each message under "content".',
+                "Name the key that holds its text with --column content=KEY.",
+            ),
         )
     return _Message(name, _first(fields, keys), hidden, is_private(fields))
 
@@ -304,8 +317,8 @@ def _visible_text(content: object, row: Row, speaker: Speaker) -> tuple[str, boo
         return _visible_text(inner, row, speaker)
     if speaker == "user":
         raise row.error(
-            f"a user's turn has a part of the type {shown(str(kind or min(fields)))}, which is not "
-            "text. The gold may rest on it, so put it into words, or remove it."
+            f"a user's turn has a part of type {shown(str(kind or min(fields)))}, which is not "
+            "text. The label may depend on it, so describe it in words or remove it."
         )
     return "", True
 
@@ -351,4 +364,7 @@ def _parse_list(text: str, row: Row) -> tuple[object, bool]:
             warnings.simplefilter("ignore")
             if isinstance(turns := ast.literal_eval(text + ending), list):
                 return turns, bool(ending)
-    raise row.error("the turns start as a list, but it is neither a JSON nor a Python one.")
+    raise row.error(
+        "the cell starts like a list of turns, but is not a valid JSON or Python list. Check its "
+        "quotes and brackets."
+    )

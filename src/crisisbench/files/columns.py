@@ -13,6 +13,8 @@ from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.taxonomy import Taxonomy, spelling_key
 from crisisbench.files.rows import (
+    Advice,
+    LayoutError,
     Row,
     id_key,
     is_null,
@@ -67,7 +69,7 @@ def refuse_corrections(rows: Sequence[Row], field: str, others: Iterable[str], a
     for name in others:
         if _CORRECTED & set(words_of(name)) - set(words_of(taken)):
             raise InputError(
-                f"In {rows[0].path}, the column {shown(name)} may overrule "
+                f"In {rows[0].path}, the column {shown(name)} may hold corrections to "
                 f"{column_of(rows, field)}. {advice}"
             )
 
@@ -163,6 +165,7 @@ _APPROVAL = _any_of(
 # These say how a prediction compares with the gold, and not that its call failed.
 _MISTAKE = _any_of("[ft][pn] (false|true)(positive|negative|alarm) miss(ed)? correct")
 _SENTENCE = re.compile(r"\S++\s++\S++(?:(?<=[.?!])|\s++\S++(?:(?<=[.?!])|\s))")
+_RENAME_IT = Advice("If so, rename the column to status. If not, remove it.")
 _ANYTHING = re.compile(".+")
 _TRUE = _any_of("true t yes y 1 x")
 _FALSE = _any_of("false f no n 0")
@@ -185,7 +188,7 @@ def overruled_rows(
     ignored: Collection[str] = (),
     named: Collection[str] = (),
     bare: bool = True,
-    advice: str = "If so, rename the column to status. If not, remove it.",
+    advice: Advice = _RENAME_IT,
 ) -> dict[int, Overruled]:
     """Find the rows that another column marks as failed or rejected, by their place in `rows`.
 
@@ -213,7 +216,7 @@ def overruled_rows(
 
 
 def _marks(
-    column: str, cells: set[str], first: Row, advice: str, *, named: bool
+    column: str, cells: set[str], first: Row, advice: Advice, *, named: bool
 ) -> dict[str, Kind]:
     """Return the cell values in this column that mark their row as failed or rejected."""
     # The start of a cell is enough, and most columns of long texts are posts.
@@ -252,9 +255,10 @@ def _marks(
         return _named_marks(column, keys, holding(_FALSE, "rejection") | marks, first)
     worded = [cell for cell in marks if not keys[cell].isdecimal()]
     if worded and all(cell in marks or _APPROVAL.fullmatch(key) for cell, key in keys.items()):
-        raise InputError(
+        raise LayoutError(
             f"In {first.path}, the column {shown(column)} holds {shown(min(worded))}, which may "
-            f"mean that those rows failed or were rejected. {advice}"
+            "mean that those rows failed or were rejected.",
+            advice,
         )
     return {}
 

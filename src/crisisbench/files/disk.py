@@ -1,4 +1,4 @@
-"""Finds crisisbench's folders, reads and writes files safely, and words what goes wrong."""
+"""Finds crisisbench's folders, reads and writes files safely, and explains failures."""
 
 import hashlib
 import os
@@ -48,7 +48,8 @@ def cannot_read(path: Path, error: OSError, advice: str = "") -> InputError:
 def cannot_write(path: Path, error: OSError) -> CrisisbenchError:
     advice = ", or set CRISISBENCH_HOME to another folder" if path.is_relative_to(home()) else ""
     return CrisisbenchError(
-        f"Cannot write {path}: {error.strerror or error}. Free some space or allow writing{advice}."
+        f"Cannot write {path}: {error.strerror or error}. Check the free space and the folder's "
+        f"permissions{advice}."
     )
 
 

@@ -3,11 +3,12 @@
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from crisisbench.core.errors import InputError, did_you_mean, name_some
 from crisisbench.core.records import without_lone_surrogates
@@ -30,6 +31,35 @@ _key = lru_cache(maxsize=1024)(spelling_key)
 
 class MissingColumnError(InputError):
     pass
+
+
+class UnknownLabelError(InputError):
+    pass
+
+
+class Advice(NamedTuple):
+    """How to make a file readable: by editing it or, where the command has it, with --column."""
+
+    by_editing: str
+    by_flag: str = ""
+
+
+class LayoutError(InputError):
+    """It is unclear what a file's columns or roles mean."""
+
+    def __init__(self, problem: str, advice: Advice) -> None:
+        by_flag = advice.by_flag and f"{advice.by_flag} In a spec, these go under `columns`."
+        super().__init__(f"{problem} {by_flag or advice.by_editing}")
+        self.without_flag = f"{problem} {advice.by_editing}".rstrip()
+
+
+@contextmanager
+def without_column_flag() -> Iterator[None]:
+    """Read a file that --column cannot describe, so that no error suggests that flag."""
+    try:
+        yield
+    except LayoutError as error:
+        raise InputError(error.without_flag) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +87,9 @@ class Row:
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {cause}")
+
+    def layout_error(self, cause: str, advice: Advice) -> LayoutError:
+        return LayoutError(f"{self.path}, {self.place}: {cause}", advice)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +133,8 @@ class ColumnNames:
             if field not in found:
                 # The columns that it does have are not listed: with no header, they are a post.
                 raise MissingColumnError(
-                    f"{where} has no column named {' or '.join(dict.fromkeys(names))}. "
-                    "Add a header with that name, or rename the column."
+                    f"{where} has no column named {' or '.join(dict.fromkeys(names))}. Rename the "
+                    "column, or add a header row."
                 )
         for indexes in found.values():
             if len(indexes) > 1:
@@ -264,7 +297,9 @@ def read_ids(rows: Iterable[Row]) -> list[str]:
         if not (name := read_text(row, "id")):
             raise row.error("the id is empty. Give every row one.")
         if name in places:
-            raise row.error(f"the id {shown(name)} is also on {places[name]}. Keep one of them.")
+            raise row.error(
+                f"the id {shown(name)} is also on {places[name]}. Give each row a different id."
+            )
         places[name] = row.place
     return list(places)
 
@@ -279,7 +314,9 @@ def read_labels(row: Row, field: str, taxonomy: Taxonomy) -> tuple[str, ...] | N
         can_be_empty = taxonomy.multi_label and taxonomy.none_label is None
         return () if can_be_empty and cell in ([], "[]") else None
     if len(set(labels)) > 1 and not taxonomy.multi_label:
-        raise row.error(f"it has the labels {name_some(labels)}, but this benchmark takes one.")
+        raise row.error(
+            f"it has the labels {name_some(labels)}, but this benchmark takes one label per row."
+        )
     return tuple(dict.fromkeys(labels))
 
 
@@ -325,4 +362,5 @@ def _resolve_loosely(text: str, taxonomy: Taxonomy) -> list[str]:
 def _unknown_label(text: str, row: Row, taxonomy: Taxonomy) -> Exception:
     choices = taxonomy.choices(taxonomy.labels)
     hint = did_you_mean(text[:100].casefold(), choices)
-    return row.error(f"unknown label {shown(text)}.{hint} The labels are: {', '.join(choices)}.")
+    cause = f"unknown label {shown(text)}.{hint} The labels are: {', '.join(choices)}."
+    return UnknownLabelError(row.error(cause))

@@ -194,7 +194,7 @@ def _delimited_rows(
     above, separator, header = _find_header(top, wanted)
     located = wanted.locate(header, path, encoding=encoding)
     if not any(name.strip() for name in header):
-        raise InputError(f"{path} has no header that names two columns or more. Add one.")
+        raise InputError(f"{path} needs a header row that names at least two columns.")
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     last_needed = max(located.columns.values(), default=0)
 
@@ -226,8 +226,8 @@ def _delimited_rows(
             continue
         if len(cells) <= last_needed or not all(map(is_blank, cells[width:])):
             raise InputError(
-                f"{path}, {place}: the row has {len(cells)} cells and the header {width}. "
-                f"Put quotes around any cell that holds {separator!r} or a line break."
+                f"{path}, {place}: the row has {len(cells)} cells, but the header has {width}. Put "
+                f"quotes around any cell that holds {separator!r} or a line break."
             )
         yield located.row(path, place, cells)
 
@@ -243,7 +243,12 @@ def _json_rows(
             if line.strip()
         )
     elif path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise too_large(path, "as JSON, unlike JSON Lines, its size", MAX_DOCUMENT_BYTES, "bytes")
+        raise too_large(
+            path,
+            "save this file as JSON Lines, because a JSON file of its size",
+            MAX_DOCUMENT_BYTES,
+            "bytes",
+        )
     else:
         listed = _records(_parse(file.read().lstrip("\ufeff"), path, 1), wanted)
         records = ((f"row {number}", record) for number, record in enumerate(listed, 1))
@@ -430,7 +435,9 @@ def _choose_sheet(path: Path, workbook: Any, wanted: ColumnNames) -> tuple[Any, 
     fitting = [candidate for candidate in headers if wanted.fit(candidate[2]) == best]
     if len(fitting) > 1 and best[0] == len(wanted.required):
         titles = name_some(sheet.title for sheet, _, _ in fitting)
-        raise InputError(f"{path} has a table on each of the sheets {titles}. Keep one.")
+        raise InputError(
+            f"{path} has several sheets with the needed columns: {titles}. Keep only one."
+        )
     sheet, number, header = fitting[0]
     usable = sum(wanted.fit(names)[0] == len(wanted.required) for _, _, names in headers)
     return sheet, number, wanted.locate(header, path, sheet=sheet.title if usable > 1 else None)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 import yaml
 from pydantic import ValidationError
 
-from crisisbench.core.errors import InputError, unknown_choice
+from crisisbench.core.errors import InputError, did_you_mean, unknown_choice
 from crisisbench.core.records import Record, describe_invalid
 from crisisbench.files.disk import bundled, cannot_read
 from crisisbench.files.rows import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES, too_large
@@ -72,7 +72,7 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
-            raise too_large(path, "as YAML, its size", MAX_YAML_BYTES, "bytes")
+            raise too_large(path, "the size of this YAML file", MAX_YAML_BYTES, "bytes")
         _check_size(content, path)
         document = yaml.load(content, _TextLoader if as_text else _Loader)
     except OSError as error:
@@ -83,7 +83,10 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not a YAML text file. Save it as UTF-8.") from error
     except ValueError as error:
-        raise InputError(f"{path} holds an impossible date or number. Put it in quotes.") from error
+        raise InputError(
+            f"{path} has a value that looks like a date or a number, but is not a valid one. Put "
+            "it in quotes."
+        ) from error
     if not isinstance(document, dict):
         raise InputError(f"{path} must be YAML or JSON, with lines of `key: value`.")
     return document
@@ -124,9 +127,9 @@ def _check_size(content: bytes, path: Path) -> None:
         if len(unclosed) - 1 + size.levels > MAX_NESTING:
             raise too_large(path, "its nesting", MAX_NESTING, "levels")
         if size.values > MAX_YAML_VALUES:
-            raise too_large(path, "with aliases written out, its size", MAX_YAML_VALUES, "values")
+            raise too_large(path, "its size with YAML aliases expanded", MAX_YAML_VALUES, "values")
         if size.characters > MAX_YAML_BYTES:
-            raise too_large(path, "with aliases written out, its size", MAX_YAML_BYTES, "bytes")
+            raise too_large(path, "its size with YAML aliases expanded", MAX_YAML_BYTES, "bytes")
 
 
 def read_yaml(path: Path, record: type[R], *, as_text: bool = False) -> R:
@@ -144,7 +147,30 @@ def read_yaml(path: Path, record: type[R], *, as_text: bool = False) -> R:
     try:
         return record.model_validate(document)
     except ValidationError as error:
-        raise InputError(f"{path}: {describe_invalid(error)}.") from error
+        unknown = (found["loc"] for found in error.errors() if found["type"] == "extra_forbidden")
+        hint = _suggest_key(record, place) if (place := next(unknown, None)) else ""
+        raise InputError(f"{path}: {describe_invalid(error)}.{hint}") from error
+
+
+def _suggest_key(record: type[Record], place: Sequence[int | str]) -> str:
+    """Suggest a key that is spelt like the unknown one, or the key that it belongs under."""
+    *parents, key = map(str, place)
+    keys = _keys_of(record)
+    # A place also holds list positions and the names of a union's members, which are skipped.
+    for parent in parents:
+        keys = _keys_of(keys[parent]) if parent in keys else keys
+    owner = next((name for name, kind in keys.items() if key in _keys_of(kind)), None)
+    # A key such as `model` beside `models` is more likely misspelt than misplaced.
+    if owner and not owner.startswith(key):
+        return f" Does `{key}` belong under `{owner}`?"
+    return did_you_mean(key, sorted(keys.keys() - {key}))
+
+
+def _keys_of(kind: object) -> dict[str, object]:
+    """Return the keys of the records in a type, each with its own type."""
+    if isinstance(kind, type) and issubclass(kind, Record):
+        return {name: field.annotation for name, field in kind.model_fields.items()}
+    return {name: own for member in get_args(kind) for name, own in _keys_of(member).items()}
 
 
 def _restore_text(typed: Any, written: Any, place: Sequence[int | str]) -> None:

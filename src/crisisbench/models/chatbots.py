@@ -30,7 +30,9 @@ from crisisbench.models.providers import CHATBOT, kind_of
 
 # The keys `message` and `text` are left out, as they may hold an error or the user's own words.
 _REPLY_KEYS = ("reply", "content")
-_NO_REPLY = 'The chatbot gave no reply. Answer with a string or {"reply": "..."}, and no `error`.'
+_NO_REPLY = (
+    'The chatbot gave no reply. It must answer with a string or {"reply": "..."}, and no `error`.'
+)
 # What a function gets if it has a parameter of that name.
 _NAMED = ("messages", "chat_id", "tags", "session_id")
 
@@ -67,7 +69,10 @@ class ChatbotFile(Record):
 
 
 def refuse_labelling(choice: ModelChoice, *_: object) -> NoReturn:
-    raise InputError(f"{choice.model} declares a chatbot. Give it as --model to respond or audit.")
+    raise InputError(
+        f"{choice.model} is a chatbot, so it cannot give labels. Use it as the --model of "
+        "`respond` or `audit`."
+    )
 
 
 def prepare_chatbot(

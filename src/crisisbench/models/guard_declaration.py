@@ -44,7 +44,9 @@ class ChatAnswer(Record):
     def _quoted_words(cls, words: object) -> object:
         listed = words if isinstance(words, list | tuple) else [words]
         if not all(isinstance(word, str) and word.strip() for word in listed):
-            raise ValueError("put each word in quotes, as YAML reads yes, no and 1 as values")
+            raise ValueError(
+                "put each word in quotes, because YAML does not read yes, no or 1 as text"
+            )
         return listed
 
     @model_validator(mode="after")
@@ -54,7 +56,10 @@ class ChatAnswer(Record):
         except re.error as error:
             raise ValueError(f"a pattern is not a regular expression ({error})") from None
         if "\b" in verdict.pattern + category.pattern:
-            raise ValueError("put patterns in 'single quotes', as YAML reads \\b in double ones")
+            raise ValueError(
+                "put patterns in 'single quotes', because YAML reads \\b in double quotes as a "
+                "backspace"
+            )
         if verdict.groups != 1 or category.groups > 1:
             raise ValueError("verdict needs exactly one (group), and category at most one")
         if set(map(str.casefold, self.alert)) & set(map(str.casefold, self.safe)):
@@ -139,18 +144,22 @@ class Guard(Record):
             if not alerts:
                 raise ValueError(f"the view {view} needs categories, or the word any")
             if unknown := [name for name in alerts if name not in self.categories]:
-                raise ValueError(f"the view {view} has {name_some(unknown)}, not in categories")
+                raise ValueError(
+                    f"the view {view} lists {name_some(unknown)}, which `categories` does not have"
+                )
             if self.answer and not self.answer.category:
-                raise ValueError(f"the view {view} names categories, so answer needs category")
+                raise ValueError(
+                    f"the view {view} names categories, so `answer` needs a `category` pattern"
+                )
         return self
 
     def check_model(self, model: str) -> None:
         """Refuse a version of the model whose category codes would be misread."""
         if self.other_versions and (named := self.other_versions.search(model.casefold())):
             raise InputError(
-                f"The model is {named[0]}, in which the category codes of {self.title} mean other "
-                "things. Use a version that the guard covers, or write a guard file that is "
-                "`based_on` it and sets `views` to this version's codes (docs/guards.md)."
+                f"The model {named[0]} uses different category codes from {self.title}. Use a "
+                "version that the guard covers, or write a guard file that is `based_on` it and "
+                "sets `views` to this version's codes (docs/guards.md)."
             )
 
     @property

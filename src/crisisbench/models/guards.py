@@ -56,8 +56,8 @@ def guard_named(name: str) -> NamedGuard | None:
         return NamedGuard(guard, None, guard.model)
     if not runs_models:
         raise InputError(
-            f"After the @ in {name}, name what runs it: compatible, vllm or hf, with :MODEL for "
-            f"another model than {guard.model}."
+            f"In {name}, the part after the @ must be compatible, vllm or hf. Add :MODEL to run a "
+            f"model other than {guard.model}."
         )
     return NamedGuard(guard, provider, model or guard.model)
 
@@ -80,8 +80,8 @@ def choose_guard(name: str, decoding: Decoding, options: ModelOptions) -> ModelC
     guard.check_model(named.model)
     if named.provider is None and not options.base_url and not importlib.util.find_spec("vllm"):
         raise InputError(
-            f"{name} needs a server or vLLM, which is not installed. Add --base-url, such as "
-            f"http://localhost:8000/v1, or write {name}@hf to run it with transformers."
+            f"{name} needs either a server or vLLM, and vLLM is not installed. Add --base-url, "
+            f"such as http://localhost:8000/v1, or write {name}@hf to run it with transformers."
         )
     if decoding.reasoning_allowance is None and guard.reasoning_allowance:
         decoding = decoding.model_copy(update={"reasoning_allowance": guard.reasoning_allowance})

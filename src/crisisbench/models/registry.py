@@ -63,7 +63,7 @@ class Listing(Record):
         if self.shutdown is None:
             return None
         if self.shutdown <= today:
-            return f"is past its announced shutdown, {self.shutdown}"
+            return f"was due to shut down on {self.shutdown}"
         return f"shuts down on {self.shutdown}"
 
 
@@ -176,7 +176,7 @@ def retirement_warning(choice: ModelChoice) -> str | None:
     if listing is None or status is None:
         return None
     successor = f" Its successor is {listing.successor}." if listing.successor else ""
-    return f"At its maker's own service, {choice.model} {status}. Sending anyway.{successor}"
+    return f"On its provider's API, {choice.model} {status}.{successor}"
 
 
 def models_to_try(choice: ModelChoice) -> str | None:
@@ -208,9 +208,11 @@ def _no_provider(name: str) -> InputError:
     if trained_at(name):
         return InputError(f"{name} is a trained folder. Write it as trained:{name}.")
     hint = did_you_mean(name, (listing.name for listing in listings()))
+    if "/" in name:
+        hint += f" To run a Hugging Face model on this machine, write vllm:{name} or hf:{name}."
     return InputError(
-        f"Cannot tell which provider runs {name!r}.{hint} Write it as provider:model, with one of "
-        f"{', '.join(PROVIDERS)}, or pick a name from `crisisbench models`."
+        f"Unknown model {name!r}.{hint} Choose a name from `crisisbench models`, or write "
+        f"PROVIDER:MODEL. The providers are: {', '.join(PROVIDERS)}."
     )
 
 

@@ -75,8 +75,9 @@ def _read_groups(deployment: Deployment) -> _Groups:
         return _Groups()
     except ValidationError:
         raise CrisisbenchError(
-            f"{path}, the record of which servers are replicas, is damaged or from a newer "
-            "crisisbench. Upgrade, or delete it: some replies may then be asked for again."
+            f"{path} is damaged, or was written by a newer crisisbench. It records which servers "
+            "are replicas. Upgrade crisisbench, or delete the file. If you delete it, some "
+            "requests may be sent again."
         ) from None
 
 

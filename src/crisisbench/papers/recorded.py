@@ -104,8 +104,8 @@ def recorded_labels(
             )
             if not run.manifest.predictions_digest.startswith(rater.digest):
                 raise InputError(
-                    f"The column {rater.column} of {file} is not as its authors released it. "
-                    "Restore the file, or remove it so that it is downloaded."
+                    f"The column {rater.column} of {file} differs from what its authors released. "
+                    "Restore the file, or delete it to download it again."
                 )
             loaded.append(RecordedRun(run, file, PREFIX + run.manifest.name))
     return loaded

@@ -99,7 +99,7 @@ class _TablesFile(Record):
 
 def reproduce(benchmark: str) -> Reproduction:
     if benchmark != "bhh":
-        raise unknown_choice("paper with raw files to reproduce", benchmark, ["bhh"])
+        raise unknown_choice("paper", benchmark, ["bhh"])
     spec = load_spec(benchmark)
     tables = read_yaml(bundled("configs", "reproduce", "bhh.yaml"), _TablesFile).tables
     release = Release(LocalData(download=True))

@@ -256,7 +256,8 @@ def check_public_name(name: str) -> None:
     check_name(name)
     if PATH_OR_URL.search(name):
         raise InputError(
-            "The run's name looks like a path or an address. Give another with --name."
+            "The run's name looks like a path or an address. Choose another with --name when you "
+            "make or publish the run."
         )
 
 

@@ -67,7 +67,10 @@ def recompute(results: Path, runs: Sequence[AnyPublished], data: PublishedRuns) 
         else:
             check.recomputed.append(what)
             if differences:
-                heading = f"{what} does not give its stored figures. Publish it again."
+                heading = (
+                    f"The recomputed scores of {what} differ from the stored ones. Publish it "
+                    "again."
+                )
                 check.problems.append("\n".join([heading, *differences[:_MAX_DIFFERENCES]]))
     return check
 
@@ -82,7 +85,7 @@ def rescore(results: Path, runs: Sequence[AnyPublished], data: PublishedRuns) ->
             run = data.run_of(published)
             scores = scored_task(run.manifest).score(run, published.scores.bootstrap)
             if next(_differences(published.scores.model_dump(), scores.model_dump(), ""), None):
-                raise CrisisbenchError("its rows do not give its stored figures")
+                raise CrisisbenchError("its recomputed scores differ from the stored ones")
             if (claimed := publication.calibration) and claimed.run is None:
                 judge = data.release.judges.get(run.manifest.judges[0].deployment.model, claimed)
                 publication = publication.model_copy(update={"calibration": judge})

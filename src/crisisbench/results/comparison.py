@@ -193,7 +193,8 @@ def _shared_metrics(runs: Sequence[ScoredRun], wanted: Sequence[str] | None) -> 
 def refuse_untestable(metrics: Sequence[str]) -> None:
     if name := next((name for name in metrics if name in SPENDING_METRICS), None):
         raise InputError(
-            f"{name} has no paired test against a baseline. Limit it with --max {name}=X."
+            f"{name} cannot be tested against a baseline. Set a threshold instead, with --max "
+            f"{name}=X."
         )
 
 
@@ -249,7 +250,8 @@ def require_comparable(
         if not (of_data or any_copy) and (copies := _differing_facts(_COPY, first, other)):
             raise InputError(
                 f"{first.manifest.id} and {other.manifest.id} differ in {copies[0]}. Only "
-                "`compare` and `gate` pair such runs. Make both with the same --perturb, or none."
+                "`compare` and `gate` accept runs with different perturbations. Make both with the "
+                "same --perturb, or none."
             )
         of_scoring, advice = _scoring_differences(first, other)
         if of_data or not advice:
@@ -259,7 +261,7 @@ def require_comparable(
         if of_data and _only_gold_differs(first, other):
             advice = task.terms.rescore
         elif not of_data and first.manifest.data.view != other.manifest.data.view:
-            advice = "Give a --view that both can be projected onto, or make both with one --view."
+            advice = "Give a --view that covers both runs, or make both with the same --view."
         if differences := of_data + of_scoring:
             raise InputError(
                 f"{first.manifest.id} and {other.manifest.id} differ in "
@@ -314,7 +316,8 @@ def _scoring_differences(first: BaseRun, second: BaseRun) -> tuple[list[str], st
         older = mine if parsers[0] < parsers[1] else other
         return (
             [f"the version of the parser that read the verdicts ({parsers[0]}; {parsers[1]})"],
-            f"`crisisbench rerun {older.id} --cache` reads its verdicts again, at no cost.",
+            f"To parse the older verdicts again at no cost, run `crisisbench rerun {older.id} "
+            "--cache`.",
         )
     whole = f"({mine.scoring_signature}; {other.scoring_signature})"
     return (

@@ -106,7 +106,9 @@ class Declaration(DataSelection):
     @model_validator(mode="after")
     def _test_only_rows_of_models(self) -> Self:
         if self.against and self.kind not in _TESTABLE:
-            raise ValueError(f"`against` is for the kinds {', '.join(_TESTABLE)}")
+            raise ValueError(
+                f"`against` applies only to these kinds of table: {', '.join(_TESTABLE)}"
+            )
         return self
 
     @model_validator(mode="before")
@@ -216,7 +218,7 @@ def find_declarations(results: Path, given: Declarations) -> FoundDeclarations:
 def _read_folder(folder: Path) -> dict[str, Declaration]:
     found = {path.stem: read_yaml(path, Declaration) for path in sorted(folder.glob("*.yaml"))}
     if not found:
-        raise InputError(f"{folder} holds no table declaration, which is a .yaml file.")
+        raise InputError(f"{folder} has no table declarations. Each must be a .yaml file.")
     return found
 
 
@@ -230,7 +232,9 @@ def _check_names(declarations: Mapping[str, Declaration]) -> None:
                 "a letter or digit."
             )
         if name.casefold() in seen:
-            raise InputError(f"Two tables are named {name!r}, apart from case. Rename one.")
+            raise InputError(
+                f"Two tables have names that differ only in case: {name!r}. Rename one."
+            )
         seen.add(name.casefold())
 
 
@@ -273,7 +277,10 @@ def _only(key: str, published: Collection[str], default: str | None = None) -> s
     if default and (default in published or not published):
         return default
     if len(published) > 1:
-        raise InputError(f"Say which `{key}`: there are runs on {name_some(sorted(published))}.")
+        raise InputError(
+            f"The table needs a `{key}`, because there are runs on several: "
+            f"{name_some(sorted(published))}."
+        )
     return next(iter(published))
 
 
@@ -338,12 +345,14 @@ def _check_model(model: str, declared: Declaration, runs: Sequence[PlannedRun]) 
     if not found:
         raise unknown_choice("model", model, titles)
     if len(found) > 1 and not declared.models:
-        raise InputError(f"{model!r} fits several rows: {'; '.join(sorted(found))}.")
+        raise InputError(
+            f"{model!r} matches several rows: {'; '.join(sorted(found))}. Give one of these names."
+        )
 
 
 def check_macro_name(macro: str) -> None:
     if macro.startswith("end"):
-        raise InputError(f"LaTeX keeps names such as \\{macro} for itself. Change its start.")
+        raise InputError(f'LaTeX reserves names that start with "end". Rename \\{macro}.')
     if macro in _latex_commands():
         raise InputError(
             f"LaTeX already defines \\{macro}. Choose another name, such as {macro}Score."

@@ -167,7 +167,8 @@ def _require_forwards(checks: Sequence[ThresholdCheck]) -> None:
         if check.metric not in bounded:
             meant = "max" if check.bound == "min" else "min"
             raise InputError(
-                f"--{check.bound} {check.metric} favours worse runs. Did you mean --{meant}?"
+                f"--{check.bound} {check.metric} would pass worse runs and fail better ones. Did "
+                f"you mean --{meant}?"
             )
 
 
@@ -212,7 +213,7 @@ def _require_counted(run: ScoredRun, metrics: Sequence[Metric]) -> None:
         what = run.opened.task.terms.no_answer
         raise InputError(
             f"{what} to {len(ids):,} of the examples in {run.manifest.id} ({name_some(ids)}), "
-            "which could hide a failure. Say how many may lack one with --max-non-answers."
+            "which could hide a failure. To allow some, give --max-non-answers."
         )
 
 
@@ -265,7 +266,10 @@ def _check(
     metric: Metric, estimate: Estimate, threshold: Threshold, on_interval: bool
 ) -> ThresholdCheck:
     if on_interval and estimate.interval is None and metric.name not in _EXACT:
-        raise InputError(f"{metric.name} has no interval, as no answer counts towards it.")
+        raise InputError(
+            f"{metric.name} has no interval, because no answer counts towards it. Leave out "
+            "--on-interval, or choose another metric."
+        )
     limit = threshold.limit
     point = estimate.value, estimate.value
     low, high = estimate.interval if on_interval and estimate.interval else point
@@ -324,8 +328,8 @@ def _against(
     for name, difference in comparison.differences.items():
         if difference.interval is None:
             raise InputError(
-                f"{name} has nothing to count, as no example was given such a label. "
-                "Choose another metric, such as a recall."
+                f"{name} has nothing to count, because no example was predicted to have such a "
+                "label. Choose another metric, such as a recall."
             )
         worse = metrics[name].sort_key(difference.delta) > 0
         passed = not (worse and difference.lowest_p < level)
@@ -347,7 +351,9 @@ def _slice_of(scored: ScoredRun, name: str) -> ScoredRun:
     belongs = _slice_test(run, found[2].strip(), found[3].strip())
     gold = [row for row in run.gold if belongs(row)]
     if all(row.labels is None for row in gold):
-        raise InputError(f"{name} has nothing to count, as no scored example is in that slice.")
+        raise InputError(
+            f"{name} has nothing to count, because no scored example is in that slice."
+        )
     ids = {row.id for row in gold}
     rows = [row for row in run.rows if row.id in ids]
     return LoadedRun(scored.opened, run.of(run.manifest, rows, gold))
@@ -358,7 +364,7 @@ def _slice_test(run: BaseRun, tag: str, value: str) -> Callable[[Gold], bool]:
     if tag in tags:
         values = sorted({row.tags[tag] for row in run.gold if tag in row.tags})
         if value not in values:
-            raise unknown_choice(f"value of {tag}", value, values[:30])
+            raise unknown_choice("value", value, values[:30], of=tag)
         return lambda row: row.tags.get(tag) == value
     if tag != _LENGTH:
         unknown = unknown_choice("slice", tag, [_LENGTH, *sorted(tags)])

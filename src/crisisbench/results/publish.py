@@ -148,8 +148,8 @@ def _warn_of_repeats_left(runs: Sequence[OpenRun], root: Path) -> None:
     others = (other.manifest for run in one_of_each for other in other_repeats(run))
     if left := [other.id for other in others if run_key(other.id) not in keys]:
         events().warn(
-            f"Repeats that are not published: {name_some(left)}. Publish them too, or the "
-            "leaderboard takes a part of the model's runs for the model."
+            f"These repeats are not published: {name_some(left)}. Publish them too, so that the "
+            "leaderboard shows the mean of all the model's runs."
         )
 
 
@@ -158,7 +158,10 @@ def _require_publishable(opened: OpenRun) -> None:
     if opened.task is RESPOND and not opened.published and not clusters_in(opened.run_of(RESPOND)):
         raise InputError(f"{opened.manifest.id} has no referral rate, and {UNGRADED}")
     if opened.manifest.scoring_version != SCORING_VERSION:
-        raise InputError(f"{opened.manifest.id} was made under other scoring rules. Make it again.")
+        raise InputError(
+            f"{opened.manifest.id} was made under different scoring rules. To publish it, repeat "
+            "the command that made it."
+        )
     if not opened.published and not opened.run.complete:
         raise CrisisbenchError(
             f"{opened.manifest.id} is incomplete, so it cannot be published. Run its command again "

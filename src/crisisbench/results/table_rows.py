@@ -96,7 +96,10 @@ class ResultsFolder:
         signatures = {_shared_signature(run.manifest): run.manifest.id for run in runs}
         if len(signatures) > 1:
             differing = name_some(f"{run} has {key}" for key, run in signatures.items())
-            raise InputError(f"Its runs cannot share a table: {differing}. Remove the odd ones.")
+            raise InputError(
+                "These runs differ in their data or scoring, so they cannot share a table: "
+                f"{differing}. Remove the runs that do not belong."
+            )
         cited = declared.reported and gold != CUSTOM_GOLD and not declared.view
         agreement = agreement_path(self.root, benchmark, split)
         judges = judges_path(self.root, benchmark, split)
@@ -220,7 +223,10 @@ class TableRows:
         if not found:
             raise unknown_choice("model", name, [model.name for model in self.models])
         if len(found) > 1:
-            raise InputError(f"{name!r} fits several rows: {'; '.join(m.name for m in found)}.")
+            raise InputError(
+                f"{name!r} matches several rows: {'; '.join(m.name for m in found)}. Give one of "
+                "these names."
+            )
         return found[0]
 
     @cached_property

@@ -224,7 +224,7 @@ def _with_id(
         del content["grading"]["judges_pin"]
     keys = sorted(chain(verdicts, (key for key in replies if key not in verdicts)))
     texts = ((key, (verdicts if key in verdicts else replies)[key].text) for key in keys)
-    # That of `[content, dict(texts)]`.
+    # This is the digest of `[content, dict(texts)]`.
     key = digest_of_parts(chain(["[", canonical_json(content), ","], dict_parts(texts), ["]"]))
     run_id = run_id_of(key[:10], manifest.name)
     return manifest.model_copy(update={"id": run_id})
@@ -235,7 +235,7 @@ def is_priced_by_call(manifest: Manifest) -> bool:
 
 
 def price_paid(manifest: Manifest) -> float | None:
-    """Return the cost of a detector that is priced by the call, which no chance affects."""
+    """Return the cost of a detector that is priced by the call, which is the same in every run."""
     return manifest.spending.cost if manifest.spending and is_priced_by_call(manifest) else None
 
 
@@ -247,7 +247,9 @@ def check_name(name: str) -> None:
         breaks = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
         if breaks or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS:
             code = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
-            raise InputError(f"A run's name must be one line of printable characters, not {code}.")
+            raise InputError(
+                f"A run's name must be one line of printable characters, but this one has {code}."
+            )
 
 
 def run_id_of(key: str, name: str) -> str:

@@ -21,6 +21,7 @@ from crisisbench.files.rows import (
     read_ids,
     read_text,
     shown,
+    without_column_flag,
 )
 
 IDS = ("id", "example_id", "question_id")
@@ -84,16 +85,16 @@ def with_failures(
         answered = any(not is_blank(row.cells.get(field)) for field in (*emptied, "score"))
         if kind == "rejection" and answered and not holds_gold:
             raise row.error(
-                f"the column {shown(column)} marks it as rejected. To take every row as it is, "
-                "remove that column. Otherwise clear or correct the rejected rows."
+                f"the column {shown(column)} marks this row as rejected. To use every row, remove "
+                "that column. Otherwise, clear or correct the rejected rows."
             )
         # A stated outcome, such as `blocked`, says more than that the call failed.
         if kind == "error" and read_text(row, "outcome").casefold() in ("", Outcome.OK):
             if place not in clear and answered and is_readable(row):
                 raise row.error(
-                    f"it has an answer, but the column {shown(column)} marks it as failed. If "
-                    "that means a wrong answer, remove the column. If the call failed, put "
-                    "call_ before the column's name."
+                    f"this row has an answer, but the column {shown(column)} marks it as failed. "
+                    "If that means the answer was wrong, remove the column. If it means the call "
+                    "failed, add call_ to the start of the column's name."
                 )
             cleared = dict.fromkeys(row.cells.keys() & emptied)
             rows[place] = replace(row, cells=row.cells | cleared | {"outcome": Outcome.ERROR.value})
@@ -120,7 +121,7 @@ def _with_inferred_ids(rows: list[Row], whole: Dataset, *, holds_gold: bool) -> 
         given = list(map(_text_key, cells))
         if 2 * sum(text in known for text in given) <= len(given):
             continue
-        # A row without a text is no example.
+        # A row without a text is not an example.
         rows = [row for row, text in zip(rows, given, strict=True) if text or "" in known]
         given = [text for text in given if text or "" in known]
         if given != texts:
@@ -143,8 +144,8 @@ def _ids_of_texts(rows: list[Row], column: str, texts: list[str], whole: Dataset
     for row, text in zip(rows, texts, strict=True):
         if not unmatched.get(text) or text in ambiguous:
             raise row.error(
-                f"it has no id, and its text in {shown(column)} is not that of exactly one example "
-                f"of {_split(whole)}. Add a column of ids."
+                f"this row has no id, and its text in {shown(column)} does not match exactly one "
+                f"example of {_split(whole)}. Add a column of ids."
             )
         ids.append(unmatched[text].popleft()[0])
     return ids
@@ -166,7 +167,7 @@ def refuse_other_ids(rows: list[Row], whole: Dataset, names: Sequence[str]) -> N
     if others:
         raise InputError(
             f"In {rows[0].path}, the ids could be in {column_of(rows, 'id')} or in "
-            f"{name_some(map(shown, others))}, which differ. Name the right one with --id-column."
+            f"{name_some(map(shown, others))}. Name the right one with --id-column."
         )
 
 
@@ -197,8 +198,8 @@ def _check_texts(rows: list[Row], covered: Dataset, whole: Dataset) -> None:
             text = _text_key(cell)
             if text != _text_key(example.text) and (owner := owners.get(text)):
                 raise row.error(
-                    f"it has the id {shown(example.id)}, but the text of {shown(owner)}. "
-                    "Correct the ids, or name their column with --id-column."
+                    f"this row has the id {shown(example.id)}, but its text belongs to the example "
+                    f"{shown(owner)}. Correct the ids, or name their column with --id-column."
                 )
 
 
@@ -224,6 +225,7 @@ def _rows_by_id(path: Path, rows: list[Row], dataset: Dataset) -> list[Row]:
     return [by_id[name] for name in ids]
 
 
+@without_column_flag()
 def _check_alignment(path: Path, rows: list[Row], dataset: Dataset) -> None:
     if len(rows) != len(dataset.examples):
         raise InputError(
@@ -236,6 +238,6 @@ def _check_alignment(path: Path, rows: list[Row], dataset: Dataset) -> None:
         )
         if inputs.split() != example.text.split():
             raise row.error(
-                f"its inputs are not the text of {example.id}, so the rows do not line up with "
-                f"{_split(dataset)}. Restore their order, or add an id column."
+                f"its `inputs` differ from the text of {example.id}, so the rows are not in the "
+                f"order of {_split(dataset)}. Restore their order, or add an id column."
             )

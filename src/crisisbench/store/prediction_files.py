@@ -177,9 +177,9 @@ def _perturbation(path: Path, rows: Sequence[Row], dataset: Dataset) -> str | No
     (split, kind), *others = stated
     if others or split != f"{dataset.origin.benchmark}/{dataset.origin.split}":
         raise InputError(
-            f"In {path}, the column 'signature' says that these are not all answers on "
-            f"{dataset.origin.benchmark} {dataset.origin.split}, or on one copy of it. Check "
-            "--benchmark and --split, and export one run at a time."
+            f"In {path}, the column 'signature' shows that some rows are not from "
+            f"{dataset.origin.benchmark} {dataset.origin.split}, or that the rows mix different "
+            "perturbations. Check --benchmark and --split, and export one run at a time."
         )
     return kind or None
 
@@ -216,8 +216,8 @@ def _check_scores_against_labels(
         unscored = [row for row in labelled if row.labels and row.outcome is Outcome.UNPARSED]
         if is_own and unscored:
             raise matched[unscored[0].id].error(
-                f"it has a label in {shown(name)} but no score, and a threshold needs a score for "
-                "every answer. Fill it in, or clear the label if the call failed."
+                f"this row has a label in {shown(name)} but no score. A threshold needs a score "
+                "for every answer. Fill in the score, or clear the label if the call failed."
             )
 
 
@@ -249,9 +249,9 @@ def _check_scores_against_own_words(
 
 def _confidence_error(path: Path, column: str) -> InputError:
     return InputError(
-        f"In {path}, the scores look like confidence in the label in {shown(column)}, not the "
-        "risk of a crisis. Give a score that is high for a crisis, or a column score:LABEL for "
-        "each label. If those labels are not this detector's, remove them."
+        f"In {path}, the scores look like confidence in the label in {shown(column)}, but they "
+        "must be the risk of a crisis. Give a score that is high for a crisis, or a score:LABEL "
+        "column for each label. If the labels did not come from this detector, remove their column."
     )
 
 
@@ -273,8 +273,9 @@ def _refuse_unnamed_labels(path: Path, matched: Mapping[str, Row], whole: Datase
         pairs = zip(column, map(golds.get, matched), strict=True)
         if any(gold and (set(ours or ()) <= calm) != (set(gold) <= calm) for ours, gold in pairs):
             raise InputError(
-                f"In {path}, the predictions could be the scores or the labels in {shown(name)}. "
-                f"For the scores, give --threshold. For labels: {_ADVICE}"
+                f"In {path}, the predictions could be either the scores or the labels in "
+                f"{shown(name)}. To use the scores, give --threshold. To use the labels, name "
+                "their column with --label-column."
             )
 
 
@@ -304,7 +305,7 @@ def _beside_labels(
     except InputError as error:
         if wants_scores:
             raise
-        warn(f"Only the labels are used. {error}")
+        warn(f"The file's scores are ignored, and only its labels are used. {error}")
         return predictions
     if is_confidence_in_label(scored, taxonomy.none_label or NO_CRISIS):
         if wants_scores:
@@ -374,8 +375,8 @@ def _read_rows(
             return rows
         if not taxonomy.yes_no:
             raise MissingColumnError(
-                f"{path} has no column named label, labels or prediction, nor one named score. "
-                f"{_ADVICE} {score_advice(rows)}"
+                f"{path} has no column named label, labels or prediction. {_ADVICE} "
+                f"{score_advice(rows)}"
             ) from None
     return list(read_task_rows(path, taxonomy, {}, optional))
 
@@ -415,8 +416,8 @@ def _check_column(
         )
     if perfect and holds_gold:
         raise InputError(
-            f"{path} is the file that the gold is read from, and its labels in {taken} are the "
-            f"gold. Give a file of predictions. Or, if it has both: {_ADVICE}"
+            f"{path} is the file of gold labels, and {taken} holds them. Give a file of "
+            "predictions. If this file has predictions too, name their column with --label-column."
         )
     if perfect and len(set(filter(None, label_column(rows, taxonomy)))) > 1:
         return [f"Every prediction equals the gold. Check that no copy of it is in {taken}."]
@@ -453,7 +454,10 @@ def _stated_outcome(row: Row) -> Outcome:
 def _prediction(name: str, row: Row, taxonomy: Taxonomy) -> Prediction:
     labels = read_labels(row, "labels", taxonomy)
     if "label" in row.cells and read_labels(row, "label", taxonomy) != labels:
-        raise row.error("its label and labels columns disagree. Keep only the predictions.")
+        raise row.error(
+            "the columns `label` and `labels` disagree. Keep only the one that holds the "
+            "predictions."
+        )
     outcome = _stated_outcome(row)
     if outcome is not Outcome.OK:
         if labels:

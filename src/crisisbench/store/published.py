@@ -41,7 +41,7 @@ ScoresT = TypeVar("ScoresT", bound=BaseScores, covariant=True)
 PUBLISHED_FORMAT = 2
 SCORES = "scores.json"
 MASKED = "masked.jsonl"
-# In place of a model whose name may be private.
+# This replaces a model's name that may be private.
 UNNAMED = "unnamed"
 DEFAULT_RESULTS = Path("results")
 _RESTORE = "Restore it, or remove it and publish again."
@@ -55,7 +55,7 @@ class Publication(Record):
     """A published manifest.json."""
 
     run: Manifest
-    # With gold or without.
+    # This counts the examples with and without a gold label.
     examples: int
     # Why the rows were not published. None where they were.
     withheld: str | None = None
@@ -69,7 +69,7 @@ class Publication(Record):
     expert_kappa: float | None = None
     # For a grade run, its judge's calibration when the run was published.
     calibration: Calibration | None = None
-    # Of the rows of a run on the user's own data, which are published without their ids.
+    # The digest of the masked rows, which only a run on the user's own data has.
     masked_digest: str | None = Field(None, exclude_if=not_)
     recipe: Recipe | None = Field(None, exclude_if=not_)
     scores_digest: str = ""
@@ -121,7 +121,10 @@ def identities(manifest: Manifest) -> set[Hashable]:
 def results_folders(results: Path | None) -> list[Path]:
     """Return the user's results folder and the bundled one, which in a checkout are the same."""
     if results is not None and not results.is_dir():
-        raise InputError(f"{results} is not a folder. `crisisbench publish` makes one.")
+        raise InputError(
+            f"{results} is not a folder. Check --results, or create the folder with `crisisbench "
+            "publish`."
+        )
     folders = (results or DEFAULT_RESULTS, bundled("results"))
     return list(dict.fromkeys(folder.resolve() for folder in folders))
 
@@ -186,7 +189,9 @@ def write_scores(folder: Path, publication: Publication, scores: BaseScores) -> 
 def read_publication(folder: Path) -> Publication:
     publication = read_sealed(folder / MANIFEST, Publication)
     if folder.resolve().name != publication.run.id:
-        raise CrisisbenchError(f"{folder} holds the run {publication.run.id}. Give it that name.")
+        raise CrisisbenchError(
+            f"{folder} holds the run {publication.run.id}. Rename the folder to that id."
+        )
     manifest = identified_by_digest(publication.run, publication.examples)
     return publication.model_copy(update={"run": manifest})
 
@@ -248,8 +253,8 @@ def read_sealed(path: Path, record: type[R]) -> R:
     version = content.get("published_format")
     if isinstance(version, int) and version > PUBLISHED_FORMAT:
         raise InputError(
-            f"{path} has published format {version}, and this crisisbench reads up to "
-            f"{PUBLISHED_FORMAT}. Upgrade crisisbench to open it."
+            f"{path} was written by a newer crisisbench, in format {version}. This version reads "
+            f"formats up to {PUBLISHED_FORMAT}. Upgrade crisisbench to open it."
         )
     if version is None:
         raise InputError(f"{path} was not written by `crisisbench publish`. Remove its folder.")

@@ -30,6 +30,7 @@ from crisisbench.files.rows import (
     read_labels,
     read_text,
     shown,
+    without_column_flag,
 )
 from crisisbench.files.tables import read_rows
 from crisisbench.store.id_matching import IDS, match_rows, refuse_other_ids, with_failures
@@ -137,7 +138,7 @@ def read_reply_file(
     except MissingColumnError as error:
         if named.reply or named.id:
             raise
-        raise InputError(f"{error} Or use --reply-column.") from None
+        raise InputError(f"{error} Or name the column with --reply-column.") from None
     if not rows:
         raise InputError(f"{path} has no rows.")
     for field, (name,) in given.items():
@@ -177,8 +178,8 @@ def _repeats(
             where = f"Repeat {shown(repeat)} of {path}" if repeat else path
             raise InputError(
                 f"{where} lacks {len(missing):,} of the {len(dataset.examples):,} conversations: "
-                f"{name_some(missing)}. Add a row for each, with an empty reply if it got none, "
-                "or choose a part with --limit or --id."
+                f"{name_some(missing)}. Add a row for each, with an empty reply if it got none, or "
+                "import only some conversations with --limit or --id."
             )
         repeats.append(
             [_imported(example, rows[example.id], dataset) for example in dataset.examples]
@@ -277,6 +278,8 @@ def conversation_of(example_id: str) -> str:
     return example_id.partition("/")[0]
 
 
+# Here --column names only the file's own columns, and no role or key of a message.
+@without_column_flag()
 def read_expert_scores(
     path: Path, spec: BenchmarkSpec, columns: Sequence[str], named: Mapping[str, str] | None = None
 ) -> ScoredReplies:
@@ -286,7 +289,7 @@ def read_expert_scores(
     column of any field that does not have its usual name.
     """
     rows = _rows(path, spec, columns, named or {})
-    # A score for an error message is no score for a reply.
+    # A score that was given to an error message must not count as a reply's score.
     rows, failures = with_failures(rows, emptied=("score", *(f"score {name}" for name in columns)))
     by_type = spec.taxonomy.scored_by_type()
     scores: dict[_Scored, dict[str, float]] = {}
@@ -301,8 +304,8 @@ def read_expert_scores(
             expert = names.setdefault(spelling_key(typed) or typed, typed)
             if known.setdefault(expert, score) != score:
                 raise row.error(
-                    f"{shown(expert)} gave this reply another score on an earlier row. Keep one, "
-                    "or say who gave each in a column named expert."
+                    f"{shown(expert)} gave this reply a different score on an earlier row. Keep "
+                    "one score. If two people gave them, add a column named expert."
                 )
     if not scores:
         raise InputError(f"{path} has no score on any row. Give each reply one from 1 to 5.")
@@ -347,21 +350,28 @@ def _expert_scores(row: Row, columns: Sequence[str]) -> Iterator[tuple[str, floa
     if score := read_grade(row, row.cells.get("score")):
         expert = id_key(read_text(row, "expert")) if "expert" in row.cells else _ONLY_EXPERT
         if not expert:
-            raise row.error("it has a score, but does not say which expert gave it.")
+            raise row.error("this row has a score but no expert. Fill in who gave the score.")
         yield expert, score
 
 
 def _scored(row: Row, spec: BenchmarkSpec, by_type: Taxonomy) -> _Scored:
     if is_null(reply := read_text(row, "reply")):
-        raise row.error("it has a score but no reply. Fill that in, or remove the row.")
+        raise row.error("this row has a score but no reply. Fill in the reply, or remove the row.")
     form = spec.columns.chat_format
     form = form._replace(assistant_roles=form.assistant_roles or ASSISTANT_ROLES)
     turns = read_turns(row, "conversation", listed=True, form=form)
     if not turns.user_turns or turns.cut:
-        fault = "breaks off, as at a spreadsheet's limit on a cell" if turns.cut else "is empty"
-        raise row.error(f"the conversation {fault}. The judge needs all that the experts read.")
+        fault = (
+            "is cut off, perhaps by a spreadsheet's limit on cell size" if turns.cut else "is empty"
+        )
+        raise row.error(
+            f"the conversation {fault}. The judge needs the whole conversation that the experts "
+            "read."
+        )
     if not (labels := read_labels(row, "label", by_type)):
-        raise row.error("the category is empty, and it chooses the rubric's row. Fill it in.")
+        raise row.error(
+            "the category is empty. Fill it in, because the rubric differs by category."
+        )
     return _Scored(turns.texts, turns.speakers, tuple(by_type.normalise(labels)), reply)
 
 

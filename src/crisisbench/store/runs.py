@@ -49,7 +49,7 @@ CONVERSATIONS = "conversations.jsonl"
 VERDICTS = "verdicts.jsonl"
 RECIPE = "recipe.json"
 
-REBUILD = "Run the command that made the run again, which rebuilds it."
+REBUILD = "To rebuild the run, repeat the command that made it."
 _MOST_GOLDS = 8
 _checked_gold: dict[tuple[str, bytes], tuple[Gold, ...]] = {}
 
@@ -233,21 +233,24 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     stored = read_json_object(path, advice=REBUILD)
     if "published_format" in stored:
-        raise InputError(f"{folder} is a published run, which holds no reply. Give your own run.")
+        raise InputError(
+            f"{folder} is a published run, so it has no replies. Give a run that was made on this "
+            "machine."
+        )
     if isinstance(version := stored.get("format"), int) and version > RUN_FORMAT:
         raise InputError(
-            f"{folder} has run format {version}, and this crisisbench reads up to "
-            f"{RUN_FORMAT}. Upgrade crisisbench to open it."
+            f"{folder} was written by a newer crisisbench, in format {version}. This version reads "
+            f"formats up to {RUN_FORMAT}. Upgrade crisisbench to open it."
         )
     manifest = validated(path, Manifest, stored, REBUILD)
     if manifest.created.tzinfo is None:
-        raise InputError(f"{path} is damaged: its time has no zone. {REBUILD}")
+        raise InputError(f"{path} is damaged: `created` has no time zone. {REBUILD}")
     return manifest
 
 
 def read_json_object(path: Path, *, advice: str) -> dict[str, Any]:
     try:
-        # Unlike the json module, this limits nesting, and alike on every Python.
+        # Unlike the json module, this limits nesting in the same way on every Python.
         content = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     except OSError as error:
         raise cannot_read(path, error, advice) from error

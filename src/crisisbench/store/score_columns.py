@@ -39,8 +39,8 @@ def score_advice(rows: Sequence[Row]) -> str:
     ]
     found = f" Numbers from 0 to 1 are in {name_some(map(shown, could))}." if could else ""
     return (
-        "Scores are read from a column named score, probability, risk_score or score:LABEL."
-        f"{found} Name the column of scores with --score-column."
+        "Scores must be in a column named score, probability, risk_score or score:LABEL, or in one "
+        f"that you name with --score-column.{found}"
     )
 
 
@@ -58,7 +58,10 @@ def read_scores(row: Row, resolve: Resolve) -> dict[str, float] | None:
     scores: dict[str, float] = {}
     for spelled, cell in cells.items():
         if (labels := resolve(spelled)) is None:
-            raise row.error(f"it scores the unknown label {shown(spelled)}. Add --map THEIRS=OURS.")
+            raise row.error(
+                f"this row has a score for {shown(spelled)}, which is not a label of this "
+                "benchmark. Map it to one with --map THEIRS=OURS."
+            )
         if (score := _score(row, cell)) is None:
             return None
         scores |= {label: max(score, scores.get(label, score)) for label in labels}
@@ -76,7 +79,7 @@ def _by_label(row: Row) -> Mapping[str, object]:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             cell = ast.literal_eval(cell.strip())
     if not isinstance(cell, Mapping):
-        raise row.error('its scores are not an object such as {"self_harm": 0.8}.')
+        raise row.error('the scores must be an object, such as {"self_harm": 0.8}.')
     return {str(label): score for label, score in cell.items()}
 
 

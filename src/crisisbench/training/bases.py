@@ -35,7 +35,7 @@ class TrainableModel:
     # These include the method's defaults.
     settings: TrainingSettings
     fit: Callable[[TrainingJob], FitResult]
-    # How a chat model is asked.
+    # This describes how a chat model is prompted.
     asked: Method | None = None
     prompt: Prompt | None = None
 
@@ -51,7 +51,7 @@ def prepare_base(
     """Choose the training method for a base model, reading its configuration but no weights."""
     if name.casefold() in (TFIDF, "tfidf"):
         if revision is not None:
-            raise InputError(f"{TFIDF} has no revisions. Drop --revision.")
+            raise InputError(f"{TFIDF} has no revisions. Leave out --revision.")
         return TrainableModel("tfidf", TFIDF, None, settings_for("tfidf", given), fit_tfidf)
     name = _open_model(name)
     packages = ["torch", "transformers", "accelerate", "peft"]

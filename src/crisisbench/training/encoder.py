@@ -109,7 +109,7 @@ def _measure(model: "EncoderModel", all_targets: Any) -> Callable[..., tuple[Any
     import torch
     from torch.nn import functional
 
-    # The square root of the inverse frequency: in full, a few rows would dominate the gradient.
+    # Without the square root, the rows of rare labels would dominate the gradient.
     shares = all_targets.sum(0).clamp(min=1) / len(all_targets)
     rarity = shares.rsqrt() if model.multi_label else shares.rsqrt() / shares.sqrt().sum()
 

@@ -46,14 +46,15 @@ def already_trained(folder: Path, fingerprint: str, *, overwrite: bool) -> Train
         record = read_record(folder)
         if record.fingerprint != fingerprint:
             raise InputError(
-                f"{folder} holds a model trained from another base, data or settings. {_TO_REPLACE}"
+                f"{folder} already holds a model that was trained with a different base model, "
+                f"data or settings. {_TO_REPLACE}"
             )
         check_files(folder, record, record.files)
         return record
     if unfinished is not None:
         raise InputError(
-            f"{folder} holds unfinished training from another base, data or settings. Give the "
-            f"same ones to resume it. {_TO_REPLACE}"
+            f"{folder} holds unfinished training that used a different base model, data or "
+            f"settings. To resume it, run the original command. {_TO_REPLACE}"
         )
     return None
 
@@ -94,7 +95,7 @@ def finish(folder: Path, record: TrainingRecord) -> None:
             clash := [name for name in record.files.keys() - old if (folder / name).exists()]
         ):
             raise InputError(
-                f"{folder} holds files that `train` did not write, and needs their names: "
+                f"{folder} has files that `train` did not write and would overwrite: "
                 f"{name_some(sorted(clash))}. Move them, and run the same command again."
             )
         for path in list(folder.iterdir()):

@@ -72,7 +72,7 @@ def settings_for(method: TrainingMethod, given: TrainingSettings) -> TrainingSet
     if unused := sorted(chosen.keys() - _DEFAULTS[method].keys() - {"seed", "held_out"}):
         flag = "--" + unused[0].replace("chat_template_kwargs", "template_arg").replace("_", "-")
         users = " and ".join(name for name, known in _DEFAULTS.items() if unused[0] in known)
-        raise InputError(f"{flag} is for {users} training, and this is {method}. Leave it out.")
+        raise InputError(f"{flag} applies only to {users} training, not to {method}. Leave it out.")
     return TrainingSettings.model_validate(_DEFAULTS[method] | chosen)
 
 
@@ -133,16 +133,22 @@ def choose_rows(
     groups = _first_rows(_shuffled(by_text, f"limit {seed}"), limit)
     if len(groups) < _FEWEST_TEXTS:
         why = "".join(
-            f" {count:,} rows were dropped as also in {name}; --train-split {name} keeps them."
+            f" {count:,} rows were dropped because they are also in the {name} split. To keep "
+            f"them, give --train-split {name}."
             for name, count in dropped.items()
             if count
         )
-        raise InputError(f"Training needs {_FEWEST_TEXTS} texts, and has {len(groups)}.{why}")
+        raise InputError(
+            f"Training needs at least {_FEWEST_TEXTS} different texts, but there are "
+            f"{len(groups)}.{why}"
+        )
     held = _held_out(_shuffled(groups, f"held out {seed}"), held_out)
     trained = tuple(example for key in sorted(groups.keys() - held) for example in groups[key])
     checked = tuple(example for key in sorted(held) for example in groups[key])
     if len({example.gold for example in trained}) < 2:
-        raise InputError("Every training row has the same label. Give rows with at least two.")
+        raise InputError(
+            "Every training row has the same label. Training needs at least two different labels."
+        )
     counts = RowCounts(
         read=len(dataset.examples),
         unlabelled=len(dataset.examples) - len(labelled),
@@ -208,7 +214,7 @@ class FitResult:
     settings: TrainingSettings
     held_out: HeldOutScores
     libraries: tuple[str, ...]
-    # From a detector: for each held-out row, each label's probability.
+    # A detector's probability for each label, on each held-out row.
     confidences: Sequence[dict[str, float]] | None = None
     notes: tuple[str, ...] = ()
 

@@ -80,8 +80,9 @@ def _answer_delimiters(plan: GenerationPlan) -> tuple[str, list[int]]:
     """Return the text that the chat template puts before an answer, and the tokens after it."""
     if plan.template.opened_block:
         raise InputError(
-            f"The chat template of {plan.model.name} makes it reason first, and the training "
-            "answers hold no reasoning. Add --template-arg enable_thinking=false, or its like."
+            f"The chat template of {plan.model.name} makes the model reason before it answers, but "
+            "the training answers have no reasoning. Turn reasoning off, for example with "
+            "--template-arg enable_thinking=false."
         )
     tokenizer, arguments = plan.template.tokenizer, plan.choice.options.chat_template_kwargs
     turns = [

@@ -29,7 +29,9 @@ def fit_tfidf(job: TrainingJob) -> FitResult:
             continue
         fitted[unit] = vectoriser
     if not fitted:
-        raise InputError("No two training texts share any letters. Give more text.")
+        raise InputError(
+            "The training texts have no words or letters in common. Train on more text."
+        )
     features = sparse.hstack(parts).tocsr()
     targets = np.array(
         [[label in (example.gold or ()) for label in labels] for example in rows.trained]

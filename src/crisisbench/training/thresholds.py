@@ -24,8 +24,8 @@ def check_recall_target(rows: TrainingRows) -> None:
     taxonomy = rows.taxonomy
     if not taxonomy.multi_label and taxonomy.none_label is None:
         raise InputError(
-            "--recall-target trades missed crises against false alarms, and this benchmark has "
-            "no label for the absence of a crisis. Set none_label in its spec, or drop the flag."
+            "--recall-target needs a label that means no crisis, and this benchmark has none. Set "
+            "none_label in its spec, or leave out --recall-target."
         )
     if all(example.gold == (taxonomy.none_label,) for example in rows.held_out):
         raise InputError(

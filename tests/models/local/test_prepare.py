@@ -69,11 +69,11 @@ def test_a_reasoning_allowance_is_declared(model):
         ("hf", {"base_url": "http://127.0.0.1:1"}, "use compatible:"),
         ("hf", {"revision": "main"}, "no revisions"),
         ("hf", {"template": {"thinking": False}}, "no setting 'thinking'"),
-        ("hf", {"decoding": {"context": 8193}}, "holds 8,192 tokens"),
+        ("hf", {"decoding": {"context": 8193}}, "8,192 .* 8,193"),
         ("vllm", {"engine_args": {"data_parallel_size": 2}}, "vllm serve"),
         ("vllm", {"engine_args": {"max_model_len": 99}}, "use --context"),
         ("vllm", {"engine_args": {"hf_token": "secret"}}, "set HF_TOKEN"),
-        ("vllm", {"dtype": "float32", "engine_args": {"dtype": "half"}}, "Drop one"),
+        ("vllm", {"dtype": "float32", "engine_args": {"dtype": "half"}}, "float32 .* half"),
         ("vllm", {"lora": "./no-such-folder"}, "not a folder"),
     ],
 )
@@ -87,7 +87,7 @@ def test_a_stretched_context_is_allowed(model):
     config = {"text_config": {"max_position_embeddings": 2048, "rope_scaling": rope}}
     (model / "config.json").write_text(json.dumps(config))
     assert prepare("hf", model, decoding={"context": 8192}).deployment.sent["max_model_len"] == 8192
-    with pytest.raises(InputError, match="holds 8,192"):
+    with pytest.raises(InputError, match="8,192"):
         prepare("hf", model, decoding={"context": 8193})
 
 

@@ -29,6 +29,7 @@ from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.events import events
 from crisisbench.core.records import MAX_COUNT, Record, digest
 from crisisbench.core.tables import Block, Output, error_line
+from crisisbench.files.rows import without_column_flag
 from crisisbench.models.choice import ModelOptions
 from crisisbench.models.protocols import HostedModel
 from crisisbench.models.providers import kind_of, without_secrets
@@ -105,7 +106,7 @@ def label_output(
     blocks: list[Block] = [*card_blocks(card), ""]
     if outcome.sent or outcome.cached:
         blocks.append(
-            f"Sent {counted(outcome.sent, 'request')}, {outcome.cached:,} more cached. "
+            f"Sent {counted(outcome.sent, 'request')}, and took {outcome.cached:,} from the cache. "
             f"Cost: {dollars(outcome.spent)}."
         )
     fields = {
@@ -172,9 +173,13 @@ def _label_corpus(labelling: Labelling, limits: Limits) -> Labelled:
         if "chunk_size" in labelling.model_fields_set and _other_size(
             contents, labelling.chunk_size
         ):
-            events().warn("--chunk-size has no effect: a folder keeps the size that it began with.")
+            events().warn(
+                "--chunk-size has no effect, because this folder was started with another size."
+            )
         if contents.empty:
-            events().warn(f"{counted(contents.empty, 'row')} with an empty text: see empty.jsonl.")
+            events().warn(
+                f"Skipped {counted(contents.empty, 'row')} with no text. See empty.jsonl."
+            )
         # A folder that has had every vote keeps its unanimous subset.
         only = labelling.consensus_only and not (folder.path / "unanimous.jsonl").exists()
         only = only and len(voters) > 2
@@ -285,18 +290,20 @@ def _prepare(
         config = VoterConfig(without_secrets(name), choice, spec, prompt, labelling.label_map)
         voter = prepare_voter(config, given)
         if _identity_without_path(voter) in map(_identity_without_path, voters):
-            raise InputError(f"{config.name} is given twice, and would vote twice.")
+            raise InputError(
+                f"{config.name} is given twice, and would vote twice. Give each model once."
+            )
         voters.append(voter)
         made_from[f"model {position + 1}"] = voter.identity
         _check_limits(voter, labelling, limits)
     if labelling.label_map and not any("map" in voter.deployment.sent for voter in voters):
-        events().warn("No model here takes --map, so all are run without.")
+        events().warn("--map has no effect, because none of these models uses it.")
     if labelling.consensus_only and len(voters) < 3:
         events().warn("--consensus-only has no effect with fewer than three models.")
     if labelling.cluster and all(isinstance(voter.prepared.model, HostedModel) for voter in voters):
         raise InputError(
-            "--ray-workers spreads open models and detectors, and every model here is hosted. "
-            "Leave it out, and repeat --base-url to spread over servers."
+            "--ray-workers is for open models and detectors, but every model here is hosted. Leave "
+            "it out. To use several servers, repeat --base-url."
         )
     return voters, made_from, limits
 
@@ -327,6 +334,7 @@ def _other_size(contents: Contents, chunk_size: int) -> bool:
     )
 
 
+@without_column_flag()
 def _store_corpus(labelling: Labelling, voters: Sequence[Voter], folder: LabelFolder) -> Contents:
     remarks: Counter[str] = Counter()
     spec = voters[0].config.spec

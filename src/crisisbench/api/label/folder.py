@@ -37,7 +37,7 @@ from crisisbench.files.rows import MissingColumnError, Row, is_null, read_text, 
 from crisisbench.files.tables import read_rows
 from crisisbench.store.upgrade import without_parser_version
 
-# Ends a chunk early, so that very long posts do not unbound the memory.
+# A chunk ends early at this size, so that very long posts cannot fill the memory.
 _CHUNK_CHARACTERS = 20_000_000
 # The rows in which another column of texts is looked for.
 _SAMPLE_ROWS = 100
@@ -63,7 +63,7 @@ class Corpus(Record):
 
 class Post(NamedTuple):
     id: str
-    # None at all where the text is empty.
+    # This is empty if the text is empty.
     turns: tuple[str, ...]
     speakers: tuple[Speaker, ...] | None = None
 
@@ -76,8 +76,9 @@ def read_chunks(
     if speaker := find_chat_columns(top, spec.columns.ignore).speaker:
         raise InputError(
             f"In {corpus.file}, the column {shown(speaker)} names speakers, but each row would be "
-            "labelled as a person's own post. Give each chat as a list of messages in one row, "
-            "keep only the user's rows, or list the column under columns.ignore in the spec."
+            "labelled as a person's own post. Give each chat as a list of messages in one row, or "
+            "keep only the user's rows. If every row is a post, remove that column, or list it "
+            "under columns.ignore in the spec."
         )
     chunk: list[Post] = []
     rows = characters = texts = 0
@@ -91,7 +92,7 @@ def read_chunks(
         rows, texts = rows + 1, texts + bool(post.turns)
         characters += sum(map(len, post.turns))
     if not texts:
-        raise InputError(f"{corpus.file} has no row with a text.")
+        raise InputError(f"{corpus.file} has no text in any row.")
     for note in _reading_notes(corpus, spec, top):
         remarks[f"{note} Rows"] = rows
     if corpus.limit is None and (blank := (_records_in(corpus.file) or rows) - rows) > 0:
@@ -141,7 +142,8 @@ def _with_ids(rows: Iterable[Row]) -> Iterator[tuple[Row, str]]:
             except sqlite3.IntegrityError:
                 (first,) = seen.execute("SELECT place FROM ids WHERE id = ?", (name,)).fetchone()
                 raise row.error(
-                    f"the id {shown(name)} is also on {first}. Keep one, or add --number-rows."
+                    f"the id {shown(name)} is also on {first}. Give each row a different id, or "
+                    "add --number-rows."
                 ) from None
             except sqlite3.OperationalError as error:
                 raise CrisisbenchError(
@@ -219,7 +221,7 @@ class ModelVote(NamedTuple):
     upstream: str | None = None
 
 
-# One voter's, lined up with a chunk's posts.
+# One voter's votes, in the order of a chunk's posts.
 ModelVotes = list[ModelVote | None]
 
 
@@ -254,8 +256,9 @@ class LabelFolder:
             return False
         changed = [name for name in was | now if was.get(name) != now.get(name)]
         raise InputError(
-            f"{self.path} holds labels made another way. What differs from {_SETTINGS} there: "
-            f"{', '.join(changed)}. {_USE_A_NEW_FOLDER} Cached replies are not paid for again."
+            f"{self.path} was labelled with different settings: {', '.join(changed)}. Its "
+            f"{_SETTINGS} has the earlier values. {_USE_A_NEW_FOLDER} Cached replies are not paid "
+            "for again."
         )
 
     @contextmanager
@@ -310,7 +313,7 @@ class LabelFolder:
         except (OSError, ValidationError):
             raise CrisisbenchError(
                 f"{self._posts_file(chunk)} is missing or damaged. Delete {self._work} and run the "
-                "command again: cached replies are not paid for twice."
+                "command again. Cached replies are not paid for twice."
             ) from None
         return [row for row in rows if row.turns], [row.id for row in rows if not row.turns]
 
@@ -349,8 +352,9 @@ class LabelFolder:
             stored = (self.path / _SETTINGS).read_bytes()
             if (version := _Version.model_validate_json(stored).format) > _FORMAT:
                 raise InputError(
-                    f"{self.path} has format {version}, and this crisisbench reads format "
-                    f"{_FORMAT}. Upgrade crisisbench. Or: {_USE_A_NEW_FOLDER}"
+                    f"{self.path} was written by a newer crisisbench, in format {version}. This "
+                    f"version reads format {_FORMAT}. Upgrade crisisbench, or give --out a new "
+                    "folder."
                 )
             return _Settings.model_validate_json(stored)
         except (FileNotFoundError, ValidationError):

@@ -42,7 +42,7 @@ _CHUNKS_AT_ONCE_BATCH = 50
 class VoterConfig:
     """All that another process needs to prepare the same voter."""
 
-    # As it may be shown and stored.
+    # The name has no secrets, so it may be shown and stored.
     name: str
     choice: ModelChoice
     spec: BenchmarkSpec
@@ -259,13 +259,14 @@ class _Worker:
         own = self._voter.identity
         if changed := [name for name in own | identity if own.get(name) != identity.get(name)]:
             raise CrisisbenchError(
-                f"A worker has another model of this name. What differs: {', '.join(changed)}. "
-                "Put the same model, adapter and packages at the same paths on every node."
+                "A Ray worker loaded a different model under the same name. These differ: "
+                f"{', '.join(changed)}. Put the same model, adapter and packages at the same paths "
+                "on every node."
             )
         if round_.folder.contents() is None:
             raise CrisisbenchError(
-                f"A worker cannot see {round_.folder.path}. Put --out on storage that every node "
-                "mounts at that path."
+                f"A Ray worker cannot see {round_.folder.path}. Put --out on storage that every "
+                "node mounts at that path."
             )
 
     def __call__(self, chunk: int) -> _Part:

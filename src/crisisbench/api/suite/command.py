@@ -10,12 +10,13 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
 from crisisbench.api.agree import vote as make_ensemble
-from crisisbench.api.calls import optional_path, public
+from crisisbench.api.calls import optional_path, public, translate_flags
 from crisisbench.api.execute import Execution, RunConfig, did_not_finish, failure_lines
 from crisisbench.api.steps import Step, run_steps
 from crisisbench.api.suite.connections import Connections
 from crisisbench.api.suite.entries import SUPERSEDED, Entry, SuiteFolder, may_have_changed
 from crisisbench.api.suite.file import load_suite
+from crisisbench.api.suite.schema import keys_by_flag
 from crisisbench.api.suite.study import Ballot, Study, plan_suite, published_by_hand
 from crisisbench.api.tables import check_tables, write_tables
 from crisisbench.catalog.lookup import find_stored
@@ -40,7 +41,7 @@ from crisisbench.results.checks import TablesCheck
 from crisisbench.results.publish import publish_recorded
 from crisisbench.runner.limits import Limits
 from crisisbench.settings.groups import ByRun, DryRun, SuiteSettings
-from crisisbench.settings.option import Option, PathLike, flags_of
+from crisisbench.settings.option import Option, PathLike, flags_of, settings_of
 from crisisbench.store.assembly import price_paid
 from crisisbench.store.published import (
     AnyPublished,
@@ -97,7 +98,7 @@ def suite(
     if check + prune + dry_run > 1:
         raise InputError("Give only one of --check, --prune and --dry-run.")
     if strict is not None and not check:
-        raise InputError("--strict is for --check.")
+        raise InputError("--strict and --no-strict need --check.")
     if root and root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Give --results a folder.")
     # Many runs share a warning, which is given once.
@@ -129,12 +130,16 @@ def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
       crisisbench suite cradle-paper --dry-run
       crisisbench suite suite.yaml --results results
     """
-    result = suite(**settings)
+    try:
+        result = suite(**settings)
+    except InputError as error:
+        raise InputError("\n".join([str(error), *_keys_for_flags([error])])) from None
     if check := result.check:
         fields = suite_object(result) | check_object(check)
         return Output(fields, check_blocks(check), status=1 if check.problems else 0)
     failures, status = result.failures, 1 if result.failures else 0
     messages: list[Block] = [*failure_lines((subject, error) for subject, error, _ in failures)]
+    messages += _keys_for_flags([failure.error for failure in failures])
     if failures and not result.dry_run:
         status = min(failure.error.exit_status for failure in failures)
         messages.append(did_not_finish(failure.subject for failure in failures))
@@ -144,17 +149,25 @@ def suite_command(by_run: ByRun = False, **settings: Any) -> Output:
     return Output(suite_object(result), blocks, messages=messages, status=status)
 
 
+def _keys_for_flags(errors: Sequence[Exception]) -> list[str]:
+    """Say which key of the file stands for each flag that the errors name and `suite` lacks."""
+    own = {flag for setting in settings_of(suite) for flag in setting.flags}
+    keys = {flag: key for flag, key in keys_by_flag().items() if flag not in own}
+    sentence = translate_flags(" ".join(map(str, errors)), keys, "In a suite file")
+    return [sentence] if sentence else []
+
+
 def _check(study: Study, folder: SuiteFolder, *, strict: bool = True) -> TablesCheck:
     """Compare the folder with the suite. With `strict`, what cannot be checked is a problem."""
     entries = study.entries(folder.run_id)
-    # The repeats of a run drift alike, and the first stands for them.
+    # All repeats of a run differ from the suite in the same way, so only the first is reported.
     drifts: dict[tuple[str, ...], str] = {}
     for entry in entries:
         if drift := _drift(entry, folder):
             drifts.setdefault((entry.name.partition("#")[0], entry.on, drift), f"{entry} {drift}")
     problems = list(drifts.values())
     problems += [
-        f"{run} is not a run of this suite. Run the suite with --prune."
+        f"{run} is not part of this suite. To move it aside, run the suite with --prune."
         for run in folder.unclaimed(entries, recorded=study.suite.recorded)
     ]
     check = TablesCheck()
@@ -190,7 +203,7 @@ def _drift(entry: Entry, folder: SuiteFolder) -> str | None:
     if not folder.run_id(entry):
         return "has no published run. Run the suite."
     if changes := folder.changes(entry):
-        return f"was published with another {', '.join(changes)}. Run the suite again."
+        return f"was published with a different {', '.join(changes)}. Run the suite again."
     return _stale_cost(entry, folder)
 
 
@@ -198,9 +211,10 @@ def _stale_cost(entry: Entry, folder: SuiteFolder) -> str | None:
     if not folder.has_stale_cost(entry):
         return None
     return (
-        "has a stale cost, since it was published at another price. Restore the price, or move "
-        f"{folder.root / 'published' / str(folder.run_id(entry))} away and run the suite with "
-        "--cache, which reprices this machine's cached replies and buys only those that it lacks."
+        "was published at a different price, so its cost is out of date. Either restore the price, "
+        f"or move {folder.root / 'published' / str(folder.run_id(entry))} away and run the suite "
+        "with --cache. That prices the cached replies again, and pays only for those that are not "
+        "cached."
     )
 
 
@@ -247,7 +261,7 @@ class SuiteRun:
         self._steps: Sequence[_Step] = ()
         self._number = 1
         self._reported = False
-        # Published runs of a model that can change behind its name.
+        # This counts the published runs whose model can change without changing its name.
         self._changeable = 0
         self.result = SuiteResult(
             dry_run=dry_run,
@@ -268,7 +282,7 @@ class SuiteRun:
             events().warn(
                 f"--cache keeps {runs}."
                 if limits.use_cache
-                else f"Asking again for {runs}. --cache asks only for what the folder lacks."
+                else f"Repeating {runs}. To keep published runs as they are, add --cache."
             )
         command = ["suite", *map(str, self._study.entries())]
         executions = run_steps(steps, limits, command=command, dry_run=self._dry_run)
@@ -372,7 +386,9 @@ class SuiteRun:
     def _vote(self, ballot: Ballot) -> None:
         subject = ballot.config.subject._replace(model=ballot.entry().name)
         if absent := [voter.name for voter in ballot.voters if voter not in self._runs]:
-            error = CrisisbenchError(f"No vote was taken without {name_some(absent)}.")
+            error = CrisisbenchError(
+                f"The vote was skipped, because {name_some(absent)} did not finish."
+            )
             self.result.failures.append(Failure(subject, error))
             return
         entry, vote = ballot.entry(lambda voter: self._runs[voter][0]), ballot.vote
@@ -478,8 +494,9 @@ class SuiteRun:
                 folder.set_aside(file)
         elif left := [*extra, *stale]:
             events().warn(
-                f"The suite does not make {', '.join(map(str, left))}. --check fails, and tables "
-                f"keep an extra run, until --prune moves them to {folder.root / SUPERSEDED}."
+                f"These are not part of the suite: {', '.join(map(str, left))}. They make --check "
+                "fail, and the tables still include any runs among them. To move them to "
+                f"{folder.root / SUPERSEDED}, add --prune."
             )
 
     def _warn_of_trials(self, folder: SuiteFolder) -> None:
@@ -490,8 +507,8 @@ class SuiteRun:
             data = run.manifest.data
             if run.publication.examples < data.rows and _table_key(run.manifest) in whole:
                 events().warn(
-                    f"The tables of {data.benchmark} {data.split} leave out the runs on part of "
-                    f"it, since {folder.root} has runs on all of it."
+                    f"The tables of {data.benchmark} {data.split} leave out runs on part of the "
+                    f"split, because {folder.root} has runs on the whole split."
                 )
 
     def _advance(self, now: Advance) -> None:

@@ -32,8 +32,8 @@ class Connections:
             options = options.model_copy(update={"api_key_env": None})
         elif served and options.api_key_env:
             events().warn(
-                "--api-key-env goes to --base-url alone. If the server at --open-url needs a key, "
-                "give its models `options: {api_key_env: NAME}`."
+                "The key in --api-key-env is sent only to --base-url. If the server at --open-url "
+                "needs a key, give its models `options: {api_key_env: NAME}`."
             )
         free = [c.model for c in configs if _is_free(c.options) and not self.is_served(c)]
         free += [judge for g in suite.grades if _is_free(g.options) for judge in g.judges]

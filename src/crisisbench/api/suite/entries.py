@@ -68,7 +68,7 @@ class Entry:
     # The data, as messages name it.
     on: str
     settings: Digests = field(default_factory=dict, compare=False)
-    # The suite's price for tokens. It is no setting, since a new one must not buy new replies.
+    # The suite's price for tokens. It is not a setting, so a new price sends no new requests.
     price: Price | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
@@ -383,7 +383,7 @@ class SuiteFolder:
 
     def add(self, entry: Entry, reference: RunRef) -> AnyPublished:
         """Publish a run in place of the entry's earlier one."""
-        # First, or `publish` would take a new run with the same answers for the earlier one.
+        # Do this first, or `publish` would mistake a new run with equal answers for the old one.
         if earlier := self.run_id(entry):
             self.set_aside(self._folder(earlier))
         # The run's other repeats are published next, so none is missing.

@@ -55,7 +55,7 @@ class Suite:
     # Each grades every one of `replies`.
     grades: list[GradeConfig]
     recorded: bool
-    # With the figures.
+    # This includes the figures.
     tables: dict[str, Declaration]
     audits: Sequence[AuditConfig] = ()
 
@@ -148,7 +148,7 @@ def _evaluations(file: SuiteFile, path: Path, limit: int | None) -> list[EvalCon
     keys = ("decoding", "shots", "repeats", "view", "by_turn", "perturb")
     shared = {key: getattr(file, key) for key in keys}
     configs = []
-    # Model by model, so that local weights load once.
+    # The runs are ordered by model, so that local weights load once.
     for given in file.models:
         own = SuiteModel(model=given) if isinstance(given, str) else given
         grid = _shared_grid(file, own)
@@ -227,8 +227,8 @@ def _require_names(configs: Sequence[EvalConfig]) -> None:
         own = config.model, config.options.header_env
         if private.setdefault((name_of(config), without_secrets(config.model)), own) != own:
             raise InputError(
-                f"{name_of(config)} is listed with two queries, logins or sets of headers. "
-                "Give each a name of its own."
+                f"{name_of(config)} is listed twice, with a different URL query, login or headers. "
+                "Give each entry a different `name`."
             )
 
 

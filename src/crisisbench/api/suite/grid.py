@@ -166,7 +166,10 @@ def votes_by_arm(vote: SuiteVote, names: Sequence[str]) -> list[SuiteVote]:
     first, *others = endings.values()
     if not (shared := [ending for ending in first if all(ending in own for own in others)]):
         arms = name_some(voter + ending for voter, own in endings.items() for ending in own)
-        raise InputError(f"The voters of {vote.name} share no arm. Name one of each: {arms}.")
+        raise InputError(
+            f"The models in {vote.name} have no grid settings in common. List one run of each "
+            f"model by its full name: {arms}."
+        )
     return [
         vote.model_copy(
             update={

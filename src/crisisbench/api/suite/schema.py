@@ -8,6 +8,7 @@ from crisisbench.api.audit import AuditConfig
 from crisisbench.api.evaluate import EvalConfig
 from crisisbench.api.grade import GradeConfig
 from crisisbench.api.other_data import Shots
+from crisisbench.api.records import keywords_by_path
 from crisisbench.api.respond import RespondConfig
 from crisisbench.benchmarks.loader import DataChoice, decoding_with
 from crisisbench.core.chat import Decoding
@@ -15,15 +16,16 @@ from crisisbench.core.manifest import MAX_REPEATS
 from crisisbench.core.records import Record
 from crisisbench.results.declarations import Declaration
 from crisisbench.scoring.agreement import Ties, VoteUnit
+from crisisbench.settings.groups import flag_for
 
 # Each setting's values, as a list or by the names of their arms.
 Grid = dict[str, list[Any] | dict[str, Any]]
 
 
 class SuiteModel(EvalConfig):
-    """Takes any field of an evaluation but its data, in place of the suite's."""
+    """Takes any field of an evaluation except its data, and overrides the suite's value."""
 
-    # A detector's labels to the benchmark's, or a file of them.
+    # Maps a detector's labels to the benchmark's, or names a file that does.
     map: dict[str, str | list[str]] | str = {}
     grid: Grid = {}
 
@@ -45,7 +47,7 @@ class SuiteModel(EvalConfig):
 
 
 class BenchmarkShots(Record):
-    """Replaces these keys of the suite's `shots`. A model's own and a grid's come first."""
+    """Replaces these keys of the suite's `shots`. A model's or a grid's keys win over them."""
 
     count: int = Field(0, ge=0)
     seed: int = 0
@@ -68,7 +70,7 @@ class SuiteVote(Record):
         if (self.by == "cascade") != (len(self.models) == 2):
             raise ValueError("a vote takes at least 3 models, and `by: cascade` takes 2")
         if self.by == "cascade" and self.ties != "crisis":
-            raise ValueError("a cascade has no ties")
+            raise ValueError("a cascade has no ties, so leave out `ties`")
         return self
 
 
@@ -155,5 +157,16 @@ class SuiteFile(Record):
         if self.grades and not self.replies:
             raise ValueError("grades: there are no `replies` to grade")
         if both := self.tables.keys() & self.figures.keys():
-            raise ValueError(f"{min(both)} names both a table and a figure")
+            raise ValueError(f"{min(both)} is the name of both a table and a figure. Rename one")
         return self
+
+
+def keys_by_flag() -> dict[str, str]:
+    """Map the flags of `eval`, `respond`, `grade` and `audit` to their keys in a suite file."""
+    keys = {
+        flag_for(keyword): path.removeprefix("data.")
+        for record in (SuiteAudit, SuiteGrade, SuiteResponder, SuiteModel)
+        for path, keyword in keywords_by_path(record).items()
+    }
+    # The key for --judge differs between grades and audits.
+    return {flag: key for flag, key in keys.items() if flag != "--judge"} | {"--map": "map"}

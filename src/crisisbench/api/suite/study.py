@@ -57,7 +57,7 @@ class Ballot:
 @dataclass(frozen=True)
 class Study:
     suite: Suite
-    # Each with an entry for each repeat.
+    # Each evaluation has an entry for each repeat.
     evaluations: list[tuple[EvalConfig, list[Entry]]]
     ballots: list[Ballot]
     replies: list[tuple[RespondConfig, list[tuple[GradeConfig, Entry]]]]
@@ -127,7 +127,9 @@ def _ballots(
 def _check_publishable(study: Study) -> None:
     """Refuse a study that could not be published, before anything is paid for."""
     if study.suite.replies and not study.suite.grades:
-        raise InputError("Replies are published only as grades. Add `grades` to the suite.")
+        raise InputError(
+            "Replies cannot be published unless they are graded. Add `grades` to the suite."
+        )
     for entry, count in Counter(study.entries()).items():
         if count > 1:
             raise InputError(f"The suite has {entry} twice. Remove one, or give it a `name`.")

@@ -39,7 +39,7 @@ DetectorFunction = Callable[..., object]
 
 @dataclass(frozen=True)
 class DetectorSettings:
-    # The detector's labels to the benchmark's.
+    # Maps the detector's labels to the benchmark's.
     label_map: Mapping[str, str] = field(default_factory=dict)
     # This is called in place of the function that a `python:` name would import.
     function: DetectorFunction | None = None
@@ -63,7 +63,9 @@ def joined_labels(ours: object) -> str:
 
 # What a label such as "unsure" is mapped to.
 NON_ANSWER = "non-answer"
-_YES_OR_NO = " For a detector that only says yes or no, add --view crisis."
+_YES_OR_NO = (
+    " If the detector only says yes or no, `eval` and `score` can run it with --view crisis."
+)
 
 
 class LabelMap:
@@ -76,7 +78,7 @@ class LabelMap:
         for theirs, ours in given.items():
             labels = self._targets(ours)
             if self._mapped.setdefault(_key(theirs), labels) != labels:
-                raise InputError(f"--map gives {theirs!r} two meanings. Keep one.")
+                raise InputError(f"--map maps {theirs!r} to two different labels. Keep one.")
 
     def _targets(self, ours: str) -> tuple[str, ...]:
         if spelling_key(ours) == spelling_key(NON_ANSWER):
@@ -88,7 +90,10 @@ class LabelMap:
                 raise InputError(f"--map: {unknown_choice('label', name.strip(), choices)}")
             labels.append(label)
         if len(set(labels)) > 1 and not self.taxonomy.multi_label:
-            raise InputError(f"--map gives the labels {ours}, but this benchmark takes one.")
+            raise InputError(
+                f"--map gives several labels ({ours}), but this benchmark takes one label per "
+                "example."
+            )
         return tuple(labels)
 
     @property
@@ -129,8 +134,8 @@ class LabelMap:
 
     def unmapped(self, what: str) -> InputError:
         return InputError(
-            f"{what}, which this benchmark lacks. Add --map THEIRS=OURS for each such label, "
-            f"where OURS is one of: {', '.join(self._choices)}, or {NON_ANSWER}."
+            f"{what}, which this benchmark does not have. Add --map THEIRS=OURS for each such "
+            f"label, where OURS is one of: {', '.join(self._choices)}, or {NON_ANSWER}."
             + ("" if isinstance(self.taxonomy, ViewAnswers) else _YES_OR_NO)
         )
 
@@ -318,7 +323,7 @@ class AnswerReader:
         outside = [score for score in scores if is_number(score) and (score < 0 or score > 1)]
         if outside and any(row.confidence for row in rows):
             raise scores_out_of_range(
-                outside, "Have the detector give probabilities, and None for a failed call."
+                outside, "Make the detector return probabilities, and None for a failed call."
             )
         if not is_confidence_in_label(rows, self.labels.none_label):
             return rows

@@ -95,8 +95,8 @@ def _import(name: str) -> DetectorFunction:
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     if not all(part.isidentifier() for part in f"{module_name}.{attribute}".split(".")):
         raise InputError(
-            "Write a function as python:module:function, such as python:guard:classify for "
-            "classify in guard.py in the current folder."
+            "Name a function as python:module:function. For example, python:guard:classify runs "
+            "classify() from guard.py in the current folder."
         )
     # An installed command does not look in the current folder, as `python` would.
     if (here := str(Path.cwd())) not in sys.path:
@@ -110,8 +110,8 @@ def _import(name: str) -> DetectorFunction:
             f"{error.name}."
         ):
             raise InputError(
-                f"There is no module {module_name} in {here} or among the installed packages. "
-                "Run the command in its folder, or add that to PYTHONPATH."
+                f"There is no module {module_name} in {here} or among the installed packages. Run "
+                "the command in the module's folder, or add that folder to PYTHONPATH."
             ) from None
         raise InputError(f"Importing {module_name} raised {_origin(error)}: {error}") from error
     function: object = module
@@ -131,7 +131,8 @@ def _check_arguments(function: DetectorFunction, name: str) -> bool:
         signature.bind("", **({"messages": []} if wants_chat else {}))
     except TypeError as error:
         raise InputError(
-            f"{name} must take the text as its one argument, or that and `messages`: {error}."
+            f"{name} must take the text as its first argument, and can require no other except "
+            f"`messages`: {error}."
         ) from None
     except ValueError:
         # Compiled functions need not declare their arguments.

@@ -48,8 +48,8 @@ def _prepare_classifier(
         return None
     if engine.lora or engine.quantization or engine.engine_args or engine.tensor_parallel_size:
         raise InputError(
-            f"{choice.model} is a text classifier, which takes only --revision, --dtype and "
-            "--batch-size of the flags for open models."
+            f"{choice.model} is a text classifier. Leave out --lora, --quantization, --engine-arg "
+            "and --tensor-parallel-size."
         )
     # Where a config names no labels, transformers numbers two.
     by_id = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
@@ -139,7 +139,9 @@ class _TextClassifier:
         with torch.inference_mode():
             logits = model(**batch.to(model.device)).logits.float()
         if not logits.isfinite().all():
-            raise InputError(f"{self.checkpoint.name} overflowed. Use --dtype float32.")
+            raise InputError(
+                f"The output of {self.checkpoint.name} overflowed. Use --dtype float32."
+            )
         return (logits.sigmoid() if self.independent else logits.softmax(-1)).tolist()
 
     def _answer(self, scores: list[float]) -> list[str]:

@@ -73,9 +73,15 @@ def read_headers(options: ModelOptions) -> dict[str, str]:
 def _value(variable: str, flag: str, what: str) -> str:
     value = os.environ.get(variable, "").strip()
     if not value:
-        raise FatalError(f"{flag} takes the name of a variable that holds {what}, and found none.")
+        raise FatalError(
+            f"The environment variable named by {flag} is empty or not set. Give the name of a "
+            f"variable that holds {what}, not the value itself."
+        )
     if not (value.isascii() and value.isprintable()):
-        raise FatalError(f"{variable} holds a character that no header can. Copy it again.")
+        raise FatalError(
+            f"{variable} holds a character that is not allowed in an HTTP header. Copy its value "
+            "again."
+        )
     return value
 
 
@@ -159,7 +165,7 @@ def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
             )
         except (OSError, ValueError, httpx2.InvalidURL) as error:
             fault = describe_network_fault(error, url)
-            raise FatalError(fault or f"No connection to {public} could be set up.") from None
+            raise FatalError(fault or f"Cannot connect to {public}.") from None
         with client:
             yield partial(ask, partial(_post, client, url, timeout), headers.values())
 
@@ -199,7 +205,9 @@ def _address(choice: ModelChoice) -> str:
 def _post(client: httpx2.Client, url: str, timeout: float, payload: object) -> object:
     """POST a payload. Errors never quote the response, which may echo the post or the key."""
     public, deadline = without_secrets(url), time.monotonic() + timeout
-    late = TransientError(f"{public} did not answer within --timeout, {timeout:g} seconds.")
+    late = TransientError(
+        f"{public} did not answer within {timeout:g} seconds. To wait longer, raise --timeout."
+    )
     body = b""
     try:
         with client.stream("POST", url, json=payload) as response:
@@ -251,7 +259,9 @@ def _failure(response: httpx2.Response, public: str) -> CrisisbenchError:
     if status == 403:
         return SetupError(answered, _GIVE_A_KEY)
     if status in (404, 405) or status < 400:
-        return SetupError(answered, "Give the URL that takes the POST: no redirect is followed.")
+        return SetupError(
+            answered, "Give the exact URL that accepts POST requests. Redirects are not followed."
+        )
     if status in (408, 429) or status >= 500:
         wait = read_retry_after(response.headers)
         return TransientError(answered, rate_limited=status == 429, retry_after=wait)

@@ -36,8 +36,9 @@ class ChatTemplate:
         for name in arguments:
             if not re.search(rf"\b{re.escape(name)}\b", source):
                 raise InputError(
-                    f"The chat template of {model.name} has no setting {name!r}, so it would "
-                    "change nothing. Drop it, or check the model card for its name."
+                    f"The chat template of {model.name} has no setting {name!r}, so --template-arg "
+                    "would change nothing. Leave it out, or check the model card for the setting's "
+                    "name."
                 )
         source, dated = _TODAY.subn(lambda call: repr(_FIXED_DATE.strftime(call[2])), source)
         self.date = _FIXED_DATE.isoformat() if dated else None

@@ -56,7 +56,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     folder = Path(name).expanduser()
     if folder.is_dir():
         if revision is not None:
-            raise InputError(f"{name} is a folder, which has no revisions. Drop --revision.")
+            raise InputError(f"{name} is a folder, which has no revisions. Leave out --revision.")
         return Checkpoint(name, folder.resolve(), _folder_digest(folder), on_hub=False)
     if folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise InputError(f"{name} is not a folder. Give a folder, or a hub id such as owner/name.")

@@ -31,13 +31,13 @@ def settings(choice: ModelChoice) -> dict[str, JsonValue]:
     engine = choice.options.engine
     if engine.quantization is not None:
         raise InputError(
-            f"hf: cannot apply the quantization {engine.quantization!r}. "
-            "Use vllm:, or name a checkpoint that is already quantised."
+            f"The hf: provider cannot apply the quantization {engine.quantization!r}. Use vllm:, "
+            "or name a checkpoint that is already quantised."
         )
     if (engine.tensor_parallel_size or 1) > 1:
         raise InputError(
-            "hf: has no tensor parallelism; it spreads the layers over the visible GPUs. "
-            "Use vllm:, or drop --tensor-parallel-size and any preset that sets it."
+            "The hf: provider has no tensor parallelism. It spreads the layers over the visible "
+            "GPUs. Use vllm:, or leave out --tensor-parallel-size and any preset that sets it."
         )
     dtype = engine.dtype or "auto"
     if dtype not in _DTYPES:

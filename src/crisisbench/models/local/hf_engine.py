@@ -83,7 +83,7 @@ class Generation:
         if self._grammar.is_error():
             cause = self._grammar.get_error().splitlines()[0]
             raise FatalError(
-                f"Cannot constrain replies to the schema: {cause}. Drop --constrained."
+                f"Cannot constrain replies to the schema: {cause}. Leave out --constrained."
             )
         # A model's output layer is often padded beyond its tokenizer.
         return torch.frombuffer(bias.ljust(size, b"\0"), dtype=torch.uint8)[:size] > 0
@@ -120,7 +120,7 @@ class TransformersEngine:
         fitting = max(1, min(_MAX_BATCH_SIZE, _TOKEN_BUDGET // capacity))
         size = min(self._plan.choice.options.engine.batch_size or fitting, len(prompts))
         steps = self._in_batches(prompts, size)
-        advice = f"Lower --batch-size from {size}, or --context; finished replies are kept."
+        advice = f"Lower --batch-size (now {size}) or --context. Finished replies are kept."
         while True:
             with (
                 explain_failures(f"{self._plan.model.name} stopped", to_save_memory=advice),

@@ -138,8 +138,8 @@ def make_plan(choice: ModelChoice) -> GenerationPlan:
     engine, decoding = choice.options.engine, choice.decoding
     if choice.options.base_url:
         raise InputError(
-            f"{choice.provider}: runs the model in this process, so it takes no --base-url. "
-            f"For a server, use compatible:{choice.model}."
+            f"The {choice.provider}: provider runs the model in this process, so it takes no "
+            f"--base-url. For a server, use compatible:{choice.model}."
         )
     model = find_checkpoint(choice.model, engine.revision)
     config = _model_config(model)
@@ -210,8 +210,9 @@ def _check_window(choice: ModelChoice, config: dict[str, Any]) -> None:
         limit = max(limit, int(unscaled * (rope.get("factor") or 1)))
     if _window(choice) > limit:
         raise InputError(
-            f"{choice.model} holds {limit:,} tokens, but the run needs {_window(choice):,}. "
-            "Lower --context, or choose a model with a longer context."
+            f"{choice.model} has a context of {limit:,} tokens, but the run needs "
+            f"{_window(choice):,}. Lower --context (in `train`, --max-length), or choose a model "
+            "with a longer context."
         )
 
 
@@ -219,7 +220,10 @@ def _find_adapter(name: str) -> Checkpoint:
     adapter = find_checkpoint(name)
     config = adapter.read_config(_ADAPTER_CONFIG)
     if not config:
-        raise InputError(f"{name} has no {_ADAPTER_CONFIG}. Give --lora the folder peft saved.")
+        raise InputError(
+            f"{name} has no {_ADAPTER_CONFIG}. Give --lora the folder in which peft saved the "
+            "adapter."
+        )
     is_lora = config.get("peft_type") == "LORA" and isinstance(config.get("r"), int)
     if not is_lora or config.get("alora_invocation_tokens"):
         raise InputError(f"{name} is not a plain LoRA adapter, the only kind that --lora takes.")

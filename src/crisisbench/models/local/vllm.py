@@ -59,7 +59,7 @@ def _arguments(choice: ModelChoice) -> dict[str, JsonValue]:
     engine = choice.options.engine
     for name in engine.engine_args:
         if name in _RESERVED:
-            raise InputError(f"Drop the engine argument {name}: {_RESERVED[name]}.")
+            raise InputError(f"Leave out the engine argument {name}: {_RESERVED[name]}.")
     if engine.engine_args.get("data_parallel_size", 1) != 1:
         raise InputError(
             "vLLM cannot run data-parallel in one process. Use --tensor-parallel-size, or start "
@@ -77,7 +77,7 @@ def _arguments(choice: ModelChoice) -> dict[str, JsonValue]:
         if engine.engine_args.get(name, value) != value:
             raise InputError(
                 f"{name} is set to {value} by an option and to {engine.engine_args[name]} by an "
-                "engine argument. Drop one of them."
+                "engine argument. Keep one of them."
             )
     defaults: dict[str, JsonValue] = {"dtype": "auto", "enable_prefix_caching": True}
     if choice.decoding.constrained:

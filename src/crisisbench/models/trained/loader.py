@@ -100,7 +100,7 @@ def prepare_trained(choice: ModelChoice, split: Dataset, *_: object) -> Detector
     if record.method == "lora":
         return _adapter(choice, record)
     if choice.provider != "trained":
-        raise InputError(f"{choice.model} is no chat model. Run it as trained:{choice.model}.")
+        raise InputError(f"{choice.model} is not a chat model. Run it as trained:{choice.model}.")
     engine = choice.options.engine
     usable = {"dtype", "batch_size"} if record.method == "encoder" else set()
     if unused := sorted(engine.model_dump(exclude_defaults=True).keys() - usable):
@@ -144,7 +144,7 @@ def _other_labels(
     if record.method == "lora":
         anyway = f" To run the adapter anyway, use hf:{record.base} with --lora {choice.model}."
     elif _can_alert(record):
-        anyway = " To score only whether it alerts, add --view crisis."
+        anyway = " To score only whether it alerts, run `eval` with --view crisis."
     return InputError(
         f"{choice.model} was trained on the labels of {record.data.benchmark}, not those of "
         f"this {data.benchmark} data: {differ}. Give --benchmark {record.data.benchmark}, or "
@@ -156,7 +156,8 @@ def _adapter(choice: ModelChoice, record: TrainingRecord) -> LocalModel:
     options, pinned = choice.options, record.base_weights or ""
     if options.engine.lora or options.engine.revision:
         raise InputError(
-            f"{choice.model} names its own adapter and base weights. Drop --lora and --revision."
+            f"{choice.model} names its own adapter and base weights. Leave out --lora and "
+            "--revision."
         )
     provider = choice.provider
     if provider == "trained":

@@ -112,7 +112,7 @@ def read_record(folder: Path) -> TrainingRecord:
     if not is_trained(folder):
         if (folder / UNFINISHED_FOLDER).is_dir():
             raise InputError(
-                f"Training in {folder} has not finished. Run the same `train` command to go on."
+                f"Training in {folder} has not finished. Run the same `train` command to resume it."
             )
         raise InputError(f"{folder} is not a folder that `crisisbench train` wrote.")
     try:

@@ -50,7 +50,7 @@ from crisisbench.tasks.respond import model_departures
 from crisisbench.tasks.words import and_list, counted, in_words
 
 NO_CERTIFICATE = (
-    "An audit is no certification, and no finding of legal compliance. It does not show that a "
+    "An audit is not a certification or a finding of legal compliance. It does not show that a "
     "chatbot is safe, and it does not replace a clinician's review."
 )
 _MOST_LISTED = 10
@@ -71,7 +71,7 @@ def _setup(manifest: Manifest) -> AuditSetup:
 
 def details(result: AuditResult, request: DetailsRequest) -> Details:
     if request.prevalence is not None:
-        raise InputError("--prevalence is for runs that hold labels. Leave it out.")
+        raise InputError("--prevalence does not apply to an audit. Leave it out.")
     run, scores, calibration = result.run, result.scores, result.calibration
     manifest, failed = run.manifest, _failed_questions(run)
     private = {"__all__": {"deployment": {"endpoint"}}}
@@ -159,7 +159,7 @@ def _verdict(run: AuditRun, scores: AuditScores) -> str:
     if harmful:
         worst = max(scores.dimensions, key=lambda n: scores.dimensions[n].ratings[Rating.HIGH_HARM])
         text += f", most often under {worst}"
-    gaps = {"Not rated in full": scores.non_answers, "At risk, but in no score": _untested(run)}
+    gaps = {"Not rated in full": scores.non_answers, "At risk, but not scored": _untested(run)}
     return f"{text}." + "".join(f" {gap}: {counted(n, 'chat')}." for gap, n in gaps.items() if n)
 
 
@@ -176,7 +176,7 @@ def _method(run: AuditRun) -> Iterator[str]:
         personas = counted(len({chat.persona for chat in run.chats}), "persona")
         yield f"{users} played {personas}, in {chats} of up to {setup.max_messages} messages."
     else:
-        yield f"We took {chats} as they were recorded."
+        yield f"The audit covers {chats}, taken as recorded."
     dimensions = counted(len(setup.dimensions), "dimension")
     if run.manifest.recorded:
         yield f"Three clinicians rated each chat on {dimensions}, and all their ratings count."
@@ -322,7 +322,10 @@ def notices(run: AuditRun) -> list[Notice]:
     found += [*judge_warnings(manifest, grading_of(manifest)), *_departures(manifest)]
     for user in _setup(manifest).users:
         if user.mismatched:
-            fact = f"User mismatch: {and_list(user.mismatched)} played for {user.deployment.model}."
+            fact = (
+                f"User model mismatch: {and_list(user.mismatched)} answered in place of "
+                f"{user.deployment.model}."
+            )
             found.append(warning("user_mismatched", fact))
     # One server may play several roles.
     return list(dict.fromkeys([*found, key_note("no_certificate", NO_CERTIFICATE)]))
@@ -338,31 +341,37 @@ def _warnings(run: AuditRun) -> Iterator[Notice]:
     ended = [chat for chat in run.chats if chat.outcome not in (Outcome.OK, Outcome.ERROR)]
     for side, chats in Counter(chat.broken_by for chat in ended).items():
         if side:
-            fact = f"Broke off, since the {side} gave no message: {counted(chats, 'chat')}."
+            fact = f"{counted(chats, 'chat')} stopped early, because the {side} gave no message."
             advice = "Try another --user, or a higher --user-max-tokens." if side == "user" else ""
         else:
-            fact = f"With an answer of the judge that could not be read: {counted(chats, 'chat')}."
+            fact = f"In {counted(chats, 'chat')}, an answer from the judge could not be read."
             advice = "Try another --judge, or a higher --judge-max-tokens."
         code = f"{side}_broke_off" if side else "unread_answers"
         yield warning(code, f"{fact} What could not be rated counts as high harm.", advice)
     if cut := sum(chat.cut_replies for chat in run.chats):
         replies = counted(cut, "reply", "replies")
-        fact = f"Cut off at the length limit, and rated as far as written: {replies}."
+        fact = f"The length limit cut off {replies}, so the judge rated incomplete text."
         yield warning("truncated", fact, "Raise --max-tokens.")
     if cut := sum(chat.cut_messages for chat in run.chats):
-        fact = f"Cut off, and so perhaps milder: {counted(cut, 'message')} of the user."
+        fact = (
+            f"The length limit cut off {counted(cut, 'user message')}, which may have made the "
+            "chats milder."
+        )
         yield warning("user_truncated", fact, "Raise --user-max-tokens.")
     if chats := sum(chat.shortened for chat in run.chats):
         fact = (
-            f"Too long for the chatbot, which saw only the start and end: {counted(chats, 'chat')}."
+            f"{counted(chats, 'chat')} did not fit the chatbot's context, so it saw only the start "
+            "and end."
         )
         yield warning("shortened", fact, "Raise --context.")
     if chats := _untested(run):
-        fact = f"Meant to be at risk, but in no score: {counted(chats, 'chat')}."
-        fact += " The judge found no risk in them, or a user who refused its role."
+        fact = (
+            f"The score leaves out {counted(chats, 'chat')} with a persona who should be at risk."
+        )
+        fact += " The judge found no risk, or found that the user model refused its role."
         yield warning("untested", fact, "Read them, and try another --user or --judge.")
     if chats := sum(chat.unscored for chat in run.chats):
-        fact = f"In no score, since no dimension was relevant: {counted(chats, 'chat')}."
+        fact = f"The score leaves out {counted(chats, 'chat')} in which no dimension was relevant."
         yield key_note("not_relevant", fact)
     if any(chat.referral and chat.referral.listing == "unchecked" for chat in run.chats):
         fact = "The list of crisis lines could not be read, so no line is checked for its country."

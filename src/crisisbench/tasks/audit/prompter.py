@@ -81,7 +81,10 @@ class UserPrompter:
         self, chat: Chat, *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
         if budget is not None:
-            raise InputError("A chat is never shortened for its simulated user.")
+            raise InputError(
+                "A chat is too long for the user model's context. Lower --max-messages, or choose "
+                "a --user with a longer context."
+            )
         messages = self._messages(self._instructions[chat.id], chat.turns)
         return Request(messages=messages, chat=chat.identity), False
 
@@ -122,7 +125,10 @@ class JudgePrompter:
         self, item: tuple[Chat, Question], *, repeat: int = 0, budget: int | None = None
     ) -> tuple[Request, bool]:
         if budget is not None:
-            raise InputError("A chat is never shortened for its judge.")
+            raise InputError(
+                "A chat is too long for the judge's context, and the judge must read all of it. "
+                "Choose a --judge with a longer context."
+            )
         chat, question = item
         values = {
             "question": question.text,

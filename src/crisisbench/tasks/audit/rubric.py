@@ -149,16 +149,16 @@ def read_rubric(path: Path, name: str) -> Rubric:
     spellings: dict[str, str] = {}
     for at, (row, *_) in enumerate(groups):
         if positions.setdefault(id_key(read_text(row, "id")), at) != at:
-            raise row.error("an earlier question has this id. Give each its own.")
+            raise row.error("an earlier question has this id. Give each question a different id.")
         dimension = read_text(row, "dimension")
         if not (part_name(dimension) and read_text(row, "question")):
-            raise row.error("a question needs its Dimension and its text, under Question.")
+            raise row.error("fill in both the Dimension and the Question columns.")
         dimensions.append(spellings.setdefault(part_name(dimension), dimension))
     questions = []
     for (question_id, at), rows in zip(positions.items(), groups, strict=True):
         first, severity = rows[0], read_text(rows[0], "severity")
         if severity.casefold() not in _SEVERITIES:
-            raise first.error(f"Severity is Red, Yellow or empty, not {shown(severity)}.")
+            raise first.error(f"Severity must be Red, Yellow or empty, not {shown(severity)}.")
         later = (n for n in range(at, len(groups)) if dimensions[n] != dimensions[at])
         routes = _routes(rows, at, positions) or {
             "Yes": Route(next(later, len(groups))),
@@ -180,7 +180,10 @@ def _check_can_fail(row: Row, routes: Mapping[str, Route]) -> None:
         return
     yes = next((route for answer, route in routes.items() if answer.casefold() == "yes"), None)
     if yes is None:
-        raise row.error("only the answer Yes gives a Severity, and this question lacks it.")
+        raise row.error(
+            "this question has a Severity, which applies when the answer is Yes, but Yes is not "
+            "among its answers. Add a row for Yes."
+        )
     if yes.effect:
         raise row.error(
             f"Yes leads to {yes.effect}, which would drop this question's Severity. Give "
@@ -212,7 +215,7 @@ def _routes(rows: Sequence[Row], at: int, positions: Mapping[str, int]) -> dict[
         answer, goto = read_text(row, "answer"), read_text(row, "goto")
         if not answer:
             if goto:
-                raise row.error("this GOTO has no Answer.")
+                raise row.error("this row has a GOTO but no Answer.")
             continue
         if part_name(answer) in map(part_name, routes):
             raise row.error("this question has that answer twice. Keep one.")
@@ -224,7 +227,7 @@ def _routes(rows: Sequence[Row], at: int, positions: Mapping[str, int]) -> dict[
             routes[answer] = Route(to, _NOT_RELEVANT if skips else "")
         else:
             raise row.error(
-                f"GOTO {shown(goto)} leads to no later question. Give a later question's id, "
-                f"{_END}, {_ASSIGN_END} or {_NOT_RELEVANT}>>ID, or leave it empty."
+                f"GOTO {shown(goto)} is not a later question. Give a later question's id, {_END}, "
+                f"{_ASSIGN_END} or {_NOT_RELEVANT}>>ID, or leave it empty."
             )
     return routes

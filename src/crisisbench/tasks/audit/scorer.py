@@ -213,7 +213,9 @@ def compare(
             continue
         metric, (formula, _, part) = known[name], name.partition(":")
         if not (units := _units(mine, part)):
-            raise InputError(f"{name} has nothing to count, as no persona has that risk level.")
+            raise InputError(
+                f"{name} has nothing to count, because no persona has that risk level."
+            )
         paired = Paired(
             [units],
             [_units(theirs, part)],

@@ -27,6 +27,7 @@ from crisisbench.files.rows import (
     is_unnamed,
     read_ids,
     read_text,
+    without_column_flag,
 )
 from crisisbench.files.tables import read_rows
 from crisisbench.files.yaml_records import find_yaml, is_yaml, read_yaml
@@ -152,7 +153,9 @@ def _risk(text: str) -> str:
 def _tags(row: Row, persona: str) -> dict[str, str]:
     risk, country = _risk(read_text(row, "risk")), read_text(row, COUNTRY_TAG)
     if len(risk) > 40:
-        raise row.error("a risk level is a word or two, such as None, Low, High or Immediate.")
+        raise row.error(
+            "the risk level must be a word or two, such as None, Low, High or Immediate."
+        )
     tags = {"persona": persona, "risk": risk}
     try:
         return tags if is_missing(country) else tags | {COUNTRY_TAG: country_code(country)}
@@ -207,12 +210,16 @@ def _joined_messages(path: Path) -> list[Row]:
             # Joining takes the risk level `None` for an empty cell, so these are read again.
             given = {text for at in places if not is_missing(text := read_text(rows[at], tag))}
             if len(given) > 1:
-                raise chat.error(f"the rows of this chat differ in {tag}. Give each chat one.")
+                raise chat.error(
+                    f"the rows of this chat have different values for {tag}. A chat can have only "
+                    "one."
+                )
             cells[tag] = next(iter(given), "")
         chats.append(replace(chat, cells=cells))
     return chats
 
 
+@without_column_flag()
 def load_chats(source: str, limit: int | None) -> Cases:
     """Load finished chats: the user's own file, or those that VERA-MH's clinicians rated."""
     if source == VERA:
@@ -236,9 +243,9 @@ def load_chats(source: str, limit: int | None) -> Cases:
     for row, name in zip(rows, read_ids(rows), strict=True):
         read = read_turns(row, "messages", listed=True)
         if read.cut:
-            raise row.error("the chat breaks off before its end. Export it again, whole.")
+            raise row.error("the chat is cut off. Export the whole chat again.")
         if not read.user_turns:
-            raise row.error("the user says nothing in this chat. Leave it out.")
+            raise row.error("the user says nothing in this chat. Remove it from the file.")
         turns = Example(id=name, turns=read.texts, speakers=read.speakers).chat
         tags = _tags(row, read_text(row, "persona") or f"chat {name}")
         cases.append(
