@@ -86,8 +86,10 @@ def read_examples(
     except MissingColumnError as error:
         if not custom:
             raise
-        by_flag = "Or name it with --column text=NAME, or with --column turns=NAME for chats."
-        raise LayoutError(str(error), Advice("", by_flag)) from None
+        by_flag = "Or name it with --column text=NAME, or turns=NAME for chats."
+        own_labels = "If the data has its own labels, write a spec with `crisisbench init`."
+        advice = Advice(own_labels, f"{by_flag} {own_labels}")
+        raise LayoutError(str(error), advice) from None
     if not rows:
         raise InputError(f"{path} has no rows.")
     if chats:

@@ -48,7 +48,9 @@ class LayoutError(InputError):
     """It is unclear what a file's columns or roles mean."""
 
     def __init__(self, problem: str, advice: Advice) -> None:
-        by_flag = advice.by_flag and f"{advice.by_flag} In a spec, these go under `columns`."
+        by_flag = (
+            advice.by_flag and f"{advice.by_flag} A spec takes these settings under `columns`."
+        )
         super().__init__(f"{problem} {by_flag or advice.by_editing}")
         self.without_flag = f"{problem} {advice.by_editing}".rstrip()
 
