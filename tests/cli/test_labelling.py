@@ -132,7 +132,7 @@ def test_one_budget_covers_every_model(ensemble, fake):
     priced = ("--price", "0,10000", "--max-tokens", 100, "--json")
     stopped = ensemble("--max-cost", 8.5, *priced, status=1)
     assert (len(fake.received), stopped.json["spent"]) == (8, pytest.approx(8))
-    assert "compatible:b: Stopped to keep --max-cost" in stopped.err
+    assert "compatible:b: Stopped to stay within --max-cost" in stopped.err
     assert ensemble(*priced).json["spent"] == pytest.approx(10)
 
 

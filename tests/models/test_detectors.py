@@ -227,7 +227,7 @@ def test_headers_do_not_follow_a_redirect(detect, headed, fake):
     [
         (("X-Api-Key: secret-key",), 2, "HEADER=VARIABLE"),
         (("X-Api-Key: secret-key==",), 2, "HEADER=VARIABLE"),
-        (("X-Api-Key=secret-key",), 1, "the name of a variable"),
+        (("X-Api-Key=secret-key",), 1, "an environment variable"),
         (("authorization=GUARD_KEY", "--api-key-env", "POLICY"), 2, "twice"),
         (("Content-Length=POLICY",), 2, "cannot set"),
     ],

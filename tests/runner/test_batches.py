@@ -145,7 +145,7 @@ def test_a_job_that_cannot_be_read_is_kept_and_the_way_out_is_named(home):
 def test_creation_is_repeated_only_if_it_was_surely_turned_away():
     service = Service()
     service.submit_faults = [TransientError("Timed out"), TransientError("429", rate_limited=True)]
-    assert "may still have created it" in str(collect(service, rows(2), batch=True).stopped)
+    assert "the job may exist" in str(collect(service, rows(2), batch=True).stopped)
     assert (service.submit_faults, service.jobs) == ([], [])
 
 

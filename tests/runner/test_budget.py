@@ -78,7 +78,7 @@ def test_a_known_reroute_is_allowed_for_before_any_reply(listed, batch):
 def test_a_limit_that_the_provider_overran_is_not_said_to_have_held():
     server = Server(usage=Usage(output_tokens=9000))
     collected = collect(server, rows(5), price=PRICE, max_cost=1.5)
-    assert "--max-cost 1.5 was passed: $9.0000" in str(collected.stopped)
+    assert "$9.0000, which is over --max-cost 1.5" in str(collected.stopped)
 
 
 def test_a_reroute_to_an_unpriced_model_stops_a_budgeted_run():

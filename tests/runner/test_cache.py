@@ -79,7 +79,7 @@ def test_an_unreadable_row_is_asked_for_again(home):
     edit(home, "UPDATE replies SET reply = x'ff7b' WHERE rowid = 1")
     collected = collect(Server(), rows(3))
     assert (collected.sent, errors(collected)) == (1, [])
-    assert "unreadable" in collected.warnings[0]
+    assert "could not be read" in collected.warnings[0]
 
 
 def test_a_newer_format_is_left_alone(home):

@@ -181,8 +181,8 @@ def _assign_prices(choices: Sequence[ModelChoice], limits: Limits) -> Limits:
     if fallback and fallback.per_call is None and (prices or (listed and unlisted)):
         if not unlisted - prices.keys():
             raise InputError(
-                "--price without a model's name is for models that have no price, and each has "
-                "one. Write it as --price MODEL=IN,OUT."
+                "Every model here already has a price. To replace one, name the model: "
+                "--price MODEL=IN,OUT."
             )
         prices, fallback = dict.fromkeys(unlisted, fallback) | prices, None
     assigned = limits.model_copy(update={"price": fallback, "prices": prices})

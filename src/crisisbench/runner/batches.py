@@ -66,7 +66,7 @@ class BatchCalls:
         except TransientError as error:
             if not may_be_billed(error):
                 raise
-            cause = f"Creating a batch job failed in a way that may still have created it: {error}"
+            cause = f"The request to create a batch job failed, but the job may exist: {error}"
         return self.recover(job, cause)
 
     def _create(self, job: BatchJob, create: Callable[[], str]) -> BatchJob:
@@ -112,7 +112,7 @@ class BatchCalls:
             self._store.save(job)
         except CrisisbenchError as error:
             # The job is paid for, so it is still awaited.
-            self._ledger.warnings.append(f"The id of batch job {job.id} is not saved. {error}")
+            self._ledger.warnings.append(f"Could not save the id of batch job {job.id}. {error}")
         return job
 
     def ended(self, job: BatchJob) -> bool:
@@ -279,7 +279,7 @@ class Batches:
                 )
             rows = (rows + 1) // 2
         if self._queue_rows is None:
-            self._ledger.warnings.append(f"{error} The rows went in smaller jobs, one at a time.")
+            self._ledger.warnings.append(f"{error} The rows were sent in smaller jobs instead.")
         self._queue_rows = min(rows, self._queue_rows or rows)
 
     def _wait(self) -> None:

@@ -123,7 +123,8 @@ class Ledger:
             self.load_from_cache(key)
         if self._cache.unreadable:
             self.warnings.append(
-                f"{len(self._cache.unreadable):,} cached replies were unreadable, and asked again."
+                f"{len(self._cache.unreadable):,} cached replies could not be read, so their "
+                "requests are sent again."
             )
         self.report()
 
@@ -259,9 +260,9 @@ class Ledger:
         if unconfirmed := [cost for cost in self._unconfirmed_costs.values() if cost]:
             requests = "1 request" if len(unconfirmed) == 1 else f"{len(unconfirmed):,} requests"
             self.warnings.append(
-                f"{self.deployment.model}: an attempt at {requests} gave no full token counts. "
-                f"Up to ${max(sum(unconfirmed), 0.0001):,.4f} may have been billed for that, on "
-                "top of the known cost."
+                f"{self.deployment.model}: the server did not report all the tokens used by "
+                f"{requests}. Up to ${max(sum(unconfirmed), 0.0001):,.4f} may have been billed on "
+                "top of the cost shown."
             )
         if self.unsaved:
             replies = "1 reply" if self.unsaved == 1 else f"{self.unsaved:,} replies"

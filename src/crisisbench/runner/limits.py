@@ -64,8 +64,10 @@ def fits(price: Price, provider: str) -> bool:
     return (price.per_call is not None) == (kind_of(provider) in ("url", "function", "guard"))
 
 
-_GIVE_A_PRICE = "Give it with --price MODEL=IN,OUT in $ per million tokens, or drop --max-cost."
-_PRICE_A_CALL = "Give that of one call with --price, or drop --max-cost."
+_GIVE_A_PRICE = (
+    "Add --price MODEL=IN,OUT, in US dollars per million tokens, or leave out --max-cost."
+)
+_PRICE_A_CALL = "Give the price of one call with --price, or leave out --max-cost."
 
 
 class Budget:
@@ -112,18 +114,19 @@ class Budget:
         ceiling = pricing.ceiling(request)
         if ceiling is None:
             return BudgetError(
-                f"Stopped to keep --max-cost: {name_some(pricing.unpriced_models())} answers in "
-                f"this model's place, and its price is unknown. {_GIVE_A_PRICE}"
+                "Stopped because --max-cost cannot be enforced: the provider answered with "
+                f"{name_some(pricing.unpriced_models())}, whose price is unknown. {_GIVE_A_PRICE}"
             )
         if self.limit is not None and self._spent > self.limit:
             return BudgetError(
-                f"Stopped, but --max-cost {self.limit:g} was passed: ${self._spent:.4f} is spent. "
-                "The provider answered with a costlier model or billed past the output cap, or an "
-                "earlier command had already started a batch job."
+                f"Stopped after spending ${self._spent:.4f}, which is over --max-cost "
+                f"{self.limit:g}. The provider answered with a costlier model or billed past the "
+                "output cap, or an earlier command had already started a batch job."
             )
         unsure = self._unconfirmed + self._held
         doubt = f", up to ${unsure:.4f} more may have been billed" if unsure > 1e-9 else ""
         return BudgetError(
-            f"Stopped to keep --max-cost {self.limit:g}: ${self._spent:.4f} is spent{doubt}, and "
-            f"the next request could cost ${ceiling:.4f}. Raise --max-cost to go further."
+            f"Stopped to stay within --max-cost {self.limit:g}: ${self._spent:.4f} has been "
+            f"spent{doubt}, and the next request could cost ${ceiling:.4f}. Raise --max-cost to "
+            "continue."
         )

@@ -368,7 +368,8 @@ class CircuitBreaker:
             self.setup_error = error
         if alone and self.suspect and self._rejected >= _SUSPECT_REJECTIONS:
             return self.setup_error or CrisisbenchError(
-                f"Stopped after {self._rejected} requests in a row were rejected. The last: {cause}"
+                f"Stopped after {self._rejected} requests in a row were rejected. "
+                f"The last error: {cause}"
             )
         return None
 
@@ -386,7 +387,7 @@ class CircuitBreaker:
             patience = _RATE_LIMIT_SECONDS_PER_TRY * (self._retries + 1)
             if alone and lasted > patience and self._refused > _SUSPECT_FAILURES // 2:
                 return CrisisbenchError(
-                    f"Stopped after {lasted:.0f} s of nothing but rate limits. The last: {error}"
+                    f"Stopped because every request for {lasted:.0f} s hit a rate limit. {error}"
                 )
             return None
         self._failed.add(key)
@@ -395,7 +396,7 @@ class CircuitBreaker:
         if lasted >= self._outage_seconds(error):
             return CrisisbenchError(
                 f"Stopped after {len(self._failed)} requests in a row failed, over "
-                f"{lasted:.0f} s. The last: {error}"
+                f"{lasted:.0f} s. The last error: {error}"
             )
         self._probes += 1
         self.resume_at = now + max(min(backoff(self._probes), 8.0), error.retry_after or 0)

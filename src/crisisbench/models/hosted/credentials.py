@@ -111,7 +111,9 @@ def open_access(
         raise CredentialError(_missing_key(variables, deployment))
     key = os.environ[variable].strip() if variable else None
     if key and not (key.isascii() and key.isprintable()):
-        raise CredentialError(f"{variable} holds a character that no key has. Copy the key again.")
+        raise CredentialError(
+            f"{variable} holds a character that is not valid in a key. Copy the key again."
+        )
     server = f"The server at {address.url}" if address.url else str(service.name)
     url = address.url or f"https://{service.host}"
     return Access(
@@ -142,6 +144,8 @@ def find_region(variables: tuple[str, ...], configured: str | None = None) -> st
 def _missing_key(variables: tuple[str, ...], deployment: Deployment) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variables[0]):
         # This may be the key itself, given by mistake.
-        return "--api-key-env takes the name of a variable that holds the key, and found none."
+        return (
+            "--api-key-env takes the name of an environment variable, and no such variable is set."
+        )
     name = f"{deployment.provider}:{deployment.model}"
     return f"{name} needs a key. Set {' or '.join(variables)} and run the command again."

@@ -225,7 +225,9 @@ _REFUSES = (
     r"|cannot|must|only|isn.t supported|too large|exceeds|not enabled|unavailable|should be|>"
 )
 _CAP_FIX = "Lower --max-tokens or --reasoning-allowance"
-_NO_SCORES = "Run a guard file that has `based_on: NAME` and `answer: {score: false}`"
+_NO_SCORES = (
+    "To run without scores, use a guard file with `based_on: NAME` and `answer: {score: false}`"
+)
 # The first that matches is named, so settings that are mentioned beside others come first.
 _SETTINGS = (
     (r"logprobs", "token probabilities", _NO_SCORES),
@@ -312,7 +314,7 @@ def _connection_failure(error: Exception, access: Access) -> CrisisbenchError:
             f"{access.server} gave no answer in {access.timeout:g} s. Try a longer --timeout."
         )
     cause = type(chain[-1]).__name__
-    return TransientError(f"{access.server} broke off or garbled its answer ({cause}).")
+    return TransientError(f"{access.server} sent an incomplete or malformed response ({cause}).")
 
 
 def _describe(body: ErrorBody, access: Access, texts: Sequence[str] | None) -> str:
@@ -370,7 +372,7 @@ def _account_failure(body: ErrorBody, access: Access, summary: str) -> FatalErro
         )
     if status == 402 or body.says(_SPENT):
         return FatalError(
-            f"{server} says that the account's credit or quota is spent {summary}. "
+            f"{server} says that the account's credit or quota is used up {summary}. "
             "Add credit or raise the limit."
         )
     if status == 429 and body.says(_DAILY):
@@ -396,7 +398,9 @@ def _account_failure(body: ErrorBody, access: Access, summary: str) -> FatalErro
             "offered in your location, and that billing is on."
         )
     if body.says("PUP_LIMITED_DISABLED"):
-        return FatalError(f"{server} will not serve this account {summary}. Check its standing.")
+        return FatalError(
+            f"{server} has restricted this account {summary}. Check its status with the provider."
+        )
     return None
 
 
@@ -404,7 +408,8 @@ def _transient_failure(body: ErrorBody, access: Access, summary: str) -> Crisisb
     server, status, wait = access.server, body.status, body.retry_after
     if status == 429 and body.says("request too large"):
         return RejectedError(
-            f"{server} says that one request is over the account's tokens a minute. {_CAP_FIX}."
+            f"{server} says that this request alone exceeds the account's limit of tokens per "
+            f"minute. {_CAP_FIX}."
         )
     if status == 429 or (status is None and body.says("rate.?limit|RESOURCE_EXHAUSTED")):
         message = f"{server} is limiting the rate of requests {summary}."
@@ -434,12 +439,12 @@ def _wrong_setup(body: ErrorBody, access: Access, summary: str) -> FatalError | 
     if status == 404 and body.says(_NO_UPSTREAM):
         fewer = "Leave out --constrained, or add --temperature none --top-p none"
         return FatalError(
-            f"{server} has no provider of {model} that takes every setting and does not keep the "
-            f"posts {summary}. Check the name and --upstream. Or send fewer settings. "
+            f"{server} found no provider of {model} that accepts these settings and does not store "
+            f"prompts {summary}. Check the model's name and --upstream, or send fewer settings. "
             f"{_NO_SCORES if access.deployment.sent.get('logprobs') else fewer}."
         )
     if body.says(_UNKNOWN_MODEL):
-        return UnknownModelError(f"{server} has no model named {model}, or none open to this key.")
+        return UnknownModelError(f"{server} has no model named {model}, or this key cannot use it.")
     if status == 403:
         return SetupError(
             f"{server} denied access to {model} {summary}.", "Check the key's permissions."
@@ -447,7 +452,7 @@ def _wrong_setup(body: ErrorBody, access: Access, summary: str) -> FatalError | 
     if status is not None and (status in (404, 405, 410, 501) or status < 400):
         fix = access.base_url_hint if access.address.url else "the model's name"
         return SetupError(
-            f"{server} did not serve this API for {model} {summary}.", f"Check {fix}."
+            f"{server} does not offer this API for {model} {summary}.", f"Check {fix}."
         )
     for pattern, setting, fix in _SETTINGS if body.says(_REFUSES) else ():
         if body.says(pattern):

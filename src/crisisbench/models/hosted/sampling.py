@@ -126,7 +126,7 @@ def _allowance(decoding: Decoding, reasons: bool, budget: int) -> int:
     if chosen < budget:
         raise InputError(
             f"--reasoning-allowance {chosen} is less than the {budget:,} thinking tokens that "
-            "--reasoning-effort asks for. Raise the one or lower the other."
+            "--reasoning-effort asks for. Raise the allowance or lower the effort."
         )
     return chosen
 
