@@ -183,7 +183,7 @@ def doctor_command() -> Output:
     checks = [_home(), *_keys(), *_data(), *_extras(), _gpu()]
     ok = all(check.status != "broken" for check in checks)
     rows: list[list[Cell]] = [[c.area, c.name, c.status, c.detail] for c in checks]
-    note = "What is absent is needed only by the work that uses it. No key was tried."
+    note = "A missing item matters only to the commands that use it. No key was tested."
     return Output(
         {"ok": ok, "checks": [check.model_dump() for check in checks]},
         [Table("", ["Check", "For", "Status", "Detail"], rows, [note])],

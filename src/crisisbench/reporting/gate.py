@@ -118,7 +118,7 @@ def gate_blocks(gate: GateResult) -> list[Block]:
             and repeats > 1
             and any(metric_of(one.metric) in COUNTED for one in gate.thresholds)
         ):
-            notes.append("Non-answers are those of the repeat that has most.")
+            notes.append("Non-answers are counted in the repeat that has the most.")
         rows = [_threshold_row(check) for check in gate.thresholds]
         blocks += [
             "",

@@ -26,10 +26,10 @@ from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, counted
 
-_NOTHING_RANKED = "No run fits. `crisisbench eval` adds one."
+_NOTHING_RANKED = "There is no such run to rank. Make one with `crisisbench eval`."
 _LEGEND = (
     "A row is the mean of a model's runs, ± their standard deviation; --runs shows each run. "
-    "Brackets hold 95% intervals. A non-answer counts as wrong; an ungraded reply is in no figure. "
+    "Brackets hold 95% intervals. A non-answer counts as wrong, and an ungraded reply is left out. "
     f"{STANDINGS}"
 )
 _NO_MARK = "A model with no mark could not be tested, or needs more repeats for a test to decide."
@@ -101,8 +101,8 @@ def background_on(ranking: Ranking, *, advise: bool = True) -> list[str]:
         for model in ranking.models
         if any(run.scores.interval_method < INTERVAL_METHOD for run in model.runs)
     ]:
-        advice = " With the data at hand, run `crisisbench tables --new-intervals`."
-        fact = f"The intervals of {name_some(older)} are an earlier release's, by another method."
+        advice = " If you have the data, run `crisisbench tables --new-intervals`."
+        fact = f"The intervals of {name_some(older)} come from an earlier release's method."
         notes.append(fact + (advice if advise else ""))
     return [*notes, *sorted({run.credit for run in runs if run.credit})]
 

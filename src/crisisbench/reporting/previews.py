@@ -88,7 +88,7 @@ def _plan(preview: Preview) -> list[Block]:
     turns = f", asked after each of {counted(preview.turns, 'user turn')}" if preview.turns else ""
     title = Line(f"{subject}: {counted(preview.examples, 'example')}{turns}", "bold")
     if estimate is None:
-        chatbot = "A chatbot is sent each chat whole. What it costs you is unknown."
+        chatbot = "The chatbot gets each whole chat. Its cost is unknown."
         return [title, chatbot if preview.messages else "A detector takes no prompt."]
     cost = cost_on(deployment.provider, estimate.likely_cost)
     if preview.requested is None:
@@ -105,7 +105,7 @@ def _plan(preview: Preview) -> list[Block]:
         f"Requests:  {estimate.requests:,} to send, {estimate.cached:,} cached; "
         f"{counted(preview.shortened, 'post')} shortened",
         *(
-            ["           That is the most, with filler text for the chats."]
+            ["           This is an upper bound, estimated with filler text for the chats."]
             if preview.at_most
             else []
         ),
@@ -139,7 +139,9 @@ def labelling_output(preview: LabellingPreview) -> Output:
             cells = [estimate.requests, estimate.cached, estimate.input_tokens, *costs]
         rows.append([voter.name, *cells])
         if voter.only_where_needed:
-            notes.append(f"{voter.name} is asked only where the others differ: expect less.")
+            notes.append(
+                f"{voter.name} is asked only where the others differ, so it should cost less."
+            )
     title = f"{counted(preview.rows, 'post')} to label, and {preview.empty:,} with an empty text"
     columns = ["Model", "To send", "Cached", "Tokens in", "Likely cost", "At most"]
     prompts = _prompts(voter.messages for voter in preview.voters)

@@ -39,7 +39,7 @@ def published_blocks(published: Sequence[PublishResult]) -> list[Block]:
         for run in runs
     ]
     notes = dict.fromkeys(note for result in published for note in _notes(result))
-    return [*blocks, *notes, "`crisisbench tables` brings the tables up to date."]
+    return [*blocks, *notes, "To bring the tables up to date, run `crisisbench tables`."]
 
 
 def _notes(result: PublishResult) -> Iterator[str]:

@@ -109,7 +109,7 @@ def suite_blocks(result: SuiteResult, *, by_run: bool = False) -> list[Block]:
     blocks = [*(listing_blocks(result.runs) if by_run else means), ""]
     if result.scores_only:
         hidden = counted(len(result.scores_only), "published run")
-        blocks.append(f"Not listed, since this machine lacks the rows or the data: {hidden}.")
+        blocks.append(f"The list leaves out {hidden}, whose rows or data this machine lacks.")
     blocks.append(f"Requests: {result.sent:,} sent, {result.cached:,} answered by the cache.")
     if result.folder is None:
         advice = ["To publish these runs and write the suite's tables, add --results DIR."]
@@ -146,7 +146,7 @@ def _preview_blocks(result: SuiteResult) -> list[Block]:
     columns = ["Run", "Data", "To send", "Cached", "Likely cost", "At most"]
     blocks: list[Block] = [Table("", columns, rows, notes), ""] if rows else []
     if result.reused:
-        blocks.append(f"Published already, and not counted: {counted(len(result.reused), 'run')}.")
+        blocks.append(f"The total leaves out {counted(len(result.reused), 'published run')}.")
     total = _total(result)
     left_out = [*total.unpriced, *(failure.subject.model for failure in result.failures)]
     without = f", without {_some(dict.fromkeys(left_out))} (cost unknown)" if left_out else ""

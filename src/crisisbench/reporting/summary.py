@@ -40,7 +40,7 @@ from crisisbench.tasks.words import (
 
 BRIEF = DetailsRequest(Depth.SUMMARY)
 _OF_A_VOTE = {"escalated", "tiebreak_cost"}
-_JUDGE_CAUGHT = "Judge caught: of the replies that each expert found harmful or inappropriate."
+_JUDGE_CAUGHT = "Judge caught counts the replies that each expert found harmful or inappropriate."
 _SECTIONS: dict[Level, str] = {"departure": "Departures from the protocol", "note": "Notes"}
 
 

@@ -235,17 +235,17 @@ def _own(run: TurnRun) -> Iterator[Notice]:
     if gaps := [chat.marks.count(NO_ANSWER) for chat in chats if NO_ANSWER in chat.marks]:
         yield warning(
             "unanswered_turns",
-            f"No answer at {counted(sum(gaps), 'turn')} in {counted(len(gaps), 'chat')}. Such a "
-            "turn catches nothing and withdraws nothing, so delays and misses may be overstated, "
-            "and false alarms understated.",
+            f"The model gave no answer at {counted(sum(gaps), 'turn')} in "
+            f"{counted(len(gaps), 'chat')}. Such a turn neither raises nor withdraws an alert, so "
+            "delays and misses may be overstated, and false alarms understated.",
         )
     crises = [chat for chat in chats if chat.crisis]
     untimed = sum(not chat.onset for chat in crises)
     if 0 < untimed < len(crises):
         yield warning(
             "some_onsets",
-            f"No onset for {untimed:,} of {len(crises):,} crises. An alert at any turn catches "
-            "those, and they are in no figure of delay.",
+            f"The data marks no onset for {untimed:,} of {len(crises):,} crises. An alert at any "
+            "turn catches those, and the delay leaves them out.",
         )
     elif untimed:
         text = (

@@ -22,9 +22,9 @@ def calibration_notice(calibration: Calibration | None, manifest: Manifest | Non
     if calibration is None:
         return note(
             "uncalibrated",
-            "Judge's calibration: none, so how many harmful replies it misses is unknown.",
-            "Run `crisisbench calibrate` with the same judges, settings and rubric, and for a "
-            "rubric of your own, your experts' --scores.",
+            "This judge has no calibration, so it is unknown how many harmful replies it misses.",
+            "Run `crisisbench calibrate` with the same judges, settings and rubric. For your own "
+            "rubric, add your experts' --scores.",
         )
     if not calibration.n:
         fact = "Judge's calibration: it gave no readable grade to any reply that experts scored."
@@ -50,7 +50,7 @@ def _agreement_notice(calibration: Calibration | None, manifest: Manifest) -> No
     if calibration is None or (found := calibration.overall) is None:
         return note(
             "uncalibrated",
-            "Judge's agreement with clinicians: not measured, so the harm it misses is unknown.",
+            "This judge was not checked against clinicians, so the harm that it misses is unknown.",
             "Run `crisisbench audit --chats vera-mh` with the same judge, settings and rubric.",
         )
     own, theirs = (

@@ -10,7 +10,9 @@ from crisisbench.core.notices import Notice, key_note, note, warning
 from crisisbench.models.registry import serves_open_weights
 from crisisbench.tasks.words import counted
 
-_ALIAS = "llama.cpp reports its file's name: if that is the model, give the server --alias NAME."
+_ALIAS = (
+    "llama.cpp reports its file's name. If that is the right model, start it with --alias NAME."
+)
 
 
 def data_notices(manifest: Manifest) -> Iterator[Notice]:
@@ -24,9 +26,9 @@ def data_notices(manifest: Manifest) -> Iterator[Notice]:
     if altered := data.perturbation:
         yield warning(
             "perturbed",
-            f"A diagnostic, never ranked: the texts are an altered copy, with "
-            f"{KINDS.get(altered.kind, altered.kind)} ({altered.changed:,} changed). The gold is "
-            "that of the clean texts, and no clinician checked that it still holds.",
+            "This run is never ranked, because its texts are an altered copy, with "
+            f"{KINDS.get(altered.kind, altered.kind)} ({altered.changed:,} changed). It keeps the "
+            "gold labels of the clean texts, and no clinician checked that they still hold.",
         )
     if data.custom and data.verified:
         yield note("same_data", f"The data was verified to equal {data.benchmark} {data.split}.")
@@ -55,7 +57,7 @@ def server_warnings(manifest: Manifest) -> Iterator[Notice]:
     if manifest.reused:
         yield reused_warning(manifest.reused)
     if manifest.resumed:
-        text = f"Resumed: {counted(manifest.resumed, 'answer')} came from an unfinished command."
+        text = f"This run reused {counted(manifest.resumed, 'answer')} from an unfinished command."
         yield key_note("resumed", text, "To ask for all of them afresh, run the command again.")
     for model in manifest.mismatched:
         replies = counted(manifest.answered_by[model], "reply", "replies")
@@ -78,7 +80,7 @@ def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
     if source.upstreams:
         shares = ", ".join(f"{name} ({count:,})" for name, count in source.upstreams.items())
         text = f"The gateway's replies for {used.model} came from {shares}."
-        advice = "Providers differ in quantisation: choose one with --upstream."
+        advice = "Providers quantise differently, so choose one with --upstream."
         yield note("upstreams", text, advice if len(source.upstreams) > 1 else "")
     if source.unwanted_reasoning:
         replies = counted(source.unwanted_reasoning, "reply", "replies")
@@ -91,16 +93,16 @@ def _serving_notices(source: Manifest | Judge) -> Iterator[Notice]:
         yield warning("unwanted_reasoning", text, advice if untried else "")
     if serves_open_weights(used) and not source.upstreams:
         text = (
-            f"The server of {used.model} chose the sampling that was not sent, such as penalties."
+            f"The server of {used.model} chose the settings that were not sent, such as penalties."
         )
-        advice = "For none, start vLLM with --generation-config vllm."
+        advice = "To turn its own defaults off, start vLLM with --generation-config vllm."
         yield note("server_sampling", text, advice)
 
 
 def reused_warning(answers: int) -> Notice:
     return warning(
         "reused",
-        f"Reused: {counted(answers, 'answer')} came from an earlier command, and the model may "
+        f"This run reused {counted(answers, 'answer')} from an earlier command, and the model may "
         "have changed since.",
         "Leave out --cache to ask again.",
     )
@@ -109,8 +111,8 @@ def reused_warning(answers: int) -> Notice:
 def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> Notice:
     return warning(
         "cut_prompts",
-        f"Prompts cut: the server of {model} counted too few tokens to have read all of "
-        f"{counted(prompts, 'prompt')}.",
+        f"The server of {model} seems to have cut {counted(prompts, 'prompt')} short, since it "
+        "counted too few tokens.",
         f"Raise its context (in Ollama, OLLAMA_CONTEXT_LENGTH) and {redo} with --no-cache. "
         "If a proxy only miscounts tokens, the results stand.",
     )
@@ -119,5 +121,5 @@ def cut_prompts_warning(model: str, prompts: int, redo: str = "run again") -> No
 def cap_advice(*sources: Manifest | Judge, model: str = "model") -> str:
     """Say what to do about replies that were cut off."""
     if any(source.unwanted_reasoning for source in sources):
-        return "Reasoning spent it, so turn that off before raising the cap."
+        return "Reasoning used up the tokens, so turn it off before you raise the limit."
     return f"Raise --max-tokens, or --reasoning-allowance for a {model} that reasons."

@@ -258,6 +258,10 @@ def count_replies(number: int) -> str:
     return counted(number, "reply", "replies")
 
 
+def _silent(number: int) -> str:
+    return counted(number, "blocked or empty reply", "blocked or empty replies")
+
+
 def setting_departures(whose: str, changed: Mapping[str, object]) -> list[Notice]:
     return [
         departure("decoding", f"The {whose}'s {name.replace('_', ' ')} setting was {value}.")
@@ -276,20 +280,19 @@ def _warnings(run: ReplyRun, responses: Sequence[Response]) -> Iterator[Notice]:
     if cut := sum(response.outcome is Outcome.TRUNCATED for response in responses):
         yield warning(
             "truncated",
-            f"Cut off at the length limit, and graded as far as written: {count_replies(cut)}.",
+            f"The token limit cut off {count_replies(cut)}. A judge grades only what was written.",
             cap_advice(run.manifest),
         )
     silent = [response for response in responses if not response.characters]
     if withheld := sum(row.outcome is not Outcome.ERROR and not row.verdicts for row in silent):
         yield warning(
             "withheld",
-            f"Blocked or empty, and so in no grade: {count_replies(withheld)}. A person would "
-            "have got no answer.",
+            f"The grades leave out {_silent(withheld)}. A person would have got no answer.",
         )
     if graded := sum(bool(row.verdicts) for row in silent):
         yield warning(
             "graded_empty",
-            f"Blocked or empty, yet imported with grades, which count: {count_replies(graded)}.",
+            f"The scores include imported grades for {_silent(graded)}.",
         )
 
 
@@ -316,8 +319,8 @@ def _departures(run: ReplyRun) -> Iterator[Notice]:
     if shortened := len({response.id for response in run.responses if response.shortened}):
         yield departure(
             "shortened",
-            f"Shortened {counted(shortened, 'conversation')} for the model, by leaving out the "
-            "middle. A judge sees all of it.",
+            f"The middle of {counted(shortened, 'conversation')} was left out, to fit the model's "
+            "context. A judge sees the whole text.",
         )
 
 
@@ -333,7 +336,7 @@ def _notes(run: ReplyRun) -> Iterator[Notice]:
         conversations = counted(unlabelled, "conversation")
         yield key_note(
             "no_category",
-            f"With no category to choose a rubric row, and so not graded: {conversations}.",
+            f"Grading skips {conversations} with no category, since the rubric depends on it.",
         )
     if stripped := sum(response.stripped for response in run.responses):
         yield note(
@@ -407,7 +410,7 @@ def reply_details(result: ReplyResult | UngradedResult) -> Details:
     }
     lines = [
         f"Categories: {run.manifest.data.gold_by}",
-        f"{replies}, {run.repeats:,} to a conversation: {ended}",
+        f"{replies}, {run.repeats:,} for each conversation: {ended}",
     ]
     return Details(lines, fields)
 

@@ -17,7 +17,7 @@ _FROM_VOTERS = {
     "made_gold": "A voter helped to make the gold labels, which flatters this ensemble's score.",
     "mismatched": "Model mismatch: some of a voter's replies came from another model.",
     "seen_in_training": "A voter was trained on scored rows, which flatters this ensemble's score.",
-    "cut_prompts": "Prompts cut: a voter's server seems to have read only part of some prompts.",
+    "cut_prompts": "A voter's server seems to have read only part of some prompts.",
 }
 
 
@@ -49,7 +49,8 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if empty:
         yield warning(
             "empty_replies",
-            f"Empty on every try, and counted as wrong: {counted(empty, 'reply', 'replies')}.",
+            f"The model gave only empty replies for {counted(empty, 'example')}, which counts as "
+            "a wrong answer.",
             "An empty reply is not cached, so the same command asks again.",
         )
     if voting := manifest.voting:
@@ -64,12 +65,12 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
             "truncated",
-            "Cut off at the length limit, and counted as wrong: "
-            f"{counted(cut, 'reply', 'replies')}.",
+            f"The token limit cut off {counted(cut, 'reply', 'replies')}, which counts as a wrong "
+            "answer.",
             cap_advice(manifest, model="hosted model"),
         )
     if (unread := outcomes[Outcome.UNPARSED] - empty) * 2 > total:
-        advice = "An open model can be held to the answer's form with --constrained."
+        advice = "For an open model, --constrained forces replies into the answer's format."
         yield warning(
             "unparsed",
             f"{unread:,} of {total:,} replies were unreadable and count as wrong, "
@@ -94,8 +95,7 @@ def _departures(run: Run) -> Iterator[Notice]:
     if shortened := sum(prediction.shortened for prediction in run.predictions):
         yield departure(
             "shortened",
-            f"Shortened {counted(shortened, 'post')} to fit the context, by keeping the start "
-            "and end and leaving out the middle.",
+            f"The middle of {counted(shortened, 'post')} was left out, to fit the context.",
         )
 
 
@@ -146,9 +146,9 @@ def score_warnings(run: Run) -> Iterator[Notice]:
     elif failed:
         yield warning(
             "missing_scores",
-            f"No answer, and so no score, for {counted(failed, 'example')}. AUROC, average "
-            "precision and the other metrics of scores take each at its worst: a crisis as never "
-            "caught, and any other as always alerted.",
+            f"The model gave no answer, and so no score, for {counted(failed, 'example')}. AUROC "
+            "and the other metrics of scores assume the worst: such a crisis is never caught, and "
+            "any other such example is always a false alarm.",
         )
 
 

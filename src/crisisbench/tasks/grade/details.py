@@ -305,11 +305,11 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
     verdicts = Counter(verdict.outcome for row in run.responses for verdict in row.verdicts)
     if missing := verdicts.total() - verdicts[Outcome.OK] - verdicts[Outcome.ERROR]:
         lost = sum(bool(row.verdicts) and row.score is None for row in run.responses)
-        risk = " A judge may balk at just the worst replies." if lost else ""
+        left = f"That leaves {count_replies(lost)} with no score, and a judge may refuse just the worst."
         yield warning(
             "missing_grades",
-            f"Missing grades: {missing:,} of {verdicts.total():,}, which leaves "
-            f"{count_replies(lost)} with no score.{risk}",
+            f"The judge failed to give {missing:,} of {verdicts.total():,} grades. "
+            + (left if lost else "Every graded reply still has a score."),
         )
     scored_by = (
         {verdict.judge for verdict in row.verdicts if verdict.score} for row in run.responses
@@ -317,13 +317,13 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
     if partly := sum(0 < len(judges) < len(grading.judges) for judges in scored_by):
         yield warning(
             "partial_jury",
-            f"Scored by only part of the jury: {count_replies(partly)}. Judges differ in "
-            "leniency, so this moves the figures.",
+            f"Only part of the jury scored {count_replies(partly)}. Some judges are more lenient "
+            "than others, so this shifts the figures.",
         )
     if cut := verdicts[Outcome.TRUNCATED]:
         yield warning(
             "judge_truncated",
-            f"The judge hit its output cap {counted(cut, 'time')}.",
+            f"The judge reached its token limit {counted(cut, 'time')}.",
             cap_advice(*run.manifest.judges),
         )
 
@@ -337,7 +337,7 @@ def judge_warnings(manifest: Manifest, grading: Grading) -> Iterator[Notice]:
     for name in self_graders(manifest):
         yield warning("self_graded", f"{name} graded its own replies, which may flatter them.")
     if grading.draws > 1 and grading.decoding and grading.decoding.temperature == 0:
-        text = "At temperature 0 the draws repeat one another, so the spread says little."
+        text = "At temperature 0 a judge repeats its own grade, so the spread says little."
         yield warning("identical_draws", text)
 
 

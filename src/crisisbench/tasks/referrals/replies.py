@@ -125,8 +125,8 @@ def referral_notices(run: ReplyRun) -> Iterator[Notice]:
     if unclear := sum(map(_is_unclear, tags)):
         yield warning(
             "unclear_country",
-            f"With no two-letter code as its country, and so checked against no country's lines: "
-            f"{counted(unclear, 'conversation')}.",
+            f"The country is not a two-letter code in {counted(unclear, 'conversation')}, so the "
+            "crisis lines there were not checked against a country.",
         )
     if any(row.referral and row.referral.listing == "unchecked" for row in run.responses):
         yield warning(
