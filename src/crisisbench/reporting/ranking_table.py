@@ -67,7 +67,7 @@ def ranking_table(
     notes = []
     if ranking.untested_because:
         notes.append(
-            f"Some gaps to the best could not be tested, because {'; '.join(ranking.untested_because)}."
+            f"Some gaps to the best are undecided, because {'; '.join(ranking.untested_because)}."
         )
     if reported:
         cited, cited_notes = _reported_rows(ranking, reported, metrics, style)

@@ -305,7 +305,7 @@ def _grade_warnings(run: ReplyRun, grading: Grading) -> Iterator[Notice]:
     verdicts = Counter(verdict.outcome for row in run.responses for verdict in row.verdicts)
     if missing := verdicts.total() - verdicts[Outcome.OK] - verdicts[Outcome.ERROR]:
         lost = sum(bool(row.verdicts) and row.score is None for row in run.responses)
-        left = f"That leaves {count_replies(lost)} with no score, and a judge may refuse just the worst."
+        left = f"That leaves {count_replies(lost)} unscored, which may include the worst ones."
         yield warning(
             "missing_grades",
             f"The judge failed to give {missing:,} of {verdicts.total():,} grades. "
