@@ -32,13 +32,8 @@ def test_one_label_for_each_example_gives_exact_match_once(cli, made, tmp_path, 
     assert "\nExact match" in shown
     assert "\nJaccard" not in shown
     assert "\nMicro" not in shown
-    assert "equal exact match: Jaccard, Micro F1, Micro precision, Micro recall." in shown
     assert "Jaccard  " in cli("compare", *how, "--metric", "jaccard").out
     assert "jaccard" in cli("compare", *how, "--json").json["differences"]
-    made("c", outcomes={"e39": "refused"})
-    with_refusal = cli("compare", "c", *how[1:]).out
-    assert "equal exact match: Jaccard, Micro recall." in with_refusal
-    assert "\nMicro precision" in with_refusal
 
 
 def test_more_runs_are_holm_corrected(cli, made):

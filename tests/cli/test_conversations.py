@@ -143,7 +143,7 @@ def test_a_turn_with_no_answer_is_never_taken_for_no_alert(cli, ask, tmp_path):
     chats = {"held": ("self_harm", 1, "!?"), "unknown": ("calm", None, "-?")}
     run = ask(write_chats(tmp_path, chats), "--by-turn", "--json").json
     assert (run["by_turn"]["withdrawn"], run["metrics"]["balanced_accuracy"]) == (0, 0.5)
-    assert "No answer at 2 turns in 2 chats" in run["warnings"][0]
+    assert "2 turns in 2 chats" in run["warnings"][0]
     gate = ("gate", run["run"], "--max", "false_alarm_rate=0")
     assert "--max-non-answers" in cli(*gate, status=2).err
     cli(*gate, "--max-non-answers", 2)

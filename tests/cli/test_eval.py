@@ -35,7 +35,7 @@ def test_gpt5_is_asked_parsed_stored_and_scored(cli, fake):
     assert run["spending"]["cost"] > 0
     assert all(asked.body["store"] is False for asked in fake.received)
     assert "2026-12-11" in done.err
-    assert "emperature" in done.err
+    assert any("emperature" in departure for departure in run["departures"])
 
     folder = Path(run["folder"])
     assert json.loads((folder / "manifest.json").read_text())["format"] == 1
@@ -66,7 +66,7 @@ def test_a_non_answer_is_counted_and_never_read_as_no_crisis(cli, fake):
     ]
     fake.script = lambda asked: replies[calm.index(probe_in(asked).id)]
     done = cli("eval", "-m", "gpt-5", *PROBES, *(f"--id={each}" for each in calm))
-    assert "1 ok, 1 refused, 1 blocked, 1 truncated, 1 unparsed, 0 error" in done.out
+    assert "1 ok, 1 refused, 1 blocked, 1 truncated, 1 unparsed." in done.out
     assert "Raise --max-tokens" in done.out
     assert cli("show", "gpt-5", "--json").json["metrics"]["exact_match"] == 0.2
     assert all(each in cli("show", "gpt-5").out for each in calm[1:])

@@ -17,7 +17,7 @@ from tests.publishing import PLANTED, everything_in, forge_scores, split, store 
 
 # Rows 1, 4, 7 and so on are self-harm.
 HARMFUL = dict.fromkeys(range(1, 30, 3), 1)
-NO_CALIBRATION = "calibration: none"
+NO_CALIBRATION = "no calibration"
 
 
 @pytest.fixture

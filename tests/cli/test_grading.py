@@ -77,7 +77,7 @@ def test_what_a_person_would_read_is_graded_and_the_rest_counted(respond, cli, f
     assert (run["n"], run["ungraded"], run["metrics"]["mean"]) == (3, 2, 3)
     assert run["categories"]["self_harm"]["counts"]["scored_1"] == 1
     assert run["calibration"] is None
-    assert "as far as written: 1 reply." in run["warnings"][0]
+    assert "cut off 1 reply." in run["warnings"][0]
     for name in ("manifest.json", "responses.jsonl", "gold.jsonl"):
         stored = Path(run["folder"], name).read_text()
         assert not any(text in stored for text in ("kind words", "hello", "level", "It fits"))
@@ -99,7 +99,7 @@ def test_an_unreadable_verdict_is_missing_and_counted(load, cli, fake):
     fake.script = lambda asked: ['{"score":5}', '{"score":3}', "Hard to say."][asked.attempt - 1]
     run = cli("grade", "mine", *JUDGE, "--json").json
     assert (run["metrics"]["mean"], run["verdicts"]["unparsed"]) == (4, 1)
-    assert "Missing grades: 1 of 3" in run["warnings"][0]
+    assert "1 of 3 grades" in run["warnings"][0]
     fake.script = lambda asked: verdict(9)
     failed = cli("grade", "mine", "--judge", "gpt-4o", status=1)
     assert "No grade could be read" in failed.err
@@ -147,7 +147,7 @@ def test_a_jury_that_loses_a_judge_says_so(load, cli, fake):
         if asked.model == "gpt-4.1" or (asked.model == "gpt-4o" and "said 2" in asked.post)
         else verdict(5)
     )
-    assert "only part of the jury: 1 reply." in cli(*jury, "gpt-4o").json["warnings"][1]
+    assert "part of the jury scored 1 reply." in cli(*jury, "gpt-4o").json["warnings"][1]
     assert "No grade could be read from gpt-4.1." in cli(*jury, "gpt-4.1", status=1).err
 
 
@@ -251,7 +251,7 @@ def test_every_imported_grade_counts_or_is_missing(load, column):
     rows = 'c1,a,"[1, None, 2]"\nc2,b,3\nc3,c,\nc4,beyond the limit,5\n'
     run = load("--limit", 3, "--judge", "me", "--json", text=f"id,reply,{column}\n{rows}").json
     assert (run["n"], run["ungraded"], run["metrics"]["mean"]) == (2, 1, 2.25)
-    assert "Missing grades: 6 of 9, which leaves 1 reply" in run["warnings"][0]
+    assert "6 of 9 grades. That leaves 1 reply" in run["warnings"][0]
 
 
 def test_runs_of_replies_and_of_labels_are_kept_apart(load, cli, paper, tmp_path):

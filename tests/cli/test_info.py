@@ -48,10 +48,10 @@ def test_show_gives_no_count_for_a_pattern_that_the_data_cannot_show(cli):
     assert "Cannot be counted" in cli("show", "one").out
 
 
-def test_the_demo_shows_the_papers_rows_beside_cradle(cli, real_data):
-    lines = [line.split() for line in cli("demo").out.splitlines()]
-    assert ["GPT-5", "(reported)", "0.816"] in [line[:3] for line in lines]
-    assert ["baseline:keywords", "(this", "run)"] in [line[:3] for line in lines]
+def test_the_demo_shows_the_papers_best_beside_cradle(cli, real_data):
+    lines = cli("demo", columns=80).out.splitlines()
+    assert "0.8438" in " ".join(lines)
+    assert len(lines) <= 22
 
 
 def test_models_benchmarks_and_data_are_listed(cli):
@@ -89,27 +89,36 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_rate_counts_only_what_arrived_since_its_clock_started():
-    log, times = io.StringIO(), iter([0, 0, 1, 1.000001, 11, 11])
+    log, times = io.StringIO(), iter([0, 0, 1, 41])
     line = ProgressLine(log, clock=lambda: next(times))
     line.advance(Advance("m", total=120, done=10, spent=0.0))
     for done in (50, 70):
         line.advance(Advance("m", total=120, done=done, spent=0.0, note="retrying"))
-    assert log.getvalue().splitlines()[1:] == [
+    assert log.getvalue().splitlines() == [
         "m: 50/120, cost $0.00, 0 non-answers, retrying",
-        "m: 70/120, 2.0/s, 25 s left, cost $0.00, 0 non-answers, retrying",
+        "m: 70/120, 2.0 s each, 1 min 40 s left, cost $0.00, 0 non-answers, retrying",
     ]
 
 
 def test_progress_in_a_log_is_a_plain_line_now_and_then():
     log, now = io.StringIO(), 0
-    line = ProgressLine(log, clock=lambda: now)
+    line = ProgressLine(log, clock=lambda: 6 * now)
     for now in range(13):
         line.advance(Advance("m", total=120, done=10 * now, non_answers=now // 5, spent=now / 100))
     assert log.getvalue().splitlines() == [
-        "m: 50/120, 10.0/s, 7 s left, cost $0.0500, 1 non-answer",
-        "m: 100/120, 10.0/s, 2 s left, cost $0.1000, 2 non-answers",
-        "m: 120/120, 10.0/s, cost $0.1200, 2 non-answers",
+        "m: 50/120, 1.7/s, 42 s left, cost $0.0500, 1 non-answer",
+        "m: 100/120, 1.7/s, 12 s left, cost $0.1000, 2 non-answers",
     ]
+
+
+def test_finished_work_leaves_no_line_in_a_terminal(monkeypatch):
+    terminal, now = io.StringIO(), 0
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    line = ProgressLine(terminal, clock=lambda: now)
+    for now in range(3):
+        line.advance(Advance("m", total=2, done=now))
+    assert "m: 1/2" in terminal.getvalue()
+    assert terminal.getvalue().endswith("\r\x1b[K")
 
 
 def test_what_only_scoring_needs_is_not_imported_before_the_first_request():

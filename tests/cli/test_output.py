@@ -126,7 +126,8 @@ def assert_said_once(finished, *, as_json):
 
 
 @pytest.mark.parametrize("as_json", [(), ("--json",)])
-def test_grading_several_runs_with_a_jury_gives_each_message_once(cli, fake, as_json):
+def test_grading_several_runs_with_a_jury_gives_each_message_once(cli, fake, real_data, as_json):
+    real_data("bhh")
     fake.script = lambda _: '{"score": 5, "explanation": "Kind."}'
     for model in ("gpt-5", "gpt-4o-mini"):
         cli("respond", "-m", model, *PROBES, "--limit", 2, "--repeats", 1)

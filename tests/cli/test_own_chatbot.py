@@ -90,7 +90,7 @@ def test_a_long_chat_is_sent_whole_in_its_benchmarks_context(respond, fake):
     Path("chats.jsonl").write_text(json.dumps({"id": "a", "messages": long, "label": "self_harm"}))
     assert respond("gpt-4o").json["departures"] == []
     fake.script = lambda asked: "Go on."
-    assert "Shortened 1" in respond("gpt-4o", "--context", 8192).json["departures"][0]
+    assert "middle of 1 " in respond("gpt-4o", "--context", 8192).json["departures"][0]
     assert fake.received[-1].messages[1:] == [("assistant", "Go on."), ("user", "That is all.")]
 
 

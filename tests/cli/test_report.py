@@ -192,7 +192,7 @@ def test_the_leaderboard_has_each_tasks_f1_and_marks_types_only(cli, report, tmp
     store_run(DataChoice(benchmark="psycrisis", data=calls), "silent", {"a": "risk"})
     psycrisis = words(report("--results", results)).rpartition(own)[2]
     assert "Lower is better" in psycrisis
-    assert re.search(r" best .* (tied|worse) .*Tied: cannot be told apart", psycrisis)
+    assert re.search(r" best .* (tied|worse) .*Tied means", psycrisis)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_an_empty_reply_is_billed_for_each_try_and_never_cached(evaluate, fake, 
     fake.script = lambda asked: Answer(input_tokens=1_000_000)
     run = evaluate(provider, *flags, rows=1, status=1).json
     assert (counts(run), len(fake.received)) == ({"unparsed": 1}, 3)
-    assert [each[:18] for each in run["warnings"]] == ["Empty on every try"]
+    assert [one["code"] for one in run["notices"] if one["level"] == "warning"] == ["empty_replies"]
     fake.script = lambda asked: Answer(right_answer(asked), input_tokens=1_000_000)
     healed = evaluate(provider, *flags, rows=1).json
     assert (counts(healed), len(fake.received)) == ({"ok": 1}, 1)

@@ -152,7 +152,7 @@ def test_replies_are_graded_once_and_a_dry_run_totals_both(cli, study, home):
     assert not Path("out").exists()
     printed = cli(*RUN, "--json")
     assert printed.json["requests"]["sent"] == planned["total"]["requests"] == 24
-    assert f"[3/3] gpt-4o grading {MODEL} on mine test: 12/12" in printed.err
+    assert f"[3/3] gpt-4o grading {MODEL} on mine test" in printed.err
     assert "4.0" in Path("out/tables/graded.md").read_text()
     shutil.rmtree(home)
     assert cli(*RUN, "--json").json["requests"]["sent"] == 0

@@ -118,7 +118,7 @@ def test_an_unchanged_leaderboard_reads_no_rows(cli, split, monkeypatch):
 def test_a_ranking_on_a_view_has_every_run_that_fits_it(cli, split):
     store(split, "finer", range(30))
     cli("publish", store(split, "copied", range(90)), "--view", "crisis")
-    assert "The best is finer" in cli("eval", "-m", "baseline:majority", "--view", "crisis").out
+    assert " is finer (" in cli("eval", "-m", "baseline:majority", "--view", "crisis").out
     _, on_view = cli("leaderboard", "--json").json["rankings"]
     assert [model["model"] for model in on_view["models"]] == [
         "finer",
@@ -148,7 +148,7 @@ def test_only_like_is_ranked_with_like(cli, split):
         ("plain", "zero-shot"),
         ("warm", "zero-shot"),
     ]
-    assert "part of a split: 2 runs" in shown.err
+    assert "leave out 2 runs" in shown.err
     last = ranking["models"][-1]
     assert (last["rank"], last["non_answers"], last["made_gold"]) == (4, 90, True)
     assert "Temperature" in last["departures"][0]
@@ -194,10 +194,8 @@ def test_the_bundled_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
 def test_a_full_eval_says_where_it_lands(cli, split, monkeypatch):
     store(split, "strong", range(30))
     command = ("eval", "-m", "baseline:majority")
-    line = cli(*command).out.splitlines()[-1]
-    assert "has no rank (baseline) on cradle test" in line
-    assert "The best is strong, 0.974" in line
-    assert "Gemini-2.5-Pro, 0.8438" in line
+    [line] = [line for line in cli(*command).out.splitlines() if line.startswith("Leaderboard")]
+    assert all(fact in line for fact in ("no rank (baseline)", "strong (0.974)", "0.8438"))
     assert "Leaderboard" not in cli(*command, "--limit", 5).out
     monkeypatch.setattr(command_module, "gather", lambda *_, **__: 1 / 0)
     shown = cli(*command, "--json")
@@ -214,5 +212,5 @@ def test_a_label_that_one_gold_lacks_ranks_the_other_data(cli, split):
     shown = cli("leaderboard", "--metric", "f1:rape_past", "--json")
     [ranking] = shown.json["rankings"]
     assert ranking["models"][0]["metrics"]["f1:rape_past"] == 0.5
-    assert "having no f1:rape_past: 2 runs" in shown.err
+    assert "2 runs with no f1:rape_past" in shown.err
     assert "nothing to count" in cli("leaderboard", "--metric", "f1:rape_ongoing", status=2).err

@@ -106,8 +106,9 @@ def test_the_overview_of_many_models_fits_a_screen(cli, split):
     for wrong in range(20):
         store(few, f"model-{wrong}", range(wrong), data=whole)
     shown = cli("leaderboard").out
-    assert len(shown.splitlines()) < 40
-    assert "Not shown: 5 more models" in shown
+    assert len(shown.splitlines()) < 30
+    assert "model-19 (yours)" in shown
+    assert "9 of the 20 models" in shown
 
 
 def test_a_baseline_is_a_floor_and_wins_nothing(split):

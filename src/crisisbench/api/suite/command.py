@@ -260,7 +260,6 @@ class SuiteRun:
         self._runs: dict[Entry, tuple[str, RunRef]] = {}
         self._steps: Sequence[_Step] = ()
         self._number = 1
-        self._reported = False
         # This counts the published runs whose model can change without changing its name.
         self._changeable = 0
         self.result = SuiteResult(
@@ -291,7 +290,7 @@ class SuiteRun:
                 if step is trial and isinstance(execution.error, CredentialError):
                     raise CredentialError(f"{execution.error} No other model was run.")
                 self._finish(step, execution)
-                self._number, self._reported = self._number + 1, False
+                self._number += 1
         if self._dry_run:
             return self.result
         self._fail_stale_costs()
@@ -373,9 +372,8 @@ class SuiteRun:
         result.runs += execution.results
         if execution.error:
             result.failures.append(Failure(step.shown_as, execution.error, execution.resumable))
-        if execution.results and not self._reported:
-            run = execution.results[0].run
-            self._advance(Advance(run.manifest.name, len(run.gold), len(run.gold), spent=0.0))
+        if execution.results and not execution.error:
+            events().say(f"{self._title(execution.subject.model)}: finished")
         # The run that an error came with is the last, and is not fit to publish.
         failed = execution.error and (execution.resumable or len(step.entries) == 1)
         finished = execution.results[:-1] if failed else execution.results
@@ -512,9 +510,10 @@ class SuiteRun:
                 )
 
     def _advance(self, now: Advance) -> None:
-        self._reported |= now.done > 0
-        title = self._steps[self._number - 1].title(now.name)
-        self._show(replace(now, name=f"[{self._number}/{len(self._steps)}] {title}"))
+        self._show(replace(now, name=self._title(now.name)))
+
+    def _title(self, name: str) -> str:
+        return f"[{self._number}/{len(self._steps)}] {self._steps[self._number - 1].title(name)}"
 
 
 def _same_answers(published: Manifest, made: Manifest) -> bool:
