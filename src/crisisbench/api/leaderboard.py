@@ -53,6 +53,7 @@ from crisisbench.settings.groups import ResultsOption, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.published import (
     Reported,
+    claims_split,
     identities,
     published_folders,
     reported_for,
@@ -211,10 +212,12 @@ def gather(
     """Return each published or stored run that can be ranked, once. A damaged one is left out.
 
     `own_data` supplies the gold of runs that were published on the user's own benchmark.
-    The rows of `just_made` are in memory, so its files are not read back.
+    With `just_made`, its own files and the published runs on other splits are not opened.
     """
     published = PublishedRuns(own=own_data)
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
+    if just_made:
+        folders = [one for one in folders if claims_split(one, just_made.run.manifest.data)]
     ranked: list[OpenRun] = []
     own: list[OpenRun] = []
     unranked = 0

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import cast
 
 from crisisbench.benchmarks.loader import LocalData
-from crisisbench.benchmarks.spec import BenchmarkSpec
+from crisisbench.benchmarks.spec import BenchmarkSpec, load_spec
 from crisisbench.core.audits import AuditRun
 from crisisbench.core.errors import CrisisbenchError, unknown_choice
 from crisisbench.core.manifest import DEFAULT_TASK, Manifest
@@ -32,7 +32,7 @@ class Release:
 
     def __init__(self, local: LocalData) -> None:
         self.local = local
-        self.spec = local.specs[RECORDED_SPLIT[0]]
+        self.spec = load_spec(RECORDED_SPLIT[0])
         self._labels: dict[tuple[str | None, ...], list[RecordedRun]] = {}
 
     def labels(

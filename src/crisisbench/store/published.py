@@ -6,7 +6,7 @@ docs/leaderboard.md describes the format.
 import json
 import os
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from operator import not_
 from pathlib import Path
@@ -16,7 +16,7 @@ from pydantic import Field
 
 from crisisbench.core.errors import CrisisbenchError, InputError, name_some
 from crisisbench.core.events import events
-from crisisbench.core.examples import Gold
+from crisisbench.core.examples import DataOrigin, Gold
 from crisisbench.core.manifest import Manifest, Recipe, run_key
 from crisisbench.core.notices import Notice
 from crisisbench.core.records import Record, digest
@@ -150,6 +150,14 @@ def writing_results(results: Path | None) -> Iterator[None]:
 
 def published_folders(results: Path) -> list[Path]:
     return sorted(path for path in results.glob("published/[!.]*") if path.is_dir())
+
+
+def claims_split(folder: Path, data: DataOrigin) -> bool:
+    """Tell whether a published run says that it is on this split, without checking its files."""
+    with suppress(CrisisbenchError, LookupError, TypeError):
+        own = read_json_object(folder / MANIFEST, advice=_RESTORE)["run"]["data"]
+        return (own["benchmark"], own["split"]) == (data.benchmark, data.split)
+    return False
 
 
 def agreement_path(results: Path, benchmark: str, split: str) -> Path:
