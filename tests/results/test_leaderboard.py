@@ -154,7 +154,7 @@ def test_only_like_is_ranked_with_like(cli, split):
     assert "Temperature" in last["departures"][0]
     assert ranking["reported"]["rows"][1]["metrics"] == {"exact_match": 0.8217}
 
-    with pytest.warns(UserWarning, match="Not ranked"):
+    with pytest.warns(UserWarning, match="leave out 2 runs"):
         [ranking] = leaderboard(track="zero-shot", metric="missed_crisis_rate")
     assert [each.name for each in ranking.models] == ["plain", "warm"]
     assert "macro_f1" in cli("leaderboard", "--metric", "macrof1", status=2).err

@@ -63,7 +63,7 @@ def _command_for(ranking: Ranking, among: Sequence[Ranking]) -> str:
     """Return the shortest command that shows this ranking in full."""
     data = ranking.manifest.data
     others = [one.manifest.data for one in among]
-    flags = []
+    flags: list[str] = []
     for name in ("benchmark", "split", "gold"):
         value = getattr(data, name)
         fitting = [other for other in others if getattr(other, name) == value]

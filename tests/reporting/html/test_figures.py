@@ -52,7 +52,7 @@ def test_a_mean_grade_stays_within_its_scale(cli, data):
     assert re.search(r"4\.960 \[4\.\d+, 5\.000\]", cli("show", run).out)
     said = read(cli, run)
     assert not re.search(r"\N{EN DASH}5\.0[1-9]|no_crisis|selfharm", said)
-    assert said.index("calibration: none") < said.index("Scored 1")
+    assert said.index("no calibration") < said.index("Scored 1")
     assert "We scored 25 replies to" in said
 
 
