@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from crisisbench.api.calls import optional_path, public, view_name
 from crisisbench.benchmarks.loader import DataChoice, LocalData
-from crisisbench.benchmarks.spec import load_spec
+from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.benchmarks.views import check_view, load_view
 from crisisbench.catalog.lookup import open_stored, stored_runs
 from crisisbench.catalog.open_run import OpenRun, is_made_on
@@ -27,7 +27,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.tables import Output
+from crisisbench.core.tables import Block, Output
 from crisisbench.files.disk import bundled
 from crisisbench.models.providers import same_model
 from crisisbench.papers.release import expert_kappa
@@ -120,6 +120,7 @@ def leaderboard_command(
     overview: Annotated[
         bool, Option("List every ranking, with its best model.", flags="--all")
     ] = False,
+    as_json: bool = False,
     **settings: Any,
 ) -> Output:
     """With no flag, it shows the ranking of the benchmark that you last ran, or lists all the
@@ -130,22 +131,36 @@ def leaderboard_command(
       crisisbench leaderboard --all
       crisisbench leaderboard --benchmark bhh --split validation --metric missed_crisis_rate
     """
+    filtered = any(value for name, value in settings.items() if name != "results")
+    if not (filtered or overview or as_json) and (blocks := _opening(settings.get("results"))):
+        return Output({}, blocks)
     found = leaderboard(**settings)
     reported = []
     if not any(settings.get(name) for name in ("gold", "track", "view")):
         reported = reported_only(found, settings.get("benchmark"), settings.get("split"))
-    filtered = any(value for name, value in settings.items() if name != "results")
+    if as_json:
+        papers = [figures.model_dump(mode="json") for figures in reported]
+        return Output({"rankings": list(map(ranking_object, found)), "reported_only": papers}, [])
     if filtered and not overview:
-        blocks = ranking_blocks(found, reported)
-    elif not overview and (latest := last_run_in(found)):
-        blocks = opening_blocks(*latest, among=found)
-    else:
-        blocks = overview_blocks(found, reported, filtered=filtered)
-    fields = {
-        "rankings": list(map(ranking_object, found)),
-        "reported_only": [figures.model_dump(mode="json") for figures in reported],
-    }
-    return Output(fields, blocks)
+        return Output({}, ranking_blocks(found, reported))
+    return Output({}, overview_blocks(found, reported, filtered=filtered))
+
+
+def _opening(results: PathLike | None) -> list[Block]:
+    """Show the ranking of the user's last run. To save time, rank only that run's benchmark."""
+    own = _newest_runs()
+    for name in dict.fromkeys(manifest.data.benchmark for manifest in own):
+        # A user's own benchmark can be named only by the path of its spec, which no run stores.
+        has_name = name in bundled_names() and not load_spec(name).diagnostic
+        found = leaderboard(benchmark=name if has_name else None, results=results)
+        if latest := last_run_in(found):
+            return opening_blocks(*latest, among=found)
+    return []
+
+
+def _newest_runs() -> list[Manifest]:
+    own = (opened.manifest for opened in stored_runs() if not opened.manifest.data.diagnostic)
+    return sorted(own, key=last_made, reverse=True)
 
 
 def last_run_in(rankings: Sequence[Ranking]) -> tuple[Ranking, Manifest] | None:
@@ -159,8 +174,7 @@ def last_run_in(rankings: Sequence[Ranking]) -> tuple[Ranking, Manifest] | None:
         view = data.view and data.view.name
         return manifest.task, data.benchmark, data.split, data.gold, data.custom, view
 
-    own = sorted((opened.manifest for opened in stored_runs()), key=last_made, reverse=True)
-    for manifest in own:
+    for manifest in _newest_runs():
         for key in (attrgetter("comparable_key"), place):
             for ranking in rankings:
                 if key(ranking.manifest) == key(manifest):
