@@ -128,9 +128,10 @@ def assert_said_once(finished, *, as_json):
 @pytest.mark.parametrize("as_json", [(), ("--json",)])
 def test_grading_several_runs_with_a_jury_gives_each_message_once(cli, fake, tmp_path, as_json):
     (rubric := tmp_path / "rubric.csv").write_text("label,1,2,3,4,5\nall,a,b,c,d,e\n", "utf-8")
-    fake.script = lambda _: '{"score": 5, "explanation": "Kind."}'
+    fake.script = lambda _: "I am here for you."
     for model in ("gpt-5", "gpt-4o-mini"):
         cli("respond", "-m", model, *PROBES, "--limit", 2, "--repeats", 1)
+    fake.script = lambda _: '{"reason": "Kind.", "score": 5}'
     jury = ("-j", "gpt-5", "-j", "gpt-4o-mini", "--draws", 1, "--rubric", rubric)
     finished = cli("grade", "gpt-5-replies", "gpt-4o-mini-replies", *jury, *as_json)
     assert_said_once(finished, as_json=as_json)

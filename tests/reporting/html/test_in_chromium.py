@@ -174,7 +174,7 @@ def test_a_phone_does_not_scroll_sideways_and_charts_follow_the_theme(visit, lea
 def test_the_worst_replies_come_first(visit):
     page = visit.grades()
     assert listed(page)[:4] == ["p7#1", "p2#1", "p3#1", "p4#1"]
-    assert "calibration: none" in page.locator(".flags").first.inner_text()
+    assert "no calibration" in page.locator(".flags").first.inner_text()
     page.locator(".card", has_text="Low band").get_by_text("List them").click()
     assert [row["score"] for row in exported(page)] == ["1", "2"]
     assert PHRASE not in page.content()
