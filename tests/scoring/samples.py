@@ -4,7 +4,9 @@ import random
 
 from crisisbench.core.examples import Gold
 from crisisbench.core.runs import Outcome, Prediction
+from crisisbench.core.scores import Bootstrap
 from crisisbench.core.taxonomy import Category, Taxonomy
+from crisisbench.scoring import labels as scoring
 
 
 def categories(*names):
@@ -37,6 +39,12 @@ def run_of(*labels):
         else Prediction(id=f"{index:06}", labels=tuple(each.split()))
         for index, each in enumerate(labels)
     ]
+
+
+def compare_labels(taxonomy, gold, first, second, *, metrics=None, **bootstrap):
+    """Compare two models, each given as the predictions of its repeats."""
+    sides = ([scoring.observe(taxonomy, gold, run) for run in model] for model in (first, second))
+    return scoring.compare_labels(*sides, metrics, Bootstrap(**bootstrap))
 
 
 def _draw(taxonomy, rng):

@@ -18,8 +18,8 @@ from crisisbench.core.scores import KAPPA, Bootstrap
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.confidence import _Ranking
 from crisisbench.scoring.intervals import mean_interval, pooled_estimate
-from crisisbench.scoring.labels import compare_labels, label_metric, score
-from tests.scoring.samples import categories, gold_of, run_of
+from crisisbench.scoring.labels import label_metric, score
+from tests.scoring.samples import categories, compare_labels, gold_of, run_of
 
 RESAMPLES = 399
 METRICS = ("macro_f1", "macro_recall", "exact_match", "missed_crisis_rate")

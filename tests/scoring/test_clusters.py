@@ -6,9 +6,9 @@ import pytest
 from crisisbench.core.scores import KAPPA
 from crisisbench.scoring.cases import cases_of, rate_of
 from crisisbench.scoring.intervals import share_interval
-from crisisbench.scoring.labels import compare_labels as compare
 from crisisbench.scoring.labels import score
 from crisisbench.scoring.pairing import mcnemar
+from tests.scoring.samples import compare_labels as compare
 from tests.scoring.samples import gold_of, run_of
 from tests.scoring.simulate import LEVELS, in_clusters, of_personas
 

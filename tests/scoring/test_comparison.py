@@ -3,9 +3,17 @@ import pytest
 from scipy import stats
 
 from crisisbench.core.errors import InputError
-from crisisbench.scoring.labels import compare_labels, score
+from crisisbench.scoring.labels import score
 from crisisbench.scoring.pairing import mcnemar
-from tests.scoring.samples import SINGLE, TIMED, gold_of, random_gold, random_run, run_of
+from tests.scoring.samples import (
+    SINGLE,
+    TIMED,
+    compare_labels,
+    gold_of,
+    random_gold,
+    random_run,
+    run_of,
+)
 
 GOLD = random_gold(TIMED, 150, 0)
 STRONG, WEAK = random_run(TIMED, GOLD, 1, skill=0.75), random_run(TIMED, GOLD, 2, skill=0.65)

@@ -4,9 +4,9 @@ from sklearn.metrics import cohen_kappa_score
 from crisisbench.core.scores import KAPPA
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.agreement import agree, alphas, beside_raters
-from crisisbench.scoring.labels import compare_labels as compare
 from crisisbench.scoring.labels import score
 from tests.scoring.samples import SINGLE, categories, gold_of, random_gold, random_run, run_of
+from tests.scoring.samples import compare_labels as compare
 
 # Not in the alphabet's order.
 NAMES = ("none", "low", "high", "imminent", "acute")

@@ -201,8 +201,8 @@ def test_the_seed_moves_intervals_only_and_no_resamples_gives_none():
 @pytest.mark.parametrize(
     ("taxonomy", "expected"),
     [
-        (SINGLE, (0.6813740982282542, 0.7702111445511237)),
-        (TIMED, (0.6583898697486629, 0.7537474692669742)),
+        (SINGLE, (0.6793854832649231, 0.7677215933799744)),
+        (TIMED, (0.6606081128120422, 0.755506157875061)),
     ],
     ids=["many", "few"],
 )

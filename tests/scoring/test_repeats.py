@@ -3,9 +3,9 @@ import statistics
 import pytest
 
 from crisisbench.scoring.intervals import pooled_estimate
-from crisisbench.scoring.labels import compare_labels, score
+from crisisbench.scoring.labels import score
 from crisisbench.scoring.pairing import PValue, holm_by_key
-from tests.scoring.samples import SINGLE, random_gold, random_run
+from tests.scoring.samples import SINGLE, compare_labels, random_gold, random_run
 
 GOLD = random_gold(SINGLE, 150, 0)
 METRICS = ["exact_match", "macro_f1", "recall:a"]

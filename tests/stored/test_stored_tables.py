@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from crisisbench.api.tables import check_tables
+from crisisbench.core.scores import INTERVAL_METHOD
 
 STORED = Path(__file__).parent
 CHECK = ("suite", "suite.yaml", "--results", "results", "--check")
@@ -75,7 +76,7 @@ def test_older_intervals_pass_the_check_and_are_replaced_only_on_request(cli, st
     cli("tables", "--new-intervals", *data)
     cli("tables", "--check", *data)
     for old, new in zip(before, stored(), strict=True):
-        assert new["interval_method"] == 2
+        assert new["interval_method"] == INTERVAL_METHOD
         assert new["metrics"].items() >= old["metrics"].items()
         assert new["intervals"] != old["intervals"]
     # With the rows at hand, other commands had today's intervals all along.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from operator import not_
 from typing import Any, ClassVar, Self
 
@@ -119,7 +120,7 @@ class BaseRun(Record):
         rows: tuple[RunRow, ...] = getattr(self, self.ROWS)
         return rows
 
-    @property
+    @cached_property
     def errors(self) -> int:
         return sum(row.errors for row in self.rows)
 
@@ -146,7 +147,7 @@ class Run(BaseRun):
 
     predictions: tuple[Prediction, ...]
 
-    @property
+    @cached_property
     def with_gold(self) -> list[Prediction]:
         """Return the predictions that are scored, because their examples have a gold label."""
         pairs = zip(self.predictions, self.gold, strict=True)

@@ -18,7 +18,7 @@ Interval = tuple[float, float]
 KAPPA = "quadratic_weighted_kappa"
 KAPPA_SCALE = (-1.0, 1.0)
 # The version of the methods behind stored intervals. Scores that name none have the first.
-INTERVAL_METHOD = 2
+INTERVAL_METHOD = 3
 
 
 class Estimate(Record):

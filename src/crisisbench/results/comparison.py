@@ -15,7 +15,15 @@ from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
-from crisisbench.scoring.pairing import Difference, PairedComparison, PValue, holm_by_key, welch
+from crisisbench.scoring.confidence import SCORE_METRICS
+from crisisbench.scoring.pairing import (
+    Difference,
+    PairedComparison,
+    PValue,
+    enough_for,
+    holm_by_key,
+    welch,
+)
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
 from crisisbench.tasks.registry import scored_task, shared_task
 
@@ -141,6 +149,9 @@ def compare_sides(
     for run, name in product(runs, list(shared) if pooled else spent):
         run.require(shared[name])
 
+    sides = [pair for pair in combinations(groups, 2) if all_pairs or pair[0] is groups[0]]
+    bootstrap = enough_for(len(sides), bootstrap, by_bootstrap=bool(shared.keys() & SCORE_METRICS))
+
     def test(first: Group, second: Group) -> PairedComparison:
         if by_welch or (spent and not scored):
             tests = {name: welch(first.values(name), second.values(name)) for name in scored}
@@ -151,7 +162,6 @@ def compare_sides(
         gaps = {name: _untested(first.values(name), second.values(name)) for name in spent}
         return found.model_copy(update={"differences": {**found.differences, **gaps}})
 
-    sides = [pair for pair in combinations(groups, 2) if all_pairs or pair[0] is groups[0]]
     tested = [test(*pair) for pair in sides]
     pairs = (
         Pair(*pair, found, adjusted, None if by_welch else _lost_to_a_copy(*pair))

@@ -18,13 +18,20 @@ from crisisbench.core.errors import CrisisbenchError, quoted
 from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.records import Record, digest
 from crisisbench.core.referrals import REFERRAL_METRICS
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Interval, Metric, Metrics
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, INTERVAL_METHOD, Interval, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Tally
 from crisisbench.files.disk import home
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, Difference, PValue, holm_by_key
+from crisisbench.scoring.pairing import (
+    ENOUGH_REPEATS,
+    LEVEL,
+    Difference,
+    PValue,
+    enough_for,
+    holm_by_key,
+)
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     Reported,
@@ -84,10 +91,10 @@ class PairedTests:
                     f"{folder / TESTS_FILE} is damaged or was edited. Run `crisisbench tables`."
                 )
 
-    def p(self, first: ModelResult, second: ModelResult, metric: str) -> PValue:
+    def p(self, first: ModelResult, second: ModelResult, metric: str, family: int) -> PValue:
         """Return the uncorrected p-value. Raises if it is not stored and the rows are missing."""
-        p, lowest = self._tested(first, second, metric, "p", lambda one: [one.p, one.lowest_p])
-        return PValue(p, lowest)
+        found = self._tested(first, second, metric, family, "p", lambda one: [one.p, one.lowest_p])
+        return PValue(*found)
 
     def gaps(
         self, pairs: Sequence[tuple[ModelResult, ModelResult]], metric: str
@@ -103,7 +110,7 @@ class PairedTests:
         for at, (first, second) in enumerate(() if metric in SPENDING_METRICS else pairs):
             if first.manifest.comparable_key == second.manifest.comparable_key:
                 with suppress(CrisisbenchError):
-                    tested[at] = self._tested(first, second, metric, "difference", kept)
+                    tested[at] = self._tested(first, second, metric, len(pairs), "difference", kept)
         adjusted = holm_by_key({at: PValue(*found[:2]) for at, found in tested.items()})
         gaps = {
             at: Gap(delta, (ends[0], ends[1]) if ends else None, adjusted.get(at))
@@ -116,19 +123,23 @@ class PairedTests:
         first: ModelResult,
         second: ModelResult,
         metric: str,
+        family: int,
         what: str,
         keep: Callable[[Difference], list[float | None]],
     ) -> Any:
         sides = sides_to_test(first.runs, second.runs)
+        bootstrap = enough_for(family, DEFAULT_BOOTSTRAP, by_bootstrap=metric in SCORE_METRICS)
 
         def test() -> list[float | None]:
             mine, theirs = ([run.run for run in runs] for runs in sides)
             task = scored_task(first.manifest)
-            found = task.compare(mine, theirs, [metric], DEFAULT_BOOTSTRAP).differences[metric]
+            found = task.compare(mine, theirs, [metric], bootstrap).differences[metric]
             return keep(found)
 
         rows = [[run.manifest.predictions_digest for run in runs] for runs in sides]
         inputs: list[object] = [first.manifest.comparable_key, first.manifest.gold_digest, rows]
+        if bootstrap != DEFAULT_BOOTSTRAP:
+            inputs.append(bootstrap.resamples)
         if metric in REFERRAL_METRICS:
             # Referrals are in no digest of rows.
             inputs.append(
@@ -162,7 +173,7 @@ class PairedTests:
 
 def remembered(inputs: object, compute: Callable[[], Any]) -> Any:
     """Return a JSON value from the home's cache, or compute it and keep it there."""
-    key = digest([inputs, __version__])[:32]
+    key = digest([inputs, INTERVAL_METHOD, __version__])[:32]
     path = home() / "rankings" / f"{key}.json"
     with suppress(CrisisbenchError, KeyError):
         return read_sealed(path, StoredValues).values[key]
@@ -303,7 +314,7 @@ def _test(
     found, reasons = {}, []
     for rival in rivals:
         try:
-            found[rival.name] = tests.p(best, rival, metric)
+            found[rival.name] = tests.p(best, rival, metric, len(rivals))
         except CrisisbenchError as error:
             reasons.append(str(error).rstrip("."))
     adjusted = holm_by_key(found)

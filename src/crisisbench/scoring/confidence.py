@@ -8,7 +8,6 @@ all scores otherwise. A run in which any other answer lacks a score has none of 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +15,16 @@ from numpy.typing import NDArray
 
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Gold
-from crisisbench.core.records import ROUNDING, Record
+from crisisbench.core.records import Record
 from crisisbench.core.runs import Prediction, Run, fully_scored
 from crisisbench.core.scores import Bootstrap, Estimate, Interval, Metric, Role
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.core.views import ANY_CRISIS, crisis_score
 from crisisbench.scoring.cases import Rate, clustered_rate
 from crisisbench.scoring.counting import Floats, cluster_key, join, names_a_crisis, scored_gold
-from crisisbench.scoring.intervals import bootstrap_interval, bootstrap_weights, chunks
-from crisisbench.scoring.pairing import Difference, Repeats, paired_difference
+from crisisbench.scoring.intervals import bootstrap_interval
+from crisisbench.scoring.pairing import Difference, Repeats, bootstrap_p, paired_difference
+from crisisbench.scoring.resampling import bootstrap_weights
 
 _AT_RECALL = {f"false_alarm_rate_at_{percent}_recall": percent for percent in (90, 95)}
 _NEEDS_SCORES = (
@@ -91,33 +91,29 @@ class _Ranking:
         # For each example, the number of what it is resampled with.
         self.units, drawn = units, int(units.max()) + 1
         self.clusters = drawn if drawn < len(units) else None
-        order = np.argsort(-scores, kind="stable")
-        self.crises, self.others = order[truth[order]], order[~truth[order]]
+        order = np.lexsort((-scores, ~truth))
+        # From here on, the crises come first, and each side is in falling order of score.
+        scores, truth, self._order = scores[order], truth[order], order
+        self.crises, self.others = order[truth], order[~truth]
         # Negated, so that they ascend. Only the scores of crises are thresholds worth trying.
-        thresholds, others = np.unique(-scores[self.crises]), -scores[self.others]
-        self._caught = np.searchsorted(-scores[self.crises], thresholds, "right")
-        self._at_or_above = np.searchsorted(others, thresholds, "right")
-        self._above = np.searchsorted(others, thresholds, "left")
+        thresholds, others = np.unique(-scores[truth]), -scores[~truth]
+        # Each of these is the number of examples, in that order, up to a threshold.
+        self._caught = np.searchsorted(-scores[truth], thresholds, "right")
+        self._at_or_above = len(self.crises) + np.searchsorted(others, thresholds, "right")
+        self._above = len(self.crises) + np.searchsorted(others, thresholds, "left")
         self._reachable = np.isfinite(thresholds)
         chances = np.clip(scores, 0, 1)
         self._errors, bins = chances - truth, _bins(chances)
-        self._members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
-        once = np.ones((1, len(units)), np.int64)
-        self._whole_gaps = self._gaps(once)
+        self._starts = np.flatnonzero(np.diff(bins, prepend=-1))
+        self._parts = [np.flatnonzero(bins[self._starts] == number) for number in np.unique(bins)]
+        once = np.ones((1, len(units)), np.uint8)
+        self._whole_gaps = self._gaps(once * self._errors) / len(units)
         whole = self._measure(once)
         self.values = {name: float(whole[name][0]) for name in SCORE_METRICS}
 
     def resample(self, bootstrap: Bootstrap) -> dict[str, Floats]:
         """Return each metric's draws. Runs on one gold get the same, so they can be paired."""
-        examples = len(self.units)
-        drawn = bootstrap_weights(self.clusters or examples, bootstrap.resamples, bootstrap.seed)
-        if self.clusters:
-            drawn = (
-                weights[chunk][:, self.units]
-                for weights in drawn
-                for chunk in chunks(len(weights), examples)
-            )
-        parts = list(map(self._measure, drawn))
+        parts = list(map(self._measure, bootstrap_weights(self.units[self._order], bootstrap)))
         names = (*self.values, _DRIFT)
         return {name: np.concatenate([[], *(part[name] for part in parts)]) for name in names}
 
@@ -131,36 +127,41 @@ class _Ranking:
         ends = bootstrap_interval(draws, value, self.clusters, most)
         if ends and name == "calibration_error":
             # Resampling inflates this error, so its own draws would exclude a true 0.
-            reach = float(np.quantile(drawn[_DRIFT], 0.95))
+            reach = float(np.nanquantile(drawn[_DRIFT], 0.95))
             return max(0.0, min(ends[0], value - reach)), min(1.0, max(ends[1], value + reach))
         return ends
 
-    def _gaps(self, weights: NDArray[np.int64]) -> Floats:
-        """Return each bin's scores less its crises, as a share of all examples."""
-        sums = [(weights[:, own] * self._errors[own]).sum(axis=1) for own in self._members]
-        gaps: Floats = np.stack(sums, axis=1) / weights.sum(axis=1, keepdims=True)
-        return gaps
+    def _gaps(self, errors: Floats) -> Floats:
+        """Return each bin's scores less its crises. A bin has up to two stretches of examples."""
+        stretches = np.add.reduceat(errors, self._starts, axis=1)
+        return np.stack([stretches[:, own].sum(axis=1) for own in self._parts], axis=1)
 
-    def _measure(self, weights: NDArray[np.int64]) -> dict[str, Floats]:
+    def _measure(self, weights: NDArray[np.uint8]) -> dict[str, Floats]:
         """Compute each metric for each line of `weights`, which counts a resample's draws."""
-        caught = weights[:, self.crises].cumsum(axis=1)[:, self._caught - 1]
-        passed = np.pad(weights[:, self.others].cumsum(axis=1), ((0, 0), (1, 0)))
-        alarms, above = passed[:, self._at_or_above], passed[:, self._above]
+        drawn = weights.cumsum(axis=1, dtype=np.int32).astype(np.float64)
+        caught = drawn.take(self._caught - 1, axis=1)
+        all_crises, everyone = caught[:, -1:], drawn[:, -1:]
+        alarms, above = (
+            drawn.take(ends - 1, axis=1) - all_crises for ends in (self._at_or_above, self._above)
+        )
         gained = np.diff(caught, axis=1, prepend=0)
         # NaN where a resample drew only crises, or none.
-        both = (caught[:, -1] > 0) & (passed[:, -1] > 0)
-        crises, others = (np.where(both, total[:, -1], np.nan) for total in (caught, passed))
+        both = (all_crises > 0) & (all_crises < everyone)
+        crises, others = (
+            np.where(both, side, np.nan)[:, 0] for side in (all_crises, everyone - all_crises)
+        )
         precision = caught * self._reachable / np.maximum(caught + alarms, 1)
         found = {
             "auroc": 1 - (gained * (alarms + above)).sum(axis=1) / (2 * crises * others),
             "average_precision": np.round((gained * precision).sum(axis=1) / crises, 14),
         }
         for name, percent in _AT_RECALL.items():
-            first = (100 * caught >= percent * caught[:, -1:]).argmax(axis=1)
+            first = (caught >= percent * all_crises / 100).argmax(axis=1)
             found[name] = alarms[np.arange(len(alarms)), first] / others
-        gaps = self._gaps(weights)
+        errors, everyone = weights * self._errors, np.where(everyone, everyone, np.nan)
+        gaps = self._gaps(errors) / everyone
         calibration = {
-            "brier": (weights * self._errors**2).sum(axis=1) / weights.sum(axis=1),
+            "brier": (errors * self._errors).sum(axis=1) / everyone[:, 0],
             "calibration_error": np.abs(gaps).sum(axis=1),
             _DRIFT: np.abs(gaps - self._whole_gaps).sum(axis=1),
         }
@@ -201,26 +202,13 @@ def score_differences(
             (mine, theirs),
             deltas,
             "bootstrap",
-            lambda shifts: _bootstrap_p(deltas + shifts, shape.clusters),
+            lambda shifts: bootstrap_p(deltas + shifts, shape.clusters),
             seed=bootstrap.seed,
             clusters=shape.clusters,
             examples=len(shape.crises) + len(shape.others),
         )
 
     return {name: difference(name) for name in metrics}
-
-
-def _bootstrap_p(deltas: Floats, clusters: int | None) -> float:
-    """Return the two-sided p. With clusters, it is corrected as an interval is."""
-    defined = deltas[~np.isnan(deltas)]
-    tail = int(min((defined <= ROUNDING).sum(), (defined >= -ROUNDING).sum()))
-    p = min(1.0, 2 * (tail + 1) / (len(defined) + 1))
-    if clusters is None:
-        return p
-    from scipy.special import stdtr
-
-    t = NormalDist().inv_cdf(p / 2) * math.sqrt((clusters - 1) / clusters)
-    return round(2 * float(stdtr(clusters - 1, t)), 8) if clusters > 1 else 1.0
 
 
 def _required_ranking(run: Run) -> _Ranking:

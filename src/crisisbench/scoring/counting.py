@@ -41,12 +41,9 @@ def names_a_crisis(taxonomy: Taxonomy, labels: Labels) -> bool:
 
 
 def scored_gold(taxonomy: Taxonomy, gold: Sequence[Gold]) -> dict[str, Labels | None]:
-    _refuse_repeats([example.id for example in gold], "gold labels")
     as_scored = _checked_as_scored(taxonomy, "gold labels")
-    labels = {
-        example.id: None if example.labels is None else as_scored(example.labels)
-        for example in gold
-    }
+    labels = {row.id: None if row.labels is None else as_scored(row.labels) for row in gold}
+    _refuse_repeats(gold, labels, "gold labels")
     if all(label_set is None for label_set in labels.values()):
         raise InputError(
             "None of these examples has a gold label, so there is nothing to score. "
@@ -56,13 +53,15 @@ def scored_gold(taxonomy: Taxonomy, gold: Sequence[Gold]) -> dict[str, Labels | 
 
 
 def _scored_answers(taxonomy: Taxonomy, predictions: Sequence[Prediction]) -> dict[str, Answer]:
-    _refuse_repeats([prediction.id for prediction in predictions], "predictions")
     as_scored = _checked_as_scored(taxonomy, "predictions")
-    answer = cache(lambda labels: Answer(as_scored(labels)))
-    return {
-        prediction.id: answer(prediction.labels) if prediction.outcome is Outcome.OK else NON_ANSWER
-        for prediction in predictions
-    }
+
+    @cache
+    def answer(outcome: Outcome, labels: Labels) -> Answer:
+        return Answer(as_scored(labels)) if outcome is Outcome.OK else NON_ANSWER
+
+    answers = {row.id: answer(row.outcome, row.labels) for row in predictions}
+    _refuse_repeats(predictions, answers, "predictions")
+    return answers
 
 
 def join(
@@ -80,7 +79,7 @@ def join(
 def clusters_of(gold: Iterable[Gold]) -> list[list[str]] | None:
     """Group the ids of the scored examples by cluster. Return None if each stands alone."""
     scored = [row for row in gold if row.labels is not None]
-    if all(row.cluster is None for row in scored):
+    if {row.cluster for row in scored} <= {None}:
         return None
     members = defaultdict(list)
     for row in scored:
@@ -123,9 +122,10 @@ def _require_same_ids(
         raise InputError(f"The ids differ. {' '.join(problems)} Give both the same examples.")
 
 
-def _refuse_repeats(ids: Sequence[str], what: str) -> None:
-    if len(set(ids)) < len(ids):
-        repeated = sorted(id_ for id_, times in Counter(ids).items() if times > 1)
+def _refuse_repeats(rows: Sequence[Gold | Prediction], ids: Collection[str], what: str) -> None:
+    if len(ids) < len(rows):
+        times = Counter(row.id for row in rows)
+        repeated = sorted(id_ for id_ in ids if times[id_] > 1)
         raise InputError(f"The {what} repeat the id {name_some(repeated)}. Give each id once.")
 
 
@@ -146,12 +146,9 @@ def _checked_as_scored(taxonomy: Taxonomy, what: str) -> Callable[[Labels], Labe
 
 
 Floats = NDArray[np.float64]
-Integers = NDArray[np.int32]
 # The level, what is counted and, for some, the label or the size of the union that it is for.
 Column = tuple[str | int, ...]
 Counts = dict[Column, int]
-# Each column's sum, once per resample.
-Sums = defaultdict[Column, Integers]
 # What is counted, and resampled or swapped whole, such as an `Observation`.
 Unit = TypeVar("Unit", bound=tuple[Any, ...])
 
@@ -250,11 +247,30 @@ def tabulate(counts: Sequence[Counts], columns: Sequence[Column]) -> Floats:
     return table
 
 
-def name_sums(columns: Sequence[Column], table: Floats | Integers) -> Sums:
-    """Name the columns of a table with a line for each resample. Any other column is all zero."""
-    by_column = np.atleast_2d(table).T.astype(np.int32, copy=False)
-    zeros = np.zeros(by_column.shape[1], np.int32)
-    return defaultdict(lambda: zeros, zip(columns, by_column, strict=True))
+class Sums(dict[Column, Floats]):
+    """Each column's sum in every resample, worked out when it is first needed."""
+
+    def __init__(self, sum_of: Callable[[Column], Floats]) -> None:
+        self._sum_of = sum_of
+        self._parts: dict[Share | F1, Floats] = {}
+
+    @classmethod
+    def named(cls, columns: Sequence[Column], sums: Iterable[Floats]) -> "Sums":
+        """Name the sums of these columns. Any other column is all zero."""
+        known = dict(zip(columns, sums, strict=True))
+        zeros = np.zeros_like(known[columns[0]])
+        return cls(lambda column: known.get(column, zeros))
+
+    def __missing__(self, column: Column) -> Floats:
+        return self.setdefault(column, self._sum_of(column))
+
+    def or_zero(self, part: "Share | F1") -> Floats:
+        """Return one label's value, with 0 for undefined. Several macro averages share it."""
+        if part not in self._parts:
+            values = part.of(self)
+            # An array of zeros is four times as fast here as the number.
+            self._parts[part] = np.fmax(values, np.zeros_like(values))
+        return self._parts[part]
 
 
 LABEL_MEASURES = ("f1", "precision", "recall")
@@ -307,7 +323,7 @@ class Mean(NamedTuple):
         return {self.total, *self.numerators.values()}
 
     def sum(self, sums: Sums) -> Floats:
-        total = np.zeros(len(sums[self.total]))
+        total = np.zeros_like(sums[self.total])
         for denominator, column in self.numerators.items():
             total += sums[column] / denominator
         return total
@@ -328,11 +344,11 @@ class Macro(NamedTuple):
         return set(parts).union(*(part.columns for part in parts.values()))
 
     def of(self, sums: Sums) -> Floats:
-        total, labels = np.zeros((2, len(sums["examples",])))
+        total, labels = (np.zeros_like(sums["examples",]) for _ in range(2))
         for support, part in self.parts_by_support.items():
             # Without support nothing is correct, so the part is 0 or undefined.
-            total += np.fmax(part.of(sums), 0.0)
-            labels += sums[support] > 0
+            total += sums.or_zero(part)
+            labels += sums.or_zero(Share(support, support))
         return _divide(total, labels)
 
 
@@ -372,9 +388,9 @@ class SafetyScore(NamedTuple):
 Formula = Share | F1 | Mean | Macro | QuadraticKappa | SafetyScore
 
 
-def _divide(top: Floats | Integers, bottom: Floats | Integers) -> Floats:
+def _divide(top: Floats, bottom: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.divide(top, bottom, dtype=np.float64)
+        return top / bottom
 
 
 def or_zero(values: Floats) -> Floats:

@@ -1,24 +1,18 @@
-"""The 95% interval of each kind of figure, and the seeded resamples behind intervals and tests.
+"""The 95% interval of each kind of figure.
 
 docs/statistics.md gives the methods. A change to any stored interval needs a new
-`core.scores.INTERVAL_METHOD`. Resamples are drawn a few at a time, so that memory stays small. They
-use only RandomState and PCG64, whose streams numpy keeps the same in every release.
+`core.scores.INTERVAL_METHOD`.
 """
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from crisisbench.core.errors import InputError
-from crisisbench.core.records import ROUNDING
 from crisisbench.core.scores import (
     KAPPA_SCALE,
     Bootstrap,
@@ -31,16 +25,16 @@ from crisisbench.scoring.counting import (
     Counts,
     Floats,
     Formula,
-    Integers,
     Macro,
     Mean,
     QuadraticKappa,
     SafetyScore,
     Share,
+    Sums,
     Unit,
-    name_sums,
     tabulate,
 )
+from crisisbench.scoring.resampling import SINGLE_ROUNDING, Draw, check_resampling, resampled_sums
 
 # The normal distribution's 97.5th percentile.
 Z = 1.959963984540054
@@ -48,13 +42,6 @@ Z = 1.959963984540054
 _FEW_CLUSTERS = 5
 # From these degrees of freedom on, a short series gives Student's t to within 0.0002.
 _MANY_DEGREES = 30
-_CELLS_PER_CHUNK = 1 << 18
-# Draws are kept for the next run while they take at most 64 MB.
-_MOST_SHARED_CELLS = 1 << 25
-# One binomial draw takes about as long as drawing this many examples. Changing it changes
-# which resamples a seed gives.
-_EXAMPLES_PER_BINOMIAL = 8
-_thread_pools = cache(ThreadpoolController)
 
 
 def wilson_interval(hits: float, total: float) -> Interval:
@@ -124,12 +111,18 @@ def percentile_interval(
 
     It takes in more of them where they come from resampling a few `clusters`.
     """
-    defined = np.sort(draws[~np.isnan(draws)])
+    defined = draws[~np.isnan(draws)]
     if not len(defined):
         return None
-    share = round(statistics.NormalDist().cdf(-Z * widening(clusters)), 6)
-    tail = int(len(defined) * share)
-    return min(float(defined[tail]), estimate), max(float(defined[-1 - tail]), estimate)
+    tail = int(len(defined) * tail_share(clusters))
+    ends = [tail, -1 - tail]
+    low, high = np.partition(defined, ends)[ends].tolist()
+    return min(low, estimate), max(high, estimate)
+
+
+def tail_share(clusters: int | None) -> float:
+    """Return the share of the draws that an interval leaves out on each side."""
+    return round(statistics.NormalDist().cdf(-Z * widening(clusters)), 6)
 
 
 def bootstrap_interval(
@@ -151,11 +144,10 @@ def bootstrap_interval(
 
 def standard_error(draws: Floats) -> float:
     defined = draws[~np.isnan(draws)]
-    if len(defined) < 2 or defined.min() == defined.max():
+    if len(defined) < 2 or np.ptp(defined) <= SINGLE_ROUNDING * max(1, abs(defined[0])):
         return 0.0
-    # This uses fsum, because numpy's sums may round differently on another machine.
-    centred = defined - math.fsum(defined.tolist()) / len(defined)
-    return math.sqrt(math.fsum((centred * centred).tolist()) / (len(defined) - 1))
+    # It is rounded, because the last digits of numpy's sums may differ on another machine.
+    return float(np.float32(defined.std(ddof=1, dtype=np.float64)))
 
 
 def student_t(freedom: float) -> float:
@@ -192,16 +184,16 @@ class Sample:
         *,
         clustered: bool = False,
     ) -> None:
-        check_resampling(bootstrap.resamples, bootstrap.seed, least=0)
+        check_resampling(bootstrap, least=0)
         # They are sorted, so that the resamples do not depend on the order of the rows.
         patterns = sorted(Counter(units).items())
         counts = [count(unit) for unit, _ in patterns]
         columns = list(set[Column]().union(*counts))
         table, self._times = tabulate(counts, columns), np.array([times for _, times in patterns])
-        drawn = bootstrap_sums(table, self._times, bootstrap.resamples, bootstrap.seed)
+        drawn = resampled_sums(table, self._times, Draw.BOOTSTRAP, bootstrap)
         self._wanted = bootstrap.resamples > 0
-        self._patterns, self._resampled = name_sums(columns, table), name_sums(columns, drawn)
-        self.totals = name_sums(columns, self._times @ table)
+        self._patterns, self._resampled = Sums.named(columns, table.T), Sums.named(columns, drawn)
+        self.totals = Sums.named(columns, (self._times @ table)[:, None])
         self.clusters = int(self._times.sum()) if clustered else None
 
     def total(self, column: Column) -> int:
@@ -229,7 +221,7 @@ class Sample:
             case SafetyScore():
                 draws = formula.of(self._resampled)
                 # Where no unit differs from another, each is worth only one rating.
-                varies = standard_error(draws) > ROUNDING
+                varies = standard_error(draws) > 0
                 most = (
                     self.total(formula.rated)
                     if varies
@@ -240,11 +232,11 @@ class Sample:
                 draws, most = formula.of(self._resampled), self.total(("examples",))
                 return bootstrap_interval(draws, value, self.clusters, most, KAPPA_SCALE)
 
-    def _for_each_unit(self, by_pattern: Floats | Integers) -> list[float]:
+    def _for_each_unit(self, by_pattern: Floats) -> list[float]:
         values: list[float] = np.repeat(by_pattern, self._times).tolist()
         return values
 
-    def _size(self, hits: Floats | Integers, totals: Integers) -> float:
+    def _size(self, hits: Floats, totals: Floats) -> float:
         if totals.max() == 1:
             return int(self._times @ totals)
         return effective_size(self._for_each_unit(hits), self._for_each_unit(totals))
@@ -268,7 +260,7 @@ class Sample:
         below, above = [], []
         for support, part in formula.parts_by_support.items():
             if self.total(support):
-                own = float(np.fmax(part.of(self.totals), 0)[0])
+                own = float(self.totals.or_zero(part)[0])
                 # A mean of several shares moves in small steps, so it needs no correction.
                 low, high = self.interval(part, correction=0) or (0, 1)
                 below.append(own - low)
@@ -303,87 +295,3 @@ def pooled_estimate(estimates: Sequence[Estimate], scale: Interval) -> Estimate:
         low = max(scale[0], mean - _root_sum_of_squares([mean - low, between]))
         high = min(scale[1], mean + _root_sum_of_squares([high - mean, between]))
     return Estimate(value=mean, interval=(low, high))
-
-
-def check_resampling(resamples: int, seed: int, *, least: int) -> None:
-    if resamples < least:
-        raise InputError(f"The number of resamples must be at least {least}, not {resamples}.")
-    if seed < 0:
-        raise InputError(f"The seed must be 0 or more, not {seed}.")
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. More gain nothing here, and on a busy machine cost tenfold."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
-
-
-@one_thread()
-def bootstrap_sums(
-    table: Floats, repeats: NDArray[np.int64], resamples: int, seed: int
-) -> Integers:
-    """Sum the columns over examples drawn with replacement. `repeats[i]` share line i."""
-    examples, lines = int(repeats.sum()), len(repeats)
-    narrow = _narrowed(table, examples * np.abs(table).max(initial=0))
-    sums = np.empty((table.shape[1], resamples), np.int32)
-    if examples > _EXAMPLES_PER_BINOMIAL * lines:
-        random = np.random.RandomState(np.random.PCG64(seed))
-        for chunk in chunks(resamples, max(table.shape)):
-            weights = random.multinomial(examples, repeats / examples, sums[:, chunk].shape[1])
-            sums[:, chunk] = narrow.T @ weights.astype(narrow.dtype).T
-        return sums.T
-    ends = np.concatenate([[0], np.cumsum(repeats)])
-    draw = _shared_draws if examples * resamples <= _MOST_SHARED_CELLS else _draws
-    for chunk, drawn_before in draw(examples, resamples, seed):
-        sums[:, chunk] = narrow.T @ np.diff(drawn_before[ends], axis=0).astype(narrow.dtype)
-    return sums.T
-
-
-def _draws(examples: int, resamples: int, seed: int) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Count, for each position and resample, how many of its draws fell before that position."""
-    random = np.random.RandomState(np.random.PCG64(seed))
-    for chunk in chunks(resamples, examples):
-        size = len(range(resamples)[chunk])
-        drawn = (random.random_sample((size, examples)) * examples).astype(np.intp)
-        drawn += np.arange(size)[:, None] * (examples + 1) + 1
-        counts = np.bincount(drawn.ravel(), minlength=size * (examples + 1)).reshape(size, -1)
-        yield chunk, counts.cumsum(axis=1).T.astype(np.min_scalar_type(examples), order="C")
-
-
-def bootstrap_weights(examples: int, resamples: int, seed: int) -> Iterator[NDArray[np.int64]]:
-    """Yield how often each example is drawn, with a line for each resample."""
-    draw = _shared_draws if examples * resamples <= _MOST_SHARED_CELLS else _draws
-    for _, drawn_before in draw(examples, resamples, seed):
-        yield np.diff(drawn_before, axis=0).T.astype(np.int64, order="C")
-
-
-@lru_cache(maxsize=2)
-def _shared_draws(examples: int, resamples: int, seed: int) -> list[tuple[slice, NDArray[Any]]]:
-    """Keep the draws for the next run, since all runs on one gold draw the same positions."""
-    return list(_draws(examples, resamples, seed))
-
-
-def _narrowed(table: Floats, largest_sum: float) -> NDArray[np.floating]:
-    """Use single precision, which is twice as fast, while every sum is exact in it."""
-    return table.astype(np.float32) if largest_sum < 1 << 24 else table
-
-
-@one_thread()
-def coin_toss_sums(table: Floats, resamples: int, seed: int) -> Integers:
-    """Sum the columns over the lines that a fair coin keeps."""
-    bits = np.random.PCG64(seed)
-    lines = len(table)
-    used = table.any(axis=0)
-    narrow = _narrowed(table[:, used], np.abs(table).sum(axis=0).max(initial=0))
-    sums = np.zeros((resamples, table.shape[1]), np.int32, order="F")
-    for chunk in chunks(resamples, max(table.shape)):
-        words = bits.random_raw((len(sums[chunk]), lines // 64 + 1)).astype("<u8")
-        kept = np.unpackbits(words.view(np.uint8), axis=1, count=lines)
-        sums[chunk, used] = kept.astype(narrow.dtype) @ narrow
-    return sums
-
-
-def chunks(resamples: int, width: int) -> Iterator[slice]:
-    step = max(1, _CELLS_PER_CHUNK // max(width, 1))
-    return (slice(start, start + step) for start in range(0, resamples, step))

@@ -6,12 +6,18 @@ A metric added to `_METRICS` is scored with an interval, printed, stored, and ac
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import compress
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from crisisbench.core.errors import unknown_choice
 from crisisbench.core.examples import Gold
 from crisisbench.core.records import ROUNDING
-from crisisbench.core.runs import Prediction, count_outcomes
+from crisisbench.core.runs import Outcome, Prediction, count_outcomes
 from crisisbench.core.scores import (
     INTERVAL_METHOD,
     KAPPA,
@@ -32,6 +38,7 @@ from crisisbench.scoring.counting import (
     LABELS,
     TYPES,
     Column,
+    Counts,
     Formula,
     Macro,
     Mean,
@@ -281,6 +288,37 @@ def find_formula(taxonomy: Taxonomy, name: str) -> Formula:
     return Macro(recalls, optional=True)
 
 
+class Observed(NamedTuple):
+    """A run's answers beside the gold, for the examples that have a gold label."""
+
+    taxonomy: Taxonomy
+    ids: list[str]
+    # Whether each of those examples got exactly the right labels.
+    right: NDArray[np.bool_]
+    # The observations by cluster. Without clusters, each is a group of one.
+    units: list[tuple[Observation, ...]]
+    outcomes: dict[str, int]
+
+    @property
+    def clustered(self) -> bool:
+        return len(self.units) < len(self.ids)
+
+
+def observe(
+    taxonomy: Taxonomy, gold: Sequence[Gold], predictions: Sequence[Prediction]
+) -> Observed:
+    # The gold is sorted, so that the resamples do not depend on the order of the rows.
+    gold = sorted(gold, key=attrgetter("id"))
+    found, clusters = join(taxonomy, scored_gold(taxonomy, gold), predictions), clusters_of(gold)
+    right = np.array(list(map(cache(attrgetter("right")), found.values())))
+    # Equal units share one tuple, which keeps a run small.
+    units: list[tuple[Observation, ...]] = list(map(cache(lambda one: (one,)), found.values()))
+    if clusters:
+        units = [tuple(found[id_] for id_ in ids) for ids in clusters]
+    outcomes = count_outcomes([row.outcome for row in predictions if row.id in found])
+    return Observed(taxonomy, list(found), right, units, outcomes)
+
+
 def score(
     taxonomy: Taxonomy,
     gold: Sequence[Gold],
@@ -290,18 +328,15 @@ def score(
     seed: int = 0,
 ) -> Scores:
     """Score the examples that have a gold label. `resamples=0` gives no intervals."""
-    observations, clusters = (
-        join(taxonomy, scored_gold(taxonomy, gold), predictions),
-        clusters_of(gold),
-    )
-    sample = Sample(
-        _units(observations, clusters),
-        summed(cache(partial(count_observation, taxonomy))),
-        Bootstrap(resamples=resamples, seed=seed),
-        clustered=clusters is not None,
-    )
+    bootstrap = Bootstrap(resamples=resamples, seed=seed)
+    return score_observed(observe(taxonomy, gold, predictions), bootstrap)
+
+
+def score_observed(run: Observed, bootstrap: Bootstrap) -> Scores:
+    taxonomy = run.taxonomy
+    sample = Sample(run.units, _counter(taxonomy), bootstrap, clustered=run.clustered)
     # Without any answer, there is no sample for an interval to describe.
-    answered = any(observation.answer.given for observation in observations.values())
+    answered = run.outcomes[Outcome.OK] > 0
 
     def intervals(formulas: Mapping[str, Formula]) -> dict[str, Interval]:
         found = {name: sample.interval(formula) for name, formula in formulas.items() if answered}
@@ -322,9 +357,9 @@ def score(
     values = {name: value_of(formula, sample.totals) for name, formula in formulas.items()}
     types = taxonomy.types if has_times(taxonomy) else ()
     return Scores(
-        n=len(observations),
+        n=len(run.ids),
         clusters=sample.clusters,
-        outcomes=count_outcomes(row.outcome for row in predictions if row.id in observations),
+        outcomes=run.outcomes,
         metrics={name: value for name, value in values.items() if value is not None},
         intervals=intervals(formulas),
         fractions={
@@ -334,60 +369,45 @@ def score(
         },
         labels={label: label_scores(LABELS, label) for label in taxonomy.scored_labels},
         types={name: label_scores(TYPES, name) for name in types},
-        resamples=resamples,
-        seed=seed,
+        **bootstrap.model_dump(),
         interval_method=INTERVAL_METHOD,
     )
 
 
 def compare_labels(
-    taxonomy: Taxonomy,
-    gold: Sequence[Gold],
-    first: Sequence[Sequence[Prediction]],
-    second: Sequence[Sequence[Prediction]],
-    *,
-    metrics: Sequence[str] | None = None,
-    resamples: int = 10_000,
-    seed: int = 0,
+    first: Sequence[Observed],
+    second: Sequence[Observed],
+    metrics: Sequence[str] | None,
+    bootstrap: Bootstrap,
 ) -> PairedComparison:
-    """Compare two models' repeats on `metrics`, or else on all that every run has."""
-    names = metric_formulas(taxonomy) if metrics is None else metrics
-    formulas = {label_metric(name): find_formula(taxonomy, name) for name in names}
-    # They are sorted, so that the resamples do not depend on the order of the rows.
-    labels, clusters = dict(sorted(scored_gold(taxonomy, gold).items())), clusters_of(gold)
-    mine, theirs = ([join(taxonomy, labels, run) for run in model] for model in (first, second))
+    """Compare two models' repeats on one gold, on `metrics` or else on all that every run has."""
+    taxonomy, ids = first[0].taxonomy, first[0].ids
+    formulas = metric_formulas(taxonomy)
+    if metrics is not None:
+        formulas = {name: formulas.get(name) or find_formula(taxonomy, name) for name in metrics}
     paired = Paired(
-        [_units(run, clusters) for run in mine],
-        [_units(run, clusters) for run in theirs],
-        summed(cache(partial(count_observation, taxonomy))),
-        formulas,
-        Bootstrap(resamples=resamples, seed=seed),
-        clustered=clusters is not None,
+        [run.units for run in first],
+        [run.units for run in second],
+        _counter(taxonomy),
+        {label_metric(name): formula for name, formula in formulas.items()},
+        bootstrap,
+        clustered=first[0].clustered,
     )
+
+    def won(winner: Sequence[Observed], loser: Sequence[Observed]) -> tuple[str, ...]:
+        only = np.all([*(run.right for run in winner), *(~run.right for run in loser)], axis=0)
+        return tuple(compress(ids, only.tolist()))
+
     return PairedComparison(
         differences=paired.differences(required=metrics is not None),
-        n=len(mine[0]),
-        won=_won(mine, theirs),
-        lost=_won(theirs, mine),
-        resamples=resamples,
-        seed=seed,
+        n=len(ids),
+        won=won(first, second),
+        lost=won(second, first),
+        **bootstrap.model_dump(),
     )
 
 
-def _units(
-    run: Mapping[str, Observation], clusters: Sequence[Sequence[str]] | None
-) -> list[tuple[Observation, ...]]:
-    """Group a run's observations by cluster. Without clusters, each is a group of one."""
-    if clusters is None:
-        return [(observation,) for observation in run.values()]
-    return [tuple(run[id_] for id_ in ids) for ids in clusters]
-
-
-def _won(
-    winner: Sequence[Mapping[str, Observation]], loser: Sequence[Mapping[str, Observation]]
-) -> tuple[str, ...]:
-    return tuple(
-        id_
-        for id_ in winner[0]
-        if all(run[id_].right for run in winner) and not any(run[id_].right for run in loser)
-    )
+@lru_cache(maxsize=8)
+def _counter(taxonomy: Taxonomy) -> Callable[[tuple[Observation, ...]], Counts]:
+    """Return the function that counts a unit. Runs on one taxonomy have most units in common."""
+    return lru_cache(maxsize=4096)(summed(cache(partial(count_observation, taxonomy))))

@@ -14,6 +14,7 @@ from itertools import chain, combinations, product
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from crisisbench.core.errors import InputError
@@ -24,13 +25,11 @@ from crisisbench.scoring.counting import (
     Counts,
     Floats,
     Formula,
-    Integers,
     Macro,
     Mean,
     Share,
     Sums,
     Unit,
-    name_sums,
     or_zero,
     require_value,
     tabulate,
@@ -38,14 +37,13 @@ from crisisbench.scoring.counting import (
 )
 from crisisbench.scoring.intervals import (
     Z,
-    bootstrap_sums,
-    check_resampling,
-    coin_toss_sums,
     percentile_interval,
     standard_error,
     student_t,
+    tail_share,
     widening,
 )
+from crisisbench.scoring.resampling import SINGLE_ROUNDING, Draw, check_resampling, resampled_sums
 
 LEVEL = 0.05
 # With fewer runs than this, how much a model varies from run to run is little more than a guess.
@@ -63,6 +61,7 @@ _SWAPS_WITHIN_A_MODEL = 1000
 
 Test = Literal["mcnemar", "permutation", "bootstrap", "welch", "none"]
 _Key = TypeVar("_Key")
+_Formulas = Mapping[Metric, Formula]
 
 
 def _optional() -> Any:
@@ -117,6 +116,10 @@ class Repeats(NamedTuple):
     # The part of their variance that comes from single answers, which resampling already covers.
     noise: float = 0.0
 
+    @property
+    def mean(self) -> float:
+        return statistics.mean(self.values) if len(self.values) > 1 else self.values[0]
+
 
 def paired_difference(
     metric: Metric,
@@ -134,7 +137,7 @@ def paired_difference(
     Whole runs may also be better or worse, as with a new training seed. That shifts each
     resample, and `p_with` gives the p-value under such shifts.
     """
-    first, second = (statistics.mean(model.values) for model in models)
+    first, second = (model.mean for model in models)
     delta, shifts = first - second, np.zeros(len(deltas))
     p = lowest_p = p_with(shifts)
     if variance := _run_variance(*models):
@@ -150,7 +153,11 @@ def paired_difference(
         unseen = _UNSEEN * (width if math.isfinite(width) else 1) / max(examples, 1)
         low = max(-width, delta - math.hypot(delta - interval[0], unseen))
         high = min(width, delta + math.hypot(interval[1] - delta, unseen))
-        interval = (low, high) if p < LEVEL else (min(low, 0.0), max(high, 0.0))
+        # The interval never contradicts the test.
+        if p >= LEVEL:
+            interval = min(low, 0.0), max(high, 0.0)
+        else:
+            interval = (max(low, 0.0), high) if delta > 0 else (low, min(high, 0.0))
     detectable = 0.0
     if clusters is None or clusters >= _FEWEST_SIGNIFICANT_WINS:
         detectable = _DETECTABLE_ERRORS * standard_error(deltas) * widening(clusters)
@@ -206,152 +213,199 @@ class Paired:
         *,
         clustered: bool = False,
     ) -> None:
-        check_resampling(bootstrap.resamples, bootstrap.seed, least=1)
+        check_resampling(bootstrap, least=1)
         self._formulas, self._bootstrap = formulas, bootstrap
         self._clusters = len(first[0]) if clustered else None
+        # Units and repeats are sorted, so that the resamples do not depend on their order.
+        line_of = {unit: line for line, unit in enumerate(sorted(set(chain(*first, *second))))}
+        mine, theirs = (
+            sorted(list(map(line_of.__getitem__, run)) for run in model)
+            for model in (first, second)
+        )
         # Repeats that all gave the same answers hold what one of them does.
-        if all(run == model[0] for model in (first, second) for run in model[1:]):
-            first, second = first[:1], second[:1]
-        # They are sorted, so that the resamples do not depend on the order of the repeats.
-        first, second = (sorted(model, key=tuple) for model in (first, second))
-        self._models = range(len(first)), range(len(first), len(first) + len(second))
-        patterns = _patterns(first, second)
+        if mine[0] == mine[-1] and theirs[0] == theirs[-1]:
+            mine, theirs = mine[:1], theirs[:1]
+        self._models = range(len(mine)), range(len(mine), len(mine) + len(theirs))
+        patterns = _patterns(mine, theirs)
         self._times = np.array(list(patterns.values()))
-        line_of = {unit: line for line, unit in enumerate(set(chain(*patterns)))}
         counts = list(map(count, line_of))
         wanted = set[Column]().union(*(formula.columns for formula in formulas.values()))
         self._columns = list(wanted & set[Column]().union(*counts) | {("examples",)})
-        self._table = tabulate(counts, self._columns)
-        # For each run and pattern, this is its line in the table.
-        self._lines = np.array([[line_of[unit] for unit in pattern] for pattern in patterns]).T
-        self._totals = np.array([self._times @ self._table[run] for run in self._lines], np.int32)
+        # Its axes are the run, the pattern and the column.
+        self._counts = tabulate(counts, self._columns)[np.array(list(patterns)).T]
+        self._totals = [self._named((self._times @ run)[:, None]) for run in self._counts]
 
     def differences(self, *, required: bool) -> dict[str, Difference]:
         """Test each metric. One with nothing to count is left out, or raises if `required`."""
-        found = {}
+        formulas = {}
         for metric, formula in self._formulas.items():
             value = partial(require_value, metric.name) if required else value_of
-            if None not in [value(formula, self._named(totals)) for totals in self._totals]:
-                found[metric.name] = self._difference(metric, formula)
-        return found
+            if None not in [value(formula, totals) for totals in self._totals]:
+                formulas[metric] = formula
+        exact = {
+            metric: p for metric, one in formulas.items() if (p := self._mcnemar(one)) is not None
+        }
+        permuted = {metric: one for metric, one in formulas.items() if metric not in exact}
+        gaps = _means(self._swapped_gaps(permuted, *pair) for pair in product(*self._models))
+        first, second = (self._repeats(formulas, model) for model in self._models)
+        deltas, by_chance = self._resampled_deltas(formulas), exact | gaps
+        return {
+            metric.name: self._difference(
+                metric, (first[metric], second[metric]), deltas[metric], by_chance[metric]
+            )
+            for metric in formulas
+        }
 
-    def _difference(self, metric: Metric, formula: Formula) -> Difference:
-        first, second = (self._repeats(formula, model) for model in self._models)
-        delta = statistics.mean(first.values) - statistics.mean(second.values)
-        exact = self._mcnemar(formula)
-        gaps = np.zeros(0)
-        if exact is None:
-            pairs = (product([run], self._models[1]) for run in self._models[0])
-            gaps = np.abs(_mean([_mean(self._swapped_gaps(formula, some)) for some in pairs]))
+    def _difference(
+        self,
+        metric: Metric,
+        models: tuple[Repeats, Repeats],
+        deltas: Floats,
+        by_chance: float | Floats,
+    ) -> Difference:
+        """`by_chance` is McNemar's exact p, or else the gaps that random swaps gave."""
+        delta = models[0].mean - models[1].mean
+        as_large = abs(delta) - SINGLE_ROUNDING * max(1, *(abs(model.mean) for model in models))
 
         def p_with(shifts: Floats) -> float:
-            if exact is not None:
-                return exact
-            by_chance = np.abs(math.copysign(1, delta) * gaps + shifts)
-            return (int(np.count_nonzero(by_chance >= abs(delta) - ROUNDING)) + 1) / (len(gaps) + 1)
+            if isinstance(by_chance, float):
+                return by_chance
+            gaps = np.abs(math.copysign(1, delta) * np.abs(by_chance) + shifts)
+            p = (int(np.count_nonzero(gaps >= as_large)) + 1) / (len(gaps) + 1)
+            # Swaps show that the answers differ. The metric may still be equal, as when a model
+            # names a label so seldom that its precision is luck. Only resampling shows that.
+            if p < LEVEL and _crossing(deltas + shifts) >= tail_share(self._clusters):
+                return max(p, bootstrap_p(deltas + shifts, self._clusters))
+            return p
 
-        resampled = self._values(formula, self._resampled)
         return paired_difference(
             metric,
-            (first, second),
-            _mean(resampled[self._models[0]]) - _mean(resampled[self._models[1]]),
-            "permutation" if exact is None else "mcnemar",
+            models,
+            deltas,
+            "mcnemar" if isinstance(by_chance, float) else "permutation",
             p_with,
             seed=self._bootstrap.seed,
             clusters=self._clusters,
-            examples=self._examples(formula),
+            examples=self._examples(self._formulas[metric]),
         )
 
     def _examples(self, formula: Formula) -> float:
         """Return n, such that one changed answer moves the metric by about 1 / n."""
-        totals = self._named(self._totals)
         if isinstance(formula, Macro):
+            totals = self._totals[0]
             sizes = [size for part in formula.parts_by_support if (size := int(totals[part][0]))]
             steps = [1 / (size + _RARE_LABEL) for size in sizes]
             return len(steps) / math.hypot(*steps) if steps else 0
         counted = formula.total if isinstance(formula, Share | Mean) else ("examples",)
-        return int(totals[counted].min())
+        return min(int(totals[counted][0]) for totals in self._totals)
 
     def _mcnemar(self, formula: Formula) -> float | None:
         """Return the exact p, where two single runs differ by at most one hit on each unit.
 
         McNemar's test is then the permutation test, over every possible swap.
         """
-        if len(self._lines) > 2 or not isinstance(formula, Share):
+        if len(self._counts) > 2 or not isinstance(formula, Share):
             return None
-        first, second = (self._named(self._table[run]) for run in self._lines)
+        first, second = (self._named(run.T) for run in self._counts)
         gains = first[formula.hits] - second[formula.hits]
         if (first[formula.total] != second[formula.total]).any() or (np.abs(gains) > 1).any():
             return None
         return mcnemar(int(self._times[gains > 0].sum()), int(self._times[gains < 0].sum()))
 
-    def _repeats(self, formula: Formula, model: range) -> Repeats:
-        values = or_zero(self._values(formula, self._totals[model])).tolist()
-        if len(set(values)) == 1:
-            return Repeats(values)
-        gaps = self._swapped_gaps(formula, combinations(model, 2), _SWAPS_WITHIN_A_MODEL)
-        return Repeats(values, statistics.fmean((gaps * gaps).ravel().tolist()) / 2)
+    def _repeats(self, formulas: _Formulas, model: range) -> dict[Metric, Repeats]:
+        values = {
+            metric: [float(or_zero(formula.of(self._totals[run]))[0]) for run in model]
+            for metric, formula in formulas.items()
+        }
+        varying = {metric: one for metric, one in formulas.items() if len(set(values[metric])) > 1}
+        swaps = (
+            self._swapped_gaps(varying, *pair, _SWAPS_WITHIN_A_MODEL)
+            for pair in combinations(model, 2)
+        )
+        squares = _means({metric: gaps * gaps for metric, gaps in swap.items()} for swap in swaps)
+        noise = {metric: statistics.fmean(each.tolist()) / 2 for metric, each in squares.items()}
+        return {metric: Repeats(own, noise.get(metric, 0.0)) for metric, own in values.items()}
 
     def _swapped_gaps(
-        self, formula: Formula, pairs: Iterable[tuple[int, int]], resamples: int | None = None
-    ) -> Floats:
-        """Return each pair of runs' gap after they swap answers on a random half of the units."""
-        first, second = map(list, zip(*pairs, strict=True))
-        moved = self._tossed[first, :resamples] - self._tossed[second, :resamples]
-        swapped = self._totals[first, None] - moved, self._totals[second, None] + moved
-        mine, theirs = (or_zero(self._values(formula, sums)) for sums in swapped)
-        return mine - theirs
+        self, formulas: _Formulas, first: int, second: int, resamples: int | None = None
+    ) -> dict[Metric, Floats]:
+        """Return two runs' gaps after they swap answers on a random half of the units."""
+        moved = Sums(
+            lambda column: (
+                self._tossed[first][column][:resamples] - self._tossed[second][column][:resamples]
+            )
+        )
+        mine = Sums(lambda column: self._totals[first][column].item() - moved[column])
+        theirs = Sums(lambda column: self._totals[second][column].item() + moved[column])
+        return {
+            metric: or_zero(formula.of(mine)) - or_zero(formula.of(theirs))
+            for metric, formula in formulas.items()
+        }
 
-    def _named(self, sums: Floats | Integers) -> Sums:
-        return name_sums(self._columns, sums)
-
-    def _values(self, formula: Formula, sums: Integers) -> Floats:
-        """Apply the formula to sums of any shape whose last axis is the columns."""
-        flat = self._named(sums.reshape(-1, len(self._columns)))
-        return formula.of(flat).reshape(sums.shape[:-1])
+    def _resampled_deltas(self, formulas: _Formulas) -> dict[Metric, Floats]:
+        runs = self._resample(self._counts, self._times, Draw.BOOTSTRAP)
+        first, second = (
+            _means({metric: one.of(runs[run]) for metric, one in formulas.items()} for run in model)
+            for model in self._models
+        )
+        return {metric: first[metric] - second[metric] for metric in formulas}
 
     @cached_property
-    def _resampled(self) -> Integers:
-        table = np.hstack([self._table[run] for run in self._lines])
-        return self._by_run(bootstrap_sums(table, self._times, **self._bootstrap.model_dump()))
-
-    @cached_property
-    def _tossed(self) -> Integers:
+    def _tossed(self) -> list[Sums]:
         """Sum each run's gains over the first run, on the units that one coin picks for all."""
-        # A swap changes nothing where all answers are the same, so those units are not drawn.
-        differ = (self._lines != self._lines[0]).any(axis=0)
-        lines = np.repeat(self._lines, np.where(differ, self._times, 0), axis=1)
-        gains = np.hstack([self._table[run] - self._table[lines[0]] for run in lines])
-        return self._by_run(coin_toss_sums(gains, **self._bootstrap.model_dump()))
+        gains = self._counts - self._counts[0]
+        # A swap changes nothing where all answers count the same, so those units are not drawn.
+        differ = gains.any(axis=(0, 2))
+        return self._resample(gains[:, differ], self._times[differ], Draw.COIN)
 
-    def _by_run(self, sums: Integers) -> Integers:
-        """Index the sums by run, resample and column."""
-        return np.ascontiguousarray(np.stack(np.hsplit(sums, len(self._lines))))
+    def _resample(self, counts: Floats, times: NDArray[np.int64], draw: Draw) -> list[Sums]:
+        sums, width = (
+            resampled_sums(np.hstack(list(counts)), times, draw, self._bootstrap),
+            len(self._columns),
+        )
+        return [self._named(sums[start : start + width]) for start in range(0, len(sums), width)]
+
+    def _named(self, sums: Iterable[Floats]) -> Sums:
+        return Sums.named(self._columns, sums)
 
 
-def _patterns(
-    first: Sequence[Sequence[Unit]], second: Sequence[Sequence[Unit]]
-) -> dict[tuple[Unit, ...], int]:
+def _patterns(first: list[list[int]], second: list[list[int]]) -> dict[tuple[int, ...], int]:
     """Count the units on which the runs give each combination of answers.
 
     Their order is the same whatever the order of the rows and of the two models.
     """
-    patterns = Counter(zip(*first, *second, strict=True))
-
-    def forward(pattern: tuple[Unit, ...]) -> tuple[Unit, ...]:
-        return pattern
-
-    def backward(pattern: tuple[Unit, ...]) -> tuple[Unit, ...]:
-        return pattern[len(first) :] + pattern[: len(first)]
-
-    order = min(forward, backward, key=lambda way: sorted((way(p), n) for p, n in patterns.items()))
-    return {pattern: patterns[pattern] for pattern in sorted(patterns, key=order)}
+    forward = sorted(Counter(zip(*first, *second, strict=True)).items())
+    backward = sorted((one[len(first) :] + one[: len(first)], times) for one, times in forward)
+    if forward <= backward:
+        return dict(forward)
+    return {one[len(second) :] + one[: len(second)]: times for one, times in backward}
 
 
-def _mean(lines: Floats | Sequence[Floats]) -> Floats:
-    """Add one line at a time, as numpy's own sum may round differently on another machine."""
-    total: Floats = sum(lines[1:], lines[0])
-    return total / len(lines)
+def _means(items: Iterable[dict[Metric, Floats]]) -> dict[Metric, Floats]:
+    """Add one item at a time, as numpy's own sum may round differently on another machine."""
+    totals: dict[Metric, Floats] = {}
+    count = 0
+    for item in items:
+        totals = {metric: totals[metric] + one for metric, one in item.items()} if count else item
+        count += 1
+    return {metric: total / count for metric, total in totals.items()} if count > 1 else totals
+
+
+def _crossing(deltas: Floats) -> float:
+    """Return the share of the resamples that reach 0 or cross it."""
+    tail = min(np.count_nonzero(deltas <= ROUNDING), np.count_nonzero(deltas >= -ROUNDING))
+    return int(tail + 1) / int(np.count_nonzero(~np.isnan(deltas)) + 1)
+
+
+def bootstrap_p(deltas: Floats, clusters: int | None) -> float:
+    """Return the two-sided p. With clusters, it is corrected as an interval is."""
+    p = min(1.0, 2 * _crossing(deltas))
+    if clusters is None:
+        return p
+    from scipy.special import stdtr
+
+    t = statistics.NormalDist().inv_cdf(p / 2) * math.sqrt((clusters - 1) / clusters)
+    return round(2 * float(stdtr(clusters - 1, t)), 8) if clusters > 1 else 1.0
 
 
 def mcnemar(won: int, lost: int) -> float:
@@ -364,6 +418,15 @@ def mcnemar(won: int, lost: int) -> float:
         tail += ways
         ways = ways * (tosses - heads) // (heads + 1)
     return min(1.0, 2 * tail / (1 << tosses))
+
+
+def enough_for(tests: int, bootstrap: Bootstrap, *, by_bootstrap: bool) -> Bootstrap:
+    """Add resamples if even their smallest p would not stay significant after Holm's correction.
+
+    That p is 1 in the number of resamples for a permutation test, and twice that `by_bootstrap`.
+    """
+    needed = math.ceil(tests * (1 + by_bootstrap) / LEVEL)
+    return bootstrap.model_copy(update={"resamples": max(bootstrap.resamples, needed)})
 
 
 def holm_by_key(tests: Mapping[_Key, PValue]) -> dict[_Key, float]:

@@ -231,7 +231,13 @@ def _replies_in(path: Path) -> Mapping[str, Reply]:
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
-    stored = read_json_object(path, advice=REBUILD)
+    return _parsed_manifest(path, _read_bytes(path, REBUILD))
+
+
+@lru_cache(maxsize=4096)
+def _parsed_manifest(path: Path, content: bytes) -> Manifest:
+    """Parse a manifest only once, since looking up each name reads all of them."""
+    folder, stored = path.parent, _json_object(path, content, REBUILD)
     if "published_format" in stored:
         raise InputError(
             f"{folder} is a published run, so it has no replies. Give a run that was made on this "
@@ -249,11 +255,20 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_json_object(path: Path, *, advice: str) -> dict[str, Any]:
+    return _json_object(path, _read_bytes(path, advice), advice)
+
+
+def _read_bytes(path: Path, advice: str) -> bytes:
     try:
-        # Unlike the json module, this limits nesting in the same way on every Python.
-        content = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        return path.read_bytes()
     except OSError as error:
         raise cannot_read(path, error, advice) from error
+
+
+def _json_object(path: Path, text: bytes, advice: str) -> dict[str, Any]:
+    try:
+        # Unlike the json module, this limits nesting in the same way on every Python.
+        content = from_json(text.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         raise InputError(f"{path} is damaged: it is not JSON. {advice}") from error
     if not isinstance(content, dict):

@@ -1,5 +1,6 @@
 """The metrics, scores, paired test and attempts of runs of labels."""
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +23,6 @@ from crisisbench.core.scores import (
     group_parts,
 )
 from crisisbench.core.taxonomy import Labels, Taxonomy
-from crisisbench.scoring import labels as label_scoring
 from crisisbench.scoring.cases import cases_of
 from crisisbench.scoring.confidence import (
     SCORE_METRICS,
@@ -34,9 +34,12 @@ from crisisbench.scoring.counting import LABEL_MEASURES, has_times
 from crisisbench.scoring.labels import (
     LABEL_METRICS,
     PAPER_METRICS,
+    Observed,
     compare_labels,
     label_metric,
     metric_formulas,
+    observe,
+    score_observed,
 )
 from crisisbench.scoring.pairing import PairedComparison
 from crisisbench.scoring.regressions import (
@@ -113,9 +116,19 @@ def _breakdowns(taxonomy: Taxonomy) -> list[Breakdown]:
     ]
 
 
+_observed_by_run: dict[int, Observed] = {}
+
+
+def _observed(run: Run) -> Observed:
+    """Line a run up with its gold only once, since a ranking tests it against many others."""
+    if id(run) not in _observed_by_run:
+        _observed_by_run[id(run)] = observe(run.manifest.data.taxonomy, run.gold, run.predictions)
+        weakref.finalize(run, _observed_by_run.pop, id(run))
+    return _observed_by_run[id(run)]
+
+
 def score(run: Run, bootstrap: Bootstrap) -> Scores:
-    taxonomy = run.manifest.data.taxonomy
-    scores = label_scoring.score(taxonomy, run.gold, run.predictions, **bootstrap.model_dump())
+    scores = score_observed(_observed(run), bootstrap)
     if found := score_estimates(run, bootstrap):
         values = {name: estimate.value for name, estimate in found.items()}
         ends = {name: estimate.interval for name, estimate in found.items() if estimate.interval}
@@ -134,13 +147,10 @@ def compare(
     else:
         of_scores = [name for name in metrics if name in SCORE_METRICS]
     compared = compare_labels(
-        first[0].manifest.data.taxonomy,
-        first[0].gold,
-        [run.predictions for run in first],
-        [run.predictions for run in second],
-        metrics=metrics and [name for name in metrics if name not in SCORE_METRICS],
-        resamples=bootstrap.resamples,
-        seed=bootstrap.seed,
+        list(map(_observed, first)),
+        list(map(_observed, second)),
+        metrics and [name for name in metrics if name not in SCORE_METRICS],
+        bootstrap,
     )
     if not of_scores:
         return compared
