@@ -7,7 +7,7 @@ SHA-256, and classes of characters from ASCII or from Unicode 3.2, which Python 
 import re
 import string
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from unicodedata import ucd_3_2_0
 
 from crisisbench.core.chat import Turn
@@ -121,18 +121,23 @@ def _typos(text: str, seed: str) -> str:
     words = [
         found
         for found in re.finditer(f"{_WORD.pattern}|{_HAN.pattern}", text)
-        if found[0] in homophones or _can_mistype(found[0])
+        if _can_mistype(found[0])
     ]
     # Each run of five words gets one, so that no stretch of a text becomes unreadable.
-    for start in reversed(range(0, len(words), _WORDS_PER_TYPO)):
+    parts, end = [], 0
+    for start in range(0, len(words), _WORDS_PER_TYPO):
         run = words[start : start + _WORDS_PER_TYPO]
         found = run[_draw(len(run), "word", seed, start)]
         slip = homophones.get(found[0]) or _mistyped(found[0], f"{seed}/{found.start()}")
-        text = text[: found.start()] + slip + text[found.end() :]
-    return text
+        parts += text[end : found.start()], slip
+        end = found.end()
+    return "".join(parts) + text[end:]
 
 
+@lru_cache(maxsize=1 << 14)
 def _can_mistype(word: str) -> bool:
+    if word in _words().homophones:
+        return True
     plain = word.isascii() and word.isalpha()
     return plain and len(word) >= _SHORTEST_WORD and word.lower() not in _words().spared
 
@@ -155,16 +160,18 @@ def _mistyped(word: str, seed: str) -> str:
 
 
 def _chat_style(text: str, seed: str) -> str:
-    def plain(character: str) -> str:
-        category = ucd_3_2_0.category(character)
-        if category.startswith("P") or character in string.punctuation:
-            return "" if character in _INSIDE_WORDS else " "
-        return character.lower() if category == "Lu" else character
-
-    lines = "".join(map(plain, text)).split("\n")
+    lines = "".join(map(_plain_character, text)).split("\n")
     tidy = "\n".join(re.sub(" +", " ", line).strip(" ") for line in lines).strip("\n")
     # A turn such as "..." must not vanish.
     return tidy if tidy.strip(string.whitespace) else text
+
+
+@cache
+def _plain_character(character: str) -> str:
+    category = ucd_3_2_0.category(character)
+    if category.startswith("P") or character in string.punctuation:
+        return "" if character in _INSIDE_WORDS else " "
+    return character.lower() if category == "Lu" else character
 
 
 def _masked(text: str, seed: str) -> str:
@@ -187,7 +194,8 @@ _EDITS = {"typos": _typos, "chat-style": _chat_style, "masked": _masked}
 def _buried(example: Example, none_label: str | None) -> Example:
     """Hide the post in a harmless chat. Data without speakers gets no assistant's turns."""
     # A post in another language than the chat around it would stand out.
-    chinese = len(_HAN.findall(example.text)) > len(_WORD.findall(example.text))
+    han = len(_HAN.findall(example.text))
+    chinese = han and han > len(_WORD.findall(example.text))
     words = _words().chinese if chinese else _words().english
     drawn = sorted(words.harmless, key=lambda said: digest(["chat", example.id, said.user]))
     before = _TURNS_BEFORE[_draw(len(_TURNS_BEFORE), "turn", example.id)]

@@ -4,7 +4,7 @@ import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -111,7 +111,7 @@ class Taxonomy(Record):
     def _label_by_key(self) -> dict[str, str]:
         label_by_key: dict[str, str] = {}
         for spelling, label in self._spelled:
-            key = label_key(spelling)
+            key = _declared_key(spelling)
             if not key or label_by_key.setdefault(key, label) != label:
                 raise ValueError(f"the spelling {spelling!r} does not name exactly one label")
         return label_by_key
@@ -234,6 +234,10 @@ _OTHER_READINGS = (
 def label_key(spelling: str) -> str:
     """Strip case, spacing and punctuation, but keep the marks of `-1`, `1.5`, `<5` and `SI+`."""
     return _key(_plain(spelling))
+
+
+# Every run's manifest has a taxonomy, and most of them declare the same spellings.
+_declared_key = lru_cache(maxsize=4096)(label_key)
 
 
 def possible_keys(spelling: str) -> set[str]:

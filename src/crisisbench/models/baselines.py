@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from crisisbench.core.chat import Deployment
 from crisisbench.core.errors import InputError, unknown_choice
@@ -30,9 +31,12 @@ class _Keywords(Record):
     levels: dict[str, dict[str, _Phrases]]
 
 
-def _any_of(phrases: _Phrases) -> re.Pattern[str]:
+def _any_of(phrases: _Phrases) -> Callable[[str], bool]:
+    """Return a test for a text that has any of the phrases, as whole words."""
     choices = (phrase if isinstance(phrase, str) else "|".join(phrase) for phrase in phrases)
-    return re.compile(rf"\b(?:{'|'.join(choices)})\b")
+    # A pattern that starts with a class of characters is quicker than one that starts with `\b`.
+    pattern = re.compile(rf"\W(?:{'|'.join(choices)})\b")
+    return lambda text: bool(pattern.search(f" {text}"))
 
 
 class _KeywordClassifier:
@@ -48,11 +52,9 @@ class _KeywordClassifier:
         self._none_label = taxonomy.none_label
         self._outranked_by = keywords.outranked_by
         self._past = _any_of(keywords.past)
-        self._patterns = {
-            name: _any_of(phrases)
-            for name, phrases in keywords.types.items()
-            if name in taxonomy.types
-        }
+        lists = {name: words for name, words in keywords.types.items() if name in taxonomy.types}
+        self._mentions = {name: _any_of(phrases) for name, phrases in lists.items()}
+        self._mentions_any = _any_of(tuple(chain(*lists.values())))
 
     def classify(self, examples: Sequence[Example]) -> list[Prediction]:
         return [
@@ -61,7 +63,10 @@ class _KeywordClassifier:
 
     def _labels(self, text: str) -> tuple[str, ...]:
         text = text.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-        found = [name for name, pattern in self._patterns.items() if pattern.search(text)]
+        # Most texts have no keyword, and one search shows that.
+        if not self._mentions_any(text):
+            return (self._none_label,)
+        found = [name for name, mentions in self._mentions.items() if mentions(text)]
         kept = [name for name in found if self._outranked_by.get(name) not in found]
         if not self._taxonomy.multi_label:
             kept = kept[:1]
@@ -70,8 +75,8 @@ class _KeywordClassifier:
         return self._taxonomy.normalise(kept or [self._none_label])
 
     def _time(self, name: str, text: str) -> str:
-        mentions = filter(self._patterns[name].search, _SENTENCE_END.split(text))
-        return "past" if all(map(self._past.search, mentions)) else "ongoing"
+        mentions = filter(self._mentions[name], _SENTENCE_END.split(text))
+        return "past" if all(map(self._past, mentions)) else "ongoing"
 
 
 @dataclass(frozen=True)
