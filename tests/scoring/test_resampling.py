@@ -64,3 +64,11 @@ def test_a_clear_gap_stays_significant_among_any_number_of_pairs(tests, by_boots
     resamples = enough_for(tests, Bootstrap(), by_bootstrap=by_bootstrap).resamples
     assert max(holm([(1 + by_bootstrap) / (resamples + 1)] * tests)) < LEVEL
     assert enough_for(200, Bootstrap(), by_bootstrap=by_bootstrap) == Bootstrap()
+
+
+def test_a_metrics_test_is_the_same_alone_and_among_the_others():
+    gold = random_gold(SINGLE, 80, 0)
+    models = [[random_run(SINGLE, gold, 3 * side + n) for n in range(3)] for side in (0, 1)]
+    for name, among_all in compare_labels(SINGLE, gold, *models, resamples=200).differences.items():
+        alone = compare_labels(SINGLE, gold, *models, metrics=[name], resamples=200)
+        assert alone.differences[name] == among_all

@@ -92,6 +92,16 @@ def compare(
 
     With `groups`, Welch's test compares the scores of the groups' members.
     """
+    return _compare(*runs, repeats=repeats, groups=groups, **settings)
+
+
+def _compare(
+    *runs: RunLike,
+    repeats: bool = False,
+    groups: Mapping[str, Sequence[RunLike]] | None = None,
+    only_main: bool = False,
+    **settings: Unpack[CompareSettings],
+) -> Comparison:
     resamples = settings.get("resamples", DEFAULT_BOOTSTRAP.resamples)
     bootstrap = Bootstrap(resamples=resamples, seed=settings.get("seed", DEFAULT_BOOTSTRAP.seed))
     view, metrics = settings.get("view"), settings.get("metrics")
@@ -121,6 +131,7 @@ def compare(
         by_welch=bool(members),
         metrics=as_list(metrics) if metrics else None,
         all_pairs=settings.get("all_pairs", False),
+        only_main=only_main,
         bootstrap=bootstrap,
     )
     if not pooled:
@@ -145,7 +156,7 @@ def compare_groups(
 
 
 @flags_of(compare)
-def compare_command(runs: RunsOrRecorded = (), **settings: Any) -> Output:
+def compare_command(runs: RunsOrRecorded = (), *, as_json: bool = False, **settings: Any) -> Output:
     """It says first which run is better, if the gap is more than chance would explain.
 
     \b
@@ -153,7 +164,7 @@ def compare_command(runs: RunsOrRecorded = (), **settings: Any) -> Output:
       crisisbench compare gpt-6-luna baseline:keywords
       crisisbench compare model-a model-b --repeats --metric missed_crisis_rate
     """
-    return comparison_output(compare(*runs, **settings), every_metric=bool(settings.get("metrics")))
+    return comparison_output(_compare(*runs, only_main=not as_json, **settings))
 
 
 def models_of(

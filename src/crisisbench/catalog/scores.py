@@ -25,7 +25,7 @@ from crisisbench.core.scores import (
     BaseScores,
     Bootstrap,
 )
-from crisisbench.files.disk import home, write_text
+from crisisbench.files.disk import home, write_cached
 from crisisbench.papers.bhh_replies import recorded_calibrations
 from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.grades import score_experts, score_judge
@@ -97,9 +97,7 @@ def remember(manifest: Manifest, scores: BaseScores) -> None:
         return
     stored = scores.model_dump(mode="json")
     entry = _Entry(scores=stored, seal=_seal(manifest, stored))
-    # A home that cannot be written to only makes the next leaderboard slower.
-    with suppress(CrisisbenchError):
-        write_text(_path(manifest), entry.model_dump_json())
+    write_cached(_path(manifest), entry.model_dump_json())
 
 
 def scores_of(run: BaseRun, bootstrap: Bootstrap = DEFAULT_BOOTSTRAP) -> BaseScores:

@@ -153,9 +153,13 @@ class Run(BaseRun):
         pairs = zip(self.predictions, self.gold, strict=True)
         return [row for row, gold in pairs if gold.labels is not None]
 
+    @cached_property
+    def has_scores(self) -> bool:
+        """Tell whether every scored answer has a score of how likely a crisis is."""
+        return self.manifest.data.taxonomy.none_label is not None and fully_scored(self.with_gold)
+
     def exported_rows(self) -> Iterator[dict[str, object]]:
         taxonomy = self.manifest.data.taxonomy
-        has_scores = taxonomy.none_label and fully_scored(self.with_gold)
         for row, gold in zip(self.predictions, self.gold, strict=True):
             same = taxonomy.as_scored(row.labels) == taxonomy.as_scored(gold.labels or ())
             yield {
@@ -165,7 +169,7 @@ class Run(BaseRun):
                 "gold": None if gold.labels is None else list(gold.labels),
                 "correct": None if gold.labels is None else same and row.outcome is Outcome.OK,
                 "shortened": row.shortened,
-                **({"score": crisis_score(taxonomy, row.confidence)} if has_scores else {}),
+                **({"score": crisis_score(taxonomy, row.confidence)} if self.has_scores else {}),
             }
 
 

@@ -124,6 +124,16 @@ def write_text(target: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def write_cached(target: Path, text: str) -> None:
+    """Write a file that only saves time, and whose reader checks a checksum in it.
+
+    It needs no draft, and a failure only makes the next command slower. It creates no home.
+    """
+    with suppress(OSError):
+        target.parent.mkdir(exist_ok=True)
+        target.write_text(text, encoding="utf-8", newline="")
+
+
 def is_draft(path: Path) -> bool:
     return bool(_DRAFT.fullmatch(path.name))
 

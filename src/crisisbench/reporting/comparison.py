@@ -1,7 +1,9 @@
 """A comparison of runs, models or groups, as text and JSON."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from crisisbench.core.errors import name_some, quoted
 from crisisbench.core.notices import texts_of
@@ -58,10 +60,10 @@ _REASONS = {
 }
 
 
-def comparison_output(comparison: Comparison, *, every_metric: bool = False) -> Output:
-    """Give the result first. Only the main metrics are printed, unless `every_metric` is set."""
+def comparison_output(comparison: Comparison) -> Output:
+    """Give the result first. Only the main metrics are printed."""
     warnings, notes = comparison_warnings(comparison), judge_notes(comparison.runs)
-    metrics, run = _shown_metrics(comparison, every_metric=every_metric), comparison.runs[0]
+    metrics, run = comparison.main, comparison.runs[0]
     data, terms = run.manifest.data, task_of(run.manifest).terms
     blocks: list[Block] = [
         *(Line(sentence, "bold") for sentence in _verdict(comparison, metrics)),
@@ -203,16 +205,6 @@ def _group_object(comparison: Comparison, group: Group) -> dict[str, object]:
     return found
 
 
-def _shown_metrics(comparison: Comparison, *, every_metric: bool) -> list[Metric]:
-    """Return the metrics to print, with the one that the verdict rests on first."""
-    known, tested = comparison.runs[0].metrics, comparison.metrics
-    if every_metric:
-        return list(tested.values())
-    main = known.headline if comparison.pairs[1:] else [known.ranks, *known.summary]
-    names = dict.fromkeys(metric.name for metric in main if metric.name in tested) or tested
-    return [tested[name] for name in names]
-
-
 def _winner(pair: Pair, metric: Metric) -> Group | None:
     """Return the side that is better by more than chance would explain, if either is."""
     if pair.adjusted_p.get(metric.name, 1) >= LEVEL:
@@ -221,27 +213,37 @@ def _winner(pair: Pair, metric: Metric) -> Group | None:
     return pair.first if metric.sort_key(delta) < 0 else pair.second
 
 
+def _sort_key(group: Group, metric: Metric) -> float:
+    values = group.values(metric.name)
+    return metric.sort_key(fmean(values)) if values else math.inf
+
+
 def _verdict(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[str]:
     """Say who wins on the first metric. For one pair, also say where another metric disagrees."""
-    lead, outcomes = metrics[0], defaultdict[str, dict[str, list[str]]](dict)
-    for pair in comparison.pairs:
+    lead, pairs = metrics[0], comparison.pairs
+    if not pairs:
+        return
+    subject = pairs[0].first
+    name = subject.name
+    if any(pair.first is not subject for pair in pairs):
+        # Of all the pairs, those of the best one answer the question.
+        subject = min(comparison.groups, key=lambda group: _sort_key(group, lead))
+        name = f"{subject.name} has the best score. It"
+    outcomes = defaultdict[str, list[str]](list)
+    for pair in (pair for pair in pairs if subject is pair.first or subject is pair.second):
         if winner := _winner(pair, lead):
-            verb = "beats" if winner is pair.first else "loses to"
+            verb = "beats" if winner is subject else "loses to"
         else:
             tested = lead.name in pair.adjusted_p
             verb = "cannot be told apart from" if tested else "could not be tested against"
-        outcomes[pair.first.name].setdefault(verb, []).append(pair.second.name)
-    for first, rivals in outcomes.items():
-        clauses = [f"{verb} {name_some(quoted(names))}" for verb, names in rivals.items()]
-        sentence = f"On {in_sentence(lead)}, {first} {'; '.join(clauses)}."
-        if len(comparison.pairs) == 1:
-            [pair] = comparison.pairs
-            for side in (pair.first, pair.second):
-                won = [metric for metric in metrics if _winner(pair, metric) is side]
-                if won and lead not in won:
-                    better = and_list(list(map(in_sentence, won)))
-                    sentence += f" {side.name} is better on {better}."
-        yield sentence
+        outcomes[verb].append((pair.second if subject is pair.first else pair.first).name)
+    clauses = [f"{verb} {name_some(quoted(names))}" for verb, names in outcomes.items()]
+    sentence = f"On {in_sentence(lead)}, {name} {'. It '.join(clauses)}."
+    for side in (pairs[0].first, pairs[0].second) if len(pairs) == 1 else ():
+        won = [metric for metric in metrics if _winner(pairs[0], metric) is side]
+        if won and lead not in won:
+            sentence += f" {side.name} is better on {and_list(list(map(in_sentence, won)))}."
+    yield sentence
 
 
 def _caveats(runs: Sequence[ScoredRun]) -> list[str]:

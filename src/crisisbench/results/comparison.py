@@ -12,7 +12,7 @@ from crisisbench.catalog.open_run import OpenRun
 from crisisbench.core.errors import CrisisbenchError, InputError
 from crisisbench.core.manifest import Grading
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metrics
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, BaseScores, Bootstrap, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.results.models import ModelResult, ScoredRun, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
@@ -27,6 +27,7 @@ from crisisbench.scoring.pairing import (
 from crisisbench.scoring.regressions import Attempt, Reason, Regression, new_misses
 from crisisbench.tasks.registry import scored_task, shared_task
 
+_MANY_PAIRS = 10
 _Facts = dict[str, Callable[[BaseRun], object]]
 _DATA: _Facts = {
     "benchmark": lambda run: run.manifest.data.benchmark,
@@ -106,6 +107,8 @@ class Comparison:
     groups: tuple[Group, ...]
     # The metrics that were asked for, or else all that every run has.
     metrics: Metrics
+    # Those that the terminal shows, with the one that the verdict rests on first.
+    main: tuple[Metric, ...]
     pairs: tuple[Pair, ...]
     # Whether each side stands for more than the one run that was named.
     pooled: bool
@@ -131,6 +134,7 @@ def compare_sides(
     by_welch: bool = False,
     metrics: Sequence[str] | None = None,
     all_pairs: bool = False,
+    only_main: bool = False,
     bootstrap: Bootstrap = DEFAULT_BOOTSTRAP,
 ) -> Comparison:
     """Test the first group against each other or, with `all_pairs`, each against each later one.
@@ -151,6 +155,9 @@ def compare_sides(
 
     sides = [pair for pair in combinations(groups, 2) if all_pairs or pair[0] is groups[0]]
     bootstrap = enough_for(len(sides), bootstrap, by_bootstrap=bool(shared.keys() & SCORE_METRICS))
+    main = tuple(shared.values()) if metrics else _main_metrics(runs[0].metrics, shared, len(sides))
+    if only_main and not metrics:
+        metrics = scored = [metric.name for metric in main if metric.name in scored]
 
     def test(first: Group, second: Group) -> PairedComparison:
         if by_welch or (spent and not scored):
@@ -167,7 +174,14 @@ def compare_sides(
         Pair(*pair, found, adjusted, None if by_welch else _lost_to_a_copy(*pair))
         for pair, found, adjusted in zip(sides, tested, _adjusted(tested), strict=True)
     )
-    return Comparison(tuple(groups), shared, tuple(pairs), pooled, by_welch)
+    return Comparison(tuple(groups), shared, main, tuple(pairs), pooled, by_welch)
+
+
+def _main_metrics(known: Metrics, shared: Metrics, pairs: int) -> tuple[Metric, ...]:
+    """The more pairs there are, the fewer metrics are shown for each."""
+    wanted = known.headline if pairs > 1 else [known.ranks, *known.summary]
+    names = dict.fromkeys(metric.name for metric in wanted if metric.name in shared) or shared
+    return tuple(shared[name] for name in names)[: 1 if pairs > _MANY_PAIRS else None]
 
 
 def _untested(first: Sequence[float], second: Sequence[float]) -> Difference:
@@ -290,6 +304,9 @@ def _only_gold_differs(first: BaseRun, second: BaseRun) -> bool:
 
 def _data_differences(first: BaseRun, second: BaseRun) -> list[str]:
     named = _differing_facts(_DATA, first, second)
+    if first.manifest.data.benchmark != second.manifest.data.benchmark:
+        # Every other difference follows from this one.
+        return named[:1]
     if named or first.manifest.clean_digest == second.manifest.clean_digest:
         return named
     pairs = list(zip(first.gold, second.gold, strict=True))

@@ -21,7 +21,7 @@ from crisisbench.core.referrals import REFERRAL_METRICS
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP, INTERVAL_METHOD, Interval, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Tally
-from crisisbench.files.disk import home
+from crisisbench.files.disk import home, write_cached
 from crisisbench.results.models import ModelResult, Standing, sides_to_test
 from crisisbench.scoring.confidence import SCORE_METRICS
 from crisisbench.scoring.pairing import (
@@ -38,7 +38,7 @@ from crisisbench.store.published import (
     read_sealed,
     reported_for,
     results_folders,
-    write_sealed,
+    sealed,
 )
 from crisisbench.tasks.protocol import FragileLead
 from crisisbench.tasks.registry import scored_task, task_of
@@ -178,10 +178,7 @@ def remembered(inputs: object, compute: Callable[[], Any]) -> Any:
     with suppress(CrisisbenchError, KeyError):
         return read_sealed(path, StoredValues).values[key]
     value = compute()
-    # Looking at a ranking creates no home. A read-only home only makes the next look slower.
-    if home().is_dir():
-        with suppress(CrisisbenchError):
-            write_sealed(path, StoredValues(values={key: value}))
+    write_cached(path, sealed(StoredValues(values={key: value})))
     return value
 
 

@@ -254,8 +254,7 @@ def reliability(run: Run) -> list[Bin]:
 
 
 def _ranking(run: Run) -> _Ranking | None:
-    taxonomy = run.manifest.data.taxonomy
-    if taxonomy.none_label is None or not fully_scored(run.with_gold):
+    if not run.has_scores:
         return None
     scores, truth = zip(*scored_cases(run), strict=True)
     if len(set(truth)) < 2:

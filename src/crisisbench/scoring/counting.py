@@ -7,7 +7,7 @@ It gives NaN where there is nothing to count.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -253,6 +253,7 @@ class Sums(dict[Column, Floats]):
     def __init__(self, sum_of: Callable[[Column], Floats]) -> None:
         self._sum_of = sum_of
         self._parts: dict[Share | F1, Floats] = {}
+        self._present: dict[tuple[Column, ...], Floats] = {}
 
     @classmethod
     def named(cls, columns: Sequence[Column], sums: Iterable[Floats]) -> "Sums":
@@ -264,13 +265,23 @@ class Sums(dict[Column, Floats]):
     def __missing__(self, column: Column) -> Floats:
         return self.setdefault(column, self._sum_of(column))
 
+    @cached_property
+    def zeros(self) -> Floats:
+        return np.zeros_like(self["examples",])
+
     def or_zero(self, part: "Share | F1") -> Floats:
         """Return one label's value, with 0 for undefined. Several macro averages share it."""
         if part not in self._parts:
-            values = part.of(self)
             # An array of zeros is four times as fast here as the number.
-            self._parts[part] = np.fmax(values, np.zeros_like(values))
+            self._parts[part] = np.fmax(part.of(self), self.zeros)
         return self._parts[part]
+
+    def count_present(self, columns: tuple[Column, ...]) -> Floats:
+        """Return how many of the columns are above 0."""
+        if columns not in self._present:
+            above = (self[column] > 0 for column in columns)
+            self._present[columns] = reduce(np.add, above, self.zeros)
+        return self._present[columns]
 
 
 LABEL_MEASURES = ("f1", "precision", "recall")
@@ -344,12 +355,9 @@ class Macro(NamedTuple):
         return set(parts).union(*(part.columns for part in parts.values()))
 
     def of(self, sums: Sums) -> Floats:
-        total, labels = (np.zeros_like(sums["examples",]) for _ in range(2))
-        for support, part in self.parts_by_support.items():
-            # Without support nothing is correct, so the part is 0 or undefined.
-            total += sums.or_zero(part)
-            labels += sums.or_zero(Share(support, support))
-        return _divide(total, labels)
+        # Without support nothing is correct, so a label's value is 0 or undefined.
+        total = reduce(np.add, map(sums.or_zero, self.parts_by_support.values()), sums.zeros)
+        return _divide(total, sums.count_present(tuple(self.parts_by_support)))
 
 
 class QuadraticKappa(NamedTuple):

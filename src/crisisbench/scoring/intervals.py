@@ -120,6 +120,7 @@ def percentile_interval(
     return min(low, estimate), max(high, estimate)
 
 
+@cache
 def tail_share(clusters: int | None) -> float:
     """Return the share of the draws that an interval leaves out on each side."""
     return round(statistics.NormalDist().cdf(-Z * widening(clusters)), 6)

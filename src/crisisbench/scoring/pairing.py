@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain, combinations, product
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -231,23 +231,26 @@ class Paired:
         counts = list(map(count, line_of))
         wanted = set[Column]().union(*(formula.columns for formula in formulas.values()))
         self._columns = list(wanted & set[Column]().union(*counts) | {("examples",)})
+        lines = np.array(list(patterns)).T
+        self._differ = (lines != lines[0]).any(axis=0)
         # Its axes are the run, the pattern and the column.
-        self._counts = tabulate(counts, self._columns)[np.array(list(patterns)).T]
+        self._counts = tabulate(counts, self._columns)[lines]
         self._totals = [self._named((self._times @ run)[:, None]) for run in self._counts]
 
     def differences(self, *, required: bool) -> dict[str, Difference]:
         """Test each metric. One with nothing to count is left out, or raises if `required`."""
-        formulas = {}
+        formulas, values = {}, {}
         for metric, formula in self._formulas.items():
             value = partial(require_value, metric.name) if required else value_of
-            if None not in [value(formula, totals) for totals in self._totals]:
-                formulas[metric] = formula
+            found = [value(formula, totals) for totals in self._totals]
+            if None not in found:
+                formulas[metric], values[metric] = formula, cast("list[float]", found)
         exact = {
             metric: p for metric, one in formulas.items() if (p := self._mcnemar(one)) is not None
         }
         permuted = {metric: one for metric, one in formulas.items() if metric not in exact}
         gaps = _means(self._swapped_gaps(permuted, *pair) for pair in product(*self._models))
-        first, second = (self._repeats(formulas, model) for model in self._models)
+        first, second = (self._repeats(values, model) for model in self._models)
         deltas, by_chance = self._resampled_deltas(formulas), exact | gaps
         return {
             metric.name: self._difference(
@@ -312,12 +315,11 @@ class Paired:
             return None
         return mcnemar(int(self._times[gains > 0].sum()), int(self._times[gains < 0].sum()))
 
-    def _repeats(self, formulas: _Formulas, model: range) -> dict[Metric, Repeats]:
-        values = {
-            metric: [float(or_zero(formula.of(self._totals[run]))[0]) for run in model]
-            for metric, formula in formulas.items()
+    def _repeats(self, by_run: Mapping[Metric, list[float]], model: range) -> dict[Metric, Repeats]:
+        values = {metric: [own[run] for run in model] for metric, own in by_run.items()}
+        varying = {
+            metric: self._formulas[metric] for metric in values if len(set(values[metric])) > 1
         }
-        varying = {metric: one for metric, one in formulas.items() if len(set(values[metric])) > 1}
         swaps = (
             self._swapped_gaps(varying, *pair, _SWAPS_WITHIN_A_MODEL)
             for pair in combinations(model, 2)
@@ -353,10 +355,9 @@ class Paired:
     @cached_property
     def _tossed(self) -> list[Sums]:
         """Sum each run's gains over the first run, on the units that one coin picks for all."""
-        gains = self._counts - self._counts[0]
-        # A swap changes nothing where all answers count the same, so those units are not drawn.
-        differ = gains.any(axis=(0, 2))
-        return self._resample(gains[:, differ], self._times[differ], Draw.COIN)
+        # A swap changes nothing where all answers are the same, so those units are not drawn.
+        counts = self._counts[:, self._differ]
+        return self._resample(counts - counts[0], self._times[self._differ], Draw.COIN)
 
     def _resample(self, counts: Floats, times: NDArray[np.int64], draw: Draw) -> list[Sums]:
         sums, width = (

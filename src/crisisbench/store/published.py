@@ -251,8 +251,12 @@ def check_no_other_files(published: AnyPublished, run_type: type[BaseRun]) -> No
 
 
 def write_sealed(path: Path, record: Record) -> None:
+    write_text(path, sealed(record))
+
+
+def sealed(record: Record) -> str:
     content = {"published_format": PUBLISHED_FORMAT} | record.model_dump(mode="json")
-    write_text(path, json.dumps(content | {"seal": digest(content)}, indent=1) + "\n")
+    return json.dumps(content | {"seal": digest(content)}, indent=1) + "\n"
 
 
 def read_sealed(path: Path, record: type[R]) -> R:
