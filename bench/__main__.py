@@ -27,7 +27,9 @@ CASES: dict[str, Callable[..., Iterator[Line]]] = {
     "by-turn": scaling_cases.by_turn,
     "audit": audit_case.audit,
     "resamples": scoring_cases.resamples,
+    "unchanged": scoring_cases.unchanged,
     "leaderboard": scoring_cases.leaderboard,
+    "all-pairs": scoring_cases.all_pairs,
     "report": scoring_cases.report,
     "commands": commands.commands,
 }

@@ -41,11 +41,34 @@ def resamples(bench: Bench) -> Iterator[Line]:
     yield Line("crisisbench", timing, [under(0.5, timing.wall, "{:.2f} s")])
 
 
+def unchanged(bench: Bench) -> Iterator[Line]:
+    """`crisisbench leaderboard` and its page after one run, when nothing has changed since."""
+    folder = bench.new_folder()
+    share_downloads(folder)
+    timed([CRISISBENCH, "eval", "-m", "baseline:keywords", "--benchmark", "bhh"], folder)
+    for command, limit in (("leaderboard", 1), ("leaderboard --all", 1), ("report", 1.5)):
+        words = [CRISISBENCH, *command.split()]
+        _, *timings = (timed(words, folder)[0] for _ in range(1 + bench.runs))
+        timing = median(timings)
+        yield Line(f"`{command}`", timing, [under(limit, timing.wall, "{:.2f} s")])
+
+
 def leaderboard(bench: Bench) -> Iterator[Line]:
     """`crisisbench leaderboard --json` over 200 runs of 2,046 rows, with all its tests."""
     command = ["leaderboard", "--benchmark", "bhh", "--split", "test", "--json"]
     timing = _over_runs(bench, 200, lambda _: command)
-    yield Line("crisisbench, 200 runs", timing, [under(12, timing.cpu, "{:.1f} CPU s")])
+    yield Line("crisisbench, 200 runs", timing, [under(6, timing.cpu, "{:.1f} CPU s")])
+
+
+def all_pairs(bench: Bench) -> Iterator[Line]:
+    """`crisisbench compare --all-pairs` of 30 runs of 600 rows, as text and as JSON."""
+
+    def line(name: str, *flags: str) -> Line:
+        timing = _over_runs(bench, 30, lambda runs: ["compare", *runs, *flags], rows=600)
+        return Line(name, timing, [under(5, timing.cpu, "{:.1f} CPU s")])
+
+    yield line("crisisbench, 30 runs", "--all-pairs")
+    yield line("The same with `--json`, which tests 13 metrics", "--all-pairs", "--json")
 
 
 def report(bench: Bench) -> Iterator[Line]:
@@ -54,9 +77,11 @@ def report(bench: Bench) -> Iterator[Line]:
     yield Line("crisisbench, 10 runs", timing, [under(5, timing.wall, "{:.1f} s")])
 
 
-def _over_runs(bench: Bench, count: int, arguments: Callable[[list[str]], list[str]]) -> Timing:
+def _over_runs(
+    bench: Bench, count: int, arguments: Callable[[list[str]], list[str]], rows: int | None = None
+) -> Timing:
     stored = bench.new_folder()
-    runs = _store_runs(stored, count)
+    runs = _store_runs(stored, count, rows)
 
     def once() -> Timing:
         # A new home each time, since the commands keep the scores that they work out.
@@ -71,10 +96,10 @@ def _over_runs(bench: Bench, count: int, arguments: Callable[[list[str]], list[s
     return median([once() for _ in range(bench.runs)])
 
 
-def _store_runs(folder: Path, count: int) -> list[str]:
+def _store_runs(folder: Path, count: int, rows: int | None) -> list[str]:
     share_downloads(folder)
     split = loaded_split()
-    gold, taxonomy = split.gold, split.origin.taxonomy
+    gold, taxonomy = list(split.gold)[:rows], split.origin.taxonomy
     answerable = [
         Gold(id=example.id, labels=example.labels or taxonomy.labels[:1]) for example in gold
     ]
