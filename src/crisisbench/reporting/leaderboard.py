@@ -92,10 +92,14 @@ def warnings_on(ranking: Ranking) -> list[str]:
 def background_on(ranking: Ranking, *, advise: bool = True) -> list[str]:
     runs = [run for model in ranking.models for run in model.runs]
     notes = []
-    if len({run.manifest.method.parser for run in runs} - {None}) > 1:
+    parsers = {run: parser for run in runs if (parser := run.manifest.method.parser)}
+    if len(set(parsers.values())) > 1:
         notes.append("Several parser versions read these replies.")
-        if advise and task_of(ranking.manifest).run_type.HOLDS_LABELS:
-            notes[0] += " Run `crisisbench reparse` to read them all with the current one."
+        # A published run has no replies to read again.
+        own = [parser for run, parser in parsers.items() if not run.opened.published]
+        outdated = any(parser < max(parsers.values()) for parser in own)
+        if advise and outdated and task_of(ranking.manifest).run_type.HOLDS_LABELS:
+            notes[0] += " Run `crisisbench reparse` to read yours with the current one."
     if older := [
         model.name
         for model in ranking.models
@@ -178,10 +182,14 @@ def readme_table(ranking: Ranking) -> Table:
     unmarked = any((one.rank or 0) > 1 and not one.standing for one in first.models)
     untested = _NO_MARK if unmarked else None
     caption = (
-        f"The first {len(first.models)} of {counted(len(ranking.models), 'model')} on "
+        f"These are the first {len(first.models)} of {counted(len(ranking.models), 'model')} on "
         f"{_title(ranking)}. {scored_on(ranking)} Brackets hold 95% intervals, and ± the standard "
-        "deviation over a model's runs. Tied: a paired test cannot tell it apart from the best."
+        "deviation over a model's runs. Tied means that the gap to the best could be chance."
     )
+    if any(model.manifest.recorded for model in first.models):
+        caption += (
+            " A recorded model was run by a paper's authors, and its answers are scored here."
+        )
     notes = [caption, untested, *warnings_on(ranking), fragility(ranking), *footnotes.lines()]
     return replace(table, notes=list(filter(None, notes)))
 
