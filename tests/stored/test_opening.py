@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -10,18 +11,22 @@ from crisisbench.core.manifest import RUN_FORMAT
 from crisisbench.models.trained.record import TRAINED_FORMAT
 from crisisbench.runner.cache import CACHE_FORMAT
 from crisisbench.store.published import PUBLISHED_FORMAT
-from tests.stored.record import GRADE, LABEL, PROMPTED, RESPOND, WEATHER
+from tests.stored.record import GRADE, LABEL, PROMPTED, RESPOND, SERVER, SUITE, UNFINISHED, WEATHER
 
 FORMATS = sorted(Path(__file__).parent.glob("format-?"))
+STUDIES = sorted(Path(__file__).parent.glob("*-study"))
 
 
-@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
-def expected(request, home, tmp_path, monkeypatch):
-    """Moves into a copy of one stored folder. What `show` printed then, by the run's name."""
+def enter_a_copy(request, home, tmp_path, monkeypatch):
+    """Move into a copy of one stored folder, and return what `show` printed, by the run's name."""
     copy = shutil.copytree(request.param, tmp_path / "stored")
     monkeypatch.chdir(copy)
     monkeypatch.setenv("CRISISBENCH_HOME", str(copy / "home"))
     return json.loads((copy / "expected.json").read_text())
+
+
+expected = pytest.fixture(enter_a_copy, name="expected", params=FORMATS, ids=attrgetter("name"))
+study = pytest.fixture(enter_a_copy, name="study", params=STUDIES, ids=attrgetter("name"))
 
 
 def assert_holds(found, kept, where):
@@ -35,7 +40,8 @@ def assert_holds(found, kept, where):
 
 def test_the_newest_format_has_a_stored_folder():
     newest = max(RUN_FORMAT, CACHE_FORMAT, TRAINED_FORMAT, PUBLISHED_FORMAT)
-    assert f"format-{newest}" in [folder.name for folder in FORMATS]
+    names = {folder.name for folder in FORMATS + STUDIES}
+    assert {f"format-{newest}", f"format-{newest}-study"} <= names
 
 
 def test_each_kind_of_run_opens_with_its_scores(cli, expected):
@@ -81,3 +87,51 @@ def test_a_published_run_opens_without_the_private_one(cli, expected):
     (board,) = cli("leaderboard", *WEATHER, "--results", "results", "--json").json["rankings"]
     (entry,) = board["models"]
     assert_holds(entry, {"runs": [kept["run"]], "metrics": kept["metrics"]}, "published")
+
+
+def test_each_run_of_a_study_opens_with_its_scores(cli, study):
+    listed = cli("runs", "--json").json["runs"]
+    assert {each["task"] for each in listed} >= {"classify", "respond", "grade", "audit"}
+    assert {each["name"] for each in listed} == study.keys()
+    for name, kept in study.items():
+        assert_holds(cli("show", kept["run"], "--resamples", 100, "--json").json, kept, name)
+
+
+def test_a_study_passes_its_check_without_the_private_runs(cli, study):
+    shutil.rmtree("home")
+    checked = cli(*SUITE, "--check", "--json").json
+    assert set(checked["recomputed"]) == {path.name for path in Path("results/published").iterdir()}
+    assert checked["unchecked"] == {}
+
+
+def test_a_study_is_not_made_again(cli, study):
+    def files():
+        return {path: path.read_bytes() for path in Path("results/published").rglob("*.*")}
+
+    before = files()
+    assert cli(*SUITE, *SERVER, "--cache", "--json").json["requests"] == {"sent": 0, "cached": 0}
+    assert files() == before
+
+
+@pytest.mark.parametrize("name", ["sure", "replies", "replies-graded-by-grades", "audited"])
+def test_a_run_of_a_study_is_rerun_from_its_recipe_and_the_cache(cli, study, name):
+    again = cli("rerun", study[name]["run"], "--cache", "--json").json
+    assert again["requests"]["sent"] == 0 < again["requests"]["cached"]
+    assert again["rerun"]["changed_rows"] == []
+    assert_holds(again["metrics"], study[name]["metrics"], name)
+    assert_holds(again["spending"]["cost"], study[name]["spending"]["cost"], name)
+
+
+def test_a_cascade_is_rerun_with_its_rule_and_its_voters_prices(cli, study):
+    again = cli("rerun", "cascade", "--json").json
+    assert again["rerun"]["changed_rows"] == []
+    assert again["spending"]["cost"] == pytest.approx(study["cascade"]["spending"]["cost"])
+
+
+def test_an_unfinished_command_asks_only_for_what_it_lacks(cli, study):
+    def to_send():
+        return cli(*UNFINISHED, "--dry-run", "--json").json["estimate"]["requests"]
+
+    assert to_send() == study["unfinished"]["outcomes"]["error"] == 1
+    shutil.rmtree("home/unfinished")
+    assert to_send() == study["unfinished"]["n"]
