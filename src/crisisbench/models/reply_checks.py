@@ -178,5 +178,8 @@ def fewest_tokens(text: str) -> float:
     times at the median.
     """
     spaced, characters = _UNSPACED.subn("", text)
-    words = len(spaced.split()) + sum(len(word) // 10 - 1 for word in _LONG_WORD.findall(spaced))
+    pieces = spaced.split()
+    # Searching the whole text for long words would take most of this function's time.
+    long_words = _LONG_WORD.findall(" ".join([piece for piece in pieces if len(piece) >= 20]))
+    words = len(pieces) + sum(len(word) // 10 - 1 for word in long_words)
     return min(0.95 * words, len(spaced) / 4) + 0.4 * characters
