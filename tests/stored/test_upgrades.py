@@ -18,7 +18,7 @@ from crisisbench.store.upgrade import upgrade_publication
 from crisisbench.tasks.classify import prompter
 from tests.command import probe_in, probes
 from tests.fakes import Fault
-from tests.stored.record import JUDGE, SERVER, WEATHER
+from tests.stored.record import JUDGE, LABEL, SERVER, WEATHER
 
 STORED = Path(__file__).parent
 MODEL = "gpt-4o-mini"
@@ -136,6 +136,14 @@ def test_a_labelling_folder_resumes_with_its_prompt(cli, earlier_release, fake, 
     assert Path("labelled/consensus.jsonl").read_text() == consensus
     assert "/parser1/" in card["voters"][0]["identity"]["first_method"]
     assert "model 1" in cli(*label, "--prompt", "cradle-v2", status=2).err
+
+
+def test_a_vote_with_no_upstream_is_stored_as_earlier_releases_read_it(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "stored"))
+    votes = Path("labelled/work/votes/1/000000.json")
+    votes.unlink()
+    cli(*LABEL)
+    assert json.loads(votes.read_text())[0] == ["ok", ["fire"], False, None, False, False]
 
 
 def test_an_adapter_is_asked_with_the_prompt_that_it_was_tuned_on(tmp_path):

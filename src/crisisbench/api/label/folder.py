@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import Field, JsonValue, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from crisisbench.benchmarks.chat_layouts import find_chat_columns
 from crisisbench.benchmarks.reader import read_texts, turns_of
@@ -326,7 +327,9 @@ class LabelFolder:
         return votes if len(votes) == size else [None] * size
 
     def store_votes(self, voter: int, chunk: int, votes: Sequence[ModelVote | None]) -> None:
-        write_text(self._votes_file(voter, chunk), _adapters()[1].dump_json(list(votes)).decode())
+        # An earlier release takes a longer row for damage, and would buy its vote again.
+        rows = [vote[:-1] if vote and vote.upstream is None else vote for vote in votes]
+        write_text(self._votes_file(voter, chunk), to_json(rows).decode())
 
     def forget_votes(self, voter: int) -> None:
         for file in self._votes_file(voter, 0).parent.glob("*.json"):
