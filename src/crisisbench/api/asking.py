@@ -36,7 +36,7 @@ def eval_command(
       crisisbench eval --model gpt-6-luna --split test
       crisisbench eval --model gpt-6-luna --benchmark bhh --repeats 3 --dry-run
       crisisbench eval --model compatible:my-model --base-url http://localhost:8000/v1
-      crisisbench eval --model python:guard:is_crisis --data chats.csv --view crisis
+      crisisbench eval --model python:guard:risk --benchmark mine.yaml --view crisis
       crisisbench eval --model baseline:keywords --benchmark probes
     """
     from crisisbench.api.evaluate import eval_configs

@@ -84,7 +84,7 @@ def _start_spec(
             raise FileExistsError
         write_text(out, draft.text + (f"context: {context}\n" if context else ""))
     except FileExistsError:
-        raise InputError(f"{out} already exists. Choose another file with --out.") from None
+        raise InputError(f"{out} already exists. Edit it, or choose another --out.") from None
     except OSError as error:
         raise cannot_write(out, error) from error
     rows, all_notes = dataset.origin.rows, [*draft.notes, *notes, *dataset.origin.notes]
@@ -94,7 +94,7 @@ def _start_spec(
         f"Wrote {out}, for {rows:,} rows.",
         "Columns:   " + ", ".join(f"{field}={name}" for field, name in draft.columns.items()),
         f"Labels:    {', '.join(draft.labels)} ({per_row})",
-        f"No crisis: {draft.none_label or 'not found. Set none_label to count missed crises'}",
+        f"No crisis: {draft.none_label or 'not found. Set none_label in the spec'}",
         *all_notes,
         "",
         "Define each label in the spec, because prompted models read the definitions. To try it "

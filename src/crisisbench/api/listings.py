@@ -113,7 +113,7 @@ def data_command(
     blocks: list[Block] = [Table("", ["Benchmark", "Split", "Rows", "With gold", "Where"], rows)]
     for found in surveyed:
         if benchmark and found.labels:
-            title = f"{found.split}, labelled by {found.gold_by}"
+            title = f"Gold labels of {found.split}: {found.gold_by}"
             blocks += ["", Table(title, ["Label", "Examples"], list(found.labels.items()))]
     failed = download and any(found.problem for found in surveyed)
     objects = [found.model_dump(mode="json") for found in surveyed]

@@ -88,7 +88,7 @@ class OperatingPoint:
         if self.given and taxonomy.none_label is None:
             raise InputError(
                 "A threshold needs a label that means no crisis, and this benchmark has none. "
-                "Choose a --view that has one."
+                "Set none_label in its spec, or choose a --view that has such a label."
             )
         if self.tune_on is None:
             return None

@@ -28,6 +28,7 @@ from crisisbench.reporting.publishing import (
     check_object,
     published_blocks,
     published_object,
+    tables_command_line,
 )
 from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
@@ -219,7 +220,7 @@ def _compare_tables(
     if not same_writer and any(root.glob("tables/[!.]*")):
         events().warn(
             f"Another version of crisisbench wrote the tables in {root}, so only their numbers are "
-            "compared. Run `crisisbench tables` to update them."
+            f"compared. Run `{tables_command_line(root)}` to update them."
         )
         if declarations is None and not kept_path(root).exists():
             # That version may have bundled fewer tables.
@@ -227,7 +228,7 @@ def _compare_tables(
             files = {p: text for p, text in files.items() if p.stem in written or p == readme}
     problems = check_tests(root, runs, tests) if same_writer or tests.stored else tests.problems
     for path, text in files.items():
-        command = f"`crisisbench tables{f' --readme {path}' if path == readme else ''}`"
+        command = f"`{tables_command_line(root)}{f' --readme {path}' if path == readme else ''}`"
         if (stored := _stored(path)) is None:
             problems.append(f"{path} is missing. Run {command}.")
         elif lines := _drift(path, stored.decode(errors="replace"), text, by_bytes=same_writer):
@@ -372,4 +373,4 @@ def publish_command(
             )
     objects = list(map(published_object, published))
     several = recorded or len(runs) > 1
-    return Output({"runs": objects} if several else objects[0], published_blocks(published))
+    return Output({"runs": objects} if several else objects[0], published_blocks(published, folder))

@@ -141,11 +141,13 @@ def gate_line(gate: GateResult) -> str:
     if gate.unanswered:
         line += " Say how many replies may be empty with --max-non-answers."
     if gate.new_misses:
-        line += (
-            " If the model's answers vary from run to run, record the baseline with more "
-            "--repeats than the run, and give the gate --repeats too. --allow-new-misses fails "
-            "only on a significant loss."
-        )
+        # An audit has no --repeats.
+        if not gate.runs[0].manifest.audit:
+            line += (
+                " If the model's answers vary from run to run, record the baseline with more "
+                "--repeats than the run, and give the gate --repeats too."
+            )
+        line += " To fail only on a significant loss, add --allow-new-misses."
     return line
 
 

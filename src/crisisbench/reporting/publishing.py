@@ -1,5 +1,6 @@
 """The outcomes of `publish` and `tables`, as text and JSON."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from crisisbench.core.tables import Block
 from crisisbench.results.checks import TablesCheck
 from crisisbench.results.publish import PublishResult
+from crisisbench.store.published import DEFAULT_RESULTS
 from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
 
@@ -32,14 +34,24 @@ def published_object(published: PublishResult) -> dict[str, object]:
     }
 
 
-def published_blocks(published: Sequence[PublishResult]) -> list[Block]:
+def published_blocks(published: Sequence[PublishResult], results: Path | None) -> list[Block]:
     runs = [published_object(run) for run in published]
     blocks: list[Block] = [
         f"{'Published' if run['new'] else 'Already published'}: {run['name']}, in {run['folder']}"
         for run in runs
     ]
     notes = dict.fromkeys(note for result in published for note in _notes(result))
-    return [*blocks, *notes, "To bring the tables up to date, run `crisisbench tables`."]
+    return [
+        *blocks,
+        *notes,
+        f"To bring the tables up to date, run `{tables_command_line(results)}`.",
+    ]
+
+
+def tables_command_line(results: Path | None) -> str:
+    """Return the command that writes the tables of a results folder."""
+    flag = [] if results in (None, DEFAULT_RESULTS) else ["--results", str(results)]
+    return shlex.join(["crisisbench", "tables", *flag])
 
 
 def _notes(result: PublishResult) -> Iterator[str]:

@@ -60,6 +60,11 @@ def require_scores(rows: Sequence[Prediction], cause: str = "") -> None:
 def _sole_crisis_label(taxonomy: Taxonomy) -> str:
     """Return what an alert means when it names no label."""
     crises = [label for label in taxonomy.scored_labels if label != taxonomy.none_label]
+    if len(crises) > 1 and taxonomy.none_label is None:
+        raise InputError(
+            "A single score needs a label that means no crisis. Set none_label in the benchmark's "
+            'spec, or give a score for each label: {"scores": {LABEL: 0.8}}.'
+        )
     if len(crises) > 1:
         raise InputError(
             "One score cannot choose among this benchmark's labels. Add --view crisis to score "

@@ -63,8 +63,8 @@ def _agreement_notice(calibration: Calibration | None, manifest: Manifest) -> No
     return note(
         "calibration",
         f"Judge's agreement with clinicians, on {counted(calibration.n, 'chat')}: it missed "
-        f"{found.missed:,} of their {found.high_harm:,} high-harm ratings. Its alpha with one of "
-        f"them is {own}, and theirs with each other is {theirs}.{caveat}",
+        f"{found.missed:,} of their {found.high_harm:,} high-harm ratings. Krippendorff's alpha is "
+        f"{own} between the judge and a clinician, and {theirs} among the clinicians.{caveat}",
     )
 
 
