@@ -25,6 +25,7 @@ from crisisbench.core.manifest import Method
 from crisisbench.core.projection import as_answered, project_dataset
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Run, Texts, rows_digest
+from crisisbench.core.sequences import Keyed, Lazy
 from crisisbench.core.tables import Output
 from crisisbench.models.detectors.answers import LabelMap
 from crisisbench.scoring.thresholds import decide
@@ -336,8 +337,9 @@ def reparse_command(
             f"{manifest.id} does not store a model's reply for every example, so it cannot be "
             "reparsed. Only runs of prompted models store replies."
         )
-    if manifest.deployment:
-        replies = {key: upgrade_reply(reply, manifest.deployment) for key, reply in replies.items()}
+    if used := manifest.deployment:
+        stored = replies
+        replies = Keyed(stored, Lazy(lambda key: upgrade_reply(stored[key], used), list(stored)))
     texts = Texts(replies=replies)
     data, method = manifest.data, manifest.method
     rows = [

@@ -4,7 +4,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import combinations_with_replacement, product
 from statistics import fmean
 
@@ -65,7 +65,12 @@ def metrics(manifest: Manifest | None) -> Metrics:
         measures = (Metric(name, name.capitalize(), role=Role.PART) for name in LABEL_MEASURES)
         ranks = replace(LABEL_METRICS["macro_f1"], role=Role.RANKS)
         return Metrics((*LABEL_METRICS.values(), ranks, *measures))
-    taxonomy = manifest.data.taxonomy
+    return _metrics_of(manifest.data.taxonomy)
+
+
+# A listing or a ranking asks for these with each run, and most runs have one taxonomy.
+@lru_cache(maxsize=32)
+def _metrics_of(taxonomy: Taxonomy) -> Metrics:
     roles = dict.fromkeys(PAPER_METRICS if taxonomy.multi_label else (), Role.SUMMARY)
     roles["exact_match"] = Role.HEADLINE
     if taxonomy.tasks:
