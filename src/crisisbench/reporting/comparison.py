@@ -8,7 +8,7 @@ from statistics import fmean
 from crisisbench.core.errors import name_some, quoted
 from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.scores import Metric
+from crisisbench.core.scores import Metric, Role
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import (
     MEAN_OF_REPEATS,
@@ -219,7 +219,7 @@ def _sort_key(group: Group, metric: Metric) -> float:
 
 
 def _verdict(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[str]:
-    """Say who wins on the first metric. For one pair, also say where another metric disagrees."""
+    """Say who wins on the first metric."""
     lead, pairs = metrics[0], comparison.pairs
     if not pairs:
         return
@@ -239,11 +239,20 @@ def _verdict(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[str]
         outcomes[verb].append((pair.second if subject is pair.first else pair.first).name)
     clauses = [f"{verb} {name_some(quoted(names))}" for verb, names in outcomes.items()]
     sentence = f"On {in_sentence(lead)}, {name} {'. It '.join(clauses)}."
-    for side in (pairs[0].first, pairs[0].second) if len(pairs) == 1 else ():
-        won = [metric for metric in metrics if _winner(pairs[0], metric) is side]
-        if won and lead not in won:
-            sentence += f" {side.name} is better on {and_list(list(map(in_sentence, won)))}."
-    yield sentence
+    yield " ".join([sentence, *(_other_wins(pairs[0], metrics) if len(pairs) == 1 else ())])
+
+
+def _other_wins(pair: Pair, metrics: Sequence[Metric]) -> Iterator[str]:
+    """Name the loser's gains, and the winner's on the error that does the most harm."""
+    lead, *others = metrics
+    winner = _winner(pair, lead)
+    for side in sorted((pair.first, pair.second), key=lambda side: side is not winner):
+        won = [metric for metric in others if _winner(pair, metric) is side]
+        if side is winner:
+            won = [metric for metric in won if metric.role is Role.WORST_ERROR]
+        if won:
+            better = "also better" if side is winner else "better"
+            yield f"{side.name} is {better} on {and_list(list(map(in_sentence, won)))}."
 
 
 def _caveats(runs: Sequence[ScoredRun]) -> list[str]:

@@ -29,8 +29,7 @@ from crisisbench.tasks.words import and_list, counted
 _NOTHING_RANKED = "There is no such run to rank. Make one with `crisisbench eval`."
 _LEGEND = (
     "A row is the mean of a model's runs, ± their standard deviation; --runs shows each run. "
-    "Brackets hold 95% intervals. A non-answer counts as wrong, and an ungraded reply is left out. "
-    f"{STANDINGS}"
+    f"Brackets hold 95% intervals. {STANDINGS}"
 )
 _NO_MARK = "A model with no mark could not be tested, or needs more repeats for a test to decide."
 _README_ROWS = 5
