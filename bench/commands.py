@@ -126,7 +126,7 @@ def _through_cli(workshop: Workshop, step: Step) -> dict[int, Timing]:
     return timings
 
 
-def _targets(step: Step, cli: dict[int, Timing], python: dict[int, Timing]) -> list[Target]:
+def targets_of(step: Step, cli: dict[int, Timing], python: dict[int, Timing]) -> list[Target]:
     targets = []
     if step.grows:
         linear = cli[10].cpu / cli[1].cpu / 10**step.power
@@ -179,7 +179,7 @@ def commands(bench: Bench, *patterns: str) -> Iterator[Line]:
     rows = []
     for name, cli in found["CLI"].items():
         step, python = STEPS[name], found["Python"].get(name, {})
-        line = Line(name, cli[1], _targets(step, cli, python))
+        line = Line(name, cli[1], targets_of(step, cli, python))
         size = f"{getattr(step.size, step.grows):,} {step.grows}" if step.grows else ""
         rows.append((f"`{name}`", size, *_figures(cli), *_figures(python), result_cell(line)))
         yield line

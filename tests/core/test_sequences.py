@@ -69,3 +69,11 @@ def test_a_copy_of_a_compact_row_changes_no_other():
     assert first.model_copy(update={"characters": 1}).model_fields_set > {"id", "labels"}
     assert second.model_fields_set == {"id", "labels"}
     assert second == Gold(id="b", labels=("x",))
+
+
+def test_a_spool_reads_items_that_straddle_or_exceed_its_read_ahead():
+    items, spool = [str(size) * size for size in (1, 2, 30, 9000, 4, 2000, 2100, 5)], Spool()
+    for count, item in enumerate(items, 1):
+        spool.append(item)
+        assert list(spool) == items[:count]
+        assert list(reversed(spool)) == items[:count][::-1]
