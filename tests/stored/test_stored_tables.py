@@ -1,6 +1,8 @@
 """Results folders that earlier releases wrote. Never regenerate them, and never pin their bytes.
 
 format-2-tables/ also holds a suite's lock, recipes, masked rows, scores and a by-turn run.
+format-2-tables-chats/ is the same release's study of hosted models, with shots, non-answers, and
+grades of the replies to each chat's last turn.
 """
 
 import json
@@ -110,3 +112,35 @@ def test_another_versions_words_pass_and_its_numbers_must_be_right(cli, study):
     for name, (old, new) in edits.items():
         (study / name).write_text((study / name).read_text().replace(old, new))
     assert failing_files() == edits.keys()
+
+
+@pytest.fixture
+def chats(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-2-tables-chats", tmp_path / "study"))
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+@pytest.mark.filterwarnings("ignore:Another version")
+def test_tables_pass_the_check_although_they_now_get_more_columns(cli, chats):
+    assert len(cli(*CHECK, "--json").json["recomputed"]) == 4
+    # How many columns a group's heading spans is no result.
+    edit("results/tables/main.tex", r"\multicolumn{3}", r"\multicolumn{77}")
+    edit("results/tables/turns.md", "| turns | 0.750", "| turns | 0.900")
+    assert failing_files() == {"turns.md"}
+
+
+def test_naming_the_last_turn_keeps_the_grades_that_were_made_there(cli, chats):
+    edit("suite.yaml", "{model: gpt-4o}", "{model: gpt-4o, last_turn: true}")
+    assert cli(*CHECK[:-1], "--json").json["requests"] == {"sent": 0, "cached": 0}
+    assert not Path("results/superseded").exists()
+
+
+def test_naming_the_last_turn_outdates_grades_of_every_turn(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-2-study", tmp_path / "study"))
+    edit("suite.yaml", "name: replies,", "name: replies, last_turn: true,")
+    assert "last_turn" in cli(*CHECK, status=1).out

@@ -31,8 +31,8 @@ _COMMAND = re.compile(r"\\[A-Za-z]*")
 _LEVEL = "95"
 # Versions differ in which rows a caption's sentence is about, and so in these counts.
 _ROWS_COUNTED = re.compile(r"\d+ (?:of the models|arms of|more\b)")
-# They also differ in a figure's footnotes, and so in its height.
-_CANVAS = re.compile(r' height="[\d.]+" viewBox="[\d. ]+"')
+# They also differ in a figure's height, and in how many columns a group's heading spans.
+_LAYOUT = re.compile(r' height="[\d.]+" viewBox="[\d. ]+"|\\multicolumn\{\d+\}')
 
 
 def blocks_as_markdown(title: str, blocks: Sequence[Block]) -> str:
@@ -153,11 +153,14 @@ def changed_numbers(stored: str, expected: str, suffix: str) -> list[str]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error):
         return ["It cannot be read as a table."]
     new, own_words = _read(expected, suffix)
-    words = _CANVAS.sub("", _ROWS_COUNTED.sub("", words))
+    words = _LAYOUT.sub("", _ROWS_COUNTED.sub("", words))
     known = {_LEVEL, *_NUMBER.findall(own_words)}
+    removed, added = old - new, new - old
+    # This version may end a row with more columns, such as the count of non-answers.
+    kept = {row: longer for row in removed for longer in added if longer.startswith(f"{row} | ")}
     return [
-        *(f"-{row}" for row in old - new),
-        *(f"+{row}" for row in new - old),
+        *(f"-{row}" for row in removed if row not in kept),
+        *(f"+{row}" for row in added if row not in kept.values()),
         *(f"-{number}" for number in dict.fromkeys(_NUMBER.findall(words)) if number not in known),
     ]
 

@@ -333,7 +333,12 @@ class SuiteFolder:
         was, now = self._locked[str(entry)].settings, entry.settings
         known = [name for name in sorted({*was, *now}) if now.get(name, "") is not None]
         changed = [name for name in known if was.get(name) != now.get(name)]
-        if changed and (run := self.manifest(entry)) and run.method.kind != "prompted":
+        if not changed or not (run := self.manifest(entry)):
+            return changed
+        if "last_turn" not in was and not run.method.each_turn:
+            # Earlier releases asked only at the last turn, and had no setting for it.
+            changed = [name for name in changed if name != "last_turn"]
+        if run.method.kind != "prompted":
             # The lock has the prompt and the shots even for a detector, which never sees them.
             return [name for name in changed if name not in ("prompt", "shots.version")]
         return changed
