@@ -123,15 +123,19 @@ def test_gold_is_joined_by_the_column_that_holds_the_ids(ours, theirs):
     assert f"matching the column {theirs!r}" in dataset.origin.notes[0]
 
 
-def test_gold_whose_ids_partly_match_is_refused_and_gold_without_ids_is_flagged():
+def test_gold_whose_ids_partly_match_or_are_missing_is_refused():
     write("texts.csv", {"id": IDS, "text": TEXTS})
     write("gold.csv", {"chat_id": ["b", "a", "c", "z"], "label": GOLD})
     with pytest.raises(InputError, match="line 5: it matches no example"):
         load({"files": "gold.csv"})
-    write("gold.csv", {"": range(4), "label": GOLD}, encoding="utf-16")
-    notes = " ".join(load({"files": "gold.csv"}).origin.notes)
-    assert "by position" in notes
-    assert "The gold file was read as UTF-16." in notes
+    write("gold.csv", {"": range(4), "label": GOLD})
+    with pytest.raises(InputError, match="no ids or texts"):
+        load({"files": "gold.csv"})
+    write("texts.csv", {"text": TEXTS})
+    write("gold.csv", {"id": [1, 2, 3, 4], "label": GOLD}, encoding="utf-16")
+    dataset = load({"files": "gold.csv"})
+    assert golds(dataset) == GOLD
+    assert "The gold file was read as UTF-16." in dataset.origin.notes
 
 
 def test_gold_on_another_sheet_of_the_texts_workbook_is_joined_by_id():
@@ -208,14 +212,14 @@ def test_random_sheets_give_the_truth_a_refusal_or_a_stated_choice(tmp_path):
         beside = rng.choice([{}, {rival: gold}, {rival: other}])
         random_sheet(rng, "out.csv", {"id": saved_ids, ours: predicted} | beside)
 
-        dataset = load({"files": "gold.csv"})
-        if key:
-            assert {each.id: each.gold[0] for each in dataset.examples} == dict(
-                zip(ids, gold, strict=True)
-            )
-        else:
-            assert any("by position" in note for note in dataset.origin.notes)
+        if not key:
+            with pytest.raises(InputError, match="no ids or texts"):
+                load({"files": "gold.csv"})
             continue
+        dataset = load({"files": "gold.csv"})
+        assert {each.id: each.gold[0] for each in dataset.examples} == dict(
+            zip(ids, gold, strict=True)
+        )
         try:
             read = read_prediction_file(tmp_path / "out.csv", dataset, dataset, PredictionColumns())
         except InputError as error:

@@ -24,6 +24,9 @@ def table(tmp_path: Path, column: str, cells: list[object]) -> list[Row]:
         ("is_error", False, True, "error"),
         ("success", "TRUE", "FALSE", "error"),
         ("status", "completed", "Failed", "error"),
+        ("call_status", True, False, "error"),
+        ("API result", "ok", "no", "error"),
+        ("request_completed", "TRUE", "FALSE", "error"),
         ("status_code", 200, 429.0, "error"),
         ("finish_reason", "stop", "error", "error"),
         ("answer", "accept", "reject", "rejection"),
@@ -57,6 +60,8 @@ def test_a_column_marks_its_row(
         ("tokens", [200, 404]),
         ("status", ["Suicidal", "Normal"]),
         ("correct", [True, False]),
+        ("result", [True, False]),
+        ("marital_status", ["yes", "no"]),
     ],
 )
 def test_a_column_that_means_something_else_marks_nothing(
@@ -68,3 +73,16 @@ def test_a_column_that_means_something_else_marks_nothing(
 def test_marks_under_an_unknown_name_are_refused_by_that_name(tmp_path: Path) -> None:
     with pytest.raises(InputError, match="second_pass"):
         overruled_rows(table(tmp_path, "second_pass", ["accept", "reject"]))
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("status", [True, False]), ("Status", ["ok", "no"]), ("call_status", [1, 0])],
+)
+def test_a_status_that_could_be_read_either_way_is_refused_unless_it_is_named(
+    tmp_path: Path, column: str, cells: list[object]
+) -> None:
+    rows = table(tmp_path, column, cells)
+    with pytest.raises(InputError, match=column):
+        overruled_rows(rows)
+    assert list(overruled_rows(rows, named=[column])) == [1]

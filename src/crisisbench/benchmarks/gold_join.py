@@ -23,15 +23,15 @@ def join_gold(
     ids: Sequence[str],
     same_texts: Sequence[bool | None],
 ) -> Join:
-    """Match gold rows to examples by id, or by a column that the files share, or by position.
+    """Match gold rows to examples by their ids, their texts or a column that the files share.
 
     `same_texts` says whether each row has the text of the example in its position, if any.
     """
     if has_ids(rows) and has_ids(examples):
         return Join(_by_id(rows, examples, ids))
-    in_order = range(len(examples))
     if len(rows) == len(examples) and all(same_texts):
-        return Join(in_order, "Gold labels were joined by position, and each row's text agrees.")
+        note = "Gold labels were joined by position, and each row's text agrees."
+        return Join(range(len(examples)), note)
     if join := _by_shared_column(rows, examples, ids):
         return join
     if len(rows) != len(examples):
@@ -45,10 +45,9 @@ def join_gold(
                 f"its text differs from the text in {example.path}, {example.place}. Put both "
                 "files in the same order, or give both an `id` column."
             )
-    return Join(
-        in_order,
-        "Gold labels were joined to the texts by position, which nothing confirms. If the rows "
-        f"are in another order, the scores are wrong. {_ADD_IDS}",
+    raise InputError(
+        f"{rows[0].path} shares no ids or texts with {examples[0].path}, so nothing shows which "
+        f"label belongs to which text. {_ADD_IDS}"
     )
 
 

@@ -6,6 +6,7 @@ It covers rival columns, columns that mark a row as failed or rejected, and colu
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -165,7 +166,9 @@ _APPROVAL = _any_of(
 # These say how a prediction compares with the gold, and not that its call failed.
 _MISTAKE = _any_of("[ft][pn] (false|true)(positive|negative|alarm) miss(ed)? correct")
 _SENTENCE = re.compile(r"\S++\s++\S++(?:(?<=[.?!])|\s++\S++(?:(?<=[.?!])|\s))")
-_RENAME_IT = Advice("If so, rename the column to status. If not, remove it.")
+_RENAME_IT = Advice(
+    "If so, write error in those rows, in a column named status. If not, remove the column."
+)
 _ANYTHING = re.compile(".+")
 _TRUE = _any_of("true t yes y 1 x")
 _FALSE = _any_of("false f no n 0")
@@ -175,6 +178,8 @@ _CALL = _any_of(
     "api http call request job provider server parse parsing generation inference finish stop "
     "exceptions? traceback timeout timedout"
 )
+# Beside a word for the call, these say whether it worked.
+_ENDED = _any_of("status state result outcome completed? finished done")
 
 
 class Overruled(NamedTuple):
@@ -222,10 +227,7 @@ def _marks(
     # The start of a cell is enough, and most columns of long texts are posts.
     keys = {cell: spelling_key(id_key(cell[:60])) for cell in cells if not is_null(cell)}
     words = words_of(column)
-
-    def is_named(pattern: re.Pattern[str]) -> bool:
-        rest = [word for word in words if not pattern.fullmatch(word)]
-        return len(rest) < len(words) and all(map(_QUALIFIER.fullmatch, rest))
+    is_named = partial(_is_named, words)
 
     def holding(pattern: re.Pattern[str], kind: Kind) -> dict[str, Kind]:
         return {cell: kind for cell, key in keys.items() if pattern.fullmatch(key)}
@@ -244,8 +246,13 @@ def _marks(
         return holding(_FALSE, "error")
     if is_named(_ACCEPTED) or (is_named(_CONFIRMED) and {"label", "annotation"} & set(words)):
         return holding(_FALSE, "rejection") | rejected
-    marks = holding(_FAILURE, "error") | rejected
-    if is_named(_STATUS) or "status" in words:
+    marks, falses = holding(_FAILURE, "error") | rejected, holding(_FALSE, "error")
+    of_the_call = any(map(_CALL.fullmatch, words))
+    of_ending = is_named(_ENDED) and (of_the_call or "status" in words)
+    # A false `status` may be a verdict, and an exit status of 0 means success.
+    if falses and of_ending and of_the_call and "0" not in keys.values():
+        return marks | falses
+    if not (falses and (named or of_ending)) and (is_named(_STATUS) or "status" in words):
         other_data = "status" not in words and _holds_other_data(keys, marks)
         # A column such as `account_status` is about something other than the row.
         of_the_row = named or is_named(_STATUS) or any(map(_APPROVAL.fullmatch, keys.values()))
@@ -254,13 +261,19 @@ def _marks(
     if named:
         return _named_marks(column, keys, holding(_FALSE, "rejection") | marks, first)
     worded = [cell for cell in marks if not keys[cell].isdecimal()]
-    if worded and all(cell in marks or _APPROVAL.fullmatch(key) for cell, key in keys.items()):
+    only_marks = all(cell in marks or _APPROVAL.fullmatch(key) for cell, key in keys.items())
+    if doubtful := (of_ending and falses) or (only_marks and worded):
         raise LayoutError(
-            f"In {first.path}, the column {shown(column)} holds {shown(min(worded))}, which may "
+            f"In {first.path}, the column {shown(column)} holds {shown(min(doubtful))}, which may "
             "mean that those rows failed or were rejected.",
             advice,
         )
     return {}
+
+
+def _is_named(words: Sequence[str], pattern: re.Pattern[str]) -> bool:
+    rest = [word for word in words if not pattern.fullmatch(word)]
+    return len(rest) < len(words) and all(map(_QUALIFIER.fullmatch, rest))
 
 
 def _holds_other_data(keys: Mapping[str, str], marks: Collection[str]) -> bool:
