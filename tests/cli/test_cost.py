@@ -190,3 +190,18 @@ def test_a_rerun_keeps_the_price_unless_given_another(cli, evaluate, fake):
     first = cli("eval", *model, "--benchmark", "posts.yaml", "--price", "1,2", "--json").json
     again = cli("rerun", first["run"], "--json").json
     assert again["spending"]["cost"] == first["spending"]["cost"] > 0
+
+
+def test_a_dry_run_foretells_what_would_stop_the_real_run(cli, fake, monkeypatch):
+    unpriced = ("eval", "-m", "openai:gpt-unlisted", *TWELVE, "--max-cost", 1)
+    assert cli(*unpriced, "--dry-run", status=2).err == cli(*unpriced, status=2).err
+
+    priced = ("eval", "-m", "gpt-6-luna", *TWELVE, "--dry-run", "--price", "10,10", "--json")
+    likely = cli(*priced).json["estimate"]["likely_cost"]
+    assert "--max-cost" not in cli(*priced, "--max-cost", 100).err
+    assert "--max-cost" in cli(*priced, "--max-cost", likely / 2).err
+
+    assert "OPENAI_API_KEY" not in cli(*priced).err
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert "OPENAI_API_KEY" in cli(*priced).err
+    assert not fake.received

@@ -227,7 +227,7 @@ def test_headers_do_not_follow_a_redirect(detect, headed, fake):
     [
         (("X-Api-Key: secret-key",), 2, "HEADER=VARIABLE"),
         (("X-Api-Key: secret-key==",), 2, "HEADER=VARIABLE"),
-        (("X-Api-Key=secret-key",), 1, "an environment variable"),
+        (("X-Api-Key=secret-key",), 1, "environment variable"),
         (("authorization=GUARD_KEY", "--api-key-env", "POLICY"), 2, "twice"),
         (("Content-Length=POLICY",), 2, "cannot set"),
     ],
@@ -461,3 +461,13 @@ def test_a_real_text_classifier_agrees_with_its_pipeline(detect, tmp_path):
     run = detect(f"hf:{name}", *mapping, "--batch-size", 3).json
     assert (run["metrics"]["exact_match"], run["shortened"]) == (1, 1)
     assert all(run["labels"][each]["predicted"] for each in labels.values())
+
+
+def test_another_query_or_header_is_another_model_and_no_repeat(detect, headed, monkeypatch):
+    variants = [("?v=secret-1", "lax"), ("?v=secret-2", "lax"), ("?v=secret-1", "strict")]
+    for number, (query, policy) in enumerate([*variants, variants[0]]):
+        monkeypatch.setenv("POLICY", policy)
+        headed.script = lambda *_, score=number / 10: (200, json.dumps({"score": score}))
+        detect(headed.url + query, *HEADERS, "--view", "crisis")
+    [ranking] = crisisbench.leaderboard(gold="custom")
+    assert sorted(len(model.runs) for model in ranking.models) == [1, 1, 2]

@@ -21,14 +21,14 @@ from crisisbench.core.errors import (
     quoted,
     resume_advice,
 )
-from crisisbench.core.events import SILENT, listening
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.records import Record
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun, Texts
 from crisisbench.core.sequences import Lazy
 from crisisbench.core.tables import Block, Line, Output, error_line
 from crisisbench.models.choice import ModelChoice
-from crisisbench.models.protocols import CallableModel
+from crisisbench.models.protocols import CallableModel, HostedModel
 from crisisbench.reporting.previews import Preview, Subject, preview_blocks, preview_object
 from crisisbench.runner.cache import deployment_key
 from crisisbench.runner.limits import Limits
@@ -265,6 +265,8 @@ def preview_jobs(
             lambda at: calls[at // size][at % size], range(size * len(jobs)), Request.characters
         )
         estimate = runner.estimate(model.model, requests)
+    if isinstance(model.model, CallableModel):
+        _warn_of_missing_key(model.model)
     if first.prompter is None:
         return Preview(subject, deployment, examples, turns=turns, estimate=estimate)
     if isinstance(model.model, CallableModel):
@@ -279,6 +281,8 @@ def preview_jobs(
         return request
 
     estimate = runner.estimate(model.chat, Lazy(build, range(size * len(jobs)), Request.characters))
+    if isinstance(model.model, HostedModel) and estimate.requests:
+        _warn_of_missing_key(model.model)
     return Preview(
         subject,
         model.model.deployment,
@@ -290,6 +294,14 @@ def preview_jobs(
         shortened=len(shortened),
         estimate=estimate,
     )
+
+
+def _warn_of_missing_key(model: HostedModel | CallableModel) -> None:
+    """Only warn, since a dry run needs no key."""
+    try:
+        model.check_access()
+    except CrisisbenchError as error:
+        events().warn(f"The real run would stop. {error}")
 
 
 def execution_outputs(

@@ -65,6 +65,9 @@ class Deployment(Record):
     weights: str | None = None
     adapter: str | None = None
     adapter_weights: str | None = None
+    # Tells apart detectors at one URL, by a short digest of the login, query and headers. It is
+    # never published.
+    variant: str | None = Field(None, exclude_if=operator.not_)
     # Every setting that can change a reply, under the provider's own names.
     sent: dict[str, JsonValue] = {}
     # The most tokens that one reply can be billed for, reasoning included.

@@ -300,7 +300,7 @@ class Manifest(Record):
         used = self.deployment
         model = used and (used.weights or used.model, used.adapter_weights or used.adapter)
         rule = self.voting and (self.voting.by, self.voting.ties)
-        settings = digest([model, used and (used.provider, used.sent), rule])
+        settings = digest([model, used and (used.provider, used.sent, used.variant), rule])
         return self.model_name, self.signature, settings
 
     @property

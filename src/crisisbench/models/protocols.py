@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, runtime_checkable
 
 from crisisbench.core.chat import Deployment, Message, Reply, Request, estimate_tokens
@@ -146,6 +146,8 @@ class HostedModel:
     connect: Callable[[], ChatModel]
     open_batches: Callable[[], BatchService] | None = None
     count_tokens: TokenCounter = estimate_tokens
+    # Raises if a key is missing. It contacts nobody.
+    check_access: Callable[[], object] = field(default=lambda: None)
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,7 @@ class CallableModel:
     # A chatbot may ask for each chat's identity, and may keep each chat under a session id.
     takes_identity: bool = False
     keeps_state: bool = False
+    check_access: Callable[[], object] = field(default=lambda: None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,7 +46,8 @@ class CachedModel(NamedTuple):
 
 def deployment_key(deployment: Deployment) -> str:
     # Defaults are left out, so that a field added in a later release changes no key.
-    return digest(deployment.model_dump(mode="json", exclude={"departures"}, exclude_defaults=True))
+    derived = {"departures", "variant"}
+    return digest(deployment.model_dump(mode="json", exclude=derived, exclude_defaults=True))
 
 
 def request_keys(deployment: Deployment, requests: Iterable[Request]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from crisisbench.core.chat import Deployment, Request
 from crisisbench.core.errors import BudgetError, InputError, name_some
+from crisisbench.core.events import events
 from crisisbench.core.records import Record
 from crisisbench.models.providers import kind_of
 from crisisbench.runner.prices import Price, Pricing
@@ -77,6 +78,16 @@ class Budget:
         # The worst case of attempts that may have been billed without our learning the amount.
         self._unconfirmed = 0.0
         self._held = 0.0
+        # The likely cost of all that a dry run has estimated.
+        self._foreseen = 0.0
+
+    def foresee(self, likely: float | None, reserve: float) -> None:
+        """Warn in a dry run if the limit is below the cost, or one request's `reserve`."""
+        self._foreseen += likely or 0.0
+        if self.limit is not None and max(self._foreseen, reserve) > self.limit:
+            events().warn(
+                f"--max-cost {self.limit:g} is likely to stop this command before it finishes."
+            )
 
     def require_price(self, deployment: Deployment, pricing: Pricing) -> None:
         if self.limit is None or pricing.per_call is not None:

@@ -148,7 +148,10 @@ class Runner:
         return predictions
 
     def estimate(self, model: ReplyingModel, requests: Sequence[Request]) -> CostEstimate:
-        """Work out what `collect` would send and cost, without sending or writing anything."""
+        """Work out what `collect` would send and cost, without sending or writing anything.
+
+        It raises where `collect` would refuse, and warns where the budget may stop it.
+        """
         deployment, limits = self._settings_for(model)
         self.session.look_up()
         # Each request is measured as the ledger reads it, since building it again may be slow.
@@ -174,11 +177,14 @@ class Runner:
         if isinstance(model, CallableModel):
             pricing = self._pricing(ledger, batch=False)
             cost = add_costs(*(pricing.ceiling_for(sizes[place]) for place in unsent))
+            self._budget.foresee(cost, 0.0)
             return CostEstimate(len(unsent), cached, 0, cost, cost)
         tokens = [counts[place] for place in unsent]
         likely = most = None
         if model.BILLED:
             pricing = self._pricing(ledger, batch=self._limits.batch)
+            if unsent:
+                self._budget.require_price(deployment, pricing)
             # A cap far above an answer's length is there for reasoning, which uses part of it.
             cap = deployment.output_cap
             output = min(cap, _TYPICAL_ANSWER_TOKENS + max(0, cap - 1024) // 8)
@@ -187,7 +193,9 @@ class Runner:
             likely = add_costs(
                 *(pricing.cost(Reply(usage=usage, model=answering_model)) for usage in usages)
             )
-            most = add_costs(*(pricing.ceiling_for(sizes[at]) if cap else None for at in unsent))
+            ceilings = [pricing.ceiling_for(sizes[at]) if cap else None for at in unsent]
+            most = add_costs(*ceilings)
+            self._budget.foresee(likely, max(filter(None, ceilings), default=0.0))
         return CostEstimate(len(unsent), cached, sum(tokens), likely, most)
 
     def check_limits(self, model: HostedModel | LocalModel) -> None:

@@ -66,7 +66,7 @@ class Voter:
         """Describe all that can change its labels, but not its address, which may move."""
         method = self.prompter.method if self.prompter else Method(kind="detector")
         described = self.deployment.model_dump(
-            mode="json", exclude={"endpoint", "departures"}, exclude_defaults=True
+            mode="json", exclude={"endpoint", "variant", "departures"}, exclude_defaults=True
         )
         return described | {"method": method.signature}
 

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -86,13 +87,14 @@ def _value(variable: str, flag: str, what: str) -> str:
 
 
 def headers_digest(options: ModelOptions, salt: str) -> list[str]:
-    """Digest the headers, which may choose the model. The hash is slow, as values may be short."""
+    """Digest the headers, which may choose the model."""
     values = [os.environ.get(variable, "").strip() for variable in options.header_env.values()]
-    if not values:
-        return []
-    return [
-        hashlib.scrypt(json.dumps(values).encode(), salt=salt.encode(), n=2**14, r=8, p=1).hex()
-    ]
+    return [_slow_digest(values, salt)] if values else []
+
+
+def _slow_digest(secrets: object, salt: str) -> str:
+    """Digest secrets. The hash is slow, since they may be short enough to guess."""
+    return hashlib.scrypt(json.dumps(secrets).encode(), salt=salt.encode(), n=2**14, r=8, p=1).hex()
 
 
 def without_echoes(answer: object, values: Collection[str], labels: LabelMap) -> object:
@@ -145,7 +147,13 @@ def prepare_url(
         except RecursionError:
             return reply_with(None)
 
-    return as_detector(url_model(choice, ask), labels, settings)
+    model, url = url_model(choice, ask), _address(choice)
+    public, headers = without_secrets(url), choice.options.header_env
+    if url != public or headers:
+        values = {name.lower(): os.environ.get(headers[name], "").strip() for name in headers}
+        variant = _slow_digest([url, sorted(values.items())], salt=public)[:8]
+        model = replace(model, deployment=model.deployment.model_copy(update={"variant": variant}))
+    return as_detector(model, labels, settings)
 
 
 def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
@@ -174,6 +182,7 @@ def url_model(choice: ModelChoice, ask: Ask) -> CallableModel:
         deployment=url_deployment(choice),
         connect=connect,
         concurrency=_DEFAULT_CONCURRENCY,
+        check_access=partial(read_headers, choice.options),
         # The query, options and headers are private, and may choose the model.
         identity=digest([url, options, *headers_digest(choice.options, salt=public)]),
     )

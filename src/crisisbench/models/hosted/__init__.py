@@ -52,7 +52,8 @@ def prepare_hosted(choice: ModelChoice) -> HostedModel:
 
         return HostedBatchService(dialect, access())
 
-    return HostedModel(deployment, connect, open_batches if dialect.open_batch_api else None)
+    batches = open_batches if dialect.open_batch_api else None
+    return HostedModel(deployment, connect, batches, check_access=access)
 
 
 def _route(choice: ModelChoice, provider: Provider) -> Route:
