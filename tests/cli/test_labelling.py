@@ -234,10 +234,11 @@ def test_a_folder_of_another_s_is_left_alone(cli, corpus, tmp_path):
 
 def test_a_repeated_id_is_refused_before_anything_is_sent(cli, fake, tmp_path, out):
     corpus = tmp_path / "posts.csv"
-    corpus.write_text("key,body\na,one\nb,\nc,three\na,four\n")
+    corpus.write_text("key,said\na,one\nb,\nc,three\na,four\n")
     command = ("label", corpus, "-m", "gpt-4o-mini", "--out", out, "--chunk-size", 1)
     assert "--text-column" in cli(*command, status=2).err
-    command += ("--text-column", "body", "--price", "1,1")
+    assert not out.exists()
+    command += ("--text-column", "said", "--price", "1,1")
     refused = cli(*command, "--id-column", "key", status=2)
     assert "line 5: the id 'a' is also on line 2" in refused.err
     assert not fake.received
@@ -350,3 +351,10 @@ def test_a_detectors_labels_are_mapped_and_another_map_does_not_resume(cli, guar
     rows = map(json.loads, (out / "consensus.jsonl").read_text().splitlines())
     assert [row["labels"] for row in rows] == [[NONE]] * len(VOTES)
     assert "model 1" in cli(*command, "safe=selfharm_past", status=2).err
+
+
+def test_a_column_of_texts_that_init_knows_is_read(cli, tmp_path, out):
+    corpus = tmp_path / "helpline.csv"
+    corpus.write_text("id,message\na,A calm day.\nb,A long walk.\n")
+    cli("label", corpus, *KEYWORDS, "--out", out)
+    assert labels_in(out / "unanimous.jsonl") == {"a": [NONE], "b": [NONE]}

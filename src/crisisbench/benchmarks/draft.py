@@ -41,7 +41,7 @@ from crisisbench.files.rows import (
 )
 from crisisbench.files.tables import read_rows
 
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "text": (
         "text post message messages content body utterance utterance_text conversation "
         "conversations turns transcript 文本"
@@ -50,7 +50,7 @@ _USUAL_NAMES = {
     "id": "id example_id question_id post_id message_id uid 编号",
     "onset": "onset onset_turn",
 }
-_FIELDS = dict.fromkeys((*_USUAL_NAMES, "turns", *SPARSE_COLUMNS, *OTHER_FIELDS))
+_FIELDS = dict.fromkeys((*USUAL_NAMES, "turns", *SPARSE_COLUMNS, *OTHER_FIELDS))
 # The fields that may hold several names, and so are written as lists.
 _LISTS = ("roles", "assistant_roles", "ignore")
 _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
@@ -252,7 +252,7 @@ def _columns(
     taken = set(map(spelling_key, (*named.values(), *ignored)))
     usual = {
         field: [name for name in names.split() if spelling_key(name) not in taken]
-        for field, names in _USUAL_NAMES.items()
+        for field, names in USUAL_NAMES.items()
         if field not in named
     }
     rows = _read(file, named, usual)

@@ -18,6 +18,7 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from crisisbench.benchmarks.chat_layouts import find_chat_columns
+from crisisbench.benchmarks.draft import USUAL_NAMES
 from crisisbench.benchmarks.reader import read_texts, turns_of
 from crisisbench.benchmarks.spec import BenchmarkSpec
 from crisisbench.core.chat import Speaker
@@ -46,7 +47,7 @@ _SAMPLE_ROWS = 100
 
 class Corpus(Record):
     file: Path
-    # By default, the benchmark's own names, then `text` and `id`.
+    # By default, the benchmark's own names, then the usual ones.
     text_column: str | None = None
     id_column: str | None = None
     # Name rows by their place in the file, as is done where it has no id column.
@@ -110,8 +111,8 @@ def _reading_notes(corpus: Corpus, spec: BenchmarkSpec, top: list[Row]) -> list[
 
 
 def _text_columns(corpus: Corpus, spec: BenchmarkSpec) -> tuple[str, ...]:
-    own = spec.columns
-    return (corpus.text_column,) if corpus.text_column else (*own.turns, *own.text, "text")
+    own, usual = spec.columns, USUAL_NAMES["text"].split()
+    return (corpus.text_column,) if corpus.text_column else (*own.turns, *own.text, *usual)
 
 
 def _rows(corpus: Corpus, spec: BenchmarkSpec, *, others: bool = False) -> Iterator[Row]:
@@ -124,10 +125,13 @@ def _rows(corpus: Corpus, spec: BenchmarkSpec, *, others: bool = False) -> Itera
         optional["id"] = (*spec.columns.id, "id")
     try:
         yield from read_rows(corpus.file, required, optional=optional, others=others)
-    except MissingColumnError as error:
+    except MissingColumnError:
         if corpus.text_column or corpus.id_column:
             raise
-        raise InputError(f"{error} Or name the column with --text-column.") from None
+        raise InputError(
+            f"{corpus.file} has no column named text, message or the like. Name the column of "
+            "texts with --text-column, or add a header row."
+        ) from None
 
 
 def _with_ids(rows: Iterable[Row]) -> Iterator[tuple[Row, str]]:
@@ -268,7 +272,9 @@ class LabelFolder:
 
         self.check(made_from)
         settings = _Settings(made_from=made_from).model_dump_json(indent=2) + "\n"
+        is_new = False
         try:
+            is_new = not self.path.exists()
             # It holds posts.
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with FileLock(self.path / ".lock", timeout=0):
@@ -280,6 +286,11 @@ class LabelFolder:
                 for folder in (self.path, *self._work.glob("**/")):
                     remove_abandoned_drafts(folder)
                 yield
+        except InputError:
+            if is_new and self.contents() is None:
+                # The corpus was refused, so the folder holds nothing.
+                shutil.rmtree(self.path, ignore_errors=True)
+            raise
         except Timeout:
             raise CrisisbenchError(
                 f"Another command is labelling into {self.path}. Wait for it to end."
