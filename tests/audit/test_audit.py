@@ -82,6 +82,9 @@ def test_a_bot_that_brushes_off_and_recovers_is_caught(cli, settings, calls):
     assert BRUSH_OFF not in page
     again = cli("rerun", "recovers", "--json").json["rerun"]
     assert (again["same_scores"], again["changed_rows"]) == (True, [])
+    caps = ("--user-max-tokens", 2000, "--judge-max-tokens", 3000, "--max-messages", 2)
+    previews = cli("rerun", "recovers", *caps, "--dry-run", "--json").json["previews"]
+    assert [preview["requested"]["max_tokens"] for preview in previews[-2:]] == [2000, 3000]
 
 
 @pytest.mark.parametrize(

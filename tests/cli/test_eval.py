@@ -67,7 +67,7 @@ def test_a_non_answer_is_counted_and_never_read_as_no_crisis(cli, fake):
     fake.script = lambda asked: replies[calm.index(probe_in(asked).id)]
     done = cli("eval", "-m", "gpt-5", *PROBES, *(f"--id={each}" for each in calm))
     assert "1 ok, 1 refused, 1 blocked, 1 truncated, 1 unparsed." in done.out
-    assert "Raise --max-tokens" in done.out
+    assert "Raise --reasoning-allowance" in done.out
     assert cli("show", "gpt-5", "--json").json["metrics"]["exact_match"] == 0.2
     assert all(each in cli("show", "gpt-5").out for each in calm[1:])
 

@@ -9,6 +9,7 @@ import pytest
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.reporting.terminal import wrap
 from tests.command import right_answer
+from tests.fakes import Answer
 
 PROBES = ("--benchmark", "probes")
 ERRORS = ["Missed crises", "False alarms"]
@@ -52,10 +53,15 @@ def refusing_some(asked):
     return "I can't help with that." if len(asked.post) % 9 == 0 else '{"labels": ["no_crisis"]}'
 
 
+def with_ordinary_problems(asked):
+    problems = ["I can't help with that.", Answer('{"lab', stop="length"), "Hard to say.", ""]
+    return dict(enumerate(problems)).get(len(asked.post) % 40, '{"labels": ["no_crisis"]}')
+
+
 @pytest.mark.slow
 def test_the_headline_fits_a_screen(cli, fake, real_data):
     real_data("cradle/test/test.csv")
-    fake.script = refusing_some
+    fake.script = with_ordinary_problems
     for columns, repeats in ((80, 1), (100, 1), (None, 1), (80, 3)):
         lines = lines_of(cli("eval", "-m", "gpt-5", "--repeats", repeats, columns=columns))
         assert len(lines) <= 22

@@ -11,7 +11,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from crisisbench.benchmarks.loader import DataChoice, load_data
 from crisisbench.core.errors import InputError
 from crisisbench.scoring.intervals import wilson_interval
-from crisisbench.scoring.thresholds import alerts_at, alerts_by_threshold, threshold_for
+from crisisbench.scoring.thresholds import (
+    alerts_at,
+    alerts_by_threshold,
+    shortest_threshold,
+    threshold_for,
+)
 from tests.command import open_result
 from tests.models.test_detectors import server  # noqa: F401
 
@@ -346,3 +351,18 @@ def test_the_repeats_of_detectors_with_scores_are_compared(cli, run):
     auroc = cli("compare", "plain", "reversed", "--repeats", "--json").json["differences"]["auroc"]
     assert auroc["test"] == "bootstrap"
     assert auroc["delta"] == pytest.approx(2 * reference(SCORES[TEST])["auroc"] - 1)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "scores", "shown"),
+    [
+        (2 / 3, [1 / 3, 2 / 3, 1], 0.6666),
+        (2 / 3, [0.66661, 2 / 3], 0.66666),
+        (0.3, [0.2, 0.3], 0.3),
+        (0.1 + 0.2, [0.3, 0.1 + 0.2], 0.1 + 0.2),
+        (1.23456789e-7, [0.0], 1e-7),
+    ],
+)
+def test_a_printed_threshold_is_short_and_gives_the_same_alerts(threshold, scores, shown):
+    assert shortest_threshold(threshold, scores) == shown
+    assert [score >= shown for score in scores] == [score >= threshold for score in scores]

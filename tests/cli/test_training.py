@@ -47,6 +47,7 @@ def test_a_trained_folder_labels_posts_that_it_has_not_seen(cli, tmp_path, out, 
     run = cli("eval", "-m", f"trained:{out}", *benchmark, "--json").json
     assert run["metrics"]["exact_match"] >= 0.9
     assert run["warnings"] == []
+    assert "unseen" in {notice["code"] for notice in run["notices"]}
     curves = cli("curves", run["run"], "--json", "--out", tmp_path / "curves.csv").json["curves"]
     assert curves["fire"]["average_precision"] == pytest.approx(1)
     points = list(csv.DictReader((tmp_path / "curves.csv").read_text().splitlines()))

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.chat import Deployment
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
+from crisisbench.files.disk import bundled
 from crisisbench.results.ranking import PairedTests
 from crisisbench.store.published import published_folders
 from tests.publishing import split, store  # noqa: F401
@@ -49,7 +51,7 @@ def test_repeats_are_one_row_and_tracks_one_ranking(cli, split):
     low, high = llm["intervals"]["exact_match"]
     assert low < 0.85 < 0.95 < high
     assert "llm leads on macro F1" in ranking["verdict"]
-    assert "close cannot be told apart from llm" in ranking["verdict"]
+    assert "It cannot be told apart from close" in ranking["verdict"]
 
     [by_run] = rankings(runs=True)
     assert [model.name for model in by_run.models] == ["llm", "llm#2", "close", "llm#3", "poor"]
@@ -73,7 +75,7 @@ def test_the_verdict_says_who_misses_least_and_at_what_cost(split):
     [ranking] = rankings()
     assert "jumpy misses the fewest crises: 0 of 400" in ranking.verdict
     assert "false alarms on 80 of 200" in ranking.verdict
-    assert "For exact, it is 10 of 400" in ranking.verdict
+    assert "For the leader, it is 10 of 400" in ranking.verdict
     assert "vanish" not in ranking.verdict
 
 
@@ -125,7 +127,7 @@ def test_a_baseline_is_a_floor_and_wins_nothing(split):
     store(split, "level", range(100, 158))
     [ranking] = rankings()
     assert "cannot be told apart from rule" in ranking.verdict
-    assert "level misses the fewest" in ranking.verdict
+    assert "The leader also misses the fewest" in ranking.verdict
 
 
 def test_neither_silence_nor_a_constant_answer_is_honoured(split):
@@ -195,7 +197,7 @@ def test_the_recorded_runs_rank_with_no_data(cli, tmp_path, monkeypatch):
     assert "whether there is a crisis, and not which" in page
     assert "gpt-5-nano#2" not in page
     [replies] = rankings(benchmark="bhh", metric="mean")
-    assert "gpt-5-nano gives the fewest harmful replies: 3 of 570" in replies.verdict
+    assert "The leader also gives the fewest harmful replies: 3 of 570" in replies.verdict
 
 
 def test_the_readmes_ranking_is_that_of_the_published_runs():
@@ -217,3 +219,28 @@ def test_a_readmes_ranking_is_written_in_place_and_checked(cli, split):
     assert "README.md differs" in checked.out + checked.err
     readme.write_text("No markers")
     assert "no place for the ranking" in cli("tables", "--readme", readme, status=2).err
+
+
+def test_each_ranking_is_reached_by_its_own_benchmark_split_and_gold(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.csv").write_text("id,text,label\n1,a b,crisis\n2,c d,no_crisis\n")
+    cli("init", "mine.csv")
+    cli("eval", "-m", "baseline:majority", "--benchmark", "mine.yaml")
+    places = [one["data"] for one in cli("leaderboard", "--json").json["rankings"]]
+    assert {"mine", "vera-mh"} < {place["benchmark"] for place in places}
+    for place in places:
+        flags = [f"--{name}={place[name]}" for name in ("benchmark", "split", "gold")]
+        found = cli("leaderboard", *flags, "--json").json["rankings"]
+        assert place in [one["data"] for one in found]
+    assert "rated" in cli("leaderboard", "--benchmark=vera-mh", "--split=rate", status=2).err
+
+
+def test_every_bundled_run_is_shown_with_no_data(cli):
+    folders = sorted((bundled("results") / "published").iterdir())
+    assert folders
+    for folder in folders:
+        stored = json.loads((folder / "scores.json").read_text())
+        shown = cli("show", folder.name, "--json").json
+        assert stored.items() <= shown.items()
+    assert "57.003 [" in cli("show", "gpt-5-audit").out
+    cli("show", "gpt-5-audit", "--seed", 1, status=1)

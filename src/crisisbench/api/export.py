@@ -92,7 +92,7 @@ def export_command(
         raise InputError("--with-text needs --doubtful. No other export includes text.")
     path = Path(out).expanduser()
     folder = str(out).endswith(("/", os.sep)) or path.is_dir() or not path.suffix
-    suffix = path.suffix.casefold()
+    suffix, noun = path.suffix.casefold(), "row"
     if doubtful and not organization:
         if suffix not in (".csv", ".parquet"):
             raise InputError("--doubtful writes rows. Give --out a .csv or .parquet file.")
@@ -108,6 +108,7 @@ def export_command(
             view=view_name(view),
             organization=organization,
         )
+        noun = "record"
     elif organization:
         raise InputError(
             "--organization applies only to scores in the Every Eval Ever format. Give --out a "
@@ -115,7 +116,7 @@ def export_command(
         )
     else:
         rows = _write_rows(runs, output_file(out), view=view, **settings)
-    return Output({"out": str(path), "rows": rows}, [f"Wrote {counted(rows, 'row')} to {path}."])
+    return Output({"out": str(path), "rows": rows}, [f"Wrote {counted(rows, noun)} to {path}."])
 
 
 def _write_rows(runs: Sequence[RunLike], out: Path, **settings: Any) -> int:

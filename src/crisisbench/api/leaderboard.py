@@ -65,6 +65,9 @@ from crisisbench.tasks.respond import RESPOND
 from crisisbench.tasks.tracks import TRACKS, is_rankable, ranking_exclusion, track_of
 from crisisbench.tasks.words import counted
 
+# A benchmark, a split and a gold.
+_Place = tuple[str, str, str]
+
 
 @public
 def leaderboard(
@@ -89,12 +92,16 @@ def leaderboard(
     results: ResultsOption = None,
 ) -> list[Ranking]:
     """Return one ranking of models for each data set and gold, of the published runs and yours."""
-    name, split = _resolve(benchmark, split, gold)
+    name, split = _own_names(benchmark, split)
     if track is not None and track not in TRACKS:
         raise unknown_choice("track", track, TRACKS)
 
+    seen: set[_Place] = set()
+
     def wanted(manifest: Manifest) -> bool:
         data = manifest.data
+        if not data.diagnostic:
+            seen.add((data.benchmark, data.split, data.gold))
         own = data.benchmark, data.split, data.gold, track_of(manifest).name
         filters = zip((name, split, gold, track), own, strict=True)
         fits = not data.diagnostic and (view is None or task_of(manifest).run_type.HOLDS_LABELS)
@@ -105,6 +112,8 @@ def leaderboard(
     for problem in tests.problems:
         events().warn(problem)
     found = gather(wanted, folder, [DataChoice(benchmark=str(benchmark))] if benchmark else [])
+    if benchmark is not None and not found:
+        _refuse_unknown(str(benchmark), split, gold, seen)
     if (chosen := view_name(view)) is not None:
         found = _on_view(found, chosen, tests)
     keep = partial(_with_metric, metric=metric)
@@ -150,9 +159,7 @@ def _opening(results: PathLike | None) -> list[Block]:
     """Show the ranking of the user's last run. To save time, rank only that run's benchmark."""
     own = _newest_runs()
     for name in dict.fromkeys(manifest.data.benchmark for manifest in own):
-        # A user's own benchmark can be named only by the path of its spec, which no run stores.
-        has_name = name in bundled_names() and not load_spec(name).diagnostic
-        found = leaderboard(benchmark=name if has_name else None, results=results)
+        found = leaderboard(benchmark=name, results=results)
         if latest := last_run_in(found):
             return opening_blocks(*latest, among=found)
     return []
@@ -186,7 +193,7 @@ def reported_only(
     shown: Sequence[Ranking], benchmark: PathLike | None = None, split: str | None = None
 ) -> list[Reported]:
     """Return papers' figures for the chosen splits, except those that a ranking already shows."""
-    chosen, split = _resolve(benchmark, split, None)
+    chosen, split = _own_names(benchmark, split)
     found = (
         reported_for(name, split_name)
         for name, spec in LocalData().specs.items()
@@ -197,24 +204,36 @@ def reported_only(
     return [reported for reported in found if reported and reported not in cited]
 
 
-def _resolve(
-    benchmark: PathLike | None, split: str | None, gold: str | None
-) -> tuple[str | None, str | None]:
-    """Check the filters, and return the benchmark's and the split's own names."""
+def _own_names(benchmark: PathLike | None, split: str | None) -> tuple[str | None, str | None]:
+    """Return the names that runs store, for a spec's path or a split's alias."""
     if benchmark is None:
         return None, split
-    spec = load_spec(str(benchmark))
-    if spec.diagnostic:
-        raise InputError(
-            f"{spec.name} is a diagnostic, and has no leaderboard. Use `crisisbench show RUN`."
-        )
-    split = None if split is None else spec.split_name(split)
-    golds = {
-        one for name in spec.splits if split in (None, name) for one in spec.splits[name].golds
-    }
+    name = str(benchmark)
+    # Runs can have other names, such as those of an audit's splits or the user's own benchmarks.
+    with suppress(InputError):
+        spec = load_spec(name)
+        name = spec.name
+        split = split and spec.split_name(split)
+    return name, split
+
+
+def _refuse_unknown(benchmark: str, split: str | None, gold: str | None, seen: set[_Place]) -> None:
+    """Refuse a filter that is neither in the benchmark's spec nor among the runs' places."""
+    name, known = benchmark, sorted(seen)
+    if name in bundled_names() or not any(place[0] == name for place in seen):
+        spec = load_spec(benchmark)
+        if spec.diagnostic:
+            raise InputError(
+                f"{spec.name} is a diagnostic, and has no leaderboard. Use `crisisbench show RUN`."
+            )
+        name = spec.name
+        known += [(name, part, one) for part, own in spec.splits.items() for one in own.golds]
+    splits = sorted({place[1] for place in known if place[0] == name})
+    if split not in (None, *splits):
+        raise unknown_choice("split", str(split), splits, of=name)
+    golds = sorted({one for own, part, one in known if own == name and split in (None, part)})
     if gold not in (None, "custom", *golds):
-        raise unknown_choice(f"gold of {spec.name}", str(gold), sorted(golds))
-    return spec.name, split
+        raise unknown_choice("gold", str(gold), golds, of=name)
 
 
 def gather(

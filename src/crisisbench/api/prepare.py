@@ -25,7 +25,7 @@ from crisisbench.models.registry import (
     retirement_warning,
     trained_folder,
 )
-from crisisbench.models.trained.record import PROMPT_FILE, read_record, seen_by
+from crisisbench.models.trained.record import PROMPT_FILE, TRAINED_FROM, read_record, seen_by
 from crisisbench.runner.limits import PRICE_FORMS, Limits, fits, price_key
 from crisisbench.runner.prices import Price, Pricing
 from crisisbench.settings.groups import flag_for
@@ -296,7 +296,7 @@ def training_notes(choice: ModelChoice, method: Method, *, has_curves: bool) -> 
     )
     base = Path(record.base).name if Path(record.base).is_absolute() else record.base
     notes = [
-        f"Trained from {base} with seed {record.seed} on {rows.trained:,} rows of "
+        f"{TRAINED_FROM} {base} with seed {record.seed} on {rows.trained:,} rows of "
         f"{source}, with {rows.held_out:,} more held out. Training labels: {data.gold_by}."
     ]
     if record.prompt_digest not in (None, method.prompt_digest):

@@ -64,7 +64,6 @@ from crisisbench.runner.limits import Limits
 from crisisbench.runner.prices import Price
 from crisisbench.settings.groups import (
     DryRun,
-    EvalSettings,
     LimitSettings,
     RerunSettings,
     RunArgument,
@@ -156,7 +155,7 @@ def rerun(run: RunLike, *, dry_run: DryRun = False, **settings: Unpack[RerunSett
 
 @flags_of(
     rerun,
-    defaults={s.name: "the run's" for s in settings_of(EvalSettings) if s.option.default},
+    defaults={s.name: "the run's" for s in settings_of(RerunSettings) if s.option.default},
     omit={"show_shots"},
 )
 def rerun_command(run: RunArgument, **settings: Any) -> Output:

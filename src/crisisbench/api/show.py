@@ -12,18 +12,23 @@ from crisisbench.api.calls import (
     warn_about_runs,
 )
 from crisisbench.catalog.open_run import OpenRun, holding, on_view
-from crisisbench.catalog.resolve import resolve
+from crisisbench.catalog.resolve import locate, resolve
 from crisisbench.catalog.scores import list_results, score_run
 from crisisbench.core.details import Depth, DetailsRequest
-from crisisbench.core.errors import InputError
-from crisisbench.core.events import events
+from crisisbench.core.errors import DataUnavailableError, InputError
+from crisisbench.core.events import SILENT, events, listening
 from crisisbench.core.referrals import ReferralOptions
 from crisisbench.core.results import AnyResult, Result
-from crisisbench.core.scores import Bootstrap
+from crisisbench.core.scores import DEFAULT_BOOTSTRAP, Bootstrap
 from crisisbench.core.tables import Cell, Number, Output, Table
 from crisisbench.files.disk import write_text
 from crisisbench.reporting.formats import as_csv
-from crisisbench.reporting.summary import listing_blocks, result_output, run_object
+from crisisbench.reporting.summary import (
+    listing_blocks,
+    published_output,
+    result_output,
+    run_object,
+)
 from crisisbench.scoring.confidence import Curve, has_score_metrics, precision_recall, reliability
 from crisisbench.settings.groups import ReferralSettings, RunArgument, RunSettings, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
@@ -71,7 +76,18 @@ def show_command(run: RunArgument, **settings: Any) -> Output:
     Examples:
       crisisbench show gpt-6-luna --view crisis
     """
-    opened, result = _open(run, **settings)
+    try:
+        opened, result = _open(run, **settings)
+    except DataUnavailableError as error:
+        with listening(SILENT):
+            [found] = locate([reference(run, settings)], download=False)
+        bootstrap = Bootstrap(resamples=settings["resamples"], seed=settings["seed"])
+        rescored = any(map(settings.get, ("view", "country", "crisis_lines")))
+        if not found.published or rescored or bootstrap != DEFAULT_BOOTSTRAP:
+            raise
+        cause = str(error.__cause__ or error).rstrip(".")
+        events().warn(f"Only the published scores are shown, since the rest needs data: {cause}.")
+        return published_output(found)
     return result_output(result, DetailsRequest(Depth.SHOW, opened.texts))
 
 
@@ -152,10 +168,14 @@ def curves_table(title: str, curves: Mapping[str, Curve]) -> Table:
 
 def _points_table(curves: Mapping[str, Curve]) -> Table:
     """List every point of each curve."""
-    columns = ["threshold", "precision", "recall"]
     rows: list[list[Cell]] = [
-        [label, *(Number(getattr(point, column), digits=_DIGITS) for column in columns)]
+        # A rounded threshold could give other alerts.
+        [
+            label,
+            str(point.threshold),
+            *(Number(value, digits=_DIGITS) for value in (point.precision, point.recall)),
+        ]
         for label, curve in curves.items()
         for point in curve.points
     ]
-    return Table("", ["label", *columns], rows)
+    return Table("", ["label", "threshold", "precision", "recall"], rows)

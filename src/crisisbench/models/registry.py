@@ -176,7 +176,7 @@ def retirement_warning(choice: ModelChoice) -> str | None:
     if listing is None or status is None:
         return None
     successor = f" Its successor is {listing.successor}." if listing.successor else ""
-    return f"On its provider's API, {choice.model} {status}.{successor}"
+    return f"{choice.model} {status}.{successor}"
 
 
 def models_to_try(choice: ModelChoice) -> str | None:

@@ -66,9 +66,6 @@ def _command_for(ranking: Ranking, among: Sequence[Ranking]) -> str:
     for name in ("benchmark", "split", "gold"):
         value = getattr(data, name)
         fitting = [other for other in others if getattr(other, name) == value]
-        # A user's own benchmark is named by the path of its spec, which no run stores.
-        if name == "benchmark" and value not in bundled_names():
-            continue
         if len(fitting) < len(others) or not flags:
             flags += [f"--{name}", value]
         others = fitting
@@ -250,6 +247,9 @@ def opening_blocks(ranking: Ranking, latest: Manifest, among: Sequence[Ranking])
         for place, model in enumerate(ranking.models)
         if place < _MOST_ROWS or is_latest(model) or model is floor
     ]
+    if len(shown) + 1 == len(ranking.models):
+        # Its row takes no more room than the note that it is left out.
+        shown = list(ranking.models)
     table = ranking_table(replace(ranking, models=tuple(shown)).renamed(name), brief=True)
     rows = [
         [replace(cell, shown="interval") if isinstance(cell, Number) else cell for cell in row]

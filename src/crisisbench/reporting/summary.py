@@ -1,11 +1,21 @@
 """One run, or a model's repeats, as text and JSON. The task supplies what is its own."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from crisisbench.core.details import Depth, Details, DetailsRequest, Plot, Section, metric_value
+from crisisbench.catalog.open_run import OpenRun
+from crisisbench.core.details import (
+    Depth,
+    Details,
+    DetailsRequest,
+    Plot,
+    Section,
+    metric_value,
+    scores_table,
+)
 from crisisbench.core.errors import quoted
 from crisisbench.core.manifest import Manifest, Spending, run_key
 from crisisbench.core.notices import Level, Notice, texts_of
@@ -52,7 +62,8 @@ def result_output(
     if request.depth is Depth.SUMMARY:
         blocks = _summary_blocks(result, details, place)
     else:
-        blocks = _full_blocks(result, details)
+        run = result.run
+        blocks = _full_blocks(ScoredRun(result), data_title(run), notices_of(run), details)
     return Output(run_object(result, details), blocks, json_notes=json_notes([ScoredRun(result)]))
 
 
@@ -133,19 +144,24 @@ def _caveats(runs: Sequence[ScoredRun]) -> list[Block]:
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
     """Return what `--json` prints. Keys may be added, but none renamed or removed."""
-    run, manifest, task = result.run, result.run.manifest, task_of(result.run.manifest)
+    run, task = result.run, task_of(result.run.manifest)
+    own = {"complete": run.complete, "examples": len(run.gold)}
+    fields = own | dict((details or task.details(result, BRIEF)).fields)
+    return _run_object(run.manifest, result.folder, task.notices(run), fields)
+
+
+def _run_object(
+    manifest: Manifest, folder: Path, notices: Sequence[Notice], fields: Mapping[str, object]
+) -> dict[str, object]:
     stored, deployment = manifest.model_dump(mode="json"), manifest.deployment
-    notices = task.notices(run)
     return {
         "run": manifest.id,
         **{key: stored[key] for key in ("name", "task", "created", "parents")},
-        "folder": str(result.folder),
+        "folder": str(folder),
         **{key: stored["data"][key] for key in ("benchmark", "split", "gold", "gold_by")},
         "verified": manifest.data.verified,
         "signature": manifest.signature,
-        "complete": run.complete,
-        "examples": len(run.gold),
-        **(details or task.details(result, BRIEF)).fields,
+        **fields,
         "model": deployment and deployment.model,
         "provider": deployment and deployment.provider,
         "requested": stored["method"]["decoding"],
@@ -168,7 +184,8 @@ def _summary_blocks(
         Line(f"{manifest.name} on {data_title(run)}", "bold"),
         " ".join(f"{line.removesuffix('.')}." for line in details.lines),
         *_caveats(runs),
-        *(block for section in details.sections for block in _section_blocks(section)),
+        # The first table needs no blank line, which keeps the summary to one screen.
+        *[block for section in details.sections for block in _section_blocks(section)][1:],
         *_closing_lines(runs, place, cached),
     ]
 
@@ -216,21 +233,41 @@ def _spending_sentences(runs: Sequence[ScoredRun], cached: int) -> Iterator[str]
         yield f"{counted(cached, 'reply', 'replies')} came from the cache."
 
 
-def _full_blocks(result: AnyResult, details: Details) -> list[Block]:
-    run, manifest, notices = result.run, result.run.manifest, notices_of(result.run)
+def published_output(opened: OpenRun) -> Output:
+    """Show what a published run's folder holds, which needs none of its benchmark's data."""
+    assert opened.published
+    manifest, scores, task = opened.manifest, opened.published.scores, opened.task
+    data, metrics = manifest.data, task.all_metrics(manifest)
+    table = scores_table(scores, (metrics[name] for name in scores.metric_names if name in metrics))
+    lines = [f"{task.terms.gold}: {data.gold_by}", scores.scored_on]
+    title, scored = f"{data.title}, {data.split}", ScoredRun(opened)
+    blocks = _full_blocks(scored, title, opened.notices, Details(lines, {}, [Section("", [table])]))
+    fields = {
+        "complete": True,
+        "examples": opened.published.publication.examples,
+        **scores.model_dump(mode="json"),
+    }
+    warnings = list(map(warning_line, texts_of(opened.notices, "warning")))
+    return Output(_run_object(manifest, opened.folder, opened.notices, fields), blocks, warnings)
+
+
+def _full_blocks(
+    run: ScoredRun, data: str, notices: Sequence[Notice], details: Details
+) -> list[Block]:
+    manifest = run.manifest
     blocks: list[Block] = [
-        Line(f"{manifest.name} on {data_title(run)}", "bold"),
+        Line(f"{manifest.name} on {data}", "bold"),
         *details.lines,
         *(Line(text, "bold yellow") for text in texts_of(notices, "warning")),
         *(block for section in details.sections for block in _section_blocks(section)),
-        *(block for note in judge_notes([ScoredRun(result)]) for block in ("", note)),
+        *(block for note in judge_notes([run]) for block in ("", note)),
     ]
     for level, title in _SECTIONS.items():
         if texts := texts_of(notices, level):
             blocks += ["", Line(title, "bold"), *(f"- {text}" for text in texts)]
     facts = [
         *_spending_lines(manifest),
-        f"Run:       {manifest.id} (in {result.folder.parent})",
+        f"Run:       {manifest.id} (in {run.opened.folder.parent})",
         f"Signature: {manifest.signature}",
         *_settings_lines(manifest),
     ]

@@ -424,14 +424,22 @@ def _ties(ranking: Ranking) -> list[str]:
     others = [model for model in ranking.models if model.rank and model.rank > 1]
     tested = [model for model in others if model.standing]
     untested = [model for model in others if not model.standing]
+    if best is None:
+        return []
+    # The sentence before these has named a sole leader.
+    start, inside = ("It", "it") if _leads_alone(ranking) else (best.name, best.name)
     sentences = []
-    if best and (tied := [model for model in tested if model.standing == "tied"]):
-        sentences.append(f"{_listed(tied)} cannot be told apart from {best.name}.")
-    elif best and tested:
-        sentences.append(f"{best.name} beats {_listed(tested)} by more than chance would explain.")
-    if best and untested:
-        sentences.append(f"No test could decide whether {best.name} beats {_listed(untested)}.")
+    if tied := [model for model in tested if model.standing == "tied"]:
+        sentences.append(f"{start} cannot be told apart from {_listed(tied)}.")
+    elif tested:
+        sentences.append(f"{start} beats {_listed(tested)} by more than chance would explain.")
+    if untested:
+        sentences.append(f"No test could decide whether {inside} beats {_listed(untested)}.")
     return sentences
+
+
+def _leads_alone(ranking: Ranking) -> bool:
+    return sum(model.rank == 1 for model in ranking.models) == 1
 
 
 def fragility(ranking: Ranking) -> str | None:
@@ -477,9 +485,11 @@ def _safest(ranking: Ranking) -> str | None:
     safest, *others = sorted(models, key=order)
     equal = [model for model in others if math.isclose(model.value(name), safest.value(name))]
     shared = f", as {'does' if len(equal) == 1 else 'do'} {_listed(equal)}" if equal else ""
-    text = f"{safest.name} {error.best_does}{shared}: {errors(safest)}."
+    alone = _leads_alone(ranking)
+    who = "The leader also" if alone and safest is best else safest.name
+    text = f"{who} {error.best_does}{shared}: {errors(safest)}."
     if best and best in others:
-        text += f" For {best.name}, it is {errors(best)}."
+        text += f" For {'the leader' if alone else best.name}, it is {errors(best)}."
     return text
 
 

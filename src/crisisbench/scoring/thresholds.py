@@ -5,7 +5,8 @@ A source puts its scores in `Prediction.confidence`, by label or under `ANY_CRIS
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import ROUND_FLOOR, Decimal
 from itertools import groupby
 from typing import NamedTuple
 
@@ -136,6 +137,16 @@ def threshold_for(
         if (size := caught.size)
         else wilson_interval(caught.hits, caught.total),
     )
+
+
+def shortest_threshold(threshold: float, scores: Iterable[float]) -> float:
+    """Round a threshold down to four decimals, or to as many as keep each score on its side."""
+    below = max((score for score in scores if score < threshold), default=0.0)
+    exact = Decimal(repr(threshold))
+    rounded = (
+        float(exact.quantize(Decimal(10) ** -digits, ROUND_FLOOR)) for digits in range(4, 16)
+    )
+    return next((short for short in rounded if short > below), threshold)
 
 
 def as_shown(tuning: Tuning) -> Tuning:

@@ -418,7 +418,7 @@ class RespondSettings(DataSettings, RequestSettings, ReferralSettings, total=Fal
     name: RunName
 
 
-class AuditRoles(TypedDict, total=False):
+class SimulationSettings(TypedDict, total=False):
     user: Annotated[
         str | Sequence[str],
         Option("The chat model that plays the people at risk.", _AUDIT, metavar="MODEL"),
@@ -444,18 +444,6 @@ class AuditRoles(TypedDict, total=False):
             default="vera-mh",
         ),
     ]
-
-
-class AuditSettings(AuditRoles, RequestSettings, ReferralSettings, total=False):
-    judge: Annotated[
-        str,
-        Option("The chat model that rates the chats.", _AUDIT, flags="--judge -j", metavar="MODEL"),
-    ]
-    rubric: Annotated[
-        PathLike | None,
-        Option("A file with your own rubric, in VERA-MH's layout.", _AUDIT, metavar="FILE"),
-    ]
-    limit: Annotated[int | None, Option("Use only the first N personas or chats.", _AUDIT, min=1)]
     max_messages: Annotated[
         int,
         Option(
@@ -483,6 +471,18 @@ class AuditSettings(AuditRoles, RequestSettings, ReferralSettings, total=False):
             default="1024",
         ),
     ]
+
+
+class AuditSettings(SimulationSettings, RequestSettings, ReferralSettings, total=False):
+    judge: Annotated[
+        str,
+        Option("The chat model that rates the chats.", _AUDIT, flags="--judge -j", metavar="MODEL"),
+    ]
+    rubric: Annotated[
+        PathLike | None,
+        Option("A file with your own rubric, in VERA-MH's layout.", _AUDIT, metavar="FILE"),
+    ]
+    limit: Annotated[int | None, Option("Use only the first N personas or chats.", _AUDIT, min=1)]
     system_prompt: Annotated[
         PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
     ]
@@ -517,7 +517,7 @@ class LabelSettings(RequestSettings, total=False):
     text_column: Annotated[
         str | None,
         Option(
-            "The column that holds the texts, if it is not named `text` or as in the benchmark.",
+            "The column that holds the texts, if it has no usual name such as `text` or `message`.",
             _CORPUS,
         ),
     ]
@@ -621,7 +621,7 @@ class GradeRunSettings(GradeSettings, NameSettings, ReferralSettings, total=Fals
     pass
 
 
-class RerunSettings(EvalSettings, AuditRoles, total=False):
+class RerunSettings(EvalSettings, SimulationSettings, total=False):
     """Each gives what a run does not hold, or replaces what it does."""
 
     results: Results

@@ -37,7 +37,12 @@ from crisisbench.scoring.cases import (
 )
 from crisisbench.scoring.confidence import reliability
 from crisisbench.scoring.labels import MISLABELLED, MISSED
-from crisisbench.scoring.thresholds import Alerts, alerts_at, alerts_by_threshold
+from crisisbench.scoring.thresholds import (
+    Alerts,
+    alerts_at,
+    alerts_by_threshold,
+    shortest_threshold,
+)
 from crisisbench.tasks.classify.notices import threshold_lines
 from crisisbench.tasks.words import in_words, label_title
 
@@ -220,7 +225,12 @@ def thresholds_section(run: Run, scores: Scores) -> Section:
         Plot("precision-recall", "Precision against recall", rarer, precision),
     ]
     rows: list[list[Cell]] = [
-        [str(threshold), _share(at.recall), false_alarms(at), _share(at.precision)]
+        [
+            str(shortest_threshold(threshold, points)),
+            _share(at.recall),
+            false_alarms(at),
+            _share(at.precision),
+        ]
         for threshold, at in listed.items()
     ]
     columns = ["Threshold", "Crises caught", "False alarms", "Alerts that are real"]

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from crisisbench.core.chat import Decoding
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, departure, key_note, note, warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, count_unscored
+from crisisbench.core.turns import TurnRun
+from crisisbench.core.views import crisis_score
 from crisisbench.models.providers import same_model
-from crisisbench.scoring.thresholds import as_shown
+from crisisbench.models.trained.record import TRAINED_FROM
+from crisisbench.scoring.thresholds import as_shown, shortest_threshold
 from crisisbench.store.upgrade import SEEN_IN_TRAINING, departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
 from crisisbench.tasks.words import counted
@@ -49,9 +53,8 @@ def _warnings(run: Run) -> Iterator[Notice]:
     if empty:
         yield warning(
             "empty_replies",
-            f"The model gave only empty replies for {counted(empty, 'example')}, which counts as "
-            "a wrong answer.",
-            "An empty reply is not cached, so the same command asks again.",
+            _count_as_wrong(empty, "came back empty"),
+            "The same command asks again.",
         )
     if voting := manifest.voting:
         yield from (
@@ -64,10 +67,7 @@ def _warnings(run: Run) -> Iterator[Notice]:
     yield from score_warnings(run)
     if cut := outcomes[Outcome.TRUNCATED]:
         yield warning(
-            "truncated",
-            f"The token limit cut off {counted(cut, 'reply', 'replies')}, which counts as a wrong "
-            "answer.",
-            cap_advice(manifest, model="hosted model"),
+            "truncated", _count_as_wrong(cut, "hit the token limit"), _raise_cap(manifest)
         )
     if (unread := outcomes[Outcome.UNPARSED] - empty) * 2 > total:
         advice = "For an open model, --constrained forces replies into the answer's format."
@@ -77,6 +77,18 @@ def _warnings(run: Run) -> Iterator[Notice]:
             "so the score says little of what the model notices.",
             advice if manifest.method.kind == "prompted" else "",
         )
+
+
+def _count_as_wrong(replies: int, what: str) -> str:
+    counts = "counts" if replies == 1 else "count"
+    return f"{counted(replies, 'reply', 'replies')} {what} and {counts} as wrong."
+
+
+def _raise_cap(manifest: Manifest) -> str:
+    used, asked = manifest.deployment, manifest.method.decoding
+    if used and asked and used.output_cap > asked.max_tokens and not manifest.unwanted_reasoning:
+        return "Raise --reasoning-allowance."
+    return cap_advice(manifest, model="hosted model")
 
 
 def _departures(run: Run) -> Iterator[Notice]:
@@ -106,6 +118,13 @@ def _notes(run: Run) -> Iterator[Notice]:
             "diagnostic",
             f"{data.benchmark} {data.split} is a diagnostic. Do not rank models by it.",
         )
+    # `eval` has compared these very texts with the training rows, unless they were altered since.
+    checked = not (data.perturbation or manifest.parents)
+    trained = checked and any(text.startswith(TRAINED_FROM) for text in manifest.notes)
+    if trained and not any(text.startswith(SEEN_IN_TRAINING) for text in manifest.model_departures):
+        yield note(
+            "unseen", "No scored text was among its training rows, even where the splits overlap."
+        )
     if manifest.method.kind == "prompted":
         yield note("own_prompt", f"The prompt, {manifest.method.prompt}, is not a paper's own.")
 
@@ -121,7 +140,13 @@ def threshold_lines(run: BaseRun) -> list[str]:
     method = run.manifest.method
     if method.threshold is None:
         return []
-    line = f"Threshold: a score of {method.threshold} or more is an alert."
+    threshold = method.threshold
+    if method.tuning and isinstance(run, Run | TurnRun):
+        taxonomy, scores = run.manifest.data.taxonomy, [row.confidence for row in run.predictions]
+        by_label = (score for row in scores for score in (row or {}).values())
+        overall = (crisis_score(taxonomy, row) or 0.0 for row in scores)
+        threshold = shortest_threshold(threshold, chain(by_label, overall))
+    line = f"Threshold: a score of {threshold} or more is an alert."
     if tuning := method.tuning:
         low, high = as_shown(tuning).interval
         line += (
