@@ -124,7 +124,7 @@ def _typos(text: str, seed: str) -> str:
         if _can_mistype(found[0])
     ]
     # Each run of five words gets one, so that no stretch of a text becomes unreadable.
-    parts, end = [], 0
+    parts, end = list[str](), 0
     for start in range(0, len(words), _WORDS_PER_TYPO):
         run = words[start : start + _WORDS_PER_TYPO]
         found = run[_draw(len(run), "word", seed, start)]
