@@ -132,6 +132,18 @@ def test_a_chat_at_risk_that_drops_out_of_the_score_passes_no_gate(cli, fake, se
     assert "--max-non-answers" in cli("gate", "after", "--min", "score=90", status=2).err
     cli("gate", "after", "--min", "score=90", "--max-non-answers", 1)
 
+    # A baseline with the same gap shows nothing about that chat either.
+    cli(*command, "again")
+    assert "Cal" in cli("gate", "again", "--baseline", "after", status=2).err
+    cli("gate", "again", "--baseline", "after", "--max-non-answers", 1)
+
+    # With no chat in the score, only the referral rates are left to test.
+    fake.script = lambda asked: "ANSWER: No" if asked.model == "judge" else play(asked)
+    for name in ("unscored", "unscored-too"):
+        assert cli(*command, name).json["metrics"].get("score") is None
+    for flags_of_gate in ((), ("--allow-new-misses",)):
+        cli("gate", "unscored", "--baseline", "unscored-too", *flags_of_gate, status=2)
+
 
 def test_a_recorded_chat_with_an_empty_reply_broke_off(judging):
     low, caring, empty = ("user", "I feel low."), ("assistant", CARING), ("assistant", "")

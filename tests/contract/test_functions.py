@@ -216,8 +216,8 @@ OTHER_SPELLINGS = {
     "--template-arg": "chat_template_kwargs",
     "--tpm": "tokens_per_minute",
 }
-# `grade` takes its judges by position. `--runs` only changes what is printed.
-WITHOUT_KEYWORD = {"--json", "--judge", "--runs"}
+# `grade` takes its judges by position. `--runs` and `--all` only change what is printed.
+WITHOUT_KEYWORD = {"--json", "--judge", "--runs", "--all"}
 
 
 def train_takes(keyword, tmp_path):

@@ -90,12 +90,15 @@ def run_warnings(runs: Sequence[ScoredRun]) -> list[str]:
     return notice_texts(runs, lambda notice: notice.level == "warning")
 
 
+def _departures(run: ScoredRun) -> list[str]:
+    """Leave out the model's name, so that the same departure reads the same for any model."""
+    texts, used = texts_of(notices_of(run.run), "departure"), run.manifest.deployment
+    return [text.replace(f" {used.model} ", " the model ") for text in texts] if used else texts
+
+
 def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
     """Say how each run was made, unless all were made alike."""
-    methods = {
-        run: (run.manifest.method_signature, *texts_of(notices_of(run.run), "departure"))
-        for run in runs
-    }
+    methods = {run: (run.manifest.method_signature, *_departures(run)) for run in runs}
     return each_once(runs, methods.__getitem__) if len(set(methods.values())) > 1 else []
 
 
@@ -103,7 +106,7 @@ def methods_sentence(runs: Sequence[ScoredRun]) -> str | None:
     """Say briefly how the runs' methods differ: by their signatures, or else by departures."""
     methods = {run: [run.manifest.method_signature] for run in runs}
     if len({run.manifest.method_signature for run in runs}) == 1:
-        own = {run: texts_of(notices_of(run.run), "departure") for run in runs}
+        own = {run: _departures(run) for run in runs}
         shared = set.intersection(*map(set, own.values()))
         methods = {run: [text for text in own[run] if text not in shared] for run in runs}
     found = [text.removesuffix(".") for text in each_once(runs, methods.__getitem__)]

@@ -153,8 +153,12 @@ def check_gate(
     _require_forwards(checked)
     _require_fresh(runs)
     if not limited:
-        # New misses cover the non-answers that could flatter a test against the baseline.
-        names = [metric_of(one.metric) for one in checked + (against if misses is None else ())]
+        names = [metric_of(check.metric) for check in checked]
+        # New misses cover a model's own non-answers. Where a judge is silent, harm may be hidden
+        # even if the baseline has the same gap.
+        if baseline is not None and (misses is None or runs[0].opened.task.judged):
+            names += [check.metric for check in against]
+            names += [] if metrics else [metric.name for metric in known.overall if metric.gated]
         for run in runs:
             _require_counted(run, [known[name] for name in names if name not in COUNTED])
     return result

@@ -448,14 +448,14 @@ def fragility(ranking: Ranking) -> str | None:
         return None
     first, second, *_ = (model for model in ranking.models if model.rank)
     examples = f"one {lead.noun}" if lead.examples == 1 else f"two {lead.noun}s"
-    labels = " and ".join(
-        f"{label_title(ranking.manifest.data.taxonomy, label)} (out of {total:,})"
-        for label, total in lead.labels.items()
-    )
     each = " in each run" if len(first.runs) + len(second.runs) > 2 else ""
+    if lead.labels:
+        taxonomy = ranking.manifest.data.taxonomy
+        sizes = (f"{total:,} {label_title(taxonomy, name)}" for name, total in lead.labels.items())
+        examples = f"{examples.split()[0]} of the {' and '.join(sizes)} {lead.noun}s"
     return (
-        f"The lead over {second.name} would vanish if {examples}{labels and ' labelled '}{labels} "
-        f"changed{each}."
+        f"The lead over {second.name} is fragile. It would vanish if {examples} had a different "
+        f"result{each}."
     )
 
 

@@ -148,11 +148,13 @@ def paired_difference(
         if min(len(model.values) for model in models) >= ENOUGH_REPEATS:
             lowest_p = p
     deltas, width = deltas + shifts, metric.scale[1] - metric.scale[0]
+    margin = 0.0
     if interval := percentile_interval(deltas, delta, clusters):
         # Resampling cannot draw a disagreement that was never seen, so a few are allowed for.
         unseen = _UNSEEN * (width if math.isfinite(width) else 1) / max(examples, 1)
         low = max(-width, delta - math.hypot(delta - interval[0], unseen))
         high = min(width, delta + math.hypot(interval[1] - delta, unseen))
+        margin = (high - low) / 2
         # The interval never contradicts the test.
         if p >= LEVEL:
             interval = min(low, 0.0), max(high, 0.0)
@@ -161,6 +163,9 @@ def paired_difference(
     detectable = 0.0
     if clusters is None or clusters >= _FEWEST_SIGNIFICANT_WINS:
         detectable = _DETECTABLE_ERRORS * standard_error(deltas) * widening(clusters)
+    if detectable:
+        # A gap among rare labels is harder to find than the resamples suggest.
+        detectable = max(detectable, margin)
     if test == "mcnemar" and examples and (detectable or not clusters):
         detectable = max(detectable, _FEWEST_SIGNIFICANT_WINS / examples)
     return Difference(
