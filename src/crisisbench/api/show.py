@@ -85,8 +85,9 @@ def show_command(run: RunArgument, **settings: Any) -> Output:
         rescored = any(map(settings.get, ("view", "country", "crisis_lines")))
         if not found.published or rescored or bootstrap != DEFAULT_BOOTSTRAP:
             raise
-        cause = str(error.__cause__ or error).rstrip(".")
-        events().warn(f"Only the published scores are shown, since the rest needs data: {cause}.")
+        # Any further lines list the files to copy.
+        cause = str(error.__cause__ or error).partition("\n")[0].rstrip(".")
+        events().warn(f"Only the published scores are shown, since the rest needs data ({cause}).")
         return published_output(found)
     return result_output(result, DetailsRequest(Depth.SHOW, opened.texts))
 

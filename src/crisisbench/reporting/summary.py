@@ -180,14 +180,17 @@ def _summary_blocks(
     result: AnyResult, details: Details, place: str | None, cached: int = 0
 ) -> list[Block]:
     run, manifest, runs = result.run, result.run.manifest, [ScoredRun(result)]
-    return [
+    blocks: list[Block] = [
         Line(f"{manifest.name} on {data_title(run)}", "bold"),
         " ".join(f"{line.removesuffix('.')}." for line in details.lines),
         *_caveats(runs),
-        # The first table needs no blank line, which keeps the summary to one screen.
-        *[block for section in details.sections for block in _section_blocks(section)][1:],
+        *(block for section in details.sections for block in _section_blocks(section)),
         *_closing_lines(runs, place, cached),
     ]
+    # Up to two warnings take the room of a blank line, which keeps the summary to one screen.
+    for _ in range(min(len(texts_of(notices_of(run), "warning")), blocks.count(""), 2)):
+        blocks.remove("")
+    return blocks
 
 
 def _closing_lines(runs: Sequence[ScoredRun], place: str | None, cached: int) -> list[Block]:
@@ -225,7 +228,9 @@ def _spending_sentences(runs: Sequence[ScoredRun], cached: int) -> Iterator[str]
             cost = add_costs(*(spending.cost for spending in spent))
             unconfirmed = sum(spending.unconfirmed_cost for spending in spent)
             used = sources[0].deployment
-            yield f"{title}: {cost_in_words(cost, unconfirmed, used and used.provider)}."
+            most = f", or at most {dollars(cost + unconfirmed)}" if cost and unconfirmed else ""
+            words = cost_in_words(cost, 0 if most else unconfirmed, used and used.provider)
+            yield f"{title}: {words}{most}."
     spending = manifests[0].spending
     if len(runs) == 1 and spending and spending.median_seconds is not None:
         yield f"Median latency: {duration(spending.median_seconds)}."

@@ -258,11 +258,9 @@ class Ledger:
 
     def _report_losses(self) -> None:
         if unconfirmed := [cost for cost in self._unconfirmed_costs.values() if cost]:
-            requests = "1 request" if len(unconfirmed) == 1 else f"{len(unconfirmed):,} requests"
             self.warnings.append(
-                f"{self.deployment.model}: the server did not report all the tokens used by "
-                f"{requests}. Up to ${max(sum(unconfirmed), 0.0001):,.4f} may have been billed on "
-                "top of the cost shown."
+                f"{self.deployment.model}: up to ${max(sum(unconfirmed), 0.0001):,.4f} more may "
+                "have been billed for unreported tokens."
             )
         if self.unsaved:
             replies = "1 reply" if self.unsaved == 1 else f"{self.unsaved:,} replies"
