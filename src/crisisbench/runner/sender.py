@@ -30,10 +30,11 @@ from crisisbench.runner.limits import Budget, Limits
 from crisisbench.runner.pacing import CircuitBreaker, Pacer, Ticket, backoff
 from crisisbench.runner.prices import Price, Pricing
 
-# Idle work blocks the event loop, so it leaves time for the first requests to go out, and between
-# its steps for a reply to be read.
-_SENDING_SECONDS = 0.015
-_READING_SECONDS = 0.002
+# Idle work blocks the event loop, so it pauses between its steps for a reply to be read.
+_PAUSE_SECONDS = 0.002
+# The first requests must go out before it starts. One long pause would not do, since the SDK's
+# own imports block the loop and would use it up.
+_PAUSES_FOR_SENDING = 10
 
 
 @dataclass(order=True, slots=True)
@@ -64,12 +65,13 @@ async def send_all(
 
 async def _until_first_reply(ledger: Ledger, steps: Iterable[Callable[[], object]]) -> None:
     """Use the wait for the first reply. A later step would add to the latency of many replies."""
-    await asyncio.sleep(_SENDING_SECONDS)
+    for _ in range(_PAUSES_FOR_SENDING):
+        await asyncio.sleep(_PAUSE_SECONDS)
     for step in steps:
         if ledger.proven or ledger.got_reply:
             return
         step()
-        await asyncio.sleep(_READING_SECONDS)
+        await asyncio.sleep(_PAUSE_SECONDS)
 
 
 class _Sender:
