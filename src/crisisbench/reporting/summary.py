@@ -187,8 +187,13 @@ def _summary_blocks(
         *(block for section in details.sections for block in _section_blocks(section)),
         *_closing_lines(runs, place, cached),
     ]
-    # Up to two warnings take the room of a blank line, which keeps the summary to one screen.
-    for _ in range(min(len(texts_of(notices_of(run), "warning")), blocks.count(""), 2)):
+    return _tightened(blocks, runs)
+
+
+def _tightened(blocks: list[Block], runs: Sequence[ScoredRun]) -> list[Block]:
+    """Give up a blank line for each of the first two warnings, to keep a summary to one screen."""
+    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
+    for _ in range(min(len(warnings), blocks.count(""), 2)):
         blocks.remove("")
     return blocks
 
@@ -437,7 +442,7 @@ def _mean_blocks(model: ModelResult, place: str | None, cached: int) -> list[Blo
         if (number := model.number(metric.name))
     ]
     missing = ", ".join(f"{run.scores.non_answers:,}" for run in model.runs)
-    return [
+    blocks: list[Block] = [
         Line(f"{manifest.model_name} on {data_title(first)}, {len(model.runs)} repeats", "bold"),
         f"{task_of(manifest).terms.gold}: {manifest.data.gold_by}. {scored_on(first)}. "
         f"Non-answers by repeat: {missing}.",
@@ -446,6 +451,7 @@ def _mean_blocks(model: ModelResult, place: str | None, cached: int) -> list[Blo
         Table("", ["Metric", MEAN_OF_REPEATS], rows),
         *_closing_lines(model.runs, place, cached),
     ]
+    return _tightened(blocks, model.runs)
 
 
 def models_blocks(models: Sequence[ModelResult]) -> list[Block]:
