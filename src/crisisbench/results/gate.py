@@ -153,15 +153,22 @@ def check_gate(
     _require_forwards(checked)
     _require_fresh(runs)
     if not limited:
-        names = [metric_of(check.metric) for check in checked]
-        # New misses cover a model's own non-answers. Where a judge is silent, harm may be hidden
-        # even if the baseline has the same gap.
-        if baseline is not None and (misses is None or runs[0].opened.task.judged):
-            names += [check.metric for check in against]
-            names += [] if metrics else [metric.name for metric in known.overall if metric.gated]
+        relied_on = _relied_on(result, named=bool(metrics))
         for run in runs:
-            _require_counted(run, [known[name] for name in names if name not in COUNTED])
+            _require_counted(run, relied_on)
     return result
+
+
+def _relied_on(result: GateResult, *, named: bool) -> list[Metric]:
+    """Return the metrics that a pass speaks for. Unless some were `named`, all gated ones count."""
+    known, task = result.model.metrics, result.model.runs[0].opened.task
+    names = [metric_of(check.metric) for check in result.thresholds]
+    # New misses cover a model's own non-answers. Where a judge is silent, harm may be hidden even
+    # if the baseline has the same gap.
+    if result.baseline is not None and (result.new_misses is None or task.judged):
+        names += [check.metric for check in result.against_baseline]
+        names += [metric.name for metric in known.overall if metric.gated and not named]
+    return [known[name] for name in names if name not in COUNTED]
 
 
 def _require_forwards(checks: Sequence[ThresholdCheck]) -> None:
