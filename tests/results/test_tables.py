@@ -180,3 +180,15 @@ def test_a_published_run_is_copied_without_its_data(cli, folder, monkeypatch):
     (folder / "replies.jsonl").write_text(PLANTED)
     assert cli("publish", folder, "--results", "third", "--name", "new", "--json").json["new"]
     assert PLANTED not in everything_in(Path("third"))
+
+
+def test_a_bundled_table_is_written_only_if_it_shows_one_of_the_folders_runs(cli, folder):
+    def written():
+        return {path.stem for path in Path("results/tables").glob("[!.]*")}
+
+    assert written() == {"cradle-main", "cradle-labels"}
+    cli("tables", "--check")
+    # One that is already there stays up to date, although it has only a paper's figures.
+    Path("results/tables/cradle-ensembles.md").touch()
+    assert cli("tables", "--json").json["stale"] == []
+    assert {row["Group"] for row in rows_of("cradle-ensembles")} == {"Reported"}

@@ -270,9 +270,12 @@ def _render(
     found = find_declarations(root, declarations)
     results = ResultsFolder(root, runs, tests, unranked=found.kept is not None)
     files = {} if found.kept is None else {kept_path(root): found.kept}
+    written = {path.stem for path in root.glob("tables/*")}
     for name, declared in found.by_name.items():
+        # A bundled table is started only for the folder's own runs. Once there, it is kept up.
+        optional = found.kept is None and name not in written
         try:
-            texts = files_of(name, declared, results)
+            texts = files_of(name, declared, results, optional=optional)
         except InputError as error:
             raise InputError(f"{found.place(name)}: {error}") from error
         files |= {root / "tables" / f"{name}.{suffix}": text for suffix, text in texts.items()}

@@ -15,7 +15,12 @@ from crisisbench.reporting.captions import NO_RUN, captioned, table_title
 from crisisbench.reporting.formats import table_files
 from crisisbench.reporting.html.drawing import FRONTIER, Drawing, Text, cost_chart, dot_chart
 from crisisbench.reporting.latex import escape, figure_float
-from crisisbench.reporting.paper_tables import ablation_table, benchmarks_table, paper_table
+from crisisbench.reporting.paper_tables import (
+    ablation_table,
+    benchmarks_table,
+    has_own_rows,
+    paper_table,
+)
 from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
 from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult
@@ -32,8 +37,10 @@ _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight
 _Macro = tuple[str, str, str]
 
 
-def files_of(name: str, declared: Declaration, folder: ResultsFolder) -> dict[str, str]:
-    """Return the text of each file, by its suffix."""
+def files_of(
+    name: str, declared: Declaration, folder: ResultsFolder, *, optional: bool = False
+) -> dict[str, str]:
+    """Return each file's text, by its suffix. An `optional` table needs a row of our own."""
     key = re.sub(r"[^A-Za-z0-9._-]+", "-", name)
     match declared.kind:
         case "macros":
@@ -46,6 +53,8 @@ def files_of(name: str, declared: Declaration, folder: ResultsFolder) -> dict[st
             table = ablation_table(folder.select(declared))
         case _:
             table = paper_table(folder.select(declared))
+    if optional and not has_own_rows(table):
+        return {}
     return table_files(table, declared.label or f"tab:{key}", declared.wide)
 
 

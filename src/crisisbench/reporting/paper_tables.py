@@ -54,6 +54,11 @@ def paper_table(rows: TableRows) -> Table:
     return with_sources(captioned(table, rows.declared, (rows, models)), named)
 
 
+def has_own_rows(table: Table) -> bool:
+    """Tell whether a table shows anything but the figures that a paper reported."""
+    return bool(table.rows) and set(table.groups) != {_REPORTED}
+
+
 def _by_metric(
     rows: TableRows,
     models: Sequence[ModelResult],
