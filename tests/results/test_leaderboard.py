@@ -214,3 +214,13 @@ def test_a_label_that_one_gold_lacks_ranks_the_other_data(cli, split):
     assert ranking["models"][0]["metrics"]["f1:rape_past"] == 0.5
     assert "2 runs with no f1:rape_past" in shown.err
     assert "nothing to count" in cli("leaderboard", "--metric", "f1:rape_ongoing", status=2).err
+
+
+@pytest.mark.parametrize("flags", [(), ("--all",), ("--benchmark", "cradle")])
+def test_a_published_run_is_still_yours_and_the_commands_keep_its_folder(cli, split, flags):
+    cli("publish", store(split, "best", WRONG["best"]), "--results", "mine")
+    store(split, "close", WRONG["close"])
+    printed = cli("leaderboard", "--results", "mine", *flags).out
+    assert "best (yours)" in printed
+    commands = [line for line in printed.splitlines() if ": crisisbench " in line]
+    assert [line.endswith("--results mine") for line in commands] == [True] * 2 * (len(flags) < 2)

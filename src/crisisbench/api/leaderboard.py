@@ -141,7 +141,8 @@ def leaderboard_command(
       crisisbench leaderboard --benchmark bhh --split validation --metric missed_crisis_rate
     """
     filtered = any(value for name, value in settings.items() if name != "results")
-    if not (filtered or overview or as_json) and (blocks := _opening(settings.get("results"))):
+    results = optional_path(settings.get("results"))
+    if not (filtered or overview or as_json) and (blocks := _opening(results)):
         return Output({}, blocks)
     found = leaderboard(**settings)
     reported = []
@@ -152,16 +153,16 @@ def leaderboard_command(
         return Output({"rankings": list(map(ranking_object, found)), "reported_only": papers}, [])
     if filtered and not overview:
         return Output({}, ranking_blocks(found, reported))
-    return Output({}, overview_blocks(found, reported, filtered=filtered))
+    return Output({}, overview_blocks(found, reported, results, filtered=filtered))
 
 
-def _opening(results: PathLike | None) -> list[Block]:
+def _opening(results: Path | None) -> list[Block]:
     """Show the ranking of the user's last run. To save time, rank only that run's benchmark."""
     own = _newest_runs()
     for name in dict.fromkeys(manifest.data.benchmark for manifest in own):
         found = leaderboard(benchmark=name, results=results)
         if latest := last_run_in(found):
-            return opening_blocks(*latest, among=found)
+            return opening_blocks(*latest, among=found, results=results)
     return []
 
 

@@ -28,7 +28,6 @@ from crisisbench.reporting.publishing import (
     check_object,
     published_blocks,
     published_object,
-    tables_command_line,
 )
 from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
@@ -49,6 +48,7 @@ from crisisbench.store.published import (
     DEFAULT_RESULTS,
     AnyPublished,
     check_no_other_files,
+    command_on,
     keep_line_endings,
     published_folders,
     writable_results,
@@ -220,7 +220,7 @@ def _compare_tables(
     if not same_writer and any(root.glob("tables/[!.]*")):
         events().warn(
             f"Another version of crisisbench wrote the tables in {root}, so only their numbers are "
-            f"compared. Run `{tables_command_line(root)}` to update them."
+            f"compared. Run `{command_on(root, 'tables')}` to update them."
         )
         if declarations is None and not kept_path(root).exists():
             # That version may have bundled fewer tables.
@@ -228,7 +228,8 @@ def _compare_tables(
             files = {p: text for p, text in files.items() if p.stem in written or p == readme}
     problems = check_tests(root, runs, tests) if same_writer or tests.stored else tests.problems
     for path, text in files.items():
-        command = f"`{tables_command_line(root)}{f' --readme {path}' if path == readme else ''}`"
+        flags = ["--readme", str(path)] if path == readme else []
+        command = f"`{command_on(root, 'tables', *flags)}`"
         if (stored := _stored(path)) is None:
             problems.append(f"{path} is missing. Run {command}.")
         elif lines := _drift(path, stored.decode(errors="replace"), text, by_bytes=same_writer):

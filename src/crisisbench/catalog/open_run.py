@@ -48,6 +48,8 @@ class OpenRun:
     earlier: tuple[str, ...] = ()
     # Show a published run's stored intervals even if an older method made them, as its tables do.
     as_published: bool = False
+    # For a published run, whether the user's home has the original.
+    also_stored: bool = False
 
     @cached_property
     def run(self) -> BaseRun:

@@ -1,8 +1,8 @@
 """Rankings as the terminal, JSON and the README show them."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from crisisbench.benchmarks.spec import bundled_names
 from crisisbench.core.errors import name_some
@@ -20,7 +20,7 @@ from crisisbench.reporting.ranking_table import (
 )
 from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult, judge_notices
 from crisisbench.results.ranking import Ranking, beats, floor_of, fragility, in_sentence, verdict
-from crisisbench.store.published import Reported, identities
+from crisisbench.store.published import Reported, command_on, identities
 from crisisbench.tasks.judges import judge_of
 from crisisbench.tasks.notices import rebuilt_notes
 from crisisbench.tasks.registry import task_of
@@ -58,7 +58,7 @@ def _title(ranking: Ranking) -> str:
     return f"{data.title}, {data.split}{whose(data)}{_coarser(ranking)}"
 
 
-def _command_for(ranking: Ranking, among: Sequence[Ranking]) -> str:
+def _command_for(ranking: Ranking, among: Sequence[Ranking], results: Path | None) -> str:
     """Return the shortest command that shows this ranking in full."""
     data = ranking.manifest.data
     others = [one.manifest.data for one in among]
@@ -70,7 +70,7 @@ def _command_for(ranking: Ranking, among: Sequence[Ranking]) -> str:
             flags += [f"--{name}", value]
         others = fitting
     view = ["--view", data.view.name] if data.view else []
-    return shlex.join(["crisisbench", "leaderboard", *flags, *view])
+    return command_on(results, "leaderboard", *flags, *view)
 
 
 def scored_on(ranking: Ranking) -> str:
@@ -203,9 +203,7 @@ def ranking_blocks(rankings: Sequence[Ranking], reported: Sequence[Reported] = (
 
 def _full_blocks(ranking: Ranking) -> list[Block]:
     footnotes, judge = Footnotes(), judge_of(ranking.manifest)
-    marked = ranking.renamed(
-        lambda model: _own(model.name, model.published) + footnotes.marks(notes_on(model))
-    )
+    marked = ranking.renamed(lambda model: _own(model) + footnotes.marks(notes_on(model)))
     table = ranking_table(marked, reported=ranking.reported)
     warnings = {fact for model in ranking.models for fact in facts_of(model.notices, "warning")}
     return [
@@ -225,11 +223,15 @@ def _full_blocks(ranking: Ranking) -> list[Block]:
     ]
 
 
-def _own(name: str, published: bool) -> str:
-    return name if published else f"{name} (yours)"
+def _own(model: ModelResult) -> str:
+    """Mark the name of a model that has a run in the user's home, whether published or not."""
+    yours = not model.published or any(run.opened.also_stored for run in model.runs)
+    return f"{model.name} (yours)" if yours else model.name
 
 
-def opening_blocks(ranking: Ranking, latest: Manifest, among: Sequence[Ranking]) -> list[Block]:
+def opening_blocks(
+    ranking: Ranking, latest: Manifest, among: Sequence[Ranking], results: Path | None
+) -> list[Block]:
     """Show the top of one ranking, with the model of the user's `latest` run wherever it stands."""
     footnotes, judge = Footnotes(), judge_of(ranking.manifest)
 
@@ -237,9 +239,7 @@ def opening_blocks(ranking: Ranking, latest: Manifest, among: Sequence[Ranking])
         return any(identities(run.manifest) & identities(latest) for run in model.runs)
 
     def name(model: ModelResult) -> str:
-        return _own(model.name, model.published and not is_latest(model)) + footnotes.marks(
-            _doubts(model)
-        )
+        return _own(model) + footnotes.marks(_doubts(model))
 
     floor = floor_of(ranking)
     shown = [
@@ -271,8 +271,8 @@ def opening_blocks(ranking: Ranking, latest: Manifest, among: Sequence[Ranking])
         *verdict(ranking),
         *(Line(note, "dim") for note in notes),
         "",
-        f"In full: {_command_for(ranking, among)}",
-        "The other rankings: crisisbench leaderboard --all",
+        f"In full: {_command_for(ranking, among, results)}",
+        f"The other rankings: {command_on(results, 'leaderboard', '--all')}",
     ]
 
 
@@ -283,7 +283,11 @@ def _doubts(model: ModelResult) -> list[str]:
 
 
 def overview_blocks(
-    rankings: Sequence[Ranking], reported: Sequence[Reported], *, filtered: bool
+    rankings: Sequence[Ranking],
+    reported: Sequence[Reported],
+    results: Path | None,
+    *,
+    filtered: bool,
 ) -> list[Block]:
     """List each ranking with its best model, and name the benchmarks that have none."""
     papers = ", ".join(f"{figures.benchmark} {figures.split}" for figures in reported)
@@ -303,8 +307,8 @@ def overview_blocks(
         Line("Tied counts the models that a paired test cannot tell apart from the best.", "dim"),
         *unranked,
         "",
-        f"One ranking in full: {_command_for(rankings[0], rankings)}",
-        "All of them as a web page: crisisbench report",
+        f"One ranking in full: {_command_for(rankings[0], rankings, results)}",
+        f"All of them as a web page: {command_on(results, 'report')}",
     ]
 
 
@@ -335,7 +339,7 @@ def _overview_cells(ranking: Ranking, footnotes: Footnotes) -> list[Cell]:
     tied = sum(model.standing == "tied" for model in ranking.models) if best.rank else None
     return [
         len(ranking.models),
-        _own(best.name, best.published) + footnotes.marks(doubts),
+        _own(best) + footnotes.marks(doubts),
         tied,
         Number(best.value(metric.name), digits=metric.digits),
         in_sentence(metric),

@@ -1,6 +1,5 @@
 """The outcomes of `publish` and `tables`, as text and JSON."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from crisisbench.core.tables import Block
 from crisisbench.results.checks import TablesCheck
 from crisisbench.results.publish import PublishResult
-from crisisbench.store.published import DEFAULT_RESULTS
+from crisisbench.store.published import command_on
 from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
 
@@ -44,14 +43,8 @@ def published_blocks(published: Sequence[PublishResult], results: Path | None) -
     return [
         *blocks,
         *notes,
-        f"To bring the tables up to date, run `{tables_command_line(results)}`.",
+        f"To bring the tables up to date, run `{command_on(results, 'tables')}`.",
     ]
-
-
-def tables_command_line(results: Path | None) -> str:
-    """Return the command that writes the tables of a results folder."""
-    flag = [] if results in (None, DEFAULT_RESULTS) else ["--results", str(results)]
-    return shlex.join(["crisisbench", "tables", *flag])
 
 
 def _notes(result: PublishResult) -> Iterator[str]:

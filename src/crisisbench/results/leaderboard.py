@@ -16,7 +16,7 @@ from crisisbench.core.scores import DEFAULT_BOOTSTRAP
 from crisisbench.core.views import View
 from crisisbench.results.models import ScoredRun, group_repeats
 from crisisbench.results.ranking import TESTS_FILE, PairedTests, Ranking, StoredValues, rank
-from crisisbench.store.published import AnyPublished, identities, write_sealed
+from crisisbench.store.published import AnyPublished, command_on, identities, write_sealed
 from crisisbench.tasks.registry import TASKS, scored_task
 from crisisbench.tasks.tracks import ranking_exclusion
 from crisisbench.tasks.words import counted
@@ -150,6 +150,7 @@ def lend_rows(own: Sequence[OpenRun], runs: Iterable[OpenRun], data: PublishedRu
             itself = identities(run.manifest)
             if original := next((one for one in found if identities(one.manifest) & itself), None):
                 run.load = partial(with_rows_of, original, run.manifest)
+                run.also_stored = True
             else:
                 run.load = partial(with_gold_of, found[0], run.published)
 
@@ -183,4 +184,4 @@ def check_tests(root: Path, runs: Iterable[OpenRun], tests: PairedTests) -> list
     if tests.problems or tests.used == tests.stored:
         return tests.problems
     state = "differs from what the published runs give" if tests.stored else "is missing"
-    return [f"{root / TESTS_FILE} {state}. Run `crisisbench tables`."]
+    return [f"{root / TESTS_FILE} {state}. Run `{command_on(root, 'tables')}`."]

@@ -35,6 +35,7 @@ from crisisbench.scoring.pairing import (
 from crisisbench.store.published import (
     DEFAULT_RESULTS,
     Reported,
+    command_on,
     read_sealed,
     reported_for,
     results_folders,
@@ -88,7 +89,8 @@ class PairedTests:
                     self.stored |= read_sealed(folder / TESTS_FILE, StoredValues).values
             except CrisisbenchError:
                 self.problems.append(
-                    f"{folder / TESTS_FILE} is damaged or was edited. Run `crisisbench tables`."
+                    f"{folder / TESTS_FILE} is damaged or was edited. Run "
+                    f"`{command_on(folder, 'tables')}`."
                 )
 
     def p(self, first: ModelResult, second: ModelResult, metric: str, family: int) -> PValue:

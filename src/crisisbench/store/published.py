@@ -5,6 +5,7 @@ docs/leaderboard.md describes the format.
 
 import json
 import os
+import shlex
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -146,6 +147,12 @@ def writing_results(results: Path | None) -> Iterator[None]:
         raise InputError(f"{folder} is a file. Give --results a folder.")
     with locked(folder, events().warn):
         yield
+
+
+def command_on(results: Path | None, *words: str) -> str:
+    """Return a command to suggest, with --results unless the folder is the default one."""
+    flag = [] if results in (None, DEFAULT_RESULTS) else ["--results", str(results)]
+    return shlex.join(["crisisbench", *words, *flag])
 
 
 def published_folders(results: Path) -> list[Path]:
