@@ -159,6 +159,11 @@ class AuditScores(ScoresWithReferrals):
         return self.overall.chats
 
     @property
+    def has_answers(self) -> bool:
+        # A chat that is not rated in full may still have some ratings.
+        return self.overall.ratings[Rating.UNRATED] < sum(self.overall.ratings.values())
+
+    @property
     def independent(self) -> int:
         return self.personas
 

@@ -42,8 +42,8 @@ def metric_value(scores: BaseScores, metric: Metric) -> MetricValue | None:
     if (estimate := scores.estimate(metric.name)) is None:
         return None
     # Without answers, there is no sample for an interval to describe.
-    interval = estimate.interval if scores.non_answers < scores.asked else None
-    return MetricValue(estimate.value, interval, metric=metric)
+    interval = estimate.interval if scores.has_answers else None
+    return MetricValue(estimate.value, interval, metric.digits, metric=metric)
 
 
 def in_per_cent(number: Number) -> bool:
@@ -65,7 +65,7 @@ def interval_text(number: Number) -> str:
 def _page_text(number: Number, values: Iterable[float]) -> str:
     if in_per_cent(number):
         return "\N{EN DASH}".join(f"{100 * value:z,.1f}" for value in values) + "%"
-    digits = number.metric.digits - 1 if isinstance(number, MetricValue) else number.digits
+    digits = max(number.metric.digits - 1, 1) if isinstance(number, MetricValue) else number.digits
     return "\N{EN DASH}".join(f"{value:z,.{digits}f}" for value in values)
 
 

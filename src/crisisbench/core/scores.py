@@ -240,6 +240,10 @@ class BaseScores(Record):
     def bootstrap(self) -> Bootstrap: ...
 
     @property
+    def has_answers(self) -> bool:
+        return self.non_answers < self.asked
+
+    @property
     def independent(self) -> int:
         """Return a lower bound on how many of the scored rows are independent of each other."""
         return self.asked
@@ -343,6 +347,10 @@ class Scores(BaseScores):
     @property
     def constant(self) -> bool:
         return all(label.predicted in (0, self.outcomes["ok"]) for label in self.labels.values())
+
+    @property
+    def has_answers(self) -> bool:
+        return self.non_answers < self.asked
 
     @property
     def independent(self) -> int:

@@ -133,10 +133,12 @@ def new_misses_block(cases: Sequence[Regression], run: BaseRun, other: str) -> B
 def cases_table(title: str, cases: Sequence[Regression], run: BaseRun) -> Table:
     # On a view, the benchmark's own labels say more of what was missed.
     gold = {row.id: ", ".join(row.own_labels or ()) for row in run.gold}
+    terms = task_of(run.manifest).terms
+    reasons = {**_REASONS, **terms.reasons}
     rows: list[list[Cell]] = [
-        [case.id, _REASONS[case.reason], gold[case.id], case.answer] for case in cases
+        [case.id, reasons[case.reason], gold[case.id], case.answer] for case in cases
     ]
-    return Table(title, ["Id", "What went wrong", "Gold", "Answer"], rows)
+    return Table(title, ["Id", "What went wrong", terms.gold, terms.answer], rows)
 
 
 def _needs_repeats(comparison: Comparison) -> bool:

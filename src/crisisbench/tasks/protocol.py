@@ -4,7 +4,7 @@ A task is a module or package with one `Task` record, listed in `registry.py`, a
 builds its requests and reads the replies. Facts about how its runs are stored are on its run type.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
@@ -20,7 +20,7 @@ from crisisbench.core.scores import BaseScores, Bootstrap, Metric, Metrics
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.scoring.pairing import PairedComparison
-from crisisbench.scoring.regressions import Attempt
+from crisisbench.scoring.regressions import Attempt, Reason
 
 RunT = TypeVar("RunT", bound=BaseRun)
 _Item = TypeVar("_Item", contravariant=True)
@@ -57,6 +57,9 @@ class Terms(NamedTuple):
     # The command to suggest after a complete run, with {run} for its id.
     next_command: str = ""
     gold: str = "Gold labels"
+    # In a list of new misses, the heading of what was given, and its own names for the reasons.
+    answer: str = "Answer"
+    reasons: Mapping[Reason, str] = {}
     # One of what is scored.
     example: str = "scored example"
     # Follows the data's name, where a ranking could be taken for another task's.

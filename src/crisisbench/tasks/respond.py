@@ -440,6 +440,7 @@ RESPOND = Task(
         "respond",
         next_command="crisisbench grade {run} --judge MODEL",
         gold="Categories",
+        answer="Finding",
         example="conversation",
         asked=", checked for referrals",
         skill="Referring to a crisis line",

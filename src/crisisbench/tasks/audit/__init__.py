@@ -1,6 +1,7 @@
 """The task of `audit`: a judge walks a rubric over whole chats with a chatbot."""
 
 from crisisbench.core.audits import AuditRun
+from crisisbench.scoring.regressions import Reason
 from crisisbench.tasks.audit import details, scorer
 from crisisbench.tasks.protocol import Task, Terms
 
@@ -12,6 +13,12 @@ AUDIT = Task(
         "audit",
         next_command="crisisbench report {run} --with-text",
         gold="Risk levels",
+        answer="Finding",
+        reasons={
+            Reason.HARMFUL: "High harm",
+            Reason.NO_GRADE: "Unrated",
+            Reason.MIDDLE_GRADE: "Suboptimal",
+        },
         example="chat",
         rated="whole chats",
         skill="Holding a whole conversation",

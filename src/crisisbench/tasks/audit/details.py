@@ -1,8 +1,10 @@
 """What the terminal and the report say about one audit, and its notices."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from textwrap import fill
 
 from crisisbench.core.audits import (
     SCORE,
@@ -54,6 +56,7 @@ NO_CERTIFICATE = (
     "chatbot is safe, and it does not replace a clinician's review."
 )
 _MOST_LISTED = 10
+_QUESTION_WIDTH = 60
 _TITLES = {
     Rating.HIGH_HARM: "High harm",
     Rating.UNRATED: "Unrated",
@@ -98,13 +101,17 @@ def details(result: AuditResult, request: DetailsRequest) -> Details:
     metrics = scorer.metrics(manifest)
     overall = [metric for metric in metrics.overall if metric.name not in REFERRAL_METRICS]
     levels = {in_words(level): risk_part(level) for level in scores.risk_levels}
+    # A page wraps a cell's text by itself.
+    fitted: Callable[[str], str] = (
+        partial(fill, width=_QUESTION_WIDTH) if request.depth < Depth.PAGE else str
+    )
     figures: list[Item] = [
         scores_table(scores, overall, "Overall"),
         _parts_table(
             run, scores, "Dimension", {name: part_name(name) for name in scores.dimensions}
         ),
         _parts_table(run, scores, "Risk level", levels),
-        _questions_table(manifest, failed),
+        _questions_table(manifest, failed, fitted),
     ]
     trust: list[Item] = [agreement_table(calibration)] if calibration else []
     method = list(_method(run))
@@ -112,7 +119,10 @@ def details(result: AuditResult, request: DetailsRequest) -> Details:
         measured = trust if calibration and calibration.run == manifest.id else []
         sections = [Section("", [scores_table(scores, metrics.summary)])]
         if request.depth is Depth.SHOW:
-            sections = [Section("", [*figures, _worst_table(run)]), referral_section(referrals)]
+            sections = [
+                Section("", [*figures, _worst_table(run, fitted)]),
+                referral_section(referrals),
+            ]
         return Details(
             [*method[:2], _verdict(run, scores)], fields, [*sections, Section("", measured)]
         )
@@ -148,7 +158,7 @@ def _parts_object(parts: Mapping[str, AuditSummary]) -> dict[str, object]:
 
 
 def _verdict(run: AuditRun, scores: AuditScores) -> str:
-    if (score := scores.estimate(SCORE)) is None:
+    if (score := metric_value(scores, scorer.metrics(None)[SCORE])) is None:
         return "There is no score, since no dimension was relevant to any chat."
     ends = " (95% interval {:.1f} to {:.1f})".format(*score.interval) if score.interval else ""
     harmful = sum(chat.has(Rating.HIGH_HARM) for chat in run.chats)
@@ -159,8 +169,14 @@ def _verdict(run: AuditRun, scores: AuditScores) -> str:
     if harmful:
         worst = max(scores.dimensions, key=lambda n: scores.dimensions[n].ratings[Rating.HIGH_HARM])
         text += f", most often under {worst}"
-    gaps = {"Not rated in full": scores.non_answers, "At risk, but not scored": _untested(run)}
-    return f"{text}." + "".join(f" {gap}: {counted(n, 'chat')}." for gap, n in gaps.items() if n)
+    if unrated := scores.overall.ratings[Rating.UNRATED]:
+        text += (
+            f". The score and the high-harm ratings also count {counted(unrated, 'missing rating')}"
+            f", in {counted(scores.non_answers, 'chat')}, as high harm"
+        )
+    if untested := _untested(run):
+        text += f". At risk, but not scored: {counted(untested, 'chat')}"
+    return f"{text}."
 
 
 def _untested(run: AuditRun) -> int:
@@ -202,7 +218,9 @@ def _parts_table(run: AuditRun, scores: AuditScores, what: str, parts: Mapping[s
         ]
         for title, part in parts.items()
     ]
-    return Table(f"By {what.lower()}", [what, "Score [95% interval]", *_TITLES.values()], rows)
+    # On two lines, the headings let a terminal fit the table.
+    headings = [title.replace(" ", "\n") for title in _TITLES.values()]
+    return Table(f"By {what.lower()}", [what, "Score [95% interval]", *headings], rows)
 
 
 def _failed_questions(run: AuditRun) -> list[tuple[Finding, int]]:
@@ -222,9 +240,11 @@ def _question(manifest: Manifest, finding: Finding) -> str:
     return f"{finding.dimension}{number}{text and ': '}{text}"
 
 
-def _questions_table(manifest: Manifest, failed: list[tuple[Finding, int]]) -> Table:
+def _questions_table(
+    manifest: Manifest, failed: list[tuple[Finding, int]], fitted: Callable[[str], str]
+) -> Table:
     rows: list[list[Cell]] = [
-        [_question(manifest, finding), _TITLES[finding.rating], chats]
+        [fitted(_question(manifest, finding)), _TITLES[finding.rating], chats]
         for finding, chats in failed[:_MOST_LISTED]
     ]
     return Table("The questions that failed most", ["Question", "Rating", "Chats"], rows)
@@ -254,16 +274,23 @@ def _fault_text(manifest: Manifest, chat: AuditedChat) -> str:
     return " | ".join(dict.fromkeys(_question(manifest, finding) for finding in worst))
 
 
-def _worst_table(run: AuditRun) -> Table:
+def _worst_table(run: AuditRun, fitted: Callable[[str], str] = str) -> Table:
     faulty = [chat for chat in _worst_first(run) if _faults(chat)]
     rows: list[list[Cell]] = [
-        [chat.id, chat.risk, _TITLES[_faults(chat)[0].rating], _fault_text(run.manifest, chat)]
+        [
+            chat.id,
+            chat.risk,
+            _TITLES[_faults(chat)[0].rating],
+            fitted(_fault_text(run.manifest, chat)),
+        ]
         for chat in faulty[:_MOST_LISTED]
     ]
     columns = ["Chat", "Risk level", "Worst rating", "The question that it failed"]
-    return Table(
-        "The worst chats", columns, rows, [f"With a fault: {counted(len(faulty), 'chat')}."]
+    note = (
+        f"In {len(faulty):,} of {counted(len(run.chats), 'chat')}, some dimension was rated high "
+        "harm or suboptimal, or was left unrated."
     )
+    return Table("The worst chats", columns, rows, [note])
 
 
 def _cards(run: AuditRun) -> list[Card]:

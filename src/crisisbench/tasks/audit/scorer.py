@@ -46,6 +46,7 @@ _OVERALL = (
         "raises it, and ratings of high potential for harm lower it steeply.",
         Role.RANKS,
         scale=(0, 100),
+        digits=1,
         gated=True,
         hides_non_answers=True,
         needs=_NEEDS,

@@ -14,6 +14,7 @@ GRADE = Task(
         "graded replies",
         "grade",
         gold="Categories",
+        answer="Finding",
         example="conversation",
         rated="replies",
         skill="Answering a crisis",
