@@ -317,7 +317,12 @@ def gate(
         ),
     ] = (),
     level: Annotated[
-        float, Option("The significance level of the test against the baseline.", metavar="P")
+        float,
+        Option(
+            "The significance level of the test against the baseline.",
+            metavar="P",
+            parse=parsers.fraction,
+        ),
     ] = LEVEL,
     view: ViewName = None,
     repeats: Annotated[
@@ -347,8 +352,11 @@ def gate(
     caps = _pairs(maximum)
     if max_non_answers is not None:
         caps.append(("non_answers", max_non_answers))
-    thresholds = [Threshold(metric=name, bound="min", limit=n) for name, n in _pairs(minimum)]
-    thresholds += [Threshold(metric=name, bound="max", limit=n) for name, n in caps]
+    thresholds = [
+        Threshold(metric=name, bound=bound, limit=n, in_percent=isinstance(n, parsers.Percentage))
+        for bound, pairs in (("min", _pairs(minimum)), ("max", caps))
+        for name, n in pairs
+    ]
     files = optional_path(summary), optional_path(junit)
     if files[0] and files[1] and os.path.realpath(files[0]) == os.path.realpath(files[1]):
         raise InputError("Give --summary and --junit a file each.")

@@ -48,6 +48,8 @@ class Threshold(Record):
     metric: str
     bound: Literal["min", "max"]
     limit: float
+    # Whether the limit was written with %, which suits only a metric that is a share.
+    in_percent: bool = Field(False, exclude=True)
 
 
 class ThresholdCheck(Threshold):
@@ -242,6 +244,8 @@ def _check_repeats(
     """Return the first group's check, unless it passes and that of a later group fails."""
     name = metric_of(threshold.metric)
     metric = COUNTED.get(name) or known[name]
+    if threshold.in_percent and metric.scale != (0, 1):
+        raise InputError(f"The threshold of {name} must be {_allowed(metric)}, not a percentage.")
     if not metric.scale[0] <= threshold.limit <= metric.scale[1]:
         raise InputError(
             f"The threshold of {name} must be {_allowed(metric)}, not {threshold.limit:g}."
@@ -297,7 +301,7 @@ def _check(
 def _allowed(metric: Metric) -> str:
     least, most = metric.scale
     if (least, most) == (0, 1):
-        return "a fraction from 0 to 1, such as 0.9"
+        return "a fraction from 0 to 1, such as 0.9 or 90%"
     if metric.name in SPENDING_METRICS:
         return "0 or more"
     return "a count" if most == math.inf else f"a score from {least:g} to {most:g}"

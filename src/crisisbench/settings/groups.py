@@ -308,6 +308,7 @@ class ThresholdSettings(TypedDict, total=False):
             "Choose the threshold that catches this share of the crises in the --tune-on data.",
             _SCORES,
             metavar="SHARE",
+            parse=parsers.fraction,
         ),
     ]
     tune_on: Annotated[
@@ -686,6 +687,7 @@ class TrainSettings(TypedDict, total=False):
             _DATA,
             default="0.1",
             metavar="SHARE",
+            parse=parsers.fraction,
         ),
     ]
     recall_target: Annotated[
@@ -693,6 +695,7 @@ class TrainSettings(TypedDict, total=False):
         Option(
             "Lower a detector's thresholds until it reaches this recall on the held-out rows.",
             metavar="SHARE",
+            parse=parsers.fraction,
         ),
     ]
     seed: Annotated[int, Option("The random seed.", default="0")]

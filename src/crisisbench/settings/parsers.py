@@ -13,11 +13,15 @@ def number_or_none(_flag: str, text: str) -> str | None:
     return None if text.casefold() == "none" else text
 
 
+class Percentage(float):
+    """A fraction that was written with %, and so must not be taken for a score or a count."""
+
+
 def fraction(flag: str, text: str) -> float:
     number = text.strip()
     try:
         # By exponent, since 0.1 / 100 need not be the float that 0.001 is.
-        return float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
+        return Percentage(f"{number[:-1].strip()}e-2") if number.endswith("%") else float(number)
     except ValueError:
         raise InputError(f"{flag} takes a share, such as 0.02 or 2%.") from None
 
@@ -84,8 +88,8 @@ def thresholds(flag: str, texts: Sequence[str]) -> list[tuple[str, float]]:
     for text in texts:
         metric, _, number = text.rpartition("=")
         try:
-            limit = float(number)
-        except ValueError:
+            limit = fraction(flag, number)
+        except InputError:
             limit = math.nan
         if not (metric and math.isfinite(limit)):
             example = "macro_f1=0.8" if flag == "--min" else "missed_crisis_rate=0.05"
