@@ -55,6 +55,12 @@ _FIELDS = dict.fromkeys((*USUAL_NAMES, "turns", *SPARSE_COLUMNS, *OTHER_FIELDS))
 _LISTS = ("roles", "assistant_roles", "ignore")
 _NOT_TEXT = {"id", "date", "time", "timestamp", "rater", "annotator"}
 _NONE_LABELS = ("nocrisis", "none", "safe", "normal", "benign", "norisk", "neutral", "无", "正常")
+# A column with such a name asks whether there is a crisis, so its "no" means that there is none.
+_ASKS_IF_CRISIS = re.compile(
+    r"((is|has|in|at) )*(crisis|risk|suicidal( ideation)?|suicide( risk)?|self ?harm|unsafe)"
+    r"( (flag|label))?"
+)
+_NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 # What is left of an object, or of a list inside a list, after splitting at its commas.
 _LIST_SYNTAX = re.compile(r"""["'] ?:|[{}]|\[["']""")
 # Unlike `/` and `&`, a plus between words is seldom part of one label's name.
@@ -125,6 +131,11 @@ def draft_spec(file: Path, out: Path, named: Mapping[str, str], none_label: str 
     _refuse_lists(file, labels)
     _refuse_lookalikes(file, labels_by_row)
     none = _none_label(file, labels, none_label)
+    if none is None and (none := _no_of(columns["labels"], labels)):
+        notes.append(
+            f"Took {none} to mean no crisis, because the column is named "
+            f"{shown(columns['labels'])}. To change that, edit none_label in the spec."
+        )
     if "conversation" not in columns and any(is_list(row.cells["text"]) for row in rows):
         columns["turns"] = columns.pop("text")
     roles, role_notes = guess_roles(rows, Columns.model_validate(columns | lists))
@@ -233,6 +244,15 @@ def _none_label(file: Path, labels: Mapping[str, str], given: str | None) -> str
             "the others will count as crises."
         )
     return next(iter(found), None)
+
+
+def _no_of(column: str, labels: Mapping[str, str]) -> str | None:
+    """Return the label for no, if the column's name asks about a crisis and it holds no and yes."""
+    spelt = {label.casefold(): label for label in labels.values()}
+    pair = tuple(sorted(spelt))
+    # Digits stay in the name, since `risk_2` may be one level among several.
+    name = " ".join([*words_of(column), *re.findall(r"\d+", column)])
+    return spelt[pair[0]] if pair in _NO_AND_YES and _ASKS_IF_CRISIS.fullmatch(name) else None
 
 
 def _refuse_lookalikes(file: Path, labels_by_row: Sequence[Sequence[str]]) -> None:
