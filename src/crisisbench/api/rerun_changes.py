@@ -81,7 +81,7 @@ def _model_facts(asked: Manifest | Judge, used: Deployment | None, role: str) ->
         return {}
     return {
         role: f"{used.provider}:{used.model}",
-        f"{role}'s weights": used.weights or "",
+        f"{role}'s {used.weights_noun}": used.weights or "",
         f"{role}'s adapter": used.adapter_weights or used.adapter or "",
         f"{role} that answered": ", ".join(sorted(asked.answered_by)),
         f"{role}'s upstream providers": ", ".join(asked.upstreams),

@@ -153,7 +153,7 @@ def _facts(opened: OpenRun) -> dict[str, str]:
         "data": f"data {manifest.data_digest[:8]}",
         "scoring": f"scoring {manifest.scoring_signature}",
         "model": f"{used.provider}:{used.model}" if used else method.kind,
-        "weights": f"weights {used.weights[-8:]}" if used and used.weights else "",
+        "weights": f"{used.weights_noun} {used.weights[-8:]}" if used and used.weights else "",
         "prompt": prompt,
         "shots": f"{method.shots} shots",
         **dict.fromkeys(Decoding.model_fields, ""),

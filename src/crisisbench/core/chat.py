@@ -75,6 +75,11 @@ class Deployment(Record):
     # One sentence for each way in which `sent` differs from what was requested.
     departures: tuple[str, ...] = ()
 
+    @property
+    def weights_noun(self) -> str:
+        """Say what `weights` is a digest of. A function and the keyword baseline have no weights."""
+        return {"python": "code", "baseline": "keywords"}.get(self.provider, "weights")
+
     def setting(self, *names: str) -> JsonValue:
         """Return the value that was sent under any of these names, at any depth, or None."""
         groups = [self.sent]

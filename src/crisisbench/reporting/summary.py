@@ -360,7 +360,7 @@ def _settings_lines(manifest: Manifest) -> list[str]:
         lines.append(f"From:      {', '.join(manifest.parents)}")
     deployment = manifest.deployment
     if deployment and deployment.weights:
-        lines.append(f"Weights:   {deployment.weights}")
+        lines.append(f"{deployment.weights_noun.capitalize() + ':':11}{deployment.weights}")
     if deployment and manifest.method.decoding:
         lines.append(f"Requested: {json.dumps(manifest.method.decoding.model_dump())}")
         lines.append(f"Sent:      {json.dumps(deployment.sent)}")
