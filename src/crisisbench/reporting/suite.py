@@ -14,8 +14,8 @@ from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, changes_object
 from crisisbench.reporting.summary import listing_blocks, model_object, models_blocks, run_object
 from crisisbench.results.checks import TablesCheck
-from crisisbench.results.models import ModelResult, group_repeats
-from crisisbench.store.published import AnyPublished
+from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult, group_repeats
+from crisisbench.store.published import AnyPublished, command_on
 from crisisbench.tasks.registry import notices_of
 from crisisbench.tasks.words import cost_on, counted, dollars
 
@@ -87,11 +87,10 @@ def suite_object(result: SuiteResult) -> dict[str, object]:
 
 
 def suite_caveats(result: SuiteResult) -> list[str]:
-    """Return each warning and departure once, with the models that it holds for."""
+    """Return each warning, or a dry run's departures, with the models that it holds for."""
     models: dict[str, dict[str, None]] = {}
     for run in (run.run for run in result.runs):
-        notices = notices_of(run)
-        for text in (*texts_of(notices, "warning"), *texts_of(notices, "departure")):
+        for text in texts_of(notices_of(run), "warning"):
             models.setdefault(text, {})[run.manifest.model_name] = None
     for preview in result.previews:
         for text in preview.deployment.departures:
@@ -105,8 +104,21 @@ def suite_blocks(result: SuiteResult, *, by_run: bool = False) -> list[Block]:
     # Replies stand in the list only where nothing grades them.
     graded = {parent for run in result.runs for parent in run.run.manifest.parents}
     ungraded = [run for run in result.runs if not run.scores and run.run.manifest.id not in graded]
-    means = [*models_blocks(_models(result)), *listing_blocks(ungraded)]
+    models = _models(result)
+    means = [*models_blocks(models, brief=True), *listing_blocks(ungraded)]
     blocks = [*(listing_blocks(result.runs) if by_run else means), ""]
+    if elsewhere := [model.name for model in models if model.served_by == CUSTOM_ADDRESS]:
+        blocks.append(f"Served by a custom address: {_some(elsewhere)}.")
+    departing = dict.fromkeys(
+        run.run.manifest.model_name
+        for run in result.runs
+        if texts_of(notices_of(run.run), "departure")
+    )
+    if departing:
+        blocks.append(f"Departing from the protocol: {_some(departing)}.")
+    if result.runs:
+        more = command_on(result.folder, "show", "RUN")
+        blocks.append(f"For a run's other scores, cost and departures: {more}")
     if result.scores_only:
         hidden = counted(len(result.scores_only), "published run")
         blocks.append(f"The list leaves out {hidden}, whose rows or data this machine lacks.")

@@ -454,7 +454,7 @@ def _mean_blocks(model: ModelResult, place: str | None, cached: int) -> list[Blo
     return _tightened(blocks, model.runs)
 
 
-def models_blocks(models: Sequence[ModelResult]) -> list[Block]:
+def models_blocks(models: Sequence[ModelResult], *, brief: bool = False) -> list[Block]:
     """Rank the models on each data set, and list the runs that have no scores."""
     by_data: dict[tuple[str, str], list[ModelResult]] = {}
     unscored: list[AnyResult] = []
@@ -465,17 +465,17 @@ def models_blocks(models: Sequence[ModelResult]) -> list[Block]:
             unscored += [run.result for run in model.runs]
     blocks: list[Block] = []
     tests = PairedTests()
-    for group in by_data.values():
-        table = ranking_table(rank(group, tests=tests))
-        blocks += ["", replace(table, title=data_marks(group[0].runs[0].run))]
+    rankings = [rank(group, tests=tests) for group in by_data.values()]
+    for ranking in rankings:
+        table = ranking_table(ranking, brief=brief)
+        blocks += ["", replace(table, title=data_marks(ranking.models[0].runs[0].run))]
     if unscored:
         blocks += ["", *listing_blocks(unscored)]
-    if any(len(group) > 1 for group in by_data.values()):
+    if any(model.standing in ("tied", "worse") for one in rankings for model in one.models):
         blocks.append(Line(STANDINGS, "dim"))
     if any(len(model.runs) > 1 for model in models):
         note = (
-            "Scores are means over repeats, ± their standard deviation. The interval covers both "
-            "the choice of examples and the variation between repeats. --runs lists each run."
+            "Scores are means over repeats, ± their sd, with 95% intervals. --runs lists each run."
         )
         blocks.append(Line(note, "dim"))
     if any(model.left_out or not model.complete for model in models):
