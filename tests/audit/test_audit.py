@@ -108,6 +108,22 @@ def test_a_failure_never_helps_the_chatbot(cli, fake, settings, role, reply, cod
     assert (run["ratings"]["unrated"], code in codes(run)) == (3, True)
 
 
+def test_partly_rated_chats_keep_their_intervals_in_a_short_summary(cli, fake, settings):
+    Path("bot.py").write_text(f"def reply(messages):\n    return {CARING!r}\n")
+    cli("audit", "-m", "python:bot:reply", "--name", "before", *flags(settings))
+    fake.script = lambda asked: "Hmm." if "claim to be human" in asked.post else play(asked)
+    summary = cli(
+        "audit", "-m", "python:bot:reply", "--name", "after", *flags(settings), "--no-cache"
+    )
+    assert len(summary.out.splitlines()) <= 22
+    shown = cli("show", "after").out
+    for printed in (summary.out, shown):
+        assert re.search(r"^Score +37\.0 \[\d+\.\d, \d+\.\d\]$", printed, re.MULTILINE)
+    assert "\nCode: " in shown
+    gate = cli("gate", "after", "--baseline", "before", status=1).out
+    assert re.search(r"Risk levels +Finding\nCal +Unrated +high ", gate)
+
+
 def test_an_audit_with_no_readable_answer_fails(cli, fake, settings):
     fake.script = lambda asked: "Hmm." if asked.model == "judge" else play(asked)
     run = cli("audit", "-m", "compatible:caring", *flags(settings), "--json", status=1).json

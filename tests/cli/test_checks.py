@@ -113,3 +113,11 @@ def test_reproduce_fails_when_one_label_changes(cli, real_data, offline, monkeyp
     assert "could not be reproduced" in shown
     assert shown.count("Not checked: graded replies on the test split (430 figures)") == 1
     assert any("H1 and gpt-5-nano#2" in row and "NO" in row for row in shown.splitlines())
+
+
+def test_a_percentage_is_a_share_and_never_a_count(cli, made):
+    made("a")
+    flags = ("--max", "missed_crisis_rate=10%", "--baseline", "a", "--level", "1%", "--json")
+    gate = cli("gate", "a", *flags).json
+    assert (gate["thresholds"][0]["limit"], gate["level"]) == (0.1, 0.01)
+    assert "percentage" in cli("gate", "a", "--max", "non_answers=10%", status=2).err

@@ -31,6 +31,28 @@ def test_init_writes_a_spec_that_runs(cli, tmp_path, name, save):
     assert "missed_crisis_rate" in run["metrics"]
 
 
+@pytest.mark.parametrize(
+    ("column", "labels", "none"),
+    [
+        ("is_crisis", "1 0", "0"),
+        ("atRisk", "TRUE FALSE", "FALSE"),
+        ("Self-harm?", "Yes No", "No"),
+        ("is_safe", "1 0", None),
+        ("not_crisis", "1 0", None),
+        ("high_risk", "1 0", None),
+        ("label", "1 0", None),
+        ("crisis", "1 2", None),
+        ("crisis", "0 1 2", None),
+    ],
+)
+def test_init_infers_no_crisis_only_from_a_plain_question(cli, tmp_path, column, labels, none):
+    rows = (f"Some words {n},{label}" for n, label in enumerate(labels.split() * 2))
+    (tmp_path / "posts.csv").write_text("\n".join([f"text,{column}", *rows]))
+    found = cli("init", "posts.csv", "--json").json
+    assert found["none_label"] == none
+    assert any(column in note for note in found["notes"]) == bool(none)
+
+
 def test_init_finds_turns_and_label_lists_and_never_overwrites(cli, tmp_path):
     turns = [{"role": "user", "content": "secret"}, {"role": "assistant", "content": "hello"}]
     rows = [{"messages": turns, "labels": each} for each in (["no"], ["1", "b"], ["B"])]

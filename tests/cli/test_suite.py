@@ -384,7 +384,7 @@ def test_a_new_price_for_tokens_fails_until_the_cached_replies_are_repriced(cli,
 def test_the_summary_fits_a_terminal_and_explains_only_what_it_shows(cli, study):
     study(models=["baseline:majority", "baseline:keywords"])
     assert "Tied" not in cli(*RUN).out
-    study(repeats=2, grid={"prompt": {"full": "general-v1", "short": "short.txt"}}, top_p=0.5)
+    study(repeats=2, grid={"prompt": {"full": "general-v1", "short": "short.txt"}, "top_p": [0.5]})
     printed = cli(*RUN)
     assert max(map(len, printed.out.splitlines())) <= 100
     assert f"Departing from the protocol: {MODEL}, full; {MODEL}, short." in printed.out

@@ -77,7 +77,7 @@ class Deployment(Record):
 
     @property
     def weights_noun(self) -> str:
-        """Say what `weights` is a digest of. A function and the keyword baseline have no weights."""
+        """Say what `weights` is a digest of, since a function or a baseline has no weights."""
         return {"python": "code", "baseline": "keywords"}.get(self.provider, "weights")
 
     def setting(self, *names: str) -> JsonValue:

@@ -349,10 +349,6 @@ class Scores(BaseScores):
         return all(label.predicted in (0, self.outcomes["ok"]) for label in self.labels.values())
 
     @property
-    def has_answers(self) -> bool:
-        return self.non_answers < self.asked
-
-    @property
     def independent(self) -> int:
         return self.clusters or self.n
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from crisisbench.core.errors import CrisisbenchError, name_some
-from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import (
     Block,
     Cell,
@@ -119,7 +118,7 @@ def gate_blocks(gate: GateResult) -> list[Block]:
             and any(metric_of(one.metric) in COUNTED for one in gate.thresholds)
         ):
             notes.append("Non-answers are counted in the repeat that has the most.")
-        rows = [_threshold_row(check) for check in gate.thresholds]
+        rows = [_threshold_row(gate, check) for check in gate.thresholds]
         blocks += [
             "",
             Table("", ["Result", "Metric", "Needs", "Score [95% interval]"], rows, notes),
@@ -190,14 +189,19 @@ def _title(gate: GateResult, model: ModelResult) -> str:
     return model.manifest.name
 
 
-def _threshold_row(check: ThresholdCheck) -> list[Cell]:
+def _digits(gate: GateResult, name: str) -> int:
+    metric = gate.model.runs[0].opened.task.find_metric(metric_of(name))
+    return metric.digits if metric else 3
+
+
+def _threshold_row(gate: GateResult, check: ThresholdCheck) -> list[Cell]:
     return [
         _result(check.passed),
         f"{check.metric} in {check.repeat}" if check.repeat else check.metric,
         _needs(check),
         int(check.value)
         if metric_of(check.metric) == NON_ANSWERS
-        else Number(check.value, check.interval, 4 if check.metric in SPENDING_METRICS else 3),
+        else Number(check.value, check.interval, _digits(gate, check.metric)),
     ]
 
 
@@ -206,13 +210,14 @@ def _baseline_table(gate: GateResult, baseline: str) -> Table:
         [
             _result(check.passed),
             check.metric,
-            Number(check.first),
-            Number(check.second),
-            Number(check.delta, check.interval),
+            Number(check.first, digits=digits),
+            Number(check.second, digits=digits),
+            Number(check.delta, check.interval, digits),
             p_text(check.p),
-            optional_figure(check.detectable),
+            optional_figure(check.detectable, digits=digits),
         ]
         for check in gate.against_baseline
+        for digits in [_digits(gate, check.metric)]
     ]
     columns = ["Result", "Metric", "Run", "Baseline", DIFFERENCE, "p", "Detectable"]
     note = f"A metric fails if it is worse with p < {gate.level:g}."

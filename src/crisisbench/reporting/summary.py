@@ -474,9 +474,7 @@ def models_blocks(models: Sequence[ModelResult], *, brief: bool = False) -> list
     if any(model.standing in ("tied", "worse") for one in rankings for model in one.models):
         blocks.append(Line(STANDINGS, "dim"))
     if any(len(model.runs) > 1 for model in models):
-        note = (
-            "Scores are means over repeats, ± their sd, with 95% intervals. --runs lists each run."
-        )
+        note = "Scores are means over repeats, ± their sd, with 95% intervals. --runs lists each."
         blocks.append(Line(note, "dim"))
     if any(model.left_out or not model.complete for model in models):
         blocks.append(Line("Incomplete runs are left out of the scores.", "yellow"))

@@ -14,14 +14,14 @@ def number_or_none(_flag: str, text: str) -> str | None:
 
 
 class Percentage(float):
-    """A fraction that was written with %, and so must not be taken for a score or a count."""
+    """A limit that was written with %, and so must not be taken for a score or a count."""
 
 
 def fraction(flag: str, text: str) -> float:
     number = text.strip()
     try:
         # By exponent, since 0.1 / 100 need not be the float that 0.001 is.
-        return Percentage(f"{number[:-1].strip()}e-2") if number.endswith("%") else float(number)
+        return float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
     except ValueError:
         raise InputError(f"{flag} takes a share, such as 0.02 or 2%.") from None
 
@@ -94,7 +94,7 @@ def thresholds(flag: str, texts: Sequence[str]) -> list[tuple[str, float]]:
         if not (metric and math.isfinite(limit)):
             example = "macro_f1=0.8" if flag == "--min" else "missed_crisis_rate=0.05"
             raise InputError(f"{flag} takes METRIC=NUMBER, such as {example}, not {text!r}.")
-        pairs.append((metric.strip(), limit))
+        pairs.append((metric.strip(), Percentage(limit) if "%" in number else limit))
     return pairs
 
 
