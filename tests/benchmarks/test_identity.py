@@ -80,7 +80,7 @@ def test_a_made_up_copy_says_so_and_enters_no_table(cli, put):
     assert cli(*KEYWORDS, "--data", path).json["verified"] is None
     assert "No bundled table will show it" in cli("publish", run["run"]).out
     cli("tables")
-    assert main_table() == []
+    assert not list(Path("results/tables").glob("[!.]*"))
     [board] = cli("leaderboard", "--gold", "clinicians", "--json").json["rankings"]
     assert (board["data"]["verified"], board["reported"]) == (False, None)
     assert "Claude" not in cli("demo").out

@@ -120,9 +120,9 @@ def test_check_names_each_kind_of_drift_and_a_run_repairs_it(cli, study, fake):
 def test_repeats_are_one_row_unless_runs_are_asked_for(cli, study):
     study(models=[MODEL], repeats=2)
     by_model = cli("suite", "study.yaml").out
-    assert (by_model.count(MODEL), by_model.count("±")) == (1, 2)
+    assert (by_model.count(f"\n{MODEL} "), by_model.count("±")) == (1, 2)
     by_run = cli("suite", "study.yaml", "--runs").out
-    assert (by_run.count(MODEL), by_run.count("±")) == (2, 0)
+    assert (by_run.partition("\n\n")[0].count(MODEL), by_run.count("±")) == (2, 0)
 
 
 def test_each_repeat_gets_its_vote_and_a_new_rule_needs_only_the_published_voters(cli, study, home):

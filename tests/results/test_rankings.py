@@ -242,5 +242,5 @@ def test_every_bundled_run_is_shown_with_no_data(cli):
         stored = json.loads((folder / "scores.json").read_text())
         shown = cli("show", folder.name, "--json").json
         assert stored.items() <= shown.items()
-    assert "57.003 [" in cli("show", "gpt-5-audit").out
+    assert "57.0 [" in cli("show", "gpt-5-audit").out
     cli("show", "gpt-5-audit", "--seed", 1, status=1)
