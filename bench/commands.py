@@ -180,7 +180,8 @@ def commands(bench: Bench, *patterns: str) -> Iterator[Line]:
     for name, cli in found["CLI"].items():
         step, python = STEPS[name], found["Python"].get(name, {})
         line = Line(name, cli[1], targets_of(step, cli, python))
-        size = f"{getattr(step.size, step.grows):,} {step.grows}" if step.grows else ""
+        fields = dict.fromkeys((step.grows, "rows")) if step.grows else ()
+        size = " on ".join(f"{getattr(step.size, field):,} {field}" for field in fields)
         rows.append((f"`{name}`", size, *_figures(cli), *_figures(python), result_cell(line)))
         yield line
     columns = ("Step", "1x is", "CLI 1x", "CLI 10x", "Python 1x", "Python 10x", "Result")

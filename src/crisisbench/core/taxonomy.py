@@ -13,6 +13,7 @@ from crisisbench.core.records import Record
 
 Labels = tuple[str, ...]
 
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 1000, 100
 _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 # A spreadsheet may write 1.00.
@@ -154,6 +155,19 @@ class Taxonomy(Record):
         """
         if spelling in self._parts:
             return spelling
+        # A file or a detector repeats a few spellings on every row.
+        if spelling in (resolved := self._resolved):
+            return resolved[spelling]
+        label = self._resolve(spelling)
+        if len(resolved) < _MOST_REMEMBERED and len(spelling) <= _LONGEST_REMEMBERED:
+            resolved[spelling] = label
+        return label
+
+    @cached_property
+    def _resolved(self) -> dict[str, str | None]:
+        return {}
+
+    def _resolve(self, spelling: str) -> str | None:
         if label := self._label_as_written.get(as_written(spelling)):
             return label
         label = self._only_label(spelling)
