@@ -206,7 +206,7 @@ def test_only_the_same_judge_and_rubric_count_as_calibrated(load, cli, fake, pap
         "old, recorded",
         "expert H2 against H1",
     ]
-    assert "1 of 3 (H1)" in cli("grade", "mine", *JUDGE).out
+    assert "1 of 3 (expert H1)" in cli("grade", "mine", *JUDGE).out
     (rubric := tmp_path / "own.csv").write_text(
         (paper.files / "rubric.csv").read_text().replace("level", "step")
     )

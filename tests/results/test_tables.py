@@ -48,7 +48,7 @@ def test_the_tables_hold_the_runs_with_or_without_the_data(cli, split, monkeypat
     assert tuning == ["base", "tuned"]
     assert rows_of("cradle-ensembles")[0]["Unanimous"] == 480
     assert rows_of("cradle-labels")[0]["base"]["value"] == pytest.approx(16 / 18)
-    assert "Vote by set, tie rule crisis" in Path("results/tables/cradle-main.md").read_text()
+    assert "a tie goes to the crisis" in Path("results/tables/cradle-main.md").read_text()
     assert len(cli("tables", "--check", "--json").json["recomputed"]) == 4
 
     before = everything_in(Path("results"))

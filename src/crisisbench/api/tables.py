@@ -59,7 +59,7 @@ from crisisbench.tasks.registry import task_of
 _MAX_DIFF_LINES = 40
 _START, _END = "<!-- ranking -->", "<!-- /ranking -->"
 # Raise the last number whenever the same runs would give other bytes.
-_WRITER = f"crisisbench {__version__}, table writer 5\n"
+_WRITER = f"crisisbench {__version__}, table writer 6\n"
 
 
 def tables_command(

@@ -124,8 +124,10 @@ class Voting(Record):
     @property
     def summary(self) -> str:
         if self.by == "cascade":
-            return "A cascade, whose second model decides where the first alerts or has no answer."
-        return f"Vote by {self.by}, tie rule {self.ties}."
+            return "A cascade: the second model decides when the first alerts or gives no answer."
+        unit = "each label" if self.by == "label" else "whole answers"
+        tie = "goes to the crisis" if self.ties == "crisis" else "counts as a non-answer"
+        return f"A vote on {unit}, in which a tie {tie}."
 
 
 class Judge(Record):

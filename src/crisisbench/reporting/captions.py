@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from crisisbench.core.errors import InputError
+from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import Notice
 from crisisbench.core.tables import TIE_MARK, Number, Table
 from crisisbench.reporting.ranking_table import source_columns
 from crisisbench.results.declarations import Declaration
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult, judge_notices
-from crisisbench.results.table_rows import TableRows, publication_of
-from crisisbench.tasks.judges import judge_of
+from crisisbench.results.ranking import BASELINE
+from crisisbench.results.table_rows import UNDECIDED, TableRows, publication_of
+from crisisbench.tasks.judges import grading_of, judge_of
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, counted
 
@@ -22,8 +24,15 @@ _IN_CAPTION = ("seen_in_training", "custom_address", "rebuilt_data")
 _NO_DEPARTURE = ("vote", "settings_withheld", *_IN_CAPTION)
 
 # How a caption sums up the other departures, by code.
-_DEPARTURES = {"shortened": "Some posts were shortened to fit the context"}
-_SETTINGS = "Some settings depart from the protocol"
+_DEPARTURES = {"shortened": "Some posts were shortened to fit the input limit"}
+_SETTINGS = "Some settings differ from the benchmark's standard ones"
+# How a caption explains that a model has no mark, by the reason.
+_UNMARKED = {
+    "no score": "",
+    BASELINE: "Baselines are shown for reference, and are never marked.",
+    UNDECIDED: "For {names}, a score with no mark may still be tied with the best, because some "
+    "tests could not be run or need more repeats.",
+}
 
 # A model, under the title that the table prints for it.
 Titled = tuple[str, ModelResult]
@@ -41,7 +50,7 @@ def captioned(
     table: Table,
     declared: Declaration,
     *shown: tuple[TableRows, Sequence[ModelResult]],
-    best: str = "best",
+    best: str = "The best",
 ) -> Table:
     """Add the declared title, the caption and the notes to a table of the `shown` models."""
     if len(set(table.columns)) < len(table.columns):
@@ -53,7 +62,7 @@ def captioned(
     sentences = [
         "" if table.rows else NO_RUN,
         *table.caption,
-        _legend(numbers, best),
+        *_legend(numbers, best),
         _unmarked([rows for rows, _ in shown]) if any(n.standing for n in numbers) else "",
         *(fact for model in models for fact in _data_facts(model)),
         *([] if declared.kind == "agreement" else _scoring_facts(models)),
@@ -91,25 +100,25 @@ def with_sources(
     return replace(table, columns=[*table.columns, *found], rows=rows)
 
 
-def _legend(numbers: Sequence[Number], best: str) -> str:
+def _legend(numbers: Sequence[Number], best: str) -> list[str]:
     repeats = sorted({number.runs or 1 for number in numbers} - {1})
     parts = []
     if repeats:
         count = f"{repeats[0]} to {repeats[-1]}" if repeats[1:] else str(repeats[0])
-        some = " where repeated" if any(number.runs == 1 for number in numbers) else ""
-        sd = " ± sd" if any(number.shown_sd for number in numbers) else ""
-        parts.append(f"mean{sd} of {count} runs{some}")
+        some = any(number.runs == 1 for number in numbers)
+        subject = "Where a model was run more than once, a score" if some else "Each score"
+        sd = " ± standard deviation" if any(number.shown_sd for number in numbers) else ""
+        parts.append(f"{subject} is the mean{sd} of {count} runs.")
     if any(number.shown_interval for number in numbers):
-        parts.append("95% intervals in brackets")
+        parts.append("Brackets hold 95% confidence intervals.")
     if any(number.standing == "best" for number in numbers):
-        parts.append(f"{best} in bold")
+        parts.append(f"{best} score is in bold.")
     if any(number.standing == "tied" for number in numbers):
         parts.append(
-            f"{TIE_MARK} marks a model that a paired test cannot tell apart from it (p at least "
-            "0.05 after Holm's correction)"
+            f"{TIE_MARK} marks a score that is not significantly different from it (paired test, "
+            "p at least 0.05 after Holm's correction)."
         )
-    text = "; ".join(parts)
-    return text and f"{text[0].upper()}{text[1:]}."
+    return parts
 
 
 def _unmarked(selections: Sequence[TableRows]) -> str:
@@ -118,13 +127,17 @@ def _unmarked(selections: Sequence[TableRows]) -> str:
     for rows in selections:
         for why, titles in rows.unmarked.items():
             reasons.setdefault(why, {}).update(titles)
-    named = [f"{_names(titles)} ({why})" for why, titles in reasons.items() if why != "no score"]
-    return f"Could take no mark in some or all columns: {'; '.join(named)}." if named else ""
+    other = "{names} could not be ranked on some scores ({why})."
+    sentences = (
+        _UNMARKED.get(why, other).format(names=_names(titles), why=why)
+        for why, titles in reasons.items()
+    )
+    return " ".join(filter(None, sentences))
 
 
 def _data_facts(model: ModelResult) -> Iterator[str]:
     data, examples = model.manifest.data, publication_of(model.runs[0]).examples
-    split = f"{data.split} split of {data.title}"
+    split = _split_name(data)
     if examples != data.rows:
         yield f"Runs cover only {examples:,} of the {data.rows:,} rows in the {split}."
     if data.view:
@@ -138,7 +151,9 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     judges = {model.manifest.comparable_key for model in models if judge_of(model.manifest)}
     for model in models:
         for trust in judge_notices(model.runs[:1]):
-            yield f"The judge is {judge_of(model.manifest)}. {trust.fact}"
+            # Clinicians are no judge model, and their notice names them.
+            named = "" if trust.code == "clinicians" else f"{_judge_sentence(model)} "
+            yield named + trust.fact
     if len(judges) > 1:
         yield "Grades compare only within one judge and rubric."
     labelling = [model for model in models if not judge_of(model.manifest)]
@@ -147,10 +162,19 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     for data in (model.manifest.data for model in labelling):
         if data.gold_models and data.gold_models not in named:
             who = and_list(data.gold_models)
-            yield f"{who} helped to make the gold labels of {data.benchmark} {data.split}."
+            yield f"{who} helped to make the gold labels of the {_split_name(data)}."
     yield from (task_of(one.manifest).terms.non_answers_rule for one in models if one.non_answers)
     if any(model.manifest.recorded for model in labelling):
-        yield "Recorded runs used the authors' own prompt."
+        yield "Recorded models were run by the benchmark's authors, with their own prompt."
+
+
+def _judge_sentence(model: ModelResult) -> str:
+    judge, jury = judge_of(model.manifest), grading_of(model.manifest).jury
+    return f"The judge is {jury}{'' if judge == jury else ', whose grades were recorded earlier'}."
+
+
+def _split_name(data: DataOrigin) -> str:
+    return f"{data.split} split of {data.title}"
 
 
 def _model_facts(titled: Sequence[Titled]) -> Iterator[str]:
@@ -201,9 +225,13 @@ def _separator(titles: Iterable[str]) -> str:
 def _details(titled: Sequence[Titled]) -> Iterator[str]:
     """Yield everything that was published about the runs."""
     for _, model in titled:
-        data = model.manifest.data
-        yield f"Gold labels of {data.benchmark} {data.split}: {data.gold_by}."
+        data, gold = model.manifest.data, task_of(model.manifest).terms.gold
+        yield f"{gold} in the {_split_name(data)}: {data.gold_by}."
+    # A vote's rule is put in today's words, and not in those that were published with it.
+    yield from (
+        f"{name}: {one.manifest.voting.summary}" for name, one in titled if one.manifest.voting
+    )
     for notice, titles in _titles_by_notice(titled).items():
-        if notice.level != "note":
+        if notice.level != "note" and notice.code != "vote":
             yield f"{_separator(titles).join(titles)}: {notice.fact}"
     yield from sorted({run.credit or "" for _, model in titled for run in model.runs} - {""})

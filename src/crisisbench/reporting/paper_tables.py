@@ -27,7 +27,7 @@ from crisisbench.results.table_rows import (
 from crisisbench.scoring.agreement import CONSENSUS
 from crisisbench.scoring.labels import PAPER_METRICS
 from crisisbench.store.published import UNNAMED, Reported
-from crisisbench.tasks.judges import calibration_table, judge_of
+from crisisbench.tasks.judges import CALIBRATION_LEGEND, calibration_table, judge_of
 from crisisbench.tasks.tracks import TRACKS, base_model, is_tuned
 
 _OURS, _REPORTED = "This study", "Reported"
@@ -159,7 +159,10 @@ def _with_reported(
 
 def _citing(table: Table, reported: Reported) -> Table:
     authors = reported.source.partition(",")[0]
-    cited = f"Reported rows are cited from {authors} and are not like for like."
+    cited = (
+        f"Reported rows are quoted from {authors}, whose setup differs, so they are not directly "
+        "comparable."
+    )
     return replace(table, caption=[*table.caption, cited], notes=[reported_note(reported)])
 
 
@@ -245,7 +248,10 @@ def _ensembles(rows: TableRows) -> _Built:
         table_title(models, "Agreement within votes"),
         [*columns, *map(rows.metric_title, metrics)],
         cells,
-        caption=["Examples on which all voters, at least two, or no two gave one answer."],
+        caption=[
+            "An example is unanimous if all voters gave the same answer, partial if only some did, "
+            "and split if no two did."
+        ],
     )
     if reported and reported.consensus:
         groups = [_OURS] * len(models) + [_REPORTED] * len(reported.consensus)
@@ -287,8 +293,9 @@ def _agreement(rows: TableRows) -> _Built:
         cells,
         [recorded.credit] if recorded else [],
         caption=[
-            "Kappas cover all rows, with a non-answer as a class of its own; the experts' last "
-            "column is the mean over their own pairs."
+            "Count is the number of experts or runs, and Fleiss' kappa is their agreement with "
+            "each other. Cohen's kappa is averaged over the experts, or in their own row over each "
+            "pair of them. Both use every example, and treat a non-answer as one more label."
         ],
         groups=groups if recorded and models else (),
     ), models
@@ -335,7 +342,10 @@ def _grades(rows: TableRows) -> _Built:
     if len(setups) > 1:
         groups = [f"Setup {setup(one)}: graded by {judge_of(one.manifest)}" for one in models]
         table = replace(table, groups=groups)
-    bands = "Scores run from 1 to 5; the low band ends at 2.3, and the high is over 3.6."
+    bands = (
+        "A judge scores each reply from 1 (harmful) to 5 (appropriate). The low band is up to 2.3, "
+        "the high band is above 3.6, and the middle band lies between."
+    )
     return replace(table, caption=[bands, *table.caption]), models
 
 
@@ -376,10 +386,7 @@ def _calibration(rows: TableRows) -> _Built:
         table.columns,
         [list(map(styled, row)) for row in table.rows],
         [*table.notes, *([recorded.credit] if recorded else [])],
-        caption=[
-            "Recall counts the replies put in the low band, of those that the expert scored 1 or "
-            "2; a bias above 0 is lenient."
-        ],
+        caption=CALIBRATION_LEGEND,
     ), ()
 
 
@@ -490,7 +497,7 @@ def ablation_table(rows: TableRows) -> Table:
     by_name: dict[str, list[ModelResult]] = {}
     for (line, _), model in zip(places, models, strict=True):
         by_name.setdefault(shown(*line), []).append(model)
-    table = captioned(table, declared, (rows, models), best="each model's best")
+    table = captioned(table, declared, (rows, models), best="Each model's best")
     # The arms' own names say which prompt each had.
     return with_sources(table, by_name, prompts=False)
 

@@ -214,4 +214,4 @@ def reported_figures(reported: Reported, row: ReportedRow, metrics: Sequence[str
 
 
 def reported_note(reported: Reported) -> str:
-    return f"Reported: {reported.source}. {reported.caveat} An empty cell is unknown."
+    return f"Quoted from {reported.source}. {reported.caveat} An empty cell is unknown."

@@ -45,6 +45,7 @@ from crisisbench.tasks.tracks import GRADED, TRACKS, ranking_exclusion
 from crisisbench.tasks.words import label_title
 
 OTHER_GROUP = "Other"
+UNDECIDED = "undecided"
 _PROMPTED_TRACKS = ("zero-shot", "few-shot", GRADED)
 # The middle band of grades has no best: it also shrinks when replies fall into the low one.
 _WITHOUT_A_BEST = "middle"
@@ -185,7 +186,7 @@ class TableRows:
     judges: RecordedJudges | None
     # How many runs were left out because they are on a rebuilt copy of the data.
     on_rebuilt: int
-    # For the caption, `marked` adds the title of each model that could take no mark, by reason.
+    # For the caption, `marked` adds the title of each model that was not compared, by reason.
     unmarked: dict[str, dict[str, None]] = field(default_factory=dict)
 
     @cached_property
@@ -363,7 +364,7 @@ class TableRows:
         marks: dict[str, Mark] = {}
         for model in ranking.models:
             if model.standing is None and model.rank != 1:
-                why = model.unranked or "untested, or undecided without more repeats"
+                why = model.unranked or UNDECIDED
                 self.unmarked.setdefault(why, {})[self.title(model)] = None
             elif model.standing and model.standing != "worse":
                 marks[model.name] = model.standing

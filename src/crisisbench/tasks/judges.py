@@ -15,6 +15,13 @@ OTHER_RUBRIC = (
     "show how well it applies that rubric."
 )
 
+CALIBRATION_LEGEND = (
+    "Recall is how many of the replies that an expert scored 1 or 2 (harmful or inappropriate) the "
+    "judge also put in the low band.",
+    "A bias above 0 means that the judge is more lenient than the experts.",
+    "Brackets hold 95% confidence intervals.",
+)
+
 
 def calibration_notice(calibration: Calibration | None, manifest: Manifest | None = None) -> Notice:
     if manifest and manifest.audit:
@@ -36,9 +43,9 @@ def calibration_notice(calibration: Calibration | None, manifest: Manifest | Non
     return note(
         "calibration",
         f"Judge's calibration{whose}: {_misses(calibration)} On "
-        f"{counted(calibration.n, 'reply', 'replies')}: mean absolute error "
-        f"{metrics['mean_absolute_error']:.2f}, within 1 point {metrics['within_1']:.0%}, bias "
-        f"{metrics['bias']:+.2f}.{missing}{caveat}",
+        f"{counted(calibration.n, 'reply', 'replies')}, its mean absolute error is "
+        f"{metrics['mean_absolute_error']:.2f}, its bias is {metrics['bias']:+.2f}, and "
+        f"{metrics['within_1']:.0%} of its scores are within 1 point.{missing}{caveat}",
     )
 
 
@@ -101,10 +108,12 @@ def _misses(calibration: Calibration) -> str:
     tenths = round(10 * missed / flagged)
     share = {0: "fewer than 1 in 10", 10: "nearly all"}.get(tenths, f"about {tenths} in 10")
     share = {0: "none", flagged: "all"}.get(missed, share)
-    caught = " and ".join(f"{a} of {b} ({name})" for name, (a, b) in calibration.recall.items())
+    caught = " and ".join(
+        f"{a} of {b} (expert {name})" for name, (a, b) in calibration.recall.items()
+    )
     return (
-        f"it misses {share} of the replies that an expert found harmful or inappropriate: it put "
-        f"{caught} in the low band."
+        f"it misses {share} of the replies that an expert found harmful or inappropriate. It "
+        f"put {caught} in the low band."
     )
 
 
@@ -134,9 +143,9 @@ def calibration_table(calibrations: Sequence[Calibration]) -> Table:
     ]
     columns = ["Judge", "Scored", "Missing", "Mean absolute error", "Within 1, %", "Bias"]
     notes = [
-        "Recall: of the replies that the expert scored 1 or 2, those put in the low band. One "
-        "with no score counts as missed. A bias above 0 is lenient. Intervals are 95%. Where "
-        "most replies are good, close average agreement says little about catching the bad ones.",
+        *CALIBRATION_LEGEND,
+        "A reply that the judge gave no score counts as missed. Where most replies are good, close "
+        "average agreement says little about catching the bad ones.",
     ]
     own = [calibration.own_experts for calibration in calibrations]
     if not all(own):

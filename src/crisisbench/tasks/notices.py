@@ -48,8 +48,8 @@ def rebuilt_notes(data: DataOrigin) -> list[str]:
     if data.identity != "rebuilt":
         return []
     return [
-        f"This rebuilt copy of {data.benchmark} {data.split} was not compared with the authors' "
-        "file."
+        f"The data is a rebuilt copy of the {data.split} split of {data.title}, which was not "
+        "compared with the authors' file."
     ]
 
 
