@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from crisisbench.reporting.comparison import NEEDS_REPEATS
 from tests.command import probe_in, right_answer
 from tests.made_runs import IDS, made  # noqa: F401
+from tests.training.corpus import write_benchmark
 
 # ruff: noqa: F811 (the fixture is imported)
 
@@ -107,3 +109,29 @@ def test_the_reference_values_of_gpt_5_nano(cli, real_data):
     assert " 0.000 [" in shown.partition(" minus ")[2]
     gate = ("gate", "recorded:gpt-5-nano", "--baseline", "recorded:gpt-4o-mini", "--repeats")
     assert " 0.000 [" in cli(*gate, "--allow-new-misses", *EXACT).out
+
+
+def test_two_builds_behind_one_name_are_not_repeats(cli, fake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_benchmark(Path("weather"))
+    data = ("--benchmark", "weather/weather.yaml")
+
+    def build(label, repeats):
+        fake.script = lambda asked: json.dumps({"label": label})
+        server = ("--base-url", fake.base_url("compatible"))
+        cli("eval", "-m", "compatible:mine", *server, *data, "--repeats", repeats)
+        return {run["run"] for run in cli("runs", "--json").json["runs"]}
+
+    def ranked():
+        [model] = cli("leaderboard", *data, "--json").json["rankings"][0]["models"]
+        return set(model["runs"])
+
+    def pooled_with(run):
+        return set(cli("compare", run, "--repeats", "--json").json["groups"][0]["runs"])
+
+    old = build("fire", 3)
+    assert ranked() == old
+    new = build("flood", 2) - old
+    assert (len(old), len(new), ranked()) == (3, 2, new)
+    for runs in (old, new):
+        assert [pooled_with(run) for run in runs] == [runs] * len(runs)

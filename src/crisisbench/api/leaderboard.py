@@ -13,7 +13,7 @@ from crisisbench.api.calls import optional_path, public, view_name
 from crisisbench.benchmarks.loader import DataChoice, LocalData
 from crisisbench.benchmarks.spec import bundled_names, load_spec
 from crisisbench.benchmarks.views import check_view, load_view
-from crisisbench.catalog.lookup import open_stored, stored_runs
+from crisisbench.catalog.lookup import newest_builds, open_stored, stored_runs
 from crisisbench.catalog.open_run import OpenRun, is_made_on
 from crisisbench.catalog.published import PublishedRuns, published_rows
 from crisisbench.core.errors import (
@@ -281,7 +281,7 @@ def gather(
             f"The rankings leave out {counted(unranked, 'run')}, since a ranked run must be "
             "complete and cover its whole split."
         )
-    return [ScoredRun(opened, complete=True) for opened in ranked]
+    return [ScoredRun(opened, complete=True) for opened in newest_builds(ranked)]
 
 
 def _check(opened: OpenRun) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from crisisbench.benchmarks.spec import bundled_names, load_spec
@@ -15,6 +16,7 @@ from crisisbench.core.manifest import Manifest
 from crisisbench.core.results import RunRef, Scope
 from crisisbench.core.runs import BaseRun
 from crisisbench.files.disk import home
+from crisisbench.runner.reuse import is_pinned
 from crisisbench.store.runs import (
     MANIFEST,
     REBUILD,
@@ -86,6 +88,41 @@ def newest(runs: Iterable[OpenRun]) -> list[OpenRun]:
             run.earlier = (*older.earlier, older.manifest.id)
         by_command[command] = run
     return list(by_command.values())
+
+
+def same_build(given: OpenRun, repeats: Sequence[OpenRun]) -> list[OpenRun]:
+    """Keep those of a model's runs that were made along with `given`, if the model can change.
+
+    A server may hold another build each time that a command starts on the first repeat.
+    """
+    used, made = given.manifest.deployment, given.manifest.created
+    starts = [run.manifest.created for run in repeats if not run.manifest.repeat]
+    if len(starts) < 2 or given.source != "stored" or used is None or is_pinned(used):
+        return list(repeats)
+    start = max((time for time in starts if time <= made), default=made)
+    later = [time for time in starts if time > made]
+
+    def belongs(run: Manifest) -> bool:
+        if not run.repeat:
+            return run.created == start
+        return start <= last_made(run) and all(run.created < time for time in later)
+
+    return [run for run in repeats if belongs(run.manifest)]
+
+
+def newest_builds(runs: Sequence[OpenRun]) -> list[OpenRun]:
+    """Leave out the runs of a model that can change, if a later command has replaced them."""
+    models: dict[object, list[OpenRun]] = {}
+    for run in runs:
+        models.setdefault(run.manifest.model_key, []).append(run)
+    kept = {
+        run.folder for own in models.values() for run in same_build(max(own, key=_started), own)
+    }
+    return [run for run in runs if run.folder in kept]
+
+
+def _started(run: OpenRun) -> tuple[bool, datetime]:
+    return not run.manifest.repeat, last_made(run.manifest)
 
 
 def _command(run: Manifest) -> str:

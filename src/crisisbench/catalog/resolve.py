@@ -15,6 +15,7 @@ from crisisbench.catalog.lookup import (
     only,
     open_stored,
     readable,
+    same_build,
     stored_matches,
 )
 from crisisbench.catalog.open_run import OpenRun, holding, on_view, runs_on_one_view
@@ -138,8 +139,10 @@ def other_repeats(opened: OpenRun) -> list[OpenRun]:
     else:
         open_folder = published.open if opened.published else open_stored
         beside = readable(sorted(opened.folder.resolve().parent.glob("[!.]*")), open_folder)
-    repeats = (other for other in beside if other.manifest.model_key == given.model_key)
-    return newest(other for other in repeats if other.manifest.name != given.name)
+    repeats = [other for other in beside if other.manifest.model_key == given.model_key]
+    return newest(
+        other for other in same_build(opened, repeats) if other.manifest.name != given.name
+    )
 
 
 def refuse_repeated(runs: Sequence[BaseRun]) -> None:
