@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import re
 import subprocess
 import sys
@@ -169,3 +170,10 @@ def test_a_suites_model_takes_the_fields_of_an_evaluation(tmp_path):
     suite.write_text(f"models: [{{model: c:d, data: {{limit: 1}}}}]\n{rest}")
     with pytest.raises(crisisbench.InputError, match="data: Unknown key"):
         load_suite(str(suite))
+
+
+def test_a_call_leaves_the_garbage_collector_as_it_was():
+    usual = gc.get_threshold()
+    with pytest.raises(crisisbench.InputError):
+        crisisbench.open_run("nothing")
+    assert gc.get_threshold() == usual

@@ -1,3 +1,5 @@
+from contextlib import _GeneratorContextManager
+
 from crisisbench.api.agree import agree as agree
 from crisisbench.api.agree import vote as vote
 from crisisbench.api.audit import audit as audit
@@ -24,3 +26,5 @@ from crisisbench.core.errors import InputError as InputError
 from crisisbench.core.results import Result as Result
 
 __version__: str
+
+def _fewer_collections() -> _GeneratorContextManager[None]: ...

@@ -1,15 +1,13 @@
 """The command's entry point. It imports nothing slow before it can handle Ctrl-C."""
 
-import gc
 import os
 import signal
 
-# More than start-up makes, SDK included. Nearly all of them live until the command ends.
-_OBJECTS_BETWEEN_COLLECTIONS = 400_000
+from crisisbench import _fewer_collections
 
 
+@_fewer_collections()
 def main() -> None:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Looking for them reads every installed package, and one that logs would be given the posts.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # Nothing needs saving yet, and an import may turn KeyboardInterrupt into another error.

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar, cast, get_args
 
 from pydantic import ValidationError
 
+from crisisbench import _fewer_collections
 from crisisbench.core.errors import CrisisbenchError, InputError, unknown_choice
 from crisisbench.core.events import events
 from crisisbench.core.records import describe_invalid
@@ -44,7 +45,8 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         _check_keywords(function, kwargs)
         try:
-            return function(*args, **kwargs)
+            with _fewer_collections():
+                return function(*args, **kwargs)
         except ValidationError as error:
             if events().command_line:
                 raise
