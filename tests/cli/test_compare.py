@@ -108,7 +108,7 @@ def test_vote_stores_an_ensemble_with_its_voters_and_rule(cli, made):
     assert (found["metrics"]["exact_match"], found["tied"]) == (38 / 40, ["e39"])
     stored = cli("show", found["run"], "--json").json
     assert stored["parents"] == [each.run.manifest.id for each in voters]
-    assert any("a tie goes to the crisis" in note for note in stored["notes"])
+    assert any("tie rule crisis" in note for note in stored["notes"])
     assert "helped to make" not in str(stored)
     abstained = cli("vote", "a", "b", "c", "--ties", "abstain", "--by", "label", "--json").json
     assert abstained["outcomes"]["unparsed"] == 1

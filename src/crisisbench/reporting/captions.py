@@ -152,8 +152,8 @@ def _scoring_facts(models: Sequence[ModelResult]) -> Iterator[str]:
     for model in models:
         for trust in judge_notices(model.runs[:1]):
             # Clinicians are no judge model, and their notice names them.
-            named = "" if trust.code == "clinicians" else f"{_judge_sentence(model)} "
-            yield named + trust.fact
+            who = "" if trust.code == "clinicians" else f"{_judge_sentence(model)} "
+            yield who + trust.fact
     if len(judges) > 1:
         yield "Grades compare only within one judge and rubric."
     labelling = [model for model in models if not judge_of(model.manifest)]
