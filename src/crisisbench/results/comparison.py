@@ -139,7 +139,8 @@ def compare_sides(
 ) -> Comparison:
     """Test the first group against each other or, with `all_pairs`, each against each later one.
 
-    The test pairs the examples, unless `by_welch` asks for one on the models' scores.
+    The test pairs the examples, unless `by_welch` asks for one on the models' scores. With
+    `only_main`, many pairs are tested only on the metric that the terminal shows.
     """
     runs = [run for group in groups for run in group.runs]
     require_comparable(rows_of(runs), any_copy=True)
@@ -156,7 +157,7 @@ def compare_sides(
     sides = [pair for pair in combinations(groups, 2) if all_pairs or pair[0] is groups[0]]
     bootstrap = enough_for(len(sides), bootstrap, by_bootstrap=bool(shared.keys() & SCORE_METRICS))
     main = tuple(shared.values()) if metrics else _main_metrics(runs[0].metrics, shared, len(sides))
-    if only_main and not metrics:
+    if only_main and not metrics and len(sides) > _MANY_PAIRS:
         metrics = scored = [metric.name for metric in main if metric.name in scored]
 
     def test(first: Group, second: Group) -> PairedComparison:
