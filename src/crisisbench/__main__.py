@@ -10,6 +10,8 @@ from crisisbench import _fewer_collections
 def main() -> None:
     # Looking for them reads every installed package, and one that logs would be given the posts.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # By default, numpy's idle threads keep a core busy for a while after it is imported.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Nothing needs saving yet, and an import may turn KeyboardInterrupt into another error.
     usual = signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     from crisisbench.cli import app

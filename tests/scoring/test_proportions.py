@@ -28,7 +28,7 @@ def test_the_interval_of_a_share_covers_every_true_value(total):
     assert (chances * ((low <= true) & (true <= high))).sum(axis=1).min() > 0.945
 
 
-@pytest.mark.parametrize("freedom", [1, 9.5, 30, 599])
+@pytest.mark.parametrize("freedom", [*range(1, 31), 9.5, 599])
 def test_students_t_equals_scipy(freedom):
     assert student_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), abs=2e-4)
 

@@ -42,6 +42,12 @@ Z = 1.959963984540054
 _FEW_CLUSTERS = 5
 # From these degrees of freedom on, a short series gives Student's t to within 0.0002.
 _MANY_DEGREES = 30
+# Student's 97.5th percentile for 1 to 29 degrees of freedom.
+_T_TABLE = (
+    12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622, 2.2281,
+    2.2010, 2.1788, 2.1604, 2.1448, 2.1314, 2.1199, 2.1098, 2.1009, 2.0930, 2.0860,
+    2.0796, 2.0739, 2.0687, 2.0639, 2.0595, 2.0555, 2.0518, 2.0484, 2.0452,
+)  # fmt: skip
 
 
 def wilson_interval(hits: float, total: float) -> Interval:
@@ -153,8 +159,10 @@ def standard_error(draws: Floats) -> float:
 
 def student_t(freedom: float) -> float:
     """Return the 97.5th percentile, rounded so that it is the same in each release of SciPy."""
+    # The table and the series spare most commands the time that importing SciPy takes.
+    if freedom in range(1, _MANY_DEGREES):
+        return _T_TABLE[int(freedom) - 1]
     if freedom >= _MANY_DEGREES:
-        # The series spares most commands the time that importing SciPy takes.
         return Z + 2.3723 / freedom + 2.8225 / (freedom * freedom)
     from scipy.special import stdtrit
 
