@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from tests.training.corpus import write_benchmark
 
 # ruff: noqa: F811 (the fixture is imported)
 
+WEATHER = ("--benchmark", "weather/weather.yaml")
+SCRIPT = {}
 EXACT = ("--metric", "exact_match")
 
 
@@ -111,27 +114,58 @@ def test_the_reference_values_of_gpt_5_nano(cli, real_data):
     assert " 0.000 [" in cli(*gate, "--allow-new-misses", *EXACT).out
 
 
-def test_two_builds_behind_one_name_are_not_repeats(cli, fake, tmp_path, monkeypatch):
+@pytest.fixture
+def builds(cli, fake, tmp_path, monkeypatch):
+    """Return a function that runs one command, whose repeats each give one of the labels."""
     monkeypatch.chdir(tmp_path)
     write_benchmark(Path("weather"))
-    data = ("--benchmark", "weather/weather.yaml")
 
-    def build(label, repeats):
-        fake.script = lambda asked: json.dumps({"label": label})
-        server = ("--base-url", fake.base_url("compatible"))
-        cli("eval", "-m", "compatible:mine", *server, *data, "--repeats", repeats)
-        return {run["run"] for run in cli("runs", "--json").json["runs"]}
+    Path("detector.py").write_text(
+        "from tests.cli.test_repeats import SCRIPT\n"
+        "def answer(text): return SCRIPT['label'](text)\n"
+    )
 
-    def ranked():
-        [model] = cli("leaderboard", *data, "--json").json["rankings"][0]["models"]
-        return set(model["runs"])
+    def build(*labels, model="compatible:mine"):
+        turns = defaultdict(lambda: iter(labels))
+        monkeypatch.setitem(SCRIPT, "label", lambda text: next(turns[text]))
+        fake.script = lambda asked: json.dumps({"label": next(turns[str(asked.body["messages"])])})
+        server = ("--base-url", fake.base_url("compatible")) if "compatible" in model else ()
+        made = cli("eval", "-m", model, *server, *WEATHER, "--repeats", len(labels), "--json").json
+        return [run["run"] for run in made.get("runs", [made])]
 
-    def pooled_with(run):
-        return set(cli("compare", run, "--repeats", "--json").json["groups"][0]["runs"])
+    return build
 
-    old = build("fire", 3)
-    assert ranked() == old
-    new = build("flood", 2) - old
-    assert (len(old), len(new), ranked()) == (3, 2, new)
+
+def ranked(cli):
+    [model] = cli("leaderboard", *WEATHER, "--json").json["rankings"][0]["models"]
+    return set(model["runs"])
+
+
+def pooled_with(cli, run):
+    return set(cli("compare", run, "--repeats", "--json").json["groups"][0]["runs"])
+
+
+def test_two_builds_behind_one_name_are_not_repeats(cli, builds):
+    old = set(builds("fire", "fire", "fire"))
+    assert ranked(cli) == old
+    new = set(builds("flood", "flood"))
+    assert (len(old), len(new), ranked(cli)) == (3, 2, new)
     for runs in (old, new):
-        assert [pooled_with(run) for run in runs] == [runs] * len(runs)
+        assert [pooled_with(cli, run) for run in runs] == [runs] * len(runs)
+
+
+@pytest.mark.parametrize("model", ["compatible:mine", "python:detector.py:answer"])
+def test_answers_that_come_back_count_with_the_command_that_gave_them_last(cli, builds, model):
+    """A function's equal answers are one stored run. A server's differ in their latency."""
+    builds("fire", "fire", model=model)
+    builds("flood", "flood", model=model)
+    for labels in (("fire", "calm"), ("calm", "flood")):
+        made = builds(*labels, model=model)
+        assert pooled_with(cli, made[0]) == ranked(cli) == set(made)
+
+
+def test_a_published_build_is_not_averaged_with_an_older_one(cli, builds):
+    builds("fire")
+    [new] = builds("flood")
+    cli("publish", new)
+    assert ranked(cli) == {new}

@@ -252,10 +252,8 @@ def gather(
     folders = [folder for root in results_folders(results) for folder in published_folders(root)]
     if just_made:
         folders = [one for one in folders if claims_split(one, just_made.run.manifest.data)]
-    ranked: list[OpenRun] = []
+    found: dict[bool, list[OpenRun]] = {True: [], False: []}
     own: list[OpenRun] = []
-    unranked = 0
-    seen: set[Hashable] = set()
     for open_folder, places in ((published.open, folders), (open_stored, run_folders())):
         for folder in places:
             try:
@@ -264,24 +262,29 @@ def gather(
                     continue
                 if just_made and folder == just_made.folder:
                     opened.run = just_made.run
-                rankable = _check(opened)
+                found[_check(opened)].append(opened)
             except CrisisbenchError as error:
                 events().warn(f"Left out: {error}")
                 continue
-            keys = identities(opened.manifest)
             if opened.source == "stored":
                 own.append(opened)
-            if seen.isdisjoint(keys):
-                seen |= keys
-                ranked += [opened] if rankable else []
-                unranked += not rankable
+    # The builds are chosen first, since a new run may have the answers of one that it replaces.
+    ranked = list(_distinct(newest_builds(found[True])))
     lend_rows(own, ranked, published)
-    if unranked:
+    if unranked := len(list(_distinct(found[False]))):
         events().warn(
             f"The rankings leave out {counted(unranked, 'run')}, since a ranked run must be "
             "complete and cover its whole split."
         )
-    return [ScoredRun(opened, complete=True) for opened in newest_builds(ranked)]
+    return [ScoredRun(opened, complete=True) for opened in ranked]
+
+
+def _distinct(runs: Sequence[OpenRun]) -> Iterator[OpenRun]:
+    seen: set[Hashable] = set()
+    for run in runs:
+        if seen.isdisjoint(keys := identities(run.manifest)):
+            seen |= keys
+            yield run
 
 
 def _check(opened: OpenRun) -> bool:

@@ -93,21 +93,25 @@ def newest(runs: Iterable[OpenRun]) -> list[OpenRun]:
 def same_build(given: OpenRun, repeats: Sequence[OpenRun]) -> list[OpenRun]:
     """Keep those of a model's runs that were made along with `given`, if the model can change.
 
-    A server may hold another build each time that a command starts on the first repeat.
+    A server may hold another build each time that a command starts on the first repeat. Equal
+    answers are stored once, so a run may have been made by several commands.
     """
-    used, made = given.manifest.deployment, given.manifest.created
-    starts = [run.manifest.created for run in repeats if not run.manifest.repeat]
-    if len(starts) < 2 or given.source != "stored" or used is None or is_pinned(used):
+    if not _may_mix_builds(repeats):
         return list(repeats)
-    start = max((time for time in starts if time <= made), default=made)
-    later = [time for time in starts if time > made]
+    firsts = [run.manifest for run in repeats if not run.manifest.repeat]
+    starts = sorted((time, first.id) for first in firsts for time in _times_made(first))
 
-    def belongs(run: Manifest) -> bool:
+    def builds(run: Manifest) -> list[str | None]:
+        """Return the id of the first repeat of the command that made it first, and last."""
         if not run.repeat:
-            return run.created == start
-        return start <= last_made(run) and all(run.created < time for time in later)
+            return [run.id]
+        return [
+            next((first for start, first in reversed(starts) if start <= time), None)
+            for time in _times_made(run)
+        ]
 
-    return [run for run in repeats if belongs(run.manifest)]
+    build = builds(given.manifest)[-1]
+    return [run for run in repeats if build in builds(run.manifest)]
 
 
 def newest_builds(runs: Sequence[OpenRun]) -> list[OpenRun]:
@@ -115,10 +119,30 @@ def newest_builds(runs: Sequence[OpenRun]) -> list[OpenRun]:
     models: dict[object, list[OpenRun]] = {}
     for run in runs:
         models.setdefault(run.manifest.model_key, []).append(run)
-    kept = {
-        run.folder for own in models.values() for run in same_build(max(own, key=_started), own)
-    }
-    return [run for run in runs if run.folder in kept]
+    replaced: set[Path] = set()
+    for own in filter(_may_mix_builds, models.values()):
+        build = sorted(same_build(max(own, key=_started), own), key=_started)
+        # Of the runs with one repeat number, the last one made is kept.
+        kept = {run.manifest.repeat: run for run in build}
+        answers = {(repeat, run.manifest.predictions_digest) for repeat, run in kept.items()}
+        for run in own:
+            # A published run stays for as long as the model gives the same answers.
+            still = (run.manifest.repeat, run.manifest.predictions_digest) in answers
+            if not (still if run.published else kept.get(run.manifest.repeat) is run):
+                replaced.add(run.folder)
+    return [run for run in runs if run.folder not in replaced]
+
+
+def _may_mix_builds(runs: Sequence[OpenRun]) -> bool:
+    """Tell whether a repeat was made more than once, by a model that can change."""
+    # Publishing drops the address, so only a stored run shows whether the model can change.
+    used = [run.manifest.deployment for run in runs if run.source == "stored"]
+    again = len({run.manifest.repeat for run in runs}) < len(runs)
+    return bool(again and used) and not any(one is None or is_pinned(one) for one in used)
+
+
+def _times_made(run: Manifest) -> tuple[datetime, datetime]:
+    return run.created, last_made(run)
 
 
 def _started(run: OpenRun) -> tuple[bool, datetime]:
