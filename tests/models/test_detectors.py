@@ -470,4 +470,5 @@ def test_another_query_or_header_is_another_model_and_no_repeat(detect, headed, 
         headed.script = lambda *_, score=number / 10: (200, json.dumps({"score": score}))
         detect(headed.url + query, *HEADERS, "--view", "crisis")
     [ranking] = crisisbench.leaderboard(gold="custom")
-    assert sorted(len(model.runs) for model in ranking.models) == [1, 1, 2]
+    # The last run replaces the first, which had the same query and header.
+    assert [len(model.runs) for model in ranking.models] == [1, 1, 1]
