@@ -382,12 +382,8 @@ def _previews_output(executions: Sequence[Execution], *, as_list: bool) -> Outpu
 def _final_output(
     ended: Sequence[Execution], *, as_list: bool, repeated: bool, by_run: bool
 ) -> Output:
-    from crisisbench.reporting.summary import (
-        json_notes,
-        model_object,
-        new_runs_blocks,
-        run_object,
-    )
+    from crisisbench.reporting.caveats import json_notes
+    from crisisbench.reporting.summary import model_object, new_runs_blocks, run_object
     from crisisbench.results.models import ScoredRun, group_repeats
 
     results = [result for execution in ended for result in execution.results]

@@ -33,7 +33,7 @@ from crisisbench.core.records import digest
 from crisisbench.core.runs import BaseRun, Texts
 from crisisbench.core.tables import Output
 from crisisbench.files.disk import staged, writable_home
-from crisisbench.reporting.comparison import run_warnings
+from crisisbench.reporting.caveats import run_warnings
 from crisisbench.reporting.html.drawing import Chart
 from crisisbench.reporting.html.leaderboard import leaderboard_page
 from crisisbench.reporting.html.page import Page, svg_of

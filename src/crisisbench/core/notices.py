@@ -22,11 +22,6 @@ class Notice:
     def text(self) -> str:
         return f"{self.fact} {self.advice}" if self.advice else self.fact
 
-    @property
-    def in_summary(self) -> bool:
-        """Tell whether it could change a reader's decision. If not, only `show` prints it."""
-        return self.level == "warning" or isinstance(self, KeyNote)
-
 
 class KeyNote(Notice):
     """A note that casts no doubt on the model, but that a run's summary must still give."""

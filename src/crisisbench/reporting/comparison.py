@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from crisisbench.core.errors import name_some, quoted
-from crisisbench.core.notices import texts_of
 from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import Metric, Role
 from crisisbench.core.spending import SPENDING_METRICS
@@ -22,19 +21,21 @@ from crisisbench.core.tables import (
     optional_figure,
     warning_line,
 )
-from crisisbench.reporting.summary import (
+from crisisbench.reporting.caveats import (
     each_once,
     judge_notes,
-    notice_texts,
+    method_differences,
+    methods_sentence,
     run_titles,
-    scored_on,
+    run_warnings,
 )
+from crisisbench.reporting.summary import scored_on
 from crisisbench.results.comparison import Comparison, Group, Pair, non_answers_of
 from crisisbench.results.models import ScoredRun, judge_notices
 from crisisbench.results.ranking import in_sentence
 from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL
 from crisisbench.scoring.regressions import Reason, Regression
-from crisisbench.tasks.registry import notices_of, task_of
+from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, counted, outcome_counts
 
 DIFFERENCE = "Difference [95% interval]"
@@ -84,33 +85,6 @@ def comparison_output(comparison: Comparison) -> Output:
 
 def comparison_warnings(comparison: Comparison) -> list[str]:
     return run_warnings(comparison.runs) + ([NEEDS_REPEATS] if _needs_repeats(comparison) else [])
-
-
-def run_warnings(runs: Sequence[ScoredRun]) -> list[str]:
-    return notice_texts(runs, lambda notice: notice.level == "warning")
-
-
-def _departures(run: ScoredRun) -> list[str]:
-    """Leave out the model's name, so that the same departure reads the same for any model."""
-    texts, used = texts_of(notices_of(run.run), "departure"), run.manifest.deployment
-    return [text.replace(f" {used.model} ", " the model ") for text in texts] if used else texts
-
-
-def method_differences(runs: Sequence[ScoredRun]) -> list[str]:
-    """Say how each run was made, unless all were made alike."""
-    methods = {run: (run.manifest.method_signature, *_departures(run)) for run in runs}
-    return each_once(runs, methods.__getitem__) if len(set(methods.values())) > 1 else []
-
-
-def methods_sentence(runs: Sequence[ScoredRun]) -> str | None:
-    """Say briefly how the runs' methods differ: by their signatures, or else by departures."""
-    methods = {run: [run.manifest.method_signature] for run in runs}
-    if len({run.manifest.method_signature for run in runs}) == 1:
-        own = {run: _departures(run) for run in runs}
-        shared = set.intersection(*map(set, own.values()))
-        methods = {run: [text for text in own[run] if text not in shared] for run in runs}
-    found = [text.removesuffix(".") for text in each_once(runs, methods.__getitem__)]
-    return f"The methods differ. {'. '.join(found)}." if found else None
 
 
 def calibration_object(run: ScoredRun) -> dict[str, object]:

@@ -18,19 +18,22 @@ from crisisbench.core.tables import (
     warning_line,
 )
 from crisisbench.files.disk import cannot_write
+from crisisbench.reporting.caveats import (
+    judge_notes,
+    method_differences,
+    methods_sentence,
+    run_warnings,
+)
 from crisisbench.reporting.comparison import (
     DIFFERENCE,
     NEEDS_REPEATS,
     calibration_object,
     cases_table,
-    method_differences,
-    methods_sentence,
     new_misses_block,
     p_text,
-    run_warnings,
 )
 from crisisbench.reporting.formats import blocks_as_markdown
-from crisisbench.reporting.summary import judge_notes, scored_on
+from crisisbench.reporting.summary import scored_on
 from crisisbench.reporting.terminal import printable
 from crisisbench.results.gate import COUNTED, NON_ANSWERS, GateResult, ThresholdCheck, metric_of
 from crisisbench.results.models import ModelResult

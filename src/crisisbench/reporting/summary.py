@@ -1,7 +1,7 @@
 """One run, or a model's repeats, as text and JSON. The task supplies what is its own."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from crisisbench.core.details import (
     metric_value,
     scores_table,
 )
-from crisisbench.core.errors import quoted
 from crisisbench.core.manifest import Manifest, Spending, run_key
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
@@ -30,8 +29,14 @@ from crisisbench.core.tables import (
     Table,
     warning_line,
 )
+from crisisbench.reporting.caveats import (
+    json_notes,
+    judge_notes,
+    run_warnings,
+    summary_caveats,
+)
 from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
-from crisisbench.results.models import ModelResult, ScoredRun, group_repeats, judge_notices
+from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.ranking import PairedTests, rank
 from crisisbench.runner.prices import add_costs
 from crisisbench.scoring.counting import clusters_of
@@ -65,81 +70,6 @@ def result_output(
         run = result.run
         blocks = _full_blocks(ScoredRun(result), data_title(run), notices_of(run), details)
     return Output(run_object(result, details), blocks, json_notes=json_notes([ScoredRun(result)]))
-
-
-def json_notes(runs: Sequence[ScoredRun]) -> list[Block]:
-    """Return what stderr says beside the JSON, which holds every notice."""
-    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
-    return [*map(warning_line, warnings), *judge_notes(runs)]
-
-
-def judge_notes(runs: Sequence[ScoredRun]) -> list[str]:
-    scored = (run for run in runs if task_of(run.manifest).scored)
-    return texts_of(judge_notices(scored), "note")
-
-
-def run_titles(runs: Sequence[ScoredRun]) -> dict[str, str]:
-    """Return a distinct name for each run, by id."""
-    distinct = {run.manifest.id: run for run in runs}.values()
-    return {model.manifest.id: model.name for model in group_repeats(distinct, pool=False)}
-
-
-def each_once(runs: Sequence[ScoredRun], texts: Callable[[ScoredRun], Iterable[str]]) -> list[str]:
-    """Give each text once, after the names of the runs that it holds for.
-
-    A model's name stands for all of its repeats, and is left out where there is no other model.
-    """
-    titles, models = run_titles(runs), group_repeats(runs)
-    holders: dict[str, set[str]] = {}
-    for run in runs:
-        for text in texts(run):
-            holders.setdefault(text, set()).add(run.manifest.id)
-
-    def names(ids: set[str]) -> Iterable[str]:
-        for model in models:
-            own = [run.manifest.id for run in (*model.runs, *model.left_out)]
-            if own[1:] and ids.issuperset(own):
-                yield model.name
-            else:
-                yield from (titles[run] for run in own if run in ids)
-
-    return [
-        text
-        if len(models) == 1 and ids == set(titles)
-        else f"{', '.join(quoted(names(ids)))}: {text}"
-        for text, ids in holders.items()
-    ]
-
-
-def notice_texts(runs: Sequence[ScoredRun], wanted: Callable[[Notice], bool]) -> list[str]:
-    """Give the runs' wanted notices. Each fact is given once, and so is each piece of advice."""
-    found = {run: list(filter(wanted, notices_of(run.run))) for run in runs}
-    everyone = [notice for notices in found.values() for notice in notices]
-    last_to_advise = {notice.advice: notice.fact for notice in everyone}
-    return each_once(
-        runs,
-        lambda run: (
-            notice.text if last_to_advise[notice.advice] == notice.fact else notice.fact
-            for notice in found[run]
-        ),
-    )
-
-
-def _caveats(runs: Sequence[ScoredRun]) -> list[Block]:
-    """Return the notices that a summary gives, with the warnings first."""
-    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
-    # A note that holds for every run is about the data, and needs no names.
-    notes = [
-        [one for one in notices_of(run.run) if one.in_summary and one.level != "warning"]
-        for run in runs
-    ]
-    shared = [notice for notice in notes[0] if all(notice in own for own in notes)]
-    return [
-        *(Line(text, "bold yellow") for text in warnings),
-        *(notice.text for notice in shared),
-        *notice_texts(runs, lambda one: one not in shared and any(one in own for own in notes)),
-        *judge_notes(runs),
-    ]
 
 
 def run_object(result: AnyResult, details: Details | None = None) -> dict[str, object]:
@@ -183,7 +113,7 @@ def _summary_blocks(
     blocks: list[Block] = [
         Line(f"{manifest.name} on {data_title(run)}", "bold"),
         " ".join(f"{line.removesuffix('.')}." for line in details.lines),
-        *_caveats(runs),
+        *summary_caveats(runs),
         *(block for section in details.sections for block in _section_blocks(section)),
         *_closing_lines(runs, place, cached),
     ]
@@ -192,8 +122,7 @@ def _summary_blocks(
 
 def _tightened(blocks: list[Block], runs: Sequence[ScoredRun]) -> list[Block]:
     """Give up a blank line for each of the first two warnings, to keep a summary to one screen."""
-    warnings = notice_texts(runs, lambda notice: notice.level == "warning")
-    for _ in range(min(len(warnings), blocks.count(""), 2)):
+    for _ in range(min(len(run_warnings(runs)), blocks.count(""), 2)):
         blocks.remove("")
     return blocks
 
@@ -428,7 +357,7 @@ def new_runs_blocks(
     key = _short_id(runs[0])
     return [
         *tables,
-        *_caveats(runs),
+        *summary_caveats(runs),
         *filter(None, [place]),
         f"More on a run, such as its departures from the protocol: crisisbench show {key}",
     ]
@@ -446,7 +375,7 @@ def _mean_blocks(model: ModelResult, place: str | None, cached: int) -> list[Blo
         Line(f"{manifest.model_name} on {data_title(first)}, {len(model.runs)} repeats", "bold"),
         f"{task_of(manifest).terms.gold}: {manifest.data.gold_by}. {scored_on(first)}. "
         f"Non-answers by repeat: {missing}.",
-        *_caveats(model.runs),
+        *summary_caveats(model.runs),
         "",
         Table("", ["Metric", MEAN_OF_REPEATS], rows),
         *_closing_lines(model.runs, place, cached),
