@@ -197,7 +197,7 @@ def test_a_full_eval_says_where_it_lands(cli, split, monkeypatch):
     [line] = [line for line in cli(*command).out.splitlines() if line.startswith("Leaderboard")]
     assert all(fact in line for fact in ("no rank (baseline)", "strong (0.974)", "0.8438"))
     assert "Leaderboard" not in cli(*command, "--limit", 5).out
-    monkeypatch.setattr(command_module, "gather", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("crisisbench.api.placement.gather", lambda *_, **__: 1 / 0)
     shown = cli(*command, "--json")
     assert shown.json["complete"]
     assert "could not be placed" in shown.err

@@ -7,7 +7,7 @@ from statistics import mean
 from typing import Annotated, Any, Unpack
 
 from crisisbench.api.calls import RunLike, public, references, view_name, warn_about_runs
-from crisisbench.api.leaderboard import new_run_output
+from crisisbench.api.placement import new_run_output
 from crisisbench.benchmarks.loader import DataChoice, LocalData, load_data, official_spec
 from crisisbench.catalog.open_run import OpenRun
 from crisisbench.catalog.published import own_data

@@ -4,7 +4,7 @@ import shlex
 import sys
 
 from crisisbench.api.evaluate import evaluate
-from crisisbench.api.leaderboard import new_run_output
+from crisisbench.api.placement import new_run_output
 from crisisbench.api.report import report
 from crisisbench.benchmarks.loader import load_dataset
 from crisisbench.benchmarks.spec import load_spec

@@ -47,6 +47,7 @@ _NEEDED_AFTERWARDS = (
     "crisisbench.catalog.scores",
     "crisisbench.api.leaderboard",
     "crisisbench.reporting.summary",
+    "crisisbench.api.placement",
     "numpy.random",
     "rich.console",
     "rich.table",
@@ -319,7 +320,7 @@ def execution_outputs(
         return
     ended: list[Execution] = []
     for execution in executions:
-        from crisisbench.api.leaderboard import placement
+        from crisisbench.api.placement import placement
         from crisisbench.reporting.summary import new_runs_blocks
         from crisisbench.results.models import group_repeats
 

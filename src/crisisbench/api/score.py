@@ -8,8 +8,8 @@ from typing import Annotated, Any, Unpack
 
 from crisisbench.api import records
 from crisisbench.api.calls import RunLike, as_path, public, reference, view_name, warn_about_runs
-from crisisbench.api.leaderboard import new_run_output
 from crisisbench.api.other_data import OperatingPoint, TuningData
+from crisisbench.api.placement import new_run_output
 from crisisbench.benchmarks.loader import DataChoice, LoadedData, load_data
 from crisisbench.benchmarks.perturbations import perturb
 from crisisbench.benchmarks.spec import bundled_names
