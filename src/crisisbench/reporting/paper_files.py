@@ -11,16 +11,12 @@ from crisisbench.core.details import DotRow
 from crisisbench.core.errors import InputError, quoted
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Number, Table
+from crisisbench.reporting.ablation import ablation_table
 from crisisbench.reporting.captions import NO_RUN, captioned, table_title
 from crisisbench.reporting.formats import table_files
 from crisisbench.reporting.html.drawing import FRONTIER, Drawing, Text, cost_chart, dot_chart
 from crisisbench.reporting.latex import escape, figure_float
-from crisisbench.reporting.paper_tables import (
-    ablation_table,
-    benchmarks_table,
-    has_own_rows,
-    paper_table,
-)
+from crisisbench.reporting.paper_tables import benchmarks_table, has_own_rows, paper_table
 from crisisbench.reporting.ranking_table import value_of
 from crisisbench.results.declarations import Declaration, MacroValue, check_macro_name
 from crisisbench.results.models import CUSTOM_ADDRESS, ModelResult

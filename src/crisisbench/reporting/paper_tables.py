@@ -1,22 +1,19 @@
-"""Each kind of table in a paper. All are made from published aggregates, never from the data."""
+"""A paper's tables of scores. All are made from published aggregates, never from the data."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from crisisbench.core.errors import InputError, unknown_choice
 from crisisbench.core.responses import GradeScores
 from crisisbench.core.scores import Scores
 from crisisbench.core.spending import SPENDING_METRICS
 from crisisbench.core.tables import Cell, Number, Table, optional_figure
 from crisisbench.models.providers import same_model
 from crisisbench.models.registry import Listing, listing_named
-from crisisbench.reporting.ablation import ranking_across_arms, shots_by_prompt
 from crisisbench.reporting.captions import captioned, table_title, with_sources
 from crisisbench.reporting.ranking_table import reported_figures, reported_note
 from crisisbench.results.declarations import Declaration, any_match
-from crisisbench.results.models import ARM_SEPARATOR, ModelResult, settings_of
+from crisisbench.results.models import ModelResult
 from crisisbench.results.table_rows import (
     OTHER_GROUP,
     ResultsFolder,
@@ -456,99 +453,3 @@ def _data_titles(models: Sequence[ModelResult], declared: Declaration) -> list[s
             parts.append(f"{data.gold} gold")
         titles.append(", ".join(parts))
     return titles
-
-
-def ablation_table(rows: TableRows) -> Table:
-    """Lay out arms named `MODEL, FIRST, SECOND`. The last part, or `across`, is the column."""
-    declared, arms = rows.declared, _arms(rows.models)
-    models = [model for model, _ in arms]
-    if rows.models and not models:
-        raise InputError("No model has runs that differ in a setting, so there is no ablation.")
-    places = _places(arms, declared.across)
-    if len(set(places)) < len(places):
-        line, column = next(place for place in places if places.count(place) > 1)
-        raise InputError(f"Two runs of {line[0]} are both {column!r}. Choose one with `models`.")
-    lines = sorted({line for line, _ in places}, key=lambda line: list(map(_natural, line)))
-    columns = sorted({column for _, column in places}, key=_natural)
-
-    def shown(*parts: str) -> str:
-        return ARM_SEPARATOR.join(declared.names.get(part, part) for part in parts)
-
-    cells: list[list[Cell]] = []
-    groups = []
-    for metric in rows.metrics():
-        scores: dict[tuple[tuple[str, ...], str], Number | None] = {}
-        for name in dict.fromkeys(line[0] for line in lines):
-            own = {at: model for at, model in zip(places, models, strict=True) if at[0][0] == name}
-            scores |= zip(own, rows.marked(list(own.values()), metric), strict=True)
-        cells += [[shown(*line), *(scores.get((line, at)) for at in columns)] for line in lines]
-        groups += [rows.metric_title(metric)] * len(lines)
-    several = len(set(groups)) > 1
-    table = Table(
-        table_title(models, f"{'Scores' if several or not groups else groups[0]} by setting"),
-        ["Model", *map(shown, columns)],
-        cells,
-        caption=[
-            *(ranking_across_arms(rows, arms, metric) for metric in rows.metrics()),
-            shots_by_prompt(models),
-        ],
-        groups=groups if several else (),
-    )
-    by_name: dict[str, list[ModelResult]] = {}
-    for (line, _), model in zip(places, models, strict=True):
-        by_name.setdefault(shown(*line), []).append(model)
-    table = captioned(table, declared, (rows, models), best="Each model's best")
-    # The arms' own names say which prompt each had.
-    return with_sources(table, by_name, prompts=False)
-
-
-def _arms(models: Sequence[ModelResult]) -> list[tuple[ModelResult, list[str]]]:
-    """Return each arm with the parts of its name."""
-    named = [
-        (model, model.name.split(ARM_SEPARATOR)) for model in models if model.manifest.method.prompt
-    ]
-    bases = {parts[0] for _, parts in named if parts[1:]}
-    arms = []
-    for model, parts in named:
-        if parts[0] in bases:
-            arms.append((model, parts if parts[1:] else [*parts, "default"]))
-        elif sum(model_id(other) == model_id(model) for other, _ in named) > 1:
-            # Named by hand, so the whole name is the arm's.
-            arms.append((model, [model_id(model), model.name]))
-    return arms
-
-
-def _places(
-    arms: Sequence[tuple[ModelResult, list[str]]], across: str | None
-) -> list[tuple[tuple[str, ...], str]]:
-    """Return each arm's row and column."""
-    position = -1 if across is None or not arms else _position_of(across, arms)
-    places = []
-    for _, parts in arms:
-        rest = list(parts)
-        column = rest.pop(position)
-        places.append((tuple(rest), column))
-    return places
-
-
-def _position_of(setting: str, arms: Sequence[tuple[ModelResult, list[str]]]) -> int:
-    """Find which part of the arms' names stands for the setting."""
-    settings = [settings_of(model.manifest) for model, _ in arms]
-    if not all(setting in own for own in settings):
-        raise unknown_choice("setting", setting, settings[0])
-    # Every custom prompt is published under one name.
-    values = [
-        model.manifest.method.prompt_digest if setting == "prompt" else own[setting]
-        for (model, _), own in zip(arms, settings, strict=True)
-    ]
-    for position in range(1 - min(len(parts) for _, parts in arms), 0):
-        labels = [parts[position] for _, parts in arms]
-        if len(set(zip(values, labels, strict=True))) == len(set(values)) >= len(set(labels)) > 1:
-            return position
-    raise InputError(f"No part of the runs' names stands for {setting}. Remove `across`.")
-
-
-def _natural(text: str) -> list[tuple[str, float]]:
-    """Sort defaults first, and 5-shot before 10-shot."""
-    parts = re.findall(r"(\D*)(\d+(?:\.\d+)?)?", "" if "default" in text else text.casefold())
-    return [*((words, float(number or 0)) for words, number in parts), (text, 0)]
