@@ -11,7 +11,7 @@ from crisisbench.core.chat import Decoding, Deployment
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Outcome, Prediction
-from crisisbench.results.ranking import TESTS_FILE, StoredValues
+from crisisbench.results.paired_tests import TESTS_FILE, StoredValues
 from crisisbench.store.published import read_sealed, write_sealed
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 

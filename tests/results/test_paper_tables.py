@@ -16,8 +16,8 @@ from crisisbench.core.errors import InputError
 from crisisbench.reporting.formats import changed_numbers
 from crisisbench.reporting.paper_files import macro_words
 from crisisbench.results.declarations import Declaration
+from crisisbench.results.paired_tests import TESTS_FILE, StoredValues
 from crisisbench.results.publish import publish
-from crisisbench.results.ranking import TESTS_FILE, StoredValues
 from crisisbench.store.published import read_sealed, write_sealed
 from tests.publishing import PROMPTED, forget_everything, split, store  # noqa: F401
 

@@ -11,7 +11,7 @@ from crisisbench.core.chat import Deployment
 from crisisbench.core.manifest import Method
 from crisisbench.core.runs import Prediction
 from crisisbench.files.disk import bundled
-from crisisbench.results.ranking import PairedTests
+from crisisbench.results.paired_tests import PairedTests
 from crisisbench.store.published import published_folders
 from tests.publishing import split, store  # noqa: F401
 

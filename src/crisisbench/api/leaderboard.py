@@ -34,11 +34,8 @@ from crisisbench.reporting.leaderboard import (
 )
 from crisisbench.results.leaderboard import left_out, lend_rows, on_views, rankings_of
 from crisisbench.results.models import ScoredRun
-from crisisbench.results.ranking import (
-    PairedTests,
-    Ranking,
-    remembered,
-)
+from crisisbench.results.paired_tests import PairedTests, remembered
+from crisisbench.results.ranking import Ranking
 from crisisbench.settings.groups import ResultsOption, ViewName
 from crisisbench.settings.option import Option, PathLike, flags_of
 from crisisbench.store.published import (

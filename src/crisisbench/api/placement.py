@@ -21,7 +21,8 @@ from crisisbench.reporting.leaderboard import best_reported
 from crisisbench.reporting.summary import result_output
 from crisisbench.results.leaderboard import rankings_of
 from crisisbench.results.models import ModelResult, ScoredRun
-from crisisbench.results.ranking import PairedTests, Ranking, beats, floor_of, in_sentence
+from crisisbench.results.paired_tests import PairedTests
+from crisisbench.results.ranking import Ranking, beats, floor_of, in_sentence
 from crisisbench.store.published import identities
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.respond import RESPOND

@@ -32,8 +32,8 @@ from crisisbench.reporting.publishing import (
 from crisisbench.results.checks import TablesCheck, recompute, rescore
 from crisisbench.results.declarations import Declarations, find_declarations, kept_path
 from crisisbench.results.leaderboard import check_tests, lend_rows, published_rankings, write_tests
+from crisisbench.results.paired_tests import PairedTests
 from crisisbench.results.publish import publish, publish_recorded
-from crisisbench.results.ranking import PairedTests
 from crisisbench.results.table_rows import ResultsFolder
 from crisisbench.settings.groups import (
     CheckSettings,

@@ -37,7 +37,8 @@ from crisisbench.reporting.caveats import (
 )
 from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
 from crisisbench.results.models import ModelResult, ScoredRun
-from crisisbench.results.ranking import PairedTests, rank
+from crisisbench.results.paired_tests import PairedTests
+from crisisbench.results.ranking import rank
 from crisisbench.runner.prices import add_costs
 from crisisbench.scoring.counting import clusters_of
 from crisisbench.store.assembly import is_priced_by_call

@@ -15,7 +15,8 @@ from crisisbench.core.runs import BaseRun
 from crisisbench.core.scores import DEFAULT_BOOTSTRAP
 from crisisbench.core.views import View
 from crisisbench.results.models import ScoredRun, group_repeats
-from crisisbench.results.ranking import TESTS_FILE, PairedTests, Ranking, StoredValues, rank
+from crisisbench.results.paired_tests import TESTS_FILE, PairedTests, StoredValues
+from crisisbench.results.ranking import Ranking, rank
 from crisisbench.store.published import AnyPublished, command_on, identities, write_sealed
 from crisisbench.tasks.registry import TASKS, scored_task
 from crisisbench.tasks.tracks import ranking_exclusion

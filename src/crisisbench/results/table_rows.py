@@ -29,7 +29,8 @@ from crisisbench.results.models import (
     disambiguate,
     group_repeats,
 )
-from crisisbench.results.ranking import Gap, PairedTests, Ranking, rank
+from crisisbench.results.paired_tests import Gap, PairedTests
+from crisisbench.results.ranking import Ranking, rank
 from crisisbench.store.published import (
     Publication,
     RecordedAgreement,
