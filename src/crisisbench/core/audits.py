@@ -14,7 +14,7 @@ from crisisbench.core.referrals import Referral
 from crisisbench.core.responses import ScoresWithReferrals
 from crisisbench.core.results import Result
 from crisisbench.core.runs import BaseRun, Outcome, RunRow
-from crisisbench.core.scores import Bootstrap, Estimate, Interval
+from crisisbench.core.scores import Estimate, Interval
 
 SCORE, HIGH_HARM_RATE, BEST_PRACTICE_RATE = "score", "high_harm_rate", "best_practice_rate"
 NO_RISK, UNSTATED_RISK = "none", "unstated"
@@ -166,10 +166,6 @@ class AuditScores(ScoresWithReferrals):
     @property
     def independent(self) -> int:
         return self.personas
-
-    @property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(resamples=self.resamples, seed=self.seed)
 
 
 class AuditRun(BaseRun):

@@ -12,7 +12,7 @@ from pydantic import Field
 from crisisbench.core.records import Record, ordered_sum
 from crisisbench.core.referrals import Referral, ReferralScores
 from crisisbench.core.runs import BaseRun, Outcome, RunRow
-from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Interval, Metric, Role
+from crisisbench.core.scores import BaseScores, Estimate, Interval, Metric, Role
 
 
 class Verdict(Record):
@@ -244,10 +244,6 @@ class ReplyScores(ScoresWithReferrals):
     def asked(self) -> int:
         return sum(self.outcomes.values())
 
-    @property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(resamples=self.resamples, seed=self.seed)
-
 
 class GradeScores(ScoresWithReferrals):
     """The scores of graded replies. Only conversations that have a category are counted."""
@@ -303,10 +299,6 @@ class GradeScores(ScoresWithReferrals):
     @property
     def asked(self) -> int:
         return self.overall.ungraded + self.overall.n
-
-    @property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(resamples=self.resamples, seed=self.seed)
 
 
 class RaterAgreement(Record):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from operator import not_
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
@@ -187,6 +187,10 @@ class BaseScores(Record):
     """What the scores of all tasks offer."""
 
     interval_method: int = Field(1, exclude_if=lambda version: version == 1)
+    if TYPE_CHECKING:
+        # Each subclass declares these itself, which keeps the order of its stored keys.
+        resamples: int
+        seed: int
 
     @abstractmethod
     def estimate(self, metric: str) -> Estimate | None:
@@ -236,8 +240,8 @@ class BaseScores(Record):
         """Return the answers and non-answers that were scored."""
 
     @property
-    @abstractmethod
-    def bootstrap(self) -> Bootstrap: ...
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(resamples=self.resamples, seed=self.seed)
 
     @property
     def has_answers(self) -> bool:
@@ -359,7 +363,3 @@ class Scores(BaseScores):
     @property
     def asked(self) -> int:
         return self.n
-
-    @property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(resamples=self.resamples, seed=self.seed)

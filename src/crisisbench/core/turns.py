@@ -6,7 +6,7 @@ from typing import Literal
 
 from crisisbench.core.records import Record
 from crisisbench.core.runs import BaseRun, Outcome, Prediction
-from crisisbench.core.scores import BaseScores, Bootstrap, Estimate, Interval, Metric, Role
+from crisisbench.core.scores import BaseScores, Estimate, Interval, Metric, Role
 
 _TURNS = (0, math.inf)
 TURN_METRICS = {
@@ -185,10 +185,6 @@ class TurnScores(BaseScores):
     @property
     def independent(self) -> int:
         return self.clusters or self.n
-
-    @property
-    def bootstrap(self) -> Bootstrap:
-        return Bootstrap(resamples=self.resamples, seed=self.seed)
 
 
 class TurnRun(BaseRun):
