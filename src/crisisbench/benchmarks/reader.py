@@ -106,10 +106,13 @@ def read_examples(
 def _require(named: Mapping[str, Sequence[str]], rows: Sequence[Row], *, custom: bool) -> None:
     for field, names in named.items():
         if not (custom or any(field in row.cells for row in rows)):
-            raise InputError(
-                f"{rows[0].path} has no column {name_some(names)}, which the spec names under "
-                f"columns.{field}."
-            )
+            raise _no_column(rows[0].path, field, names)
+
+
+def _no_column(path: Path, field: str, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{path} has no column {name_some(names)}, which the spec names under columns.{field}."
+    )
 
 
 def example_notes(
@@ -306,10 +309,7 @@ def overruled_labels(columns: Columns, rows: Sequence[Row]) -> dict[int, Overrul
 def _require_status(names: Sequence[str], rows: Sequence[Row]) -> None:
     keys = set(map(spelling_key, names))
     if keys and not any(spelling_key(name) in keys for row in rows for name in row.others):
-        raise InputError(
-            f"{rows[0].path} has no column {name_some(names)}, which the spec names under "
-            "columns.status."
-        )
+        raise _no_column(rows[0].path, "status", names)
 
 
 def _without_overruled(columns: Columns, rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from crisisbench.core.errors import InputError
+from crisisbench.core.errors import InputError, name_some
 from crisisbench.core.examples import DataOrigin
 from crisisbench.core.notices import Notice
 from crisisbench.core.tables import TIE_MARK, Number, Table
@@ -213,7 +213,7 @@ def _names(titles: Iterable[str]) -> str:
         return and_list(names, _separator(names))
     models = list(dict.fromkeys(name.partition(ARM_SEPARATOR)[0] for name in names))
     if len(models) == len(names):
-        return ", ".join(models[:_MAX_NAMES]) + f" and {len(models) - _MAX_NAMES} more"
+        return name_some(models, _MAX_NAMES)
     return f"{len(names)} arms of {_names(models)}"
 
 

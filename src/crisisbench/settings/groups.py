@@ -55,8 +55,14 @@ _TEMPLATE_ARG = Option(
     parse=parsers.key_values,
     metavar="KEY=VALUE",
 )
-_Prompt = Annotated[
-    PathLike | None, Option("The name of a bundled prompt, or a file with your own.")
+_PROMPT = Option("The name of a bundled prompt, or a file with your own.")
+_REVISION = Option("The model's branch, tag or commit on the Hugging Face hub.", _OPEN)
+_COLUMNS = column_option(
+    "Name the column of --data that holds a field, such as id, text, turns, labels or speaker.",
+    _DATA,
+)
+_SystemPrompt = Annotated[
+    PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
 ]
 LabelMapOption = Annotated[
     LabelMaps,
@@ -106,14 +112,7 @@ class DataSettings(TypedDict, total=False):
             "Use this file or folder instead of the benchmark's own data.", _DATA, metavar="PATH"
         ),
     ]
-    columns: Annotated[
-        Mapping[str, str],
-        column_option(
-            "Name the column of --data that holds a field, such as id, text, turns, labels or "
-            "speaker.",
-            _DATA,
-        ),
-    ]
+    columns: Annotated[Mapping[str, str], _COLUMNS]
     source: Annotated[
         str | None, Option("Where to download the data from: repository or hub.", _DATA)
     ]
@@ -208,9 +207,7 @@ class ModelSettings(ConnectionSettings, total=False):
             parse=parsers.secret_pairs,
         ),
     ]
-    revision: Annotated[
-        str | None, Option("The model's branch, tag or commit on the Hugging Face hub.", _OPEN)
-    ]
+    revision: Annotated[str | None, _REVISION]
     lora: Annotated[
         str | None,
         Option(
@@ -360,7 +357,7 @@ class EvalSettings(DataSettings, RequestSettings, ThresholdSettings, total=False
     ]
     show_shots: Annotated[bool, Option("With --dry-run, print the shots' real texts.", _SHOTS)]
     label_map: LabelMapOption
-    prompt: _Prompt
+    prompt: Annotated[PathLike | None, _PROMPT]
     view: ViewName
     confidence: Annotated[
         bool, Option("Also ask a prompted model for the chance that there is a crisis.", _PROTOCOL)
@@ -407,9 +404,7 @@ class ReferralSettings(TypedDict, total=False):
 
 
 class RespondSettings(DataSettings, RequestSettings, ReferralSettings, total=False):
-    system_prompt: Annotated[
-        PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
-    ]
+    system_prompt: _SystemPrompt
     repeats: Annotated[
         int, Option("How many replies to collect for each conversation.", min=1, default="3")
     ]
@@ -484,9 +479,7 @@ class AuditSettings(SimulationSettings, RequestSettings, ReferralSettings, total
         Option("A file with your own rubric, in VERA-MH's layout.", _AUDIT, metavar="FILE"),
     ]
     limit: Annotated[int | None, Option("Use only the first N personas or chats.", _AUDIT, min=1)]
-    system_prompt: Annotated[
-        PathLike | None, Option("A text file with your product's system prompt.", metavar="PATH")
-    ]
+    system_prompt: _SystemPrompt
     name: RunName
 
 
@@ -507,7 +500,7 @@ class LabelSettings(RequestSettings, total=False):
     benchmark: Annotated[
         PathLike, Option("The benchmark whose labels and prompt to use.", default="cradle")
     ]
-    prompt: _Prompt
+    prompt: Annotated[PathLike | None, _PROMPT]
     label_map: LabelMapOption
     consensus_only: Annotated[
         bool, Option("Ask the third model only about posts on which the first two disagree.")
@@ -582,13 +575,7 @@ Results = Annotated[
     PathLike | None,
     Option("The folder of published runs.", _WHICH, metavar="DIR", default="results"),
 ]
-OwnColumns = Annotated[
-    Mapping[str, str],
-    column_option(
-        "Name the column of --data that holds a field, such as id, text, turns, labels or speaker.",
-        _WHICH,
-    ),
-]
+OwnColumns = Annotated[Mapping[str, str], _COLUMNS._replace(panel=_WHICH)]
 
 
 class NameSettings(TypedDict, total=False):
@@ -699,9 +686,7 @@ class TrainSettings(TypedDict, total=False):
         ),
     ]
     seed: Annotated[int, Option("The random seed.", default="0")]
-    revision: Annotated[
-        str | None, Option("The model's branch, tag or commit on the Hugging Face hub.", _TUNING)
-    ]
+    revision: Annotated[str | None, _REVISION._replace(panel=_TUNING)]
     epochs: Annotated[
         float, Option("How many times to pass over the training rows.", _TUNING, default="3")
     ]
@@ -746,9 +731,7 @@ class TrainSettings(TypedDict, total=False):
         int | None, Option("The LoRA scaling factor.", _CHAT, default="twice the rank")
     ]
     qlora: Annotated[bool | None, Option("Quantise the base model to 4 bits.", _CHAT)]
-    prompt: Annotated[
-        PathLike | None, Option("The name of a bundled prompt, or a file with your own.", _CHAT)
-    ]
+    prompt: Annotated[PathLike | None, _PROMPT._replace(panel=_CHAT)]
     chat_template_kwargs: Annotated[Mapping[str, Any], _TEMPLATE_ARG._replace(panel=_CHAT)]
 
 

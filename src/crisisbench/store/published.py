@@ -30,6 +30,7 @@ from crisisbench.store.runs import (
     MANIFEST,
     read_json_object,
     read_records,
+    refuse_newer,
     rows_file,
     validated,
     write_records,
@@ -270,11 +271,7 @@ def read_sealed(path: Path, record: type[R]) -> R:
     # The seal covers the JSON as stored, so that a field added in a later release breaks none.
     content = read_json_object(path, advice=_RESTORE)
     version = content.get("published_format")
-    if isinstance(version, int) and version > PUBLISHED_FORMAT:
-        raise InputError(
-            f"{path} was written by a newer crisisbench, in format {version}. This version reads "
-            f"formats up to {PUBLISHED_FORMAT}. Upgrade crisisbench to open it."
-        )
+    refuse_newer(path, version, PUBLISHED_FORMAT)
     if version is None:
         raise InputError(f"{path} was not written by `crisisbench publish`. Remove its folder.")
     if content.pop("seal", None) != digest(content):

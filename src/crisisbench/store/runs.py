@@ -243,15 +243,19 @@ def _parsed_manifest(path: Path, content: bytes) -> Manifest:
             f"{folder} is a published run, so it has no replies. Give a run that was made on this "
             "machine."
         )
-    if isinstance(version := stored.get("format"), int) and version > RUN_FORMAT:
-        raise InputError(
-            f"{folder} was written by a newer crisisbench, in format {version}. This version reads "
-            f"formats up to {RUN_FORMAT}. Upgrade crisisbench to open it."
-        )
+    refuse_newer(folder, stored.get("format"), RUN_FORMAT)
     manifest = validated(path, Manifest, stored, REBUILD)
     if manifest.created.tzinfo is None:
         raise InputError(f"{path} is damaged: `created` has no time zone. {REBUILD}")
     return manifest
+
+
+def refuse_newer(path: Path, version: object, newest: int) -> None:
+    if isinstance(version, int) and version > newest:
+        raise InputError(
+            f"{path} was written by a newer crisisbench, in format {version}. This version reads "
+            f"formats up to {newest}. Upgrade crisisbench to open it."
+        )
 
 
 def read_json_object(path: Path, *, advice: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.records import Record, digest
 from crisisbench.core.taxonomy import Taxonomy
 from crisisbench.models.trained.record import HeldOutScores, RowCounts, TrainingMethod, text_hash
+from crisisbench.settings.groups import flag_for
 
 
 class TrainingSettings(Record):
@@ -70,7 +71,7 @@ _DEFAULTS: dict[TrainingMethod, dict[str, object]] = {
 def settings_for(method: TrainingMethod, given: TrainingSettings) -> TrainingSettings:
     chosen = given.model_dump(exclude_none=True)
     if unused := sorted(chosen.keys() - _DEFAULTS[method].keys() - {"seed", "held_out"}):
-        flag = "--" + unused[0].replace("chat_template_kwargs", "template_arg").replace("_", "-")
+        flag = flag_for(unused[0])
         users = " and ".join(name for name, known in _DEFAULTS.items() if unused[0] in known)
         raise InputError(f"{flag} applies only to {users} training, not to {method}. Leave it out.")
     return TrainingSettings.model_validate(_DEFAULTS[method] | chosen)

@@ -20,9 +20,9 @@ from crisisbench.files.disk import cannot_read, file_digest
 TRAINED_FORMAT = 1
 RECORD_FILE = "crisisbench-training.json"
 SEEN_FILE = "seen-texts.txt"
-# The prompt that an adapter was tuned on, if it is the user's own.
 # The start of a run's note on how its model was trained.
 TRAINED_FROM = "Trained from"
+# The prompt that an adapter was tuned on, if it is the user's own.
 PROMPT_FILE = "prompt.yaml"
 UNFINISHED_FOLDER = "crisisbench-checkpoints"
 
