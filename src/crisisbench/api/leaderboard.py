@@ -15,11 +15,7 @@ from crisisbench.benchmarks.views import check_view, load_view
 from crisisbench.catalog.lookup import newest_builds, open_stored, stored_runs
 from crisisbench.catalog.open_run import OpenRun, is_made_on
 from crisisbench.catalog.published import PublishedRuns, published_rows
-from crisisbench.core.errors import (
-    CrisisbenchError,
-    InputError,
-    unknown_choice,
-)
+from crisisbench.core.errors import CrisisbenchError, InputError, unknown_choice
 from crisisbench.core.events import events
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice

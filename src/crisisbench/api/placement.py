@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from statistics import fmean
 
-from crisisbench.api.leaderboard import (
-    gather,
-    with_metric,
-)
+from crisisbench.api.leaderboard import gather, with_metric
 from crisisbench.catalog.published import PublishedRuns
 from crisisbench.core.errors import DataUnavailableError
 from crisisbench.core.events import SILENT, listening

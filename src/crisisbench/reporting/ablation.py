@@ -9,11 +9,7 @@ from crisisbench.core.tables import Cell, Number, Table
 from crisisbench.reporting.captions import captioned, table_title, with_sources
 from crisisbench.results.models import ARM_SEPARATOR, ModelResult, settings_of
 from crisisbench.results.ranking import beats, in_sentence
-from crisisbench.results.table_rows import (
-    TableRows,
-    model_id,
-    publication_of,
-)
+from crisisbench.results.table_rows import TableRows, model_id, publication_of
 from crisisbench.scoring.pairing import LEVEL
 from crisisbench.store.upgrade import shots_version
 from crisisbench.tasks.words import and_list

@@ -20,21 +20,8 @@ from crisisbench.core.manifest import Manifest, Spending, run_key
 from crisisbench.core.notices import Level, Notice, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.runs import BaseRun
-from crisisbench.core.tables import (
-    MEAN_OF_REPEATS,
-    Block,
-    Cell,
-    Line,
-    Output,
-    Table,
-    warning_line,
-)
-from crisisbench.reporting.caveats import (
-    json_notes,
-    judge_notes,
-    run_warnings,
-    summary_caveats,
-)
+from crisisbench.core.tables import MEAN_OF_REPEATS, Block, Cell, Line, Output, Table, warning_line
+from crisisbench.reporting.caveats import json_notes, judge_notes, run_warnings, summary_caveats
 from crisisbench.reporting.ranking_table import STANDINGS, ranking_table
 from crisisbench.results.models import ModelResult, ScoredRun
 from crisisbench.results.paired_tests import PairedTests

@@ -13,15 +13,8 @@ from crisisbench.core.tables import Tally
 from crisisbench.results.models import ModelResult, Standing
 from crisisbench.results.paired_tests import PairedTests
 from crisisbench.scoring.confidence import SCORE_METRICS
-from crisisbench.scoring.pairing import (
-    ENOUGH_REPEATS,
-    LEVEL,
-    holm_by_key,
-)
-from crisisbench.store.published import (
-    Reported,
-    reported_for,
-)
+from crisisbench.scoring.pairing import ENOUGH_REPEATS, LEVEL, holm_by_key
+from crisisbench.store.published import Reported, reported_for
 from crisisbench.tasks.protocol import FragileLead
 from crisisbench.tasks.registry import task_of
 from crisisbench.tasks.words import and_list, label_title

@@ -21,19 +21,11 @@ from crisisbench.core.events import events, listening
 from crisisbench.core.tables import Block, Output
 from crisisbench.models.choice import ModelOptions
 from crisisbench.reporting.publishing import check_blocks, check_object
-from crisisbench.reporting.suite import (
-    SuiteResult,
-    suite_blocks,
-    suite_caveats,
-    suite_object,
-)
+from crisisbench.reporting.suite import SuiteResult, suite_blocks, suite_caveats, suite_object
 from crisisbench.results.checks import TablesCheck
 from crisisbench.settings.groups import ByRun, DryRun, SuiteSettings
 from crisisbench.settings.option import Option, PathLike, flags_of, settings_of
-from crisisbench.store.published import (
-    writable_results,
-    writing_results,
-)
+from crisisbench.store.published import writable_results, writing_results
 
 _RESULTS = "Results"
 

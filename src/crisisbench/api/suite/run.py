@@ -22,18 +22,11 @@ from crisisbench.core.manifest import Manifest, run_key
 from crisisbench.core.results import ANYWHERE, AnyResult, Result, RunRef, Scope
 from crisisbench.models.protocols import CredentialError
 from crisisbench.reporting.previews import Subject
-from crisisbench.reporting.suite import (
-    Failure,
-    SuiteResult,
-)
+from crisisbench.reporting.suite import Failure, SuiteResult
 from crisisbench.results.publish import publish_recorded
 from crisisbench.runner.limits import Limits
 from crisisbench.store.assembly import price_paid
-from crisisbench.store.published import (
-    AnyPublished,
-    published_folders,
-    read_publication,
-)
+from crisisbench.store.published import AnyPublished, published_folders, read_publication
 from crisisbench.tasks.words import counted
 
 
