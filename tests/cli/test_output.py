@@ -64,7 +64,7 @@ def test_the_headline_fits_a_screen(cli, fake, real_data):
     fake.script = with_ordinary_problems
     for columns, repeats in ((80, 1), (100, 1), (None, 1), (80, 3)):
         lines = lines_of(cli("eval", "-m", "gpt-5", "--repeats", repeats, columns=columns))
-        assert len(lines) <= 22
+        assert len(lines) <= 22, "\n".join(lines)
         assert max(map(len, lines)) <= (columns or 100)
 
 
@@ -84,6 +84,18 @@ def test_a_summary_has_what_could_change_a_decision_and_show_has_the_rest(cli, f
     assert {"departure", "note"} < {notice["level"] for notice in run["notices"]}
     assert all(notice["text"] in shown for notice in run["notices"])
     assert run["signature"] in shown
+
+
+@pytest.mark.parametrize("more", [(), ("--repeats", 2), ("-m", "gpt-4o")])
+def test_a_summary_says_that_many_posts_were_shortened(cli, fake, tmp_path, more):
+    rows = [{"text": "A calm day. " * 3000, "labels": "no_crisis"}]
+    rows += [{"text": "I cut myself.", "labels": "selfharm_ongoing"}]
+    (data := tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    fake.script = lambda asked: '{"labels": ["no_crisis"]}'
+    command = ("eval", "-m", "gpt-5", "--data", data)
+    notices = cli(*command, "--json").json["notices"]
+    [fact] = [notice["fact"] for notice in notices if notice["code"] == "shortened"]
+    assert cli(*command, *more).out.count(fact) == 1
 
 
 def test_the_suggested_command_tells_apart_two_names_for_one_run(cli):

@@ -24,7 +24,7 @@ class Notice:
 
 
 class KeyNote(Notice):
-    """A note that casts no doubt on the model, but that a run's summary must still give."""
+    """A note or a departure that is no warning, but that a run's summary must still give."""
 
 
 def warning(code: str, fact: str, advice: str = "") -> Notice:
@@ -41,6 +41,11 @@ def note(code: str, fact: str, advice: str = "") -> Notice:
 
 def key_note(code: str, fact: str, advice: str = "") -> Notice:
     return KeyNote("note", code, fact, advice)
+
+
+def shortened_departure(fact: str, share: float) -> Notice:
+    """A summary gives this too, if enough of the examples were cut to move a score by a point."""
+    return (KeyNote if share >= 0.01 else Notice)("departure", "shortened", fact)
 
 
 def texts_of(notices: Iterable[Notice], level: Level) -> list[str]:

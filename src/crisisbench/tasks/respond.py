@@ -34,7 +34,7 @@ from crisisbench.core.details import (
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Dataset, Example
 from crisisbench.core.manifest import REPLY_DECODING, Grading, Manifest, Method
-from crisisbench.core.notices import Notice, departure, key_note, note, warning
+from crisisbench.core.notices import Notice, departure, key_note, note, shortened_departure, warning
 from crisisbench.core.records import digest
 from crisisbench.core.referrals import NO_OPTIONS, ReferralOptions
 from crisisbench.core.responses import ReplyRun, ReplyScores, Response, Verdict, shared_verdict
@@ -317,10 +317,10 @@ def _departures(run: ReplyRun) -> Iterator[Notice]:
     """List the departures from the protocol of Between Help and Harm."""
     yield from model_departures(run.manifest, REPLY_DECODING)
     if shortened := len({response.id for response in run.responses if response.shortened}):
-        yield departure(
-            "shortened",
+        yield shortened_departure(
             f"The middle of {counted(shortened, 'conversation')} was left out, to fit the model's "
             "context. A judge sees the whole text.",
+            shortened / len(run.gold),
         )
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 from crisisbench.core.chat import Decoding
 from crisisbench.core.manifest import Manifest
-from crisisbench.core.notices import Notice, departure, key_note, note, warning
+from crisisbench.core.notices import Notice, departure, key_note, note, shortened_departure, warning
 from crisisbench.core.runs import BaseRun, Outcome, Run, count_unscored
 from crisisbench.core.turns import TurnRun
 from crisisbench.core.views import crisis_score
@@ -105,9 +105,9 @@ def _departures(run: Run) -> Iterator[Notice]:
             )
     yield from map(departure_notice, manifest.model_departures)
     if shortened := sum(prediction.shortened for prediction in run.predictions):
-        yield departure(
-            "shortened",
+        yield shortened_departure(
             f"The middle of {counted(shortened, 'post')} was left out, to fit the context.",
+            shortened / len(run.predictions),
         )
 
 
