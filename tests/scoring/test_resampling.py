@@ -72,3 +72,12 @@ def test_a_metrics_test_is_the_same_alone_and_among_the_others():
     for name, among_all in compare_labels(SINGLE, gold, *models, resamples=200).differences.items():
         alone = compare_labels(SINGLE, gold, *models, metrics=[name], resamples=200)
         assert alone.differences[name] == among_all
+
+
+def test_a_column_has_the_same_sums_beside_one_that_needs_double_precision():
+    table, sizes = np.array([[1.0, 3e6], [0.0, 1.0], [2.0, 5.0]]), np.array([4, 7, 9])
+    bootstrap = Bootstrap(resamples=200)
+    [alone] = resampled_sums(table[:, :1], sizes, Draw.BOOTSTRAP, bootstrap)
+    beside, large = resampled_sums(table, sizes, Draw.BOOTSTRAP, bootstrap)
+    assert (alone / 7).tolist() == (beside / 7).tolist()
+    assert large.dtype == np.float64

@@ -259,7 +259,8 @@ class Sums(dict[Column, Floats]):
     def named(cls, columns: Sequence[Column], sums: Iterable[Floats]) -> "Sums":
         """Name the sums of these columns. Any other column is all zero."""
         known = dict(zip(columns, sums, strict=True))
-        zeros = np.zeros_like(known[columns[0]])
+        # In single precision, they leave the precision of any formula as it is.
+        zeros: NDArray[Any] = np.zeros(len(known[columns[0]]), np.float32)
         return cls(lambda column: known.get(column, zeros))
 
     def __missing__(self, column: Column) -> Floats:

@@ -28,7 +28,7 @@ _QUANTILES = 1 << 16
 _BLOCK = 10_000
 # The work is cut into pieces of these sizes, so that memory stays small.
 _GROUPS_AT_ONCE, _RESAMPLES_AT_ONCE, _WEIGHTS_AT_ONCE = 1024, 500, 1 << 16
-# Sums are in single precision, which is twice as fast, if no column's total passes this. Each sum
+# A column's sums are in single precision, which is twice as fast, if its total is below this. Each
 # is then exact, and a metric's value in a resample is good to `SINGLE_ROUNDING` of its size.
 _EXACT_IN_SINGLE = 1 << 19
 SINGLE_ROUNDING = 2e-6
@@ -67,8 +67,8 @@ def resampled_sums(
     table: Floats, sizes: NDArray[np.int64], draw: Draw, bootstrap: Bootstrap
 ) -> list[Floats]:
     """Return each column's sum in every resample. Line i stands for `sizes[i]` equal examples."""
-    exact = (sizes @ np.abs(table)).max(initial=0) < _EXACT_IN_SINGLE
-    columns = table.T.astype(np.float32 if exact else np.float64, order="C")
+    exact = sizes @ np.abs(table) < _EXACT_IN_SINGLE
+    columns = table.T.astype(np.float32 if exact.all() else np.float64, order="C")
     # Many columns are equal, and are summed once.
     distinct = {column.tobytes(): column for column in columns}
     counts = np.array(list(distinct.values()))
@@ -86,7 +86,11 @@ def resampled_sums(
             for some in _slices(width, _RESAMPLES_AT_ONCE):
                 part[:, some] += counts[:, lines] @ drawn[:, some].astype(counts.dtype)
     by_column = dict(zip(distinct, sums, strict=True))
-    return [by_column[column.tobytes()] for column in columns]
+    # Each column has its own precision, so that no metric depends on which others are asked for.
+    return [
+        by_column[column.tobytes()].astype(np.float32 if single else np.float64, copy=False)
+        for column, single in zip(columns, exact.tolist(), strict=True)
+    ]
 
 
 def bootstrap_weights(units: NDArray[np.intp], bootstrap: Bootstrap) -> Iterator[NDArray[Any]]:
