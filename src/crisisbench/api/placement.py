@@ -85,7 +85,10 @@ def _placement(ranking: Ranking, own: ModelResult, run: BaseRun) -> Iterator[str
         if (floor := floor_of(ranking)) and not beats(own, floor, metric):
             place += f", and does not beat {scored(floor)}"
     yield f"Leaderboard: {own.name} {place}."
-    if rival := next((model for model in ranked if model is not own), None):
+    figure = _papers_figure(ranking, own)
+    rival = next((model for model in ranked if model is not own), None)
+    # A model with no rank needs only one score to be read against.
+    if rival and not (own.unranked and figure):
         flattered = ", which helped to make the gold" if rival.made_gold else ""
         which = "Next" if own is ranking.best else f"The best {by}" if own.unranked else "The best"
         yield f"{which} is {scored(rival)}{flattered}."
@@ -94,20 +97,22 @@ def _placement(ranking: Ranking, own: ModelResult, run: BaseRun) -> Iterator[str
             yield f"This run's kappa against the experts, the paper's measure, is {kappa:.3f}."
             if recorded := _recorded_kappas(run.manifest, ranking):
                 yield f"The paper's own runs of this model have {fmean(recorded):.3f}."
-    if figure := _papers_figure(ranking, own):
+    if not figure and (best := best_reported(ranking)):
+        figure = f"{best[1]} at best"
+    if figure:
         yield f"With its own prompt, the paper reports {figure}."
 
 
 def _papers_figure(ranking: Ranking, own: ModelResult) -> str | None:
-    """Give the paper's figure for this very model, or else its best, on one metric."""
+    """Give the paper's figure for this very model, on one metric."""
     reported, metric = ranking.reported, ranking.metric
     for row in reported.rows if reported else ():
         shared = [name for name in (metric.name, *row.metrics) if name in row.metrics]
         if reported and _is_run_of(own.manifest, row.model) and own.estimate(shared[0]):
-            title = "" if shared[0] == metric.name else f"{in_sentence(own.metrics[shared[0]])} "
+            named = shared[0] == metric.name and not own.unranked
+            title = "" if named else f"{in_sentence(own.metrics[shared[0]])} "
             return f"{title}{row.metrics[shared[0]]:.{reported.digits}f} for {row.name}"
-    best = best_reported(ranking)
-    return best and f"{best[1]} at best"
+    return None
 
 
 def _is_run_of(manifest: Manifest, model: str | None) -> bool:
