@@ -389,3 +389,16 @@ def test_the_summary_fits_a_terminal_and_explains_only_what_it_shows(cli, study)
     assert max(map(len, printed.out.splitlines())) <= 100
     assert f"Departing from the protocol: {MODEL}, full; {MODEL}, short." in printed.out
     assert "Top-p" not in printed.err
+
+
+def test_the_results_come_with_shortened_posts_and_an_uncalibrated_judge(cli, study):
+    with Path("posts.csv").open("a") as posts:
+        posts.write(f"\n6,{'a long walk ' * 3000},no_crisis")
+    Path("rubric.csv").write_text("label,1,2,3,4,5\n" + "".join(f"{t},a,b,c,d,e\n" for t in TOPICS))
+    grades = [{"judges": ["gpt-4o"], "draws": 1, "rubric": "rubric.csv"}]
+    study(replies={"benchmarks": ["mine.yaml"], "models": [MODEL], "repeats": 1}, grades=grades)
+    printed = cli(*RUN)
+    assert printed.out.count("has no calibration") == 1
+    assert printed.err.count("The middle of 1 post") == 1
+    cli(*RUN, "--check")
+    cli("tables", "--check", "--results", "out", "--benchmark", "mine.yaml")

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crisisbench.core.errors import CrisisbenchError, name_some
-from crisisbench.core.notices import texts_of
+from crisisbench.core.notices import KeyNote, texts_of
 from crisisbench.core.results import AnyResult
 from crisisbench.core.tables import Block, Cell, Line, Table
 from crisisbench.models.providers import provider_named
+from crisisbench.reporting.caveats import judge_notes
 from crisisbench.reporting.previews import Preview, Subject, preview_object
 from crisisbench.reporting.publishing import TableChanges, changes_object
 from crisisbench.reporting.summary import listing_blocks, model_object, models_blocks, run_object
@@ -87,10 +88,12 @@ def suite_object(result: SuiteResult) -> dict[str, object]:
 
 
 def suite_caveats(result: SuiteResult) -> list[str]:
-    """Return each warning, or a dry run's departures, with the models that it holds for."""
+    """Return each warning and key departure, with its models. A dry run gives all departures."""
     models: dict[str, dict[str, None]] = {}
     for run in (run.run for run in result.runs):
-        for text in texts_of(notices_of(run), "warning"):
+        notices = notices_of(run)
+        key = [notice for notice in notices if isinstance(notice, KeyNote)]
+        for text in (*texts_of(notices, "warning"), *texts_of(key, "departure")):
             models.setdefault(text, {})[run.manifest.model_name] = None
     for preview in result.previews:
         for text in preview.deployment.departures:
@@ -107,6 +110,7 @@ def suite_blocks(result: SuiteResult, *, by_run: bool = False) -> list[Block]:
     models = _models(result)
     means = [*models_blocks(models, brief=True), *listing_blocks(ungraded)]
     blocks = [*(listing_blocks(result.runs) if by_run else means), ""]
+    blocks += judge_notes([run for model in models for run in model.runs])
     if elsewhere := [model.name for model in models if model.served_by == CUSTOM_ADDRESS]:
         blocks.append(f"Served by a custom address: {_some(elsewhere)}.")
     departing = dict.fromkeys(
