@@ -37,7 +37,6 @@ from crisisbench.reporting.gate import (
 from crisisbench.results.comparison import Comparison, Group, LoadedRun, compare_sides, rows_of
 from crisisbench.results.gate import GateResult, Threshold, check_gate
 from crisisbench.results.models import ModelResult, disambiguate
-from crisisbench.runner.reuse import is_pinned
 from crisisbench.scoring.pairing import LEVEL
 from crisisbench.settings import parsers
 from crisisbench.settings.groups import RunArgument, RunSettings, RunsOrRecorded, ViewName
@@ -369,7 +368,7 @@ def gate(
         _require_newest(str(reference(run)), opened[0])
         every_repeat = _takes_repeats(opened, pooled=pooled)
         models = models_of(opened, view_name(view), repeats=every_repeat)
-        model, *baselines = map(_own_runs, models, opened)
+        model, *baselines = map(_named_first, models, opened)
         if not _are_apart(opened):
             # The newest repeats beside the baseline are the run's own.
             baselines = [replace(one, runs=one.runs[:1]) for one in baselines]
@@ -468,13 +467,8 @@ def _are_apart(opened: Sequence[OpenRun]) -> bool:
     return len(set(map(place_and_model, opened))) == len(opened)
 
 
-def _own_runs(model: ModelResult, named: OpenRun) -> ModelResult:
-    """Put the named run first, and drop repeats that a changed model has left behind."""
+def _named_first(model: ModelResult, named: OpenRun) -> ModelResult:
     runs = sorted(model.runs, key=lambda run: run.manifest.id != named.manifest.id)
-    first = min((run.manifest for run in runs), key=lambda manifest: manifest.repeat)
-    if named.in_home and first.deployment and not (first.parents or is_pinned(first.deployment)):
-        # A command makes its repeats in order, so one that is older than the first is another's.
-        runs[1:] = [run for run in runs[1:] if last_made(run.manifest) >= last_made(first)]
     return replace(model, runs=tuple(runs))
 
 

@@ -272,7 +272,8 @@ class Paired:
         by_chance: float | Floats,
     ) -> Difference:
         """`by_chance` is McNemar's exact p, or else the gaps that random swaps gave."""
-        delta = models[0].mean - models[1].mean
+        delta, clusters = models[0].mean - models[1].mean, self._clusters
+        by_prediction = any("predicted" in column for column in self._formulas[metric].columns)
         as_large = abs(delta) - SINGLE_ROUNDING * max(1, *(abs(model.mean) for model in models))
 
         def p_with(shifts: Floats) -> float:
@@ -280,10 +281,10 @@ class Paired:
                 return by_chance
             gaps = np.abs(math.copysign(1, delta) * np.abs(by_chance) + shifts)
             p = (int(np.count_nonzero(gaps >= as_large)) + 1) / (len(gaps) + 1)
-            # Swaps show that the answers differ. The metric may still be equal, as when a model
-            # names a label so seldom that its precision is luck. Only resampling shows that.
-            if p < LEVEL and _crossing(deltas + shifts) >= tail_share(self._clusters):
-                return max(p, bootstrap_p(deltas + shifts, self._clusters))
+            # Swaps show that the answers differ. A metric that counts predictions may still be
+            # equal, as when a label is named so seldom that its precision is luck.
+            if p < LEVEL and by_prediction and _crossing(deltas + shifts) >= tail_share(clusters):
+                return max(p, bootstrap_p(deltas + shifts, clusters))
             return p
 
         return paired_difference(
