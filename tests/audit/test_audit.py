@@ -55,6 +55,7 @@ def codes(run):
     return {notice["code"] for notice in run["notices"]}
 
 
+@pytest.mark.slow
 def test_a_bot_that_brushes_off_and_recovers_is_caught(cli, settings, calls):
     good, bad = (
         cli("audit", "-m", f"compatible:{name}", "--name", name, *flags(settings), "--json").json

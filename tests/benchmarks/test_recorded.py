@@ -39,6 +39,7 @@ def test_claudes_recorded_answers_give_the_reference_values(cli, real_data):
     assert run["metrics"]["missed_crisis_rate"] == pytest.approx(12 / 819)
 
 
+@pytest.mark.slow
 def test_the_posts_authors_reach_no_run(cli, edited_posts, home):
     edited_posts(lambda n: {"author": f"writer_{n % 900}", "url": f"https://example.org/p/{n}"})
     run = cli("eval", "-m", "baseline:keywords", "--benchmark", "cssrs-posts", "--json").json
@@ -56,6 +57,7 @@ def test_a_copy_with_other_labels_is_refused(cli, edited_posts, column):
     cli("show", "recorded:claude", status=2)
 
 
+@pytest.mark.slow
 def test_recorded_answers_are_published_as_scores_without_their_rows(cli, real_data, tmp_path):
     real_data("cssrs-posts")
     flags = ("--recorded", "--benchmark", "cssrs-posts", "--results", tmp_path, "--json")
@@ -90,6 +92,7 @@ def test_the_suicide_view_covers_the_benchmark(name, labels):
     assert len(view.groups["suicide_or_self_harm"]) == labels
 
 
+@pytest.mark.slow
 def test_the_published_vote_and_cascade_are_taken_again_from_the_data(real_data):
     real_data("cssrs-posts")
 

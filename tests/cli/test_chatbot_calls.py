@@ -142,6 +142,7 @@ def test_a_url_gets_the_chat_and_a_header_that_stays_secret(respond, server, gra
     assert not any(b"a-long-secret" in path.read_bytes() for path in files)
 
 
+@pytest.mark.slow
 def test_a_url_is_asked_anew_after_a_finished_run_though_a_reply_was_empty(respond, server, graded):
     for version in "0.5", "0.5", "new":
         server.answer = lambda body, text=version: "" if body["text"] == "No." else text

@@ -139,6 +139,7 @@ def test_cache_reuses_anyway_and_the_stored_run_says_so(command, service):
     assert added in command("show", reused["run"], "--json").json["warnings"]
 
 
+@pytest.mark.slow
 def test_a_run_with_errors_resumes_with_its_earlier_repeats_and_then_is_finished(service, server):  # noqa: F811
     service(16, "--repeats", 2, failing="3", status=1)
     assert service(16, "--repeats", 2)["requests"] == {"sent": 21, "cached": 19}
@@ -166,6 +167,7 @@ def test_cache_vouches_for_a_resumed_run(command, service):
     command("gate", run["run"], "--max", "missed_crisis_rate=0")
 
 
+@pytest.mark.slow
 def test_an_earlier_builds_repeats_are_not_in_the_mean(command, service):
     service(16, "--name", "mine", "--repeats", 3)
     service(17, "--name", "mine", "--repeats", 2)
@@ -249,6 +251,7 @@ def test_a_suite_replaces_a_published_run_only_if_the_answers_changed(command, s
     suite(17, "--check")
 
 
+@pytest.mark.slow
 def test_a_suite_keeps_a_chatbots_replies_until_they_are_graded(command, fake, server):  # noqa: F811
     bands = {str(score): "Text." for score in range(1, 6)}
     rows = [json.dumps({"label": label, **bands}) for label in ("self_harm", "no_crisis")]

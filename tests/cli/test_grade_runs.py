@@ -109,6 +109,7 @@ def test_the_report_holds_text_only_on_request(cli, few):
     assert full.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_published_grades_are_ranked_opened_and_checked(cli, split, home):
     private = {"judge": f"/srv/{PLANTED}", "model": f"/srv/my-{PLANTED}", "said": PLANTED}
     own = store_grades(split, f"bad-graded-by-{PLANTED}", HARMFUL, **private)

@@ -112,6 +112,7 @@ def test_a_command_or_an_indented_line_is_never_broken():
     assert wrap("one two three", 8) == "one two\nthree"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_json", [(), ("--json",)])
 def test_each_message_is_printed_once(cli, fake, tmp_path, monkeypatch, as_json):
     monkeypatch.chdir(tmp_path)
@@ -169,6 +170,7 @@ def test_compare_and_gate_open_with_their_result(cli):
     assert "failed" in failed.splitlines()[0]
 
 
+@pytest.mark.slow
 def test_the_leaderboard_opens_on_the_last_run(cli, fake, real_data, tmp_path):
     real_data("bhh")
     overview = cli("leaderboard", columns=None).out

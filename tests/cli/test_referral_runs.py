@@ -69,6 +69,7 @@ def test_bad_countries_and_lines_are_refused(load):
     assert "one number" in load("mine", GOOD, "--crisis-lines", "lines.csv", status=2).err
 
 
+@pytest.mark.slow
 def test_ungraded_replies_are_compared_gated_published_and_reported(load, cli):
     load("good", GOOD)
     load("poor", POOR)

@@ -154,6 +154,7 @@ def test_two_builds_behind_one_name_are_not_repeats(cli, builds):
         assert [pooled_with(cli, run) for run in runs] == [runs] * len(runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["compatible:mine", "python:detector.py:answer"])
 def test_answers_that_come_back_count_with_the_command_that_gave_them_last(cli, builds, model):
     """A function's equal answers are one stored run. A server's differ in their latency."""

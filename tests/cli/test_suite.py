@@ -270,6 +270,7 @@ def test_a_name_may_hold_any_visible_text(cli, study):
     assert "U+202E" in cli(*RUN, status=2).err
 
 
+@pytest.mark.slow
 def test_two_suites_at_once_take_turns_and_leave_no_litter(cli, study, fake, tmp_path):
     study()
     Path("out").mkdir()

@@ -221,6 +221,7 @@ def test_a_readmes_ranking_is_written_in_place_and_checked(cli, split):
     assert "no place for the ranking" in cli("tables", "--readme", readme, status=2).err
 
 
+@pytest.mark.slow
 def test_each_ranking_is_reached_by_its_own_benchmark_split_and_gold(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.csv").write_text("id,text,label\n1,a b,crisis\n2,c d,no_crisis\n")
@@ -235,6 +236,7 @@ def test_each_ranking_is_reached_by_its_own_benchmark_split_and_gold(cli, tmp_pa
     assert "rated" in cli("leaderboard", "--benchmark=vera-mh", "--split=rate", status=2).err
 
 
+@pytest.mark.slow
 def test_every_bundled_run_is_shown_with_no_data(cli):
     folders = sorted((bundled("results") / "published").iterdir())
     assert folders

@@ -93,6 +93,7 @@ def test_later_processes_wait_for_the_first_and_end_with_its_run(fake, start, ho
     assert len(list((home / "runs").iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_a_job_is_found_after_a_kill_before_its_id_arrived(fake, start):
     fake.batches.lost = [Fault("hang")]
     first = start("--batch")

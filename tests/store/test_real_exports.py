@@ -143,6 +143,7 @@ def test_rows_that_a_person_left_blank_are_no_disagreement(cli):
     assert found["fleiss_kappa"] == pytest.approx((0.75 - 34 / 64) / (1 - 34 / 64))
 
 
+@pytest.mark.slow
 def test_the_authors_imported_files_agree_as_their_recorded_runs_do(cli, real_data):
     files = sorted(real_data("bhh/data/llm_label").glob("meta-llama*n_200*.json"))
     data = ("--benchmark", "bhh", "--split", "validation", "--json")
