@@ -12,7 +12,14 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 ROOT = Path(__file__).resolve().parent.parent
-_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "CRISISBENCH_DATA_DIR")
+_KEPT_VARIABLES = (
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "LD_LIBRARY_PATH",
+    "CRISISBENCH_DATA_DIR",
+    "HF_HUB_OFFLINE",
+)
 
 
 class BenchError(Exception):
