@@ -1,8 +1,10 @@
 import asyncio
+import gc
 import itertools
 import os
 import signal
 import threading
+import weakref
 
 import pytest
 from pydantic import ValidationError
@@ -48,6 +50,19 @@ def test_replies_line_up_whatever_order_they_come_in(virtual_time):
     assert collected.replies[20].seconds == pytest.approx(2)
     assert (collected.sent, collected.cached, collected.spent) == (40, 0, None)
     assert server.connections == server.closed == 1
+
+
+def test_the_requests_are_freed_without_waiting_for_the_garbage_collector(virtual_time):
+    requests = rows(3)
+    first = weakref.ref(requests[0])
+    gc.disable()
+    try:
+        collected = collect(Server(), requests)
+        del requests
+        assert first() is None
+    finally:
+        gc.enable()
+    assert collected.replies[0].text == "0"
 
 
 def test_identical_requests_are_sent_and_counted_once(virtual_time):

@@ -83,7 +83,7 @@ class Ledger:
         self.stopped: CrisisbenchError | None = None
         # Asking for a request may build it again, and one in flight is asked for several times.
         recent = min(_RECENT_REQUESTS, HELD_CHARACTERS // self._longest)
-        self._request_at = lru_cache(recent)(requests.__getitem__)
+        self._request_at = request_at = lru_cache(recent)(requests.__getitem__)
         self._use_cache = limits.use_cache
         self._repricing = None if limits.price is None else Pricing(deployment, limits.price)
         self._on_progress = on_progress
@@ -98,7 +98,8 @@ class Ledger:
         self._retry_costs: defaultdict[str, float] = defaultdict(float)
         self._unconfirmed_costs: defaultdict[str, float] = defaultdict(float)
         self.unsaved = 0
-        self._context = ContextCheck(lambda position: self._request_at(position).messages)
+        # A reference to `self` would make a cycle, which keeps the requests in memory afterwards.
+        self._context = ContextCheck(lambda position: request_at(position).messages)
 
     def _measured(self, request: Request) -> Request:
         self._longest = max(self._longest, request.characters())
