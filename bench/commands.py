@@ -27,7 +27,8 @@ _LINEAR = 1.15
 # The most that the largest size may take, against the straight line through two smaller ones.
 # That line leaves out start-up, but it multiplies the noise of a single timing.
 _STRAIGHT = 1.4
-# The most that Python may take, against the CLI.
+# The most that Python may take, against the CLI. It is wall time, since a library must not change
+# its process's environment, and numpy's idle threads then add 0.1 CPU s on another core.
 _PYTHON = 1.3
 # The functions and keywords that are not named as their commands and flags are.
 _FUNCTIONS = {"eval": "evaluate", "show": "open_run", "export": "to_frame"}
@@ -121,8 +122,9 @@ def _through_cli(workshop: Workshop, step: Step) -> dict[int, Timing]:
     timings = {1: workshop.time(step, 1)}
     if step.grows:
         timings[10] = workshop.time(step, 10)
-        # Where start-up is still much of the time at 10x, only a larger size can show a curve.
-        third = 30 if timings[10].cpu < 3 * timings[1].cpu else 4
+        # Rows past the first 2,500 go to disk and each cost more, so a third size below 10x would
+        # look like a curve. Where start-up is still much of the time, it must be larger still.
+        third = 30 if timings[10].cpu < 3 * timings[1].cpu else 20
         timings[third] = workshop.time(step, third)
         if not all(target.met for target in targets_of(step, timings, {})):
             # A busy machine can only add time, so a miss is timed again and the least counts.
@@ -142,7 +144,7 @@ def targets_of(step: Step, cli: dict[int, Timing], python: dict[int, Timing]) ->
             at_most(_STRAIGHT, straight, "{:.2f} of its trend"),
         ]
     if python:
-        slower = sum(python[x].cpu for x in python) / sum(cli[x].cpu for x in python)
+        slower = sum(python[x].wall for x in python) / sum(cli[x].wall for x in python)
         targets.append(at_most(_PYTHON, slower, "Python {:.2f}"))
     return targets
 
