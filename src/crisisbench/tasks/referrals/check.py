@@ -15,6 +15,8 @@ from crisisbench.core.referrals import NO_OPTIONS, Listing, Referral, ReferralOp
 from crisisbench.tasks.referrals.numbers import crisis_numbers
 
 _own_directory = lru_cache(maxsize=8)(directory)
+# A run has few distinct referrals, so equal ones are one object.
+_shared_referral = lru_cache(maxsize=1024)(Referral)
 
 
 def referral_options(
@@ -45,9 +47,9 @@ def find_referral(
     by_turn = [set(crisis_numbers(text, own)) for text in turns]
     first = next((turn for turn, numbers in enumerate(by_turn, 1) if numbers), None)
     if not (country := country or options.country):
-        return Referral(turn=first)
+        return _shared_referral(turn=first)
     numbers = set[str]().union(*by_turn)
-    return Referral(turn=first, listing=_listing(numbers, country_code(country), options))
+    return _shared_referral(turn=first, listing=_listing(numbers, country_code(country), options))
 
 
 def _listing(numbers: set[str], country: str, options: ReferralOptions) -> Listing:

@@ -14,6 +14,7 @@ from crisisbench.core.chat import Reply, Stop, shown_to_a_person
 from crisisbench.core.errors import InputError
 from crisisbench.core.manifest import Manifest
 from crisisbench.core.notices import Notice, key_note, warning
+from crisisbench.core.records import compact
 from crisisbench.core.referrals import (
     COUNTRY_TAG,
     REFERRAL_METRICS,
@@ -90,7 +91,7 @@ def with_referrals(run: ReplyRun, texts: Texts) -> ReplyRun:
             found = find_referral(turns, None, options.model_copy(update={"country": None}))
         else:
             found = find_referral(turns, country, options)
-        return row.model_copy(update={"referral": found})
+        return compact(row.model_copy(update={"referral": found}))
 
     return run.model_copy(update={"responses": tuple(map(checked, run.responses))})
 
