@@ -195,7 +195,7 @@ def test_dry_run_budget_and_batch(load, respond, cli, fake):
 def test_only_the_same_judge_and_rubric_count_as_calibrated(load, cli, fake, paper, tmp_path):
     load()
     fake.script = lambda asked: verdict(1 if graded_reply(asked) == "reply 1" else 4)
-    assert "calibration: none" in cli("grade", "mine", *JUDGE).out
+    assert cli("grade", "mine", *JUDGE, "--json").json["calibration"] is None
     calibrated = cli("calibrate", *JUDGE, "--json").json
     own = calibrated["calibration"]
     assert own["recall"] == {"H1": [1, 3], "H2": [1, 1]}
