@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -117,20 +116,23 @@ class Workshop:
         return timing
 
 
-def _through_cli(workshop: Workshop, step: Step) -> dict[int, Timing]:
-    """Return the timings by scale. A third scale tells start-up apart from growth."""
-    timings = {1: workshop.time(step, 1)}
+def _timings(workshop: Workshop, step: Step) -> tuple[dict[int, Timing], dict[int, Timing]]:
+    """Return the timings by scale, through the CLI and through Python."""
+    scales = (1, 10) if step.grows else (1,)
+    cli = {scale: workshop.time(step, scale) for scale in scales}
+    python = {x: workshop.time(step, x, python=True) for x in scales if step.count.python}
     if step.grows:
-        timings[10] = workshop.time(step, 10)
-        # Rows past the first 2,500 go to disk and each cost more, so a third size below 10x would
-        # look like a curve. Where start-up is still much of the time, it must be larger still.
-        third = 30 if timings[10].cpu < 3 * timings[1].cpu else 20
-        timings[third] = workshop.time(step, third)
-        if not all(target.met for target in targets_of(step, timings, {})):
-            # A busy machine can only add time, so a miss is timed again and the least counts.
+        # A third scale tells start-up apart from growth. It is above 10x, since rows past the
+        # first 2,500 go to disk and each cost more, which would look like a curve.
+        third = 30 if cli[10].cpu < 3 * cli[1].cpu else 20
+        cli[third] = workshop.time(step, third)
+    if not all(target.met for target in targets_of(step, cli, python)):
+        # A busy machine can only add time, so a miss is timed again and the least counts.
+        for timings in (cli, python):
             for scale, first in timings.items():
-                timings[scale] = min(first, workshop.time(step, scale), key=attrgetter("cpu"))
-    return timings
+                again = workshop.time(step, scale, python=timings is python)
+                timings[scale] = min(first, again, key=attrgetter("wall"))
+    return cli, python
 
 
 def targets_of(step: Step, cli: dict[int, Timing], python: dict[int, Timing]) -> list[Target]:
@@ -162,35 +164,23 @@ def commands(bench: Bench, *patterns: str) -> Iterator[Line]:
             raise BenchError(f"No step is named {pattern}. The steps: {', '.join(STEPS)}")
     names = [name for name in STEPS if any(fnmatch(name, given) for given in patterns or ["*"])]
     compileall.compile_dir(ROOT / "src", quiet=1)
-    found: dict[str, dict[str, Any]] = {"CLI": {}, "Python": {}}
-    failures = []
+    rows, failures = [], []
     with FakeProviders(answer, record=False) as server:
         workshop = Workshop(bench, server.base_url("compatible"))
-        for side, name in ((side, name) for side in found for name in names):
+        for name in names:
             step = STEPS[name]
             try:
-                if side == "CLI":
-                    timings = _through_cli(workshop, step)
-                elif step.count.python and name in found["CLI"]:
-                    scales = (1, 10) if step.grows else (1,)
-                    timings = {x: workshop.time(step, x, python=True) for x in scales}
-                else:
-                    continue
+                cli, python = _timings(workshop, step)
             except BenchError as error:
-                failures.append(f"{name}, through {side}: {error}")
+                failures.append(f"{name}: {error}")
                 continue
-            found[side][name] = timings
-            shown = dict(zip(sorted(timings), _figures(timings, sorted(timings)), strict=True))
-            print(f"  {name}, {side}:", *(f"{x}x {shown[x]};" for x in shown), file=sys.stderr)
-
-    rows = []
-    for name, cli in found["CLI"].items():
-        step, python = STEPS[name], found["Python"].get(name, {})
-        line = Line(name, cli[1], targets_of(step, cli, python))
-        fields = dict.fromkeys((step.grows, "rows")) if step.grows else ()
-        size = " on ".join(f"{getattr(step.size, field):,} {field}" for field in fields)
-        rows.append((f"`{name}`", size, *_figures(cli), *_figures(python), result_cell(line)))
-        yield line
+            shown = zip(cli, _figures(cli, list(cli)), strict=True)
+            print(f"  {name}:", *(f"{x}x {figures};" for x, figures in shown), file=sys.stderr)
+            line = Line(name, cli[1], targets_of(step, cli, python))
+            fields = dict.fromkeys((step.grows, "rows")) if step.grows else ()
+            size = " on ".join(f"{getattr(step.size, field):,} {field}" for field in fields)
+            rows.append((f"`{name}`", size, *_figures(cli), *_figures(python), result_cell(line)))
+            yield line
     columns = ("Step", "1x is", "CLI 1x", "CLI 10x", "Python 1x", "Python 10x", "Result")
     print(f"CPU s / peak MB\n\n{markdown_table(columns, range(2, 6), rows)}\n")
     if failures:
