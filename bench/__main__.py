@@ -1,4 +1,4 @@
-"""Times crisisbench beside its peers, and prints the tables of docs/speed.md."""
+"""Times crisisbench beside its peers, and prints the figures that docs/speed.md gives."""
 
 import argparse
 import os
