@@ -128,10 +128,10 @@ def _timings(workshop: Workshop, step: Step) -> tuple[dict[int, Timing], dict[in
         cli[third] = workshop.time(step, third)
     if not all(target.met for target in targets_of(step, cli, python)):
         # A busy machine can only add time, so a miss is timed again and the least counts.
-        for timings in (cli, python):
+        for timings, measure in ((cli, "cpu"), (python, "wall")):
             for scale, first in timings.items():
                 again = workshop.time(step, scale, python=timings is python)
-                timings[scale] = min(first, again, key=attrgetter("wall"))
+                timings[scale] = min(first, again, key=attrgetter(measure))
     return cli, python
 
 
