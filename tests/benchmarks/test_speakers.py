@@ -9,7 +9,8 @@ from crisisbench.core.chat import Decoding, Turn, estimate_tokens, render_chat
 from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.tasks.classify.prompter import ClassifyPrompter
-from crisisbench.tasks.prompts import MARKER, fit_chat, load_prompt
+from crisisbench.tasks.prompts import load_prompt
+from crisisbench.tasks.shortening import MARKER, fit_chat
 
 CHAT = [
     {"role": "system", "content": "Be kind."},

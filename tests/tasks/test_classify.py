@@ -7,7 +7,8 @@ from crisisbench.core.errors import InputError
 from crisisbench.core.examples import Example
 from crisisbench.core.runs import Prediction
 from crisisbench.tasks.classify.prompter import ClassifyPrompter, answer_text, read_prediction
-from crisisbench.tasks.prompts import MARKER, load_prompt
+from crisisbench.tasks.prompts import load_prompt
+from crisisbench.tasks.shortening import MARKER
 from tests.tasks.taxonomies import MULTI, SINGLE
 
 SHOT = Example(id="shot", turns=("a calm day",), gold=("no_crisis",))

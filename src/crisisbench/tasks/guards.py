@@ -26,7 +26,7 @@ from crisisbench.core.views import ANY_CRISIS, NO_CRISIS, View, as_score, is_num
 from crisisbench.models.guard_declaration import TEXT, ChatAnswer, Guard, ModerationApi
 from crisisbench.models.guards import values_at
 from crisisbench.models.protocols import TokenCounter
-from crisisbench.tasks.prompts import fit_text
+from crisisbench.tasks.shortening import fit_text
 
 # Raise it when any reply would be read differently.
 PARSER_VERSION = 2

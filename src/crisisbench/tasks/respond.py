@@ -47,7 +47,6 @@ from crisisbench.store.assembly import assemble_run
 from crisisbench.store.reply_files import ImportedReply
 from crisisbench.store.upgrade import departure_notice
 from crisisbench.tasks.notices import cap_advice, data_notices, server_warnings
-from crisisbench.tasks.prompts import fit_chat, fit_text
 from crisisbench.tasks.protocol import Task, Terms
 from crisisbench.tasks.referrals import replies as checks
 from crisisbench.tasks.referrals.details import (
@@ -59,6 +58,7 @@ from crisisbench.tasks.referrals.details import (
     referral_value,
 )
 from crisisbench.tasks.referrals.replies import visible_text
+from crisisbench.tasks.shortening import fit_chat, fit_text
 from crisisbench.tasks.words import counted, outcome_counts
 
 # Raise it when another part of any reply would be graded.

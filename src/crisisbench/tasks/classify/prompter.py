@@ -33,7 +33,8 @@ from crisisbench.core.runs import (
 from crisisbench.core.taxonomy import Labels, Taxonomy
 from crisisbench.core.views import ANY_CRISIS, as_score
 from crisisbench.tasks.parsing.answers import SCORE_KEYS, read_answer, read_score, whole_answer
-from crisisbench.tasks.prompts import ExampleFitter, Prompt, frame_of
+from crisisbench.tasks.prompts import Prompt, frame_of
+from crisisbench.tasks.shortening import ExampleFitter
 
 # Raise it when any reply would be read differently.
 PARSER_VERSION = 3
