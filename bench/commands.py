@@ -16,13 +16,11 @@ import yaml
 from bench.contenders import CRISISBENCH
 from bench.made_up import Size, answer, write_inputs
 from bench.processes import ROOT, BenchError, Timing, timed
-from bench.running_cases import Bench
+from bench.running_cases import LINEAR, Bench
 from bench.steps import STEPS, Step
 from bench.table import Line, Target, at_most, markdown_table, result_cell
 from tests.fakes import FakeProviders
 
-# The most that 10x may take, against ten times the 1x figure.
-_LINEAR = 1.15
 # The most that the largest size may take, against the straight line through two smaller ones.
 # That line leaves out start-up, but it multiplies the noise of a single timing.
 _STRAIGHT = 1.4
@@ -142,7 +140,7 @@ def targets_of(step: Step, cli: dict[int, Timing], python: dict[int, Timing]) ->
         (x0, y0), (x1, y1), (x2, y2) = ((x**step.power, cli[x].cpu) for x in sorted(cli))
         straight = y2 / (y1 + max(y1 - y0, 0) * (x2 - x1) / (x1 - x0))
         targets += [
-            at_most(_LINEAR, linear, "{:.2f} of linear"),
+            at_most(LINEAR, linear, "{:.2f} of linear"),
             at_most(_STRAIGHT, straight, "{:.2f} of its trend"),
         ]
     if python:

@@ -15,7 +15,7 @@ _LATENCY = 0.2
 IN_FLIGHT = 64
 _RATE_LIMIT = 50
 # The most that a row may take in a larger run, against the same row in one a tenth the size.
-_LINEAR = 1.15
+LINEAR = 1.15
 _COMPATIBLE = "crisisbench, `compatible:`"
 _OPENAI = "crisisbench, `openai:`"
 _OURS: dict[str, Contender] = {
@@ -146,15 +146,17 @@ def _scaled(bench: Bench, copies: int, memory: Callable[[float, float], Target])
         small = Line(*run(server, copies // 10))
         name, timing = run(server, copies)
     yield small
-    linear = at_most(_LINEAR, timing.wall / (10 * small.timing.wall), "{:.2f} of linear time")
+    linear = at_most(LINEAR, timing.wall / (10 * small.timing.wall), "{:.2f} of linear time")
     yield Line(name, timing, [linear, memory(small.timing.megabytes, timing.megabytes)])
+
+
+def tenfold_memory(small: float, large: float) -> Target:
+    return at_most(1.4, large / small, "{:.2f} times the memory")
 
 
 def tenfold(bench: Bench) -> Iterator[Line]:
     """10 copies of the split against one, with no latency, once."""
-    return _scaled(
-        bench, 10, lambda small, large: at_most(1.4, large / small, "{:.2f} times the memory")
-    )
+    return _scaled(bench, 10, tenfold_memory)
 
 
 def hundredfold(bench: Bench) -> Iterator[Line]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.contenders import CRISISBENCH, share_downloads
 from bench.processes import BenchError, Timing, fake_server, median, timed
-from bench.running_cases import IN_FLIGHT, Bench
+from bench.running_cases import IN_FLIGHT, Bench, tenfold_memory
 from bench.table import Line, at_most, under
 from bench.workload import BENCHMARK, Workload, copies_of_the_split
 
@@ -60,9 +60,8 @@ def replies(bench: Bench) -> Iterator[Line]:
         for work in (copies_of_the_split(bench.scratch, copies) for copies in (1, 10))
     )
     for command, timing in large[1].items():
-        growth = timing.megabytes / small[1][command].megabytes
         yield Line(f"crisisbench {command}, {small[0]:,} rows", small[1][command])
-        target = at_most(1.4, growth, "{:.2f} times the memory")
+        target = tenfold_memory(small[1][command].megabytes, timing.megabytes)
         yield Line(f"crisisbench {command}, {large[0]:,} rows", timing, [target])
 
 

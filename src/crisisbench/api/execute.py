@@ -320,6 +320,7 @@ def execution_outputs(
         return
     ended: list[Execution] = []
     for execution in executions:
+        # These are imported after the first run, so that its requests do not wait for them.
         from crisisbench.api.placement import placement
         from crisisbench.reporting.summary import new_runs_blocks
         from crisisbench.results.models import group_repeats

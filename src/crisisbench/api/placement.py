@@ -106,9 +106,11 @@ def _placement(ranking: Ranking, own: ModelResult, run: BaseRun) -> Iterator[str
 def _papers_figure(ranking: Ranking, own: ModelResult) -> str | None:
     """Give the paper's figure for this very model, on one metric."""
     reported, metric = ranking.reported, ranking.metric
-    for row in reported.rows if reported else ():
+    if reported is None:
+        return None
+    for row in reported.rows:
         shared = [name for name in (metric.name, *row.metrics) if name in row.metrics]
-        if reported and _is_run_of(own.manifest, row.model) and own.estimate(shared[0]):
+        if _is_run_of(own.manifest, row.model) and own.estimate(shared[0]):
             named = shared[0] == metric.name and not own.unranked
             title = "" if named else f"{in_sentence(own.metrics[shared[0]])} "
             return f"{title}{row.metrics[shared[0]]:.{reported.digits}f} for {row.name}"

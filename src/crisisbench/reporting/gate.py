@@ -63,10 +63,13 @@ def gate_output(gate: GateResult) -> Output:
 
 
 def gate_warnings(gate: GateResult, *, brief: bool = False) -> list[str]:
-    methods = [f"The methods differ. {text}" for text in method_differences(gate.runs)]
+    if brief:
+        methods = [sentence] if (sentence := methods_sentence(gate.runs)) else []
+    else:
+        methods = [f"The methods differ. {text}" for text in method_differences(gate.runs)]
     return [
         *run_warnings(gate.runs),
-        *(filter(None, [methods_sentence(gate.runs)]) if brief else methods),
+        *methods,
         *([NEEDS_REPEATS] if any(check.p is None for check in gate.against_baseline) else []),
     ]
 

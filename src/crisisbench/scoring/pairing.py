@@ -366,10 +366,8 @@ class Paired:
         return self._resample(counts - counts[0], self._times[self._differ], Draw.COIN)
 
     def _resample(self, counts: Floats, times: NDArray[np.int64], draw: Draw) -> list[Sums]:
-        sums, width = (
-            resampled_sums(np.hstack(list(counts)), times, draw, self._bootstrap),
-            len(self._columns),
-        )
+        sums = resampled_sums(np.hstack(list(counts)), times, draw, self._bootstrap)
+        width = len(self._columns)
         return [self._named(sums[start : start + width]) for start in range(0, len(sums), width)]
 
     def _named(self, sums: Iterable[Floats]) -> Sums:
